@@ -1,0 +1,1 @@
+//! Redis's data types and behaviour inside your process.
