@@ -1,0 +1,3 @@
+//! Plain data structures and algorithms. They know nothing of locks, clocks, keys or replies.
+
+pub(crate) mod glob;
