@@ -1,6 +1,23 @@
-//! Plain data structures and algorithms. They know nothing of locks, clocks, keys or replies.
+//! The data structures behind Redis's types. They know nothing of locks, clocks or keys.
+//!
+//! A small collection is packed into one allocation. A large one is made of shared chunks, so a
+//! clone is shallow and a write copies only what it touches. Each knows its heap bytes in O(1).
 
+mod dict;
 mod float_literal;
 pub(crate) mod glob;
 pub(crate) mod integer;
 pub(crate) mod long_double;
+mod packed;
+
+/// The two reference counts in front of whatever an `Arc` holds.
+const ARC_HEADER: usize = 2 * size_of::<usize>();
+
+/// What storing a value under a name did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Written {
+    Added,
+    Replaced,
+    /// The name already had that value.
+    Unchanged,
+}
