@@ -9,6 +9,7 @@ pub(crate) mod glob;
 pub(crate) mod integer;
 pub(crate) mod long_double;
 mod packed;
+mod rank_tree;
 
 /// The two reference counts in front of whatever an `Arc` holds.
 const ARC_HEADER: usize = 2 * size_of::<usize>();
