@@ -5,11 +5,13 @@
 
 mod dict;
 mod float_literal;
+pub(crate) mod geohash;
 pub(crate) mod glob;
 pub(crate) mod integer;
 pub(crate) mod long_double;
 mod packed;
 mod rank_tree;
+pub(crate) mod sorted_set;
 
 /// The two reference counts in front of whatever an `Arc` holds.
 const ARC_HEADER: usize = 2 * size_of::<usize>();

@@ -3,12 +3,11 @@
 //! Results equal Redis's to the last bit, so the order of floating-point operations matters here.
 
 mod cell;
-mod search;
+pub(crate) mod search;
 #[cfg(test)]
 mod tests;
 
 use cell::{Cell, FINEST_STEP};
-pub(crate) use search::{Area, Shape};
 
 const MAX_LONGITUDE: f64 = 180.0;
 /// Where the Web Mercator projection ends.

@@ -1,5 +1,6 @@
 //! The expected values are replies of Redis 8.8.0.
 
+use super::search::{Area, Shape};
 use super::*;
 
 const PLACES: [(&str, f64, f64); 8] = [

@@ -1,0 +1,184 @@
+//! A large sorted set: a table from member to score, and a tree of the same members in rank order.
+//!
+//! The tree gives both zeros one key, so only the table knows the sign of a zero.
+
+use std::ops::Range;
+
+use super::Scored;
+use crate::types::Written;
+use crate::types::dict::Dict;
+use crate::types::rank_tree::{self, Item, RankTree};
+
+const SIGN: u64 = 1 << 63;
+
+#[derive(Clone)]
+pub(super) struct Large {
+    scores: Dict,
+    order: RankTree,
+    /// While no score is -0, reading in order needs no look at the table.
+    negative_zeros: usize,
+}
+
+impl Large {
+    pub(super) fn new(mut members: Vec<Scored<'_>>, seed: u64) -> Self {
+        let mut scores = Dict::new(seed);
+        for (member, score) in &members {
+            scores.insert(member, &score.to_ne_bytes());
+        }
+        if scores.len() < members.len() {
+            members.retain(|(member, score)| scores.get(member) == Some(&score.to_ne_bytes()));
+        }
+        members.sort_unstable_by_key(|&(member, score)| (key_of(score), member));
+        members.dedup();
+        Self {
+            scores,
+            order: RankTree::from_sorted(
+                members
+                    .iter()
+                    .map(|&(member, score)| (key_of(score), member)),
+            ),
+            negative_zeros: members
+                .iter()
+                .filter(|(_, score)| is_negative_zero(*score))
+                .count(),
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.order.len()
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.scores.heap_bytes() + self.order.heap_bytes()
+    }
+
+    pub(super) fn score(&self, member: &[u8]) -> Option<f64> {
+        self.scores.get(member).map(decode)
+    }
+
+    pub(super) fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
+        let score = self.score(member)?;
+        Some((self.order.rank(key_of(score), member), score))
+    }
+
+    pub(super) fn count_scores_below(&self, limit: f64) -> usize {
+        self.order.rank(key_of(limit), b"")
+    }
+
+    pub(super) fn count_members_while(&self, is_before: impl Fn(&[u8]) -> bool) -> usize {
+        self.order.partition_point(|(_, member)| is_before(member))
+    }
+
+    pub(super) fn range(&self, ranks: Range<usize>) -> Iter<'_> {
+        Iter {
+            set: self,
+            items: self.order.range(ranks),
+        }
+    }
+
+    pub(super) fn scan<'a>(
+        &'a self,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(&'a [u8], f64),
+    ) -> u64 {
+        self.scores
+            .scan(cursor, count, |member, score| visit(member, decode(score)))
+    }
+
+    pub(super) fn insert(&mut self, member: &[u8], score: f64) -> Written {
+        match self.score(member) {
+            Some(old) if old == score => return Written::Unchanged,
+            Some(old) => self.remove_from_order(member, old),
+            None => {}
+        }
+        self.order.insert(key_of(score), member);
+        self.negative_zeros += usize::from(is_negative_zero(score));
+        self.scores.insert(member, &score.to_ne_bytes())
+    }
+
+    pub(super) fn remove(&mut self, member: &[u8]) -> bool {
+        let Some(score) = self.scores.remove_with(member, decode) else {
+            return false;
+        };
+        self.remove_from_order(member, score);
+        true
+    }
+
+    pub(super) fn remove_range(&mut self, ranks: Range<usize>) {
+        self.order.remove_range(ranks, |(_, member)| {
+            let score = self.scores.remove_with(member, decode);
+            self.negative_zeros -= usize::from(score.is_some_and(is_negative_zero));
+        });
+    }
+
+    fn remove_from_order(&mut self, member: &[u8], score: f64) {
+        self.order.remove(key_of(score), member);
+        self.negative_zeros -= usize::from(is_negative_zero(score));
+    }
+
+    fn scored<'a>(&self, (key, member): Item<'a>) -> Scored<'a> {
+        let score = score_of(key);
+        if self.negative_zeros > 0 && score == 0.0 {
+            return (member, self.score(member).unwrap_or(score));
+        }
+        (member, score)
+    }
+
+    #[cfg(test)]
+    pub(super) fn validate(&self) {
+        self.scores.validate();
+        self.order.validate();
+        assert_eq!(self.scores.len(), self.len());
+        assert!(
+            self.range(0..self.len())
+                .all(|(member, score)| self.score(member) == Some(score))
+        );
+        let zeros = self
+            .scores
+            .iter()
+            .filter(|(_, score)| is_negative_zero(decode(score)));
+        assert_eq!(zeros.count(), self.negative_zeros);
+    }
+}
+
+/// An integer that sorts as the score does.
+fn key_of(score: f64) -> u64 {
+    let bits = score.to_bits();
+    if score < 0.0 { !bits } else { bits | SIGN }
+}
+
+fn score_of(key: u64) -> f64 {
+    f64::from_bits(if key < SIGN { !key } else { key ^ SIGN })
+}
+
+fn is_negative_zero(score: f64) -> bool {
+    score.to_bits() == SIGN
+}
+
+fn decode(score: &[u8]) -> f64 {
+    f64::from_ne_bytes(score.try_into().expect("the table holds only scores"))
+}
+
+pub(super) struct Iter<'a> {
+    set: &'a Large,
+    items: rank_tree::Iter<'a>,
+}
+
+impl<'a> Iterator for Iter<'a> {
+    type Item = Scored<'a>;
+
+    fn next(&mut self) -> Option<Scored<'a>> {
+        self.items.next().map(|item| self.set.scored(item))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.items.size_hint()
+    }
+}
+
+impl DoubleEndedIterator for Iter<'_> {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.items.next_back().map(|item| self.set.scored(item))
+    }
+}

@@ -1,0 +1,326 @@
+//! The sorted set: distinct members, ordered by score and then by their bytes.
+//!
+//! Every kind of range is first turned into a range of ranks, which is then counted, read or
+//! removed. No score is NaN. The two zeros are one score, and as in Redis only a large set
+//! remembers which of them it was given.
+
+mod large;
+mod small;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::ops::{Bound, Range};
+use std::sync::Arc;
+
+use rand::{Rng, RngExt};
+
+use super::{ARC_HEADER, Written};
+use large::Large;
+use small::Small;
+
+/// Redis's `zset-max-listpack-entries`.
+const MAX_SMALL_LEN: usize = 128;
+/// Redis's `zset-max-listpack-value`.
+const MAX_SMALL_MEMBER: usize = 64;
+
+/// A member and its score.
+pub(crate) type Scored<'a> = (&'a [u8], f64);
+
+/// One end of a range of members. Either end may be either extreme.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LexBound<'a> {
+    /// Before every member: Redis's `-`.
+    Lowest,
+    /// After every member: Redis's `+`.
+    Highest,
+    Included(&'a [u8]),
+    Excluded(&'a [u8]),
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct SortedSet(Form);
+
+const _: () = assert!(size_of::<SortedSet>() <= 24);
+
+/// As in Redis, a set that has become large stays large.
+#[derive(Clone)]
+enum Form {
+    Small(Small),
+    Large(Arc<Large>),
+}
+
+impl Default for Form {
+    fn default() -> Self {
+        Self::Small(Small::default())
+    }
+}
+
+impl SortedSet {
+    /// Builds a set from members in any order. A repeated member keeps its last score.
+    pub(crate) fn from_members(members: Vec<Scored<'_>>, seed: u64) -> Self {
+        let is_long = |(member, _): &Scored<'_>| member.len() > MAX_SMALL_MEMBER;
+        if members.len() > MAX_SMALL_LEN || members.iter().any(is_long) {
+            return Self(Form::Large(Arc::new(Large::new(members, seed))));
+        }
+        let mut small = Small::default();
+        for (member, score) in members {
+            small.insert(member, score);
+        }
+        Self(Form::Small(small))
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        match &self.0 {
+            Form::Small(small) => small.len(),
+            Form::Large(large) => large.len(),
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        match &self.0 {
+            Form::Small(small) => small.heap_bytes(),
+            Form::Large(large) => ARC_HEADER + size_of::<Large>() + large.heap_bytes(),
+        }
+    }
+
+    /// Redis's name for the current form.
+    pub(crate) fn encoding(&self) -> &'static str {
+        match self.0 {
+            Form::Small(_) => "listpack",
+            Form::Large(_) => "skiplist",
+        }
+    }
+
+    pub(crate) fn score(&self, member: &[u8]) -> Option<f64> {
+        match &self.0 {
+            Form::Small(small) => small.score(member),
+            Form::Large(large) => large.score(member),
+        }
+    }
+
+    /// The member's rank, counted from the lowest, and its score.
+    pub(crate) fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
+        match &self.0 {
+            Form::Small(small) => small.rank(member),
+            Form::Large(large) => large.rank(member),
+        }
+    }
+
+    /// The member with this rank.
+    pub(crate) fn get(&self, rank: usize) -> Option<Scored<'_>> {
+        self.range(rank..rank.saturating_add(1)).next()
+    }
+
+    /// The members with these ranks, from either end. Ranks past the last are ignored.
+    pub(crate) fn range(&self, ranks: Range<usize>) -> Iter<'_> {
+        Iter(match &self.0 {
+            Form::Small(small) => IterForm::Small(small.range(ranks)),
+            Form::Large(large) => IterForm::Large(large.range(ranks)),
+        })
+    }
+
+    pub(crate) fn iter(&self) -> Iter<'_> {
+        self.range(0..self.len())
+    }
+
+    /// The ranks of the members with scores between the bounds.
+    pub(crate) fn ranks_by_score(&self, min: Bound<f64>, max: Bound<f64>) -> Range<usize> {
+        let below = |limit| self.count_scores_below(limit);
+        let up_to = |limit: f64| match limit {
+            f64::INFINITY => self.len(),
+            _ => below(limit.next_up()),
+        };
+        let start = match min {
+            Bound::Unbounded => 0,
+            Bound::Included(min) => below(min),
+            Bound::Excluded(min) => up_to(min),
+        };
+        let end = match max {
+            Bound::Unbounded => self.len(),
+            Bound::Included(max) => up_to(max),
+            Bound::Excluded(max) => below(max),
+        };
+        start..end.max(start)
+    }
+
+    /// The ranks of the members between the bounds. As in Redis, which ranks those are is
+    /// unspecified unless all scores are equal.
+    pub(crate) fn ranks_by_lex(&self, min: LexBound<'_>, max: LexBound<'_>) -> Range<usize> {
+        let rank = |bound, is_max: bool| match (bound, is_max) {
+            (LexBound::Lowest, _) => 0,
+            (LexBound::Highest, _) => self.len(),
+            (LexBound::Included(limit), false) | (LexBound::Excluded(limit), true) => {
+                self.count_members_while(|member| member < limit)
+            }
+            (LexBound::Included(limit), true) | (LexBound::Excluded(limit), false) => {
+                self.count_members_while(|member| member <= limit)
+            }
+        };
+        let start = rank(min, false);
+        start..rank(max, true).max(start)
+    }
+
+    /// A uniformly chosen member.
+    pub(crate) fn random(&self, rng: &mut impl Rng) -> Option<Scored<'_>> {
+        self.get(rng.random_range(0..self.len().max(1)))
+    }
+
+    /// Up to `count` distinct members, chosen uniformly.
+    pub(crate) fn sample(&self, count: usize, rng: &mut impl Rng) -> Vec<Scored<'_>> {
+        if count >= self.len() {
+            // Redis lists a whole set from the top.
+            return self.iter().rev().collect();
+        }
+        let ranks = rand::seq::index::sample(rng, self.len(), count);
+        ranks
+            .into_iter()
+            .filter_map(|rank| self.get(rank))
+            .collect()
+    }
+
+    /// Visits about `count` members from `cursor` on and returns the next cursor, or 0 at the end.
+    pub(crate) fn scan<'a>(
+        &'a self,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(&'a [u8], f64),
+    ) -> u64 {
+        match &self.0 {
+            Form::Small(small) => {
+                small
+                    .iter()
+                    .for_each(|(member, score)| visit(member, score));
+                0
+            }
+            Form::Large(large) => large.scan(cursor, count, visit),
+        }
+    }
+
+    /// Adds a member or changes its score, which must not be NaN.
+    pub(crate) fn insert(&mut self, member: &[u8], score: f64, seed: u64) -> Written {
+        debug_assert!(!score.is_nan());
+        match &mut self.0 {
+            Form::Large(large) => Arc::make_mut(large).insert(member, score),
+            Form::Small(small) => {
+                let has_room = small.len() < MAX_SMALL_LEN || small.score(member).is_some();
+                if has_room && member.len() <= MAX_SMALL_MEMBER {
+                    return small.insert(member, score);
+                }
+                *self = Self::from_members(small.iter().chain([(member, score)]).collect(), seed);
+                Written::Added
+            }
+        }
+    }
+
+    /// Removes a member and returns whether it was there.
+    pub(crate) fn remove(&mut self, member: &[u8]) -> bool {
+        match &mut self.0 {
+            Form::Small(small) => small.remove(member),
+            Form::Large(large) => Arc::make_mut(large).remove(member),
+        }
+    }
+
+    /// Removes the members with these ranks and returns how many there were.
+    pub(crate) fn remove_range(&mut self, ranks: Range<usize>) -> usize {
+        let ranks = ranks.start..ranks.end.min(self.len());
+        let count = ranks.len();
+        match &mut self.0 {
+            _ if count == 0 => {}
+            Form::Large(large) if count == large.len() => *self = Self::default(),
+            Form::Large(large) => Arc::make_mut(large).remove_range(ranks),
+            Form::Small(small) => small.remove_range(ranks),
+        }
+        count
+    }
+
+    /// Removes up to `count` members, lowest first, and returns how many it showed to `popped`.
+    pub(crate) fn pop_min(&mut self, count: usize, popped: impl FnMut(Scored<'_>)) -> usize {
+        self.range(0..count).for_each(popped);
+        self.remove_range(0..count)
+    }
+
+    /// Removes up to `count` members, highest first, and returns how many it showed to `popped`.
+    pub(crate) fn pop_max(&mut self, count: usize, popped: impl FnMut(Scored<'_>)) -> usize {
+        let ranks = self.len().saturating_sub(count)..self.len();
+        self.range(ranks.clone()).rev().for_each(popped);
+        self.remove_range(ranks)
+    }
+
+    fn count_scores_below(&self, limit: f64) -> usize {
+        match &self.0 {
+            Form::Small(small) => small.iter().take_while(|&(_, score)| score < limit).count(),
+            Form::Large(large) => large.count_scores_below(limit),
+        }
+    }
+
+    fn count_members_while(&self, is_before: impl Fn(&[u8]) -> bool) -> usize {
+        match &self.0 {
+            Form::Small(small) => small
+                .iter()
+                .take_while(|(member, _)| is_before(member))
+                .count(),
+            Form::Large(large) => large.count_members_while(is_before),
+        }
+    }
+
+    /// Panics unless every invariant holds.
+    #[cfg(test)]
+    pub(crate) fn validate(&self) {
+        match &self.0 {
+            Form::Small(small) => small.validate(),
+            Form::Large(large) => large.validate(),
+        }
+        assert!(self.iter().is_sorted_by(|a, b| (a.1, a.0) < (b.1, b.0)));
+    }
+}
+
+impl fmt::Debug for SortedSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let members = self
+            .iter()
+            .map(|(member, score)| (String::from_utf8_lossy(member), score));
+        f.debug_map().entries(members).finish()
+    }
+}
+
+/// Members in ascending order.
+pub(crate) struct Iter<'a>(IterForm<'a>);
+
+enum IterForm<'a> {
+    Small(small::Iter<'a>),
+    Large(large::Iter<'a>),
+}
+
+impl<'a> Iterator for Iter<'a> {
+    type Item = Scored<'a>;
+
+    fn next(&mut self) -> Option<Scored<'a>> {
+        match &mut self.0 {
+            IterForm::Small(members) => members.next(),
+            IterForm::Large(members) => members.next(),
+        }
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        match &self.0 {
+            IterForm::Small(members) => members.size_hint(),
+            IterForm::Large(members) => members.size_hint(),
+        }
+    }
+}
+
+impl DoubleEndedIterator for Iter<'_> {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        match &mut self.0 {
+            IterForm::Small(members) => members.next_back(),
+            IterForm::Large(members) => members.next_back(),
+        }
+    }
+}
+
+impl ExactSizeIterator for Iter<'_> {}
