@@ -59,17 +59,20 @@ impl Leaf {
 
     /// The item's index, or as `Err` the index at which to insert it.
     pub(super) fn search(&self, key: u64, bytes: &[u8]) -> Result<usize, usize> {
-        let ties = equal_range(&self.keys[..self.len], key);
-        // Most keys are unique, so the last tie is usually the only one to look at.
-        let Some(last) = ties.clone().next_back() else {
-            return Err(ties.start);
-        };
-        let index = partition_point(ties.start..last, |index| self.get(index).1 < bytes);
+        let index = self.candidate(key, bytes)?;
         match self.get(index).1.cmp(bytes) {
             std::cmp::Ordering::Less => Err(index + 1),
             std::cmp::Ordering::Equal => Ok(index),
             std::cmp::Ordering::Greater => Err(index),
         }
+    }
+
+    /// The only index that the item can have, or as `Err` the gap for a key that no item has.
+    /// It reads no bytes unless several items have the key.
+    pub(super) fn candidate(&self, key: u64, bytes: &[u8]) -> Result<usize, usize> {
+        let mut ties = equal_range(&self.keys[..self.len], key);
+        ties.next_back().ok_or(ties.start)?;
+        Ok(partition_point(ties, |index| self.get(index).1 < bytes))
     }
 
     pub(super) fn insert(&mut self, index: usize, key: u64, bytes: &[u8]) {

@@ -81,6 +81,14 @@ impl RankTree {
         )
     }
 
+    /// The rank of an item known to be present, which spares the cache misses of confirming it.
+    pub(crate) fn rank_of_present(&self, key: u64, bytes: &[u8]) -> usize {
+        self.count_before(
+            |branch| branch.child_holding(key, bytes),
+            |leaf| leaf.candidate(key, bytes).unwrap_or_else(|gap| gap),
+        )
+    }
+
     /// How many items satisfy `is_before`, which must hold for a prefix of them.
     pub(crate) fn partition_point(&self, is_before: impl Fn(Item<'_>) -> bool) -> usize {
         self.count_before(

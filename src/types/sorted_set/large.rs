@@ -58,7 +58,7 @@ impl Large {
 
     pub(super) fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
         let score = self.score(member)?;
-        Some((self.order.rank(key_of(score), member), score))
+        Some((self.order.rank_of_present(key_of(score), member), score))
     }
 
     pub(super) fn count_scores_below(&self, limit: f64) -> usize {
