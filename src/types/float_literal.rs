@@ -49,6 +49,18 @@ impl<'a> Literal<'a> {
     pub(super) fn is_out_of_range(self, rounded: impl Float) -> bool {
         matches!(self.magnitude, Magnitude::Digits(_)) && !rounded.is_finite_non_zero()
     }
+
+    /// For a decimal number other than zero, written as an integer times a power of ten: how many
+    /// digits that integer has, trailing zeros included, and the power.
+    pub(super) fn decimal_shape(self) -> Option<(usize, i64)> {
+        match self.magnitude {
+            Magnitude::Digits(digits) if !digits.hexadecimal => {
+                let power = digits.exponent.saturating_sub(digits.fraction.len() as i64);
+                Some((digits.significant().count(), power))
+            }
+            _ => None,
+        }
+    }
 }
 
 impl<'a> Magnitude<'a> {
@@ -80,6 +92,11 @@ impl<'a> Magnitude<'a> {
 }
 
 impl Digits<'_> {
+    fn significant(self) -> impl Iterator<Item = char> {
+        let digits = self.whole.chars().chain(self.fraction.chars());
+        digits.skip_while(|&digit| digit == '0')
+    }
+
     /// A text of bounded length and exponent that rounds to the same float, for `rustc_apfloat`,
     /// whose time is quadratic in both.
     fn normalized(self) -> String {
@@ -92,14 +109,12 @@ impl Digits<'_> {
             true => ("0x", 'p', 4),
             false => ("", 'e', 1),
         };
-        let digits = self.whole.chars().chain(self.fraction.chars());
-        let zeros = digits.clone().take_while(|&digit| digit == '0').count();
-        let mut digits = digits.skip(zeros);
+        let mut digits = self.significant();
         let mut kept: String = digits.by_ref().take(MAX_DIGITS).collect();
         // Later digits can only break a tie.
         kept.extend(digits.find(|&digit| digit != '0'));
-        let point = (self.whole.len() as i64 - zeros as i64) * digit_weight;
-        let exponent = self.exponent.saturating_add(point);
+        let point = self.significant().count() as i64 - self.fraction.len() as i64;
+        let exponent = self.exponent.saturating_add(point * digit_weight);
         let exponent = exponent.clamp(-MAX_EXPONENT, MAX_EXPONENT);
         format!("{prefix}0.{kept}{marker}{exponent}")
     }

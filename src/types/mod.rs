@@ -24,3 +24,5 @@ pub(crate) enum Written {
     /// The name already had that value.
     Unchanged,
 }
+pub(crate) mod double;
+mod grisu;
