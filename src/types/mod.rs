@@ -24,5 +24,8 @@ pub(crate) enum Written {
     /// The name already had that value.
     Unchanged,
 }
+pub(crate) mod bitfield;
+pub(crate) mod bitmap;
 pub(crate) mod double;
 mod grisu;
+pub(crate) mod patch;

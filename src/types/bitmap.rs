@@ -1,0 +1,296 @@
+//! A string read as bits. Bit 0 is the highest bit of the first byte, and bits past the end are 0.
+//!
+//! Writes come back as a [`Patch`] for the string once it has grown, with zeros, to hold them.
+
+use std::ops::Range;
+
+use super::patch::Patch;
+
+/// The bit at `offset`.
+pub(crate) fn get(bytes: &[u8], offset: u64) -> bool {
+    byte_of(bytes, offset) & mask_of(offset) != 0
+}
+
+/// The patch that makes the bit at `offset` equal `bit`, unless it already does.
+pub(crate) fn set(bytes: &[u8], offset: u32, bit: bool) -> Option<Patch> {
+    let offset = u64::from(offset);
+    let flipped = byte_of(bytes, offset) ^ mask_of(offset);
+    (get(bytes, offset) != bit).then(|| Patch::overwrite((offset / 8) as usize, &[flipped]))
+}
+
+/// The length of the shortest string that has a bit at `offset`.
+pub(crate) fn len_to_hold(offset: u32) -> usize {
+    offset as usize / 8 + 1
+}
+
+fn byte_of(bytes: &[u8], offset: u64) -> u8 {
+    let index = usize::try_from(offset / 8).ok();
+    index.and_then(|index| bytes.get(index)).map_or(0, |&b| b)
+}
+
+fn mask_of(offset: u64) -> u8 {
+    0x80 >> (offset % 8)
+}
+
+/// What the ends of a [`Span`] count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unit {
+    Byte,
+    Bit,
+}
+
+/// A part of a string. Both ends are included, and negative ones count from the string's end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub(crate) start: i64,
+    /// `None` runs on into the zeros after the string.
+    pub(crate) end: Option<i64>,
+    pub(crate) unit: Unit,
+}
+
+impl Span {
+    pub(crate) const ALL: Self = Self {
+        start: 0,
+        end: None,
+        unit: Unit::Byte,
+    };
+
+    /// The bits of `bytes` that the span covers, if any.
+    fn bits(self, bytes: &[u8]) -> Option<Range<u64>> {
+        let unit_bits = match self.unit {
+            Unit::Byte => 8,
+            Unit::Bit => 1,
+        };
+        let len = bytes.len() as u64 * 8 / unit_bits;
+        let resolve = |index: i64| match index {
+            0.. => index.unsigned_abs(),
+            _ => len.saturating_add_signed(index),
+        };
+        let start = resolve(self.start);
+        let end = len.min(resolve(self.end.unwrap_or(-1)) + 1);
+        (start < end).then(|| start * unit_bits..end * unit_bits)
+    }
+}
+
+/// Splits `bits` into the bits before its whole words, those words, and the bits after them.
+fn split(bytes: &[u8], bits: Range<u64>) -> (Range<u64>, &[[u8; 8]], Range<u64>) {
+    let start = bits.start.next_multiple_of(8).min(bits.end);
+    let (words, _) = bytes[(start / 8) as usize..(bits.end / 8) as usize].as_chunks();
+    let end = start + words.len() as u64 * 64;
+    (bits.start..start, words, end..bits.end)
+}
+
+/// How many bits in `span` are set.
+pub(crate) fn count(bytes: &[u8], span: Span) -> u64 {
+    // Both ends may clamp to the first unit. BITCOUNT sees that they were reversed; BITPOS doesn't.
+    let reversed = span.start < 0 && span.end.is_some_and(|end| end < span.start);
+    let Some(bits) = span.bits(bytes).filter(|_| !reversed) else {
+        return 0;
+    };
+    let (head, words, tail) = split(bytes, bits);
+    let in_edges = head.chain(tail).filter(|&at| get(bytes, at)).count();
+    let ones = |word: &[u8; 8]| u64::from(u64::from_ne_bytes(*word).count_ones());
+    in_edges as u64 + words.iter().map(ones).sum::<u64>()
+}
+
+/// The offset of the first bit in `span` that equals `bit`.
+pub(crate) fn position(bytes: &[u8], bit: bool, span: Span) -> Option<u64> {
+    let (mut head, words, mut tail) = split(bytes, span.bits(bytes)?);
+    let (words_start, end) = (head.end, tail.end);
+    let unwanted = if bit { 0 } else { u64::MAX };
+    let wanted = |word: &[u8; 8]| u64::from_be_bytes(*word) ^ unwanted;
+    let in_words = || {
+        let index = words.iter().position(|word| wanted(word) != 0)?;
+        Some(words_start + index as u64 * 64 + u64::from(wanted(&words[index]).leading_zeros()))
+    };
+    head.find(|&at| get(bytes, at) == bit)
+        .or_else(in_words)
+        .or_else(|| tail.find(|&at| get(bytes, at) == bit))
+        .or((!bit && span.end.is_none()).then_some(end))
+}
+
+/// An operator of BITOP, by where it sets a bit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Operator {
+    /// In all sources.
+    And,
+    /// In any source.
+    Or,
+    /// In an odd number of sources.
+    Xor,
+    /// Not in the first source.
+    Not,
+    /// In the first source and in no other.
+    Diff,
+    /// In another source and not in the first.
+    Diff1,
+    /// In the first source and in another.
+    AndOr,
+    /// In exactly one source.
+    One,
+}
+
+/// Sources are combined a block at a time, so that partial results stay in the CPU's cache.
+const BLOCK_LEN: usize = 4096;
+
+/// Combines `sources` into a string as long as the longest of them.
+pub(crate) fn combine(operator: Operator, sources: &[&[u8]]) -> Vec<u8> {
+    let len = sources.iter().map(|source| source.len()).max();
+    let mut result = vec![0; len.unwrap_or(0)];
+    let Some((first, others)) = sources.split_first() else {
+        return result;
+    };
+    let (mut first, mut others) = (*first, others.to_vec());
+    for output in result.chunks_mut(BLOCK_LEN) {
+        let blocks = others.iter_mut().map(take_block);
+        combine_block(operator, take_block(&mut first), blocks, output);
+        // Sources that have ended must not slow the longer ones.
+        let sources_left = others.len();
+        others.retain(|other| !other.is_empty());
+        if operator == Operator::And && others.len() < sources_left {
+            break;
+        }
+    }
+    result
+}
+
+fn take_block<'a>(source: &mut &'a [u8]) -> &'a [u8] {
+    let (block, rest) = source.split_at(source.len().min(BLOCK_LEN));
+    *source = rest;
+    block
+}
+
+/// `output` starts as zeros, and no input is longer.
+fn combine_block<'a>(
+    operator: Operator,
+    first: &[u8],
+    others: impl Iterator<Item = &'a [u8]>,
+    output: &mut [u8],
+) {
+    match operator {
+        Operator::And => {
+            output[..first.len()].copy_from_slice(first);
+            others.for_each(|other| intersect(output, other));
+        }
+        Operator::Or => {
+            others.for_each(|other| unite(output, other));
+            unite(output, first);
+        }
+        Operator::Xor => {
+            others.for_each(|other| toggle(output, other));
+            toggle(output, first);
+        }
+        Operator::Not => {
+            output.fill(0xff);
+            toggle(output, first);
+        }
+        Operator::Diff => {
+            others.for_each(|other| unite(output, other));
+            intersect(output, first);
+            toggle(output, first);
+        }
+        Operator::Diff1 => {
+            others.for_each(|other| unite(output, other));
+            subtract(output, first);
+        }
+        Operator::AndOr => {
+            others.for_each(|other| unite(output, other));
+            intersect(output, first);
+        }
+        Operator::One => {
+            let mut repeated = [0; BLOCK_LEN];
+            output[..first.len()].copy_from_slice(first);
+            for other in others {
+                for ((seen, repeated), byte) in output.iter_mut().zip(&mut repeated).zip(other) {
+                    *repeated |= *seen & byte;
+                    *seen |= byte;
+                }
+            }
+            subtract(output, &repeated);
+        }
+    }
+}
+
+// The compiler turns these four loops into vector instructions.
+
+fn unite(output: &mut [u8], input: &[u8]) {
+    output.iter_mut().zip(input).for_each(|(a, b)| *a |= b);
+}
+
+fn toggle(output: &mut [u8], input: &[u8]) {
+    output.iter_mut().zip(input).for_each(|(a, b)| *a ^= b);
+}
+
+fn subtract(output: &mut [u8], input: &[u8]) {
+    output.iter_mut().zip(input).for_each(|(a, b)| *a &= !b);
+}
+
+fn intersect(output: &mut [u8], input: &[u8]) {
+    output.iter_mut().zip(input).for_each(|(a, b)| *a &= b);
+    output[input.len()..].fill(0);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn span(start: i64, end: i64, unit: Unit) -> Span {
+        let end = Some(end);
+        Span { start, end, unit }
+    }
+
+    #[test]
+    fn setting_a_bit_patches_one_byte_or_none() {
+        assert_eq!(set(b"ab", 15, true), Some(Patch::overwrite(1, b"c")));
+        assert_eq!(set(b"ab", 14, true), None);
+        assert_eq!(set(b"", 80, true), Some(Patch::overwrite(10, &[0x80])));
+        assert_eq!(len_to_hold(80), 11);
+        assert!(!get(b"ab", u64::MAX));
+    }
+
+    #[test]
+    fn bit_spans_agree_with_reading_each_bit() {
+        let bytes = [&[0; 9][..], b"foo", &[0xff; 9]].concat();
+        for (start, end) in (0..168).flat_map(|start| (start..168).map(move |end| (start, end))) {
+            let span = span(start as i64, end as i64, Unit::Bit);
+            let all = |bit| (start..=end).filter(|&at| get(&bytes, at) == bit).collect();
+            let (zeros, ones): (Vec<_>, Vec<_>) = (all(false), all(true));
+            assert_eq!(count(&bytes, span), ones.len() as u64);
+            assert_eq!(position(&bytes, true, span), ones.first().copied());
+            assert_eq!(position(&bytes, false, span), zeros.first().copied());
+        }
+    }
+
+    #[test]
+    fn ends_are_clamped_as_in_redis() {
+        assert_eq!(count(b"foobar", span(i64::MIN, i64::MAX, Unit::Byte)), 26);
+        assert_eq!(count(b"foobar", span(-9, -8, Unit::Byte)), 4);
+        assert_eq!(count(b"foobar", span(-8, -9, Unit::Byte)), 0);
+        assert_eq!(position(b"foobar", true, span(-8, -9, Unit::Byte)), Some(1));
+    }
+
+    #[test]
+    fn only_an_open_span_finds_the_zeros_after_the_string() {
+        assert_eq!(position(b"\xff", false, Span::ALL), Some(8));
+        assert_eq!(position(b"\xff", false, span(0, -1, Unit::Byte)), None);
+        assert_eq!(position(b"", false, Span::ALL), None);
+    }
+
+    #[test]
+    fn operators_pad_short_sources_with_zeros() {
+        let [a, b, c] = [(0xf0, 1), (0xcc, 3), (0xaa, 2)].map(|(x, n)| vec![x; n * BLOCK_LEN]);
+        for (operator, expected) in [
+            (Operator::And, [0x80, 0x00, 0x00]),
+            (Operator::Or, [0xfe, 0xee, 0xcc]),
+            (Operator::Xor, [0x96, 0x66, 0xcc]),
+            (Operator::Diff, [0x10, 0x00, 0x00]),
+            (Operator::Diff1, [0x0e, 0xee, 0xcc]),
+            (Operator::AndOr, [0xe0, 0x00, 0x00]),
+            (Operator::One, [0x16, 0x66, 0xcc]),
+        ] {
+            let expected = expected.map(|byte| [byte; BLOCK_LEN]).concat();
+            assert!(combine(operator, &[&a, &b, &c]) == expected, "{operator:?}");
+        }
+        assert_eq!(combine(Operator::Not, &[b"\x0f"]), b"\xf0");
+    }
+}
