@@ -28,4 +28,5 @@ pub(crate) mod bitfield;
 pub(crate) mod bitmap;
 pub(crate) mod double;
 mod grisu;
+pub(crate) mod hyperloglog;
 pub(crate) mod patch;
