@@ -29,4 +29,5 @@ pub(crate) mod bitmap;
 pub(crate) mod double;
 mod grisu;
 pub(crate) mod hyperloglog;
+pub(crate) mod lcs;
 pub(crate) mod patch;
