@@ -3,13 +3,20 @@
 //! A small collection is packed into one allocation. A large one is made of shared chunks, so a
 //! clone is shallow and a write copies only what it touches. Each knows its heap bytes in O(1).
 
+pub(crate) mod bitfield;
+pub(crate) mod bitmap;
 mod dict;
+pub(crate) mod double;
 mod float_literal;
 pub(crate) mod geohash;
 pub(crate) mod glob;
+mod grisu;
+pub(crate) mod hyperloglog;
 pub(crate) mod integer;
+pub(crate) mod lcs;
 pub(crate) mod long_double;
 mod packed;
+pub(crate) mod patch;
 mod rank_tree;
 pub(crate) mod sorted_set;
 
@@ -24,10 +31,3 @@ pub(crate) enum Written {
     /// The name already had that value.
     Unchanged,
 }
-pub(crate) mod bitfield;
-pub(crate) mod bitmap;
-pub(crate) mod double;
-mod grisu;
-pub(crate) mod hyperloglog;
-pub(crate) mod lcs;
-pub(crate) mod patch;
