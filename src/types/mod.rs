@@ -11,13 +11,16 @@ mod float_literal;
 pub(crate) mod geohash;
 pub(crate) mod glob;
 mod grisu;
+pub(crate) mod hash;
 pub(crate) mod hyperloglog;
 pub(crate) mod integer;
 pub(crate) mod lcs;
+pub(crate) mod list;
 pub(crate) mod long_double;
 mod packed;
 pub(crate) mod patch;
 mod rank_tree;
+pub(crate) mod set;
 pub(crate) mod sorted_set;
 
 /// The two reference counts in front of whatever an `Arc` holds.

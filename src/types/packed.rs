@@ -4,6 +4,7 @@
 //! or `LONG` and four more. An empty sequence has no bytes at all. Every operation may walk or
 //! move the whole sequence, so owners keep it to a few kilobytes.
 
+use std::ops::Range;
 use std::{fmt, iter, mem};
 
 const COUNT_BYTES: usize = size_of::<u32>();
@@ -45,6 +46,14 @@ impl Packed {
             elements: self.elements(),
             offset: at.0,
         }
+    }
+
+    /// The elements at these indexes. Indexes past the last are ignored.
+    pub(crate) fn range(&self, indexes: Range<usize>) -> Iter<'_> {
+        let mut elements = self.iter_from(self.position(indexes.start));
+        let end = elements.clone().position_after(indexes.len());
+        elements.elements = &elements.elements[..end.0];
+        elements
     }
 
     /// The elements two at a time.
@@ -204,6 +213,15 @@ impl<'a> Iterator for Iter<'a> {
         };
         self.offset = start + len;
         Some(&self.elements[start..self.offset])
+    }
+}
+
+/// Lengths are written only in front, so each step walks all that is left.
+impl DoubleEndedIterator for Iter<'_> {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        let last = self.clone().reduce(|_, later| later)?;
+        self.elements = &self.elements[..self.elements.len() - encoded_len(last)];
+        Some(last)
     }
 }
 

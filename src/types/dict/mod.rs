@@ -8,11 +8,13 @@ mod chunk;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
-use std::{fmt, slice};
+use std::{fmt, iter, slice};
 
+use rand::seq::IteratorRandom;
 use rand::{Rng, RngExt};
 
 use super::Written;
@@ -63,9 +65,18 @@ impl Part {
 
 impl Dict {
     pub(crate) fn new(seed: u64) -> Self {
+        Self::with_hasher(ahash::RandomState::with_seeds(seed, seed, seed, seed))
+    }
+
+    /// An empty table with the same seed.
+    pub(crate) fn empty_like(&self) -> Self {
+        Self::with_hasher(self.hasher.clone())
+    }
+
+    fn with_hasher(hasher: ahash::RandomState) -> Self {
         let chunk = Chunk::with_capacity(0);
         Self {
-            hasher: ahash::RandomState::with_seeds(seed, seed, seed, seed),
+            hasher,
             directory: vec![0],
             len: 0,
             chunk_bytes: chunk.heap_bytes(),
@@ -156,6 +167,19 @@ impl Dict {
             }
         }
         None
+    }
+
+    /// `count` distinct entries chosen uniformly, or all of them if there are no more.
+    pub(crate) fn sample(&self, count: usize, rng: &mut impl Rng) -> Vec<(&[u8], &[u8])> {
+        if count > self.len / 8 {
+            return self.iter().sample(rng, count.min(self.len));
+        }
+        let mut seen = BTreeSet::new();
+        let picks = iter::from_fn(|| self.random(rng));
+        picks
+            .filter(|(key, _)| seen.insert(*key))
+            .take(count)
+            .collect()
     }
 
     /// Visits about `count` entries from `cursor` on and returns the next cursor, or 0 at the end.

@@ -1,0 +1,278 @@
+//! Redis's hash: fields with values, each of which may have a deadline in Unix milliseconds.
+//!
+//! A hash does not know the time. Its owner pops the fields that are due before anyone reads it.
+//! As in Redis, a hash that has become a table stays one.
+
+mod deadlines;
+mod rows;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use either::Either::{Left, Right};
+use rand::seq::IteratorRandom;
+use rand::{Rng, RngExt};
+use smallvec::SmallVec;
+
+use super::dict::Dict;
+use super::{ARC_HEADER, Written};
+use deadlines::Deadlines;
+use rows::Rows;
+
+// The defaults of Redis's `hash-max-listpack-*`.
+const MAX_PACKED_LEN: usize = 512;
+const MAX_PACKED_ELEMENT: usize = 64;
+
+/// A name or value held while the hash changes under it.
+type Copied = SmallVec<[u8; MAX_PACKED_ELEMENT]>;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Hash {
+    Packed(Rows),
+    Table(Arc<Table>),
+}
+
+const _: () = assert!(size_of::<Hash>() <= 24);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Table {
+    fields: Dict,
+    /// Present only while some field has a deadline.
+    deadlines: Option<Box<Deadlines>>,
+}
+
+impl Table {
+    fn set_deadline(&mut self, field: &[u8], deadline: i64) -> bool {
+        let new = || Box::new(Deadlines::new(&self.fields));
+        self.deadlines.get_or_insert_with(new).set(field, deadline)
+    }
+
+    fn clear_deadline(&mut self, field: &[u8]) -> bool {
+        let had_one = self.deadlines.as_mut().is_some_and(|all| all.remove(field));
+        self.deadlines.take_if(|all| all.earliest().is_none());
+        had_one
+    }
+}
+
+impl Default for Hash {
+    fn default() -> Self {
+        Self::Packed(Rows::default())
+    }
+}
+
+impl Hash {
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Packed(rows) => rows.len(),
+            Self::Table(table) => table.fields.len(),
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Packed(rows) => rows.heap_bytes(),
+            Self::Table(table) => {
+                let deadlines = table.deadlines.as_deref().map_or(0, Deadlines::heap_bytes);
+                ARC_HEADER + size_of::<Table>() + table.fields.heap_bytes() + deadlines
+            }
+        }
+    }
+
+    pub(crate) fn encoding(&self) -> &'static str {
+        match self {
+            Self::Packed(rows) if rows.is_timed() => "listpackex",
+            Self::Packed(_) => "listpack",
+            Self::Table(_) => "hashtable",
+        }
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, field: &[u8]) -> Option<&[u8]> {
+        match self {
+            Self::Packed(rows) => rows.find(field).map(|row| row.value),
+            Self::Table(table) => table.fields.get(field),
+        }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> + Clone {
+        match self {
+            Self::Packed(rows) => Left(rows.iter().map(|row| (row.field, row.value))),
+            Self::Table(table) => Right(table.fields.iter()),
+        }
+    }
+
+    /// Announces `count` insertions. Redis converts on that number, even if they prove to be repeats.
+    pub(crate) fn reserve(&mut self, count: usize, seed: u64) {
+        if count > MAX_PACKED_LEN {
+            self.convert_to_table(seed);
+        }
+    }
+
+    /// Sets a field's value and clears its deadline, as HSET does.
+    pub(crate) fn insert(&mut self, field: &[u8], value: &[u8], seed: u64) -> Written {
+        let written = self.insert_keeping_deadline(field, value, seed);
+        if written != Written::Added && self.clear_deadline(field) {
+            return Written::Replaced;
+        }
+        written
+    }
+
+    /// Sets a field's value only, as HINCRBY does.
+    pub(crate) fn insert_keeping_deadline(
+        &mut self,
+        field: &[u8],
+        value: &[u8],
+        seed: u64,
+    ) -> Written {
+        if field.len().max(value.len()) > MAX_PACKED_ELEMENT {
+            self.convert_to_table(seed);
+        }
+        match self {
+            Self::Packed(rows) => {
+                let written = rows.insert(field, value);
+                if written == Written::Added && rows.len() > MAX_PACKED_LEN {
+                    self.convert_to_table(seed);
+                }
+                written
+            }
+            Self::Table(table) => Arc::make_mut(table).fields.insert(field, value),
+        }
+    }
+
+    pub(crate) fn remove(&mut self, field: &[u8]) -> bool {
+        self.remove_with(field, |_| ()).is_some()
+    }
+
+    /// Removes a field and returns what `read` makes of its value.
+    pub(crate) fn remove_with<T>(
+        &mut self,
+        field: &[u8],
+        read: impl FnOnce(&[u8]) -> T,
+    ) -> Option<T> {
+        match self {
+            Self::Packed(rows) => rows.remove_with(field, read),
+            Self::Table(table) => {
+                let table = Arc::make_mut(table);
+                table.clear_deadline(field);
+                table.fields.remove_with(field, read)
+            }
+        }
+    }
+
+    /// The field's deadline, if it exists and has one.
+    pub(crate) fn deadline(&self, field: &[u8]) -> Option<i64> {
+        match self {
+            Self::Packed(rows) => rows.find(field)?.deadline,
+            Self::Table(table) => table.deadlines.as_ref()?.get(field),
+        }
+    }
+
+    /// Gives a deadline to a field, if it exists. Returns whether the hash changed.
+    pub(crate) fn set_deadline(&mut self, field: &[u8], deadline: i64) -> bool {
+        match self {
+            Self::Packed(rows) => rows.set_deadline(field, deadline),
+            Self::Table(table) => {
+                table.fields.get(field).is_some()
+                    && Arc::make_mut(table).set_deadline(field, deadline)
+            }
+        }
+    }
+
+    /// Returns whether the field had a deadline.
+    pub(crate) fn clear_deadline(&mut self, field: &[u8]) -> bool {
+        match self {
+            Self::Packed(rows) => rows.clear_deadline(field),
+            Self::Table(table) => {
+                table.deadlines.is_some() && Arc::make_mut(table).clear_deadline(field)
+            }
+        }
+    }
+
+    /// The earliest deadline of any field, in O(1).
+    #[inline]
+    pub(crate) fn next_deadline(&self) -> Option<i64> {
+        match self {
+            Self::Packed(rows) if rows.is_timed() => rows.iter().next()?.deadline,
+            Self::Packed(_) => None,
+            Self::Table(table) => table.deadlines.as_ref()?.earliest(),
+        }
+    }
+
+    /// Removes the field with the earliest deadline, if that is before `time`, and returns its name.
+    pub(crate) fn pop_due(&mut self, time: i64) -> Option<Vec<u8>> {
+        self.next_deadline().filter(|&deadline| deadline < time)?;
+        let field = match self {
+            Self::Packed(rows) => rows.iter().next()?.field.to_vec(),
+            Self::Table(table) => table.deadlines.as_ref()?.earliest_field()?.to_vec(),
+        };
+        self.remove(&field);
+        Some(field)
+    }
+
+    /// A uniformly chosen field and its value.
+    pub(crate) fn random(&self, rng: &mut impl Rng) -> Option<(&[u8], &[u8])> {
+        match self {
+            _ if self.is_empty() => None,
+            Self::Packed(rows) => self.iter().nth(rng.random_range(0..rows.len())),
+            Self::Table(table) => table.fields.random(rng),
+        }
+    }
+
+    /// `count` distinct fields chosen uniformly, or all of them in order if there are no more.
+    pub(crate) fn sample(&self, count: usize, rng: &mut impl Rng) -> Vec<(&[u8], &[u8])> {
+        match self {
+            Self::Packed(rows) => self.iter().sample(rng, count.min(rows.len())),
+            Self::Table(table) => table.fields.sample(count, rng),
+        }
+    }
+
+    /// Visits about `count` fields from `cursor` on and returns the next cursor, or 0 at the end.
+    pub(crate) fn scan<'a>(
+        &'a self,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(&'a [u8], &'a [u8]),
+    ) -> u64 {
+        let Self::Table(table) = self else {
+            self.iter().for_each(|(field, value)| visit(field, value));
+            return 0;
+        };
+        table.fields.scan(cursor, count, visit)
+    }
+
+    fn convert_to_table(&mut self, seed: u64) {
+        let Self::Packed(rows) = self else { return };
+        let mut table = Table {
+            fields: Dict::new(seed),
+            deadlines: None,
+        };
+        for row in rows.iter() {
+            table.fields.insert(row.field, row.value);
+            if let Some(deadline) = row.deadline {
+                table.set_deadline(row.field, deadline);
+            }
+        }
+        *self = Self::Table(Arc::new(table));
+    }
+
+    #[cfg(test)]
+    pub(crate) fn validate(&self) {
+        match self {
+            Self::Packed(rows) => {
+                rows.validate();
+                assert!(rows.len() <= MAX_PACKED_LEN);
+            }
+            Self::Table(table) => {
+                table.fields.validate();
+                if let Some(deadlines) = &table.deadlines {
+                    deadlines.validate(&table.fields);
+                }
+            }
+        }
+    }
+}

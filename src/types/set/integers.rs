@@ -1,0 +1,106 @@
+//! A small set of integers in ascending order.
+//!
+//! They are kept as text, so that a set lends out every member alike. The first byte is the width
+//! of a row; each row is a length, the text and padding. Equal rows allow bisection.
+
+use std::cmp::Ordering;
+use std::mem;
+
+/// A length byte and the text of `i64::MIN`.
+const MAX_WIDTH: usize = 21;
+
+/// Every text passed in is an integer as [`parse`](crate::types::integer::parse) accepts it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Integers {
+    bytes: Box<[u8]>,
+}
+
+impl Integers {
+    pub(super) fn len(&self) -> usize {
+        self.rows().len() / self.width()
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &[u8]> + Clone {
+        self.rows().chunks_exact(self.width()).map(text_of)
+    }
+
+    pub(super) fn get(&self, index: usize) -> &[u8] {
+        text_of(&self.rows()[index * self.width()..])
+    }
+
+    /// The index of `text`, or as `Err` the index at which to insert it.
+    pub(super) fn search(&self, text: &[u8]) -> Result<usize, usize> {
+        let (mut low, mut high) = (0, self.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            match compare(self.get(middle), text) {
+                Ordering::Less => low = middle + 1,
+                Ordering::Equal => return Ok(middle),
+                Ordering::Greater => high = middle,
+            }
+        }
+        Err(low)
+    }
+
+    pub(super) fn insert(&mut self, index: usize, text: &[u8]) {
+        if text.len() >= self.width() {
+            self.widen(1 + text.len());
+        }
+        let width = self.width();
+        let start = 1 + index * width;
+        let mut bytes = mem::take(&mut self.bytes).into_vec();
+        bytes.reserve_exact(width);
+        bytes.splice(start..start, row_of(text).into_iter().take(width));
+        self.bytes = bytes.into();
+    }
+
+    pub(super) fn remove(&mut self, index: usize) {
+        let width = self.width();
+        let mut bytes = mem::take(&mut self.bytes).into_vec();
+        if bytes.len() > 1 + width {
+            bytes.drain(1 + index * width..1 + (index + 1) * width);
+            self.bytes = bytes.into();
+        }
+    }
+
+    fn width(&self) -> usize {
+        self.bytes.first().map_or(1, |&width| width.into())
+    }
+
+    fn rows(&self) -> &[u8] {
+        self.bytes.get(1..).unwrap_or_default()
+    }
+
+    fn widen(&mut self, width: usize) {
+        let rows = self
+            .iter()
+            .flat_map(|text| row_of(text).into_iter().take(width));
+        self.bytes = [width as u8].into_iter().chain(rows).collect();
+    }
+}
+
+fn text_of(row: &[u8]) -> &[u8] {
+    &row[1..][..row[0].into()]
+}
+
+fn row_of(text: &[u8]) -> [u8; MAX_WIDTH] {
+    let mut row = [0; MAX_WIDTH];
+    row[0] = text.len() as u8;
+    row[1..][..text.len()].copy_from_slice(text);
+    row
+}
+
+/// Compares by value. Without leading zeros, more digits mean a greater magnitude.
+fn compare(a: &[u8], b: &[u8]) -> Ordering {
+    let by_magnitude = a.len().cmp(&b.len()).then_with(|| a.iter().cmp(b));
+    match (a.starts_with(b"-"), b.starts_with(b"-")) {
+        (false, false) => by_magnitude,
+        (true, true) => by_magnitude.reverse(),
+        (true, false) => Ordering::Less,
+        (false, true) => Ordering::Greater,
+    }
+}

@@ -1,0 +1,202 @@
+//! Redis's set: distinct byte strings, in Redis's three forms and so in Redis's order.
+//!
+//! A few integers are sorted, a few short strings stay in the order they came, and anything more
+//! is a hash table. As in Redis, a set only ever moves down that list.
+
+mod integers;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use either::Either::{Left, Right};
+use rand::seq::IteratorRandom;
+use rand::{Rng, RngExt};
+
+use super::dict::Dict;
+use super::packed::Packed;
+use super::{ARC_HEADER, Written, integer};
+use integers::Integers;
+
+// The defaults of Redis's `set-max-intset-entries` and `set-max-listpack-*`.
+const MAX_INTEGERS: usize = 512;
+const MAX_PACKED_LEN: usize = 128;
+const MAX_PACKED_MEMBER: usize = 64;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Set {
+    Integers(Integers),
+    Packed(Packed),
+    Table(Arc<Dict>),
+}
+
+const _: () = assert!(size_of::<Set>() <= 24);
+
+impl Default for Set {
+    fn default() -> Self {
+        Self::Integers(Integers::default())
+    }
+}
+
+impl Set {
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Integers(integers) => integers.len(),
+            Self::Packed(packed) => packed.len(),
+            Self::Table(table) => table.len(),
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Integers(integers) => integers.heap_bytes(),
+            Self::Packed(packed) => packed.heap_bytes(),
+            Self::Table(table) => ARC_HEADER + size_of::<Dict>() + table.heap_bytes(),
+        }
+    }
+
+    pub(crate) fn encoding(&self) -> &'static str {
+        match self {
+            Self::Integers(_) => "intset",
+            Self::Packed(_) => "listpack",
+            Self::Table(_) => "hashtable",
+        }
+    }
+
+    pub(crate) fn contains(&self, member: &[u8]) -> bool {
+        match self {
+            Self::Integers(integers) => is_integer(member) && integers.search(member).is_ok(),
+            Self::Packed(packed) => packed.find(member, 1).is_some(),
+            Self::Table(table) => table.get(member).is_some(),
+        }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &[u8]> + Clone {
+        match self {
+            Self::Integers(integers) => Left(Left(integers.iter())),
+            Self::Packed(packed) => Left(Right(packed.iter())),
+            Self::Table(table) => Right(table.iter().map(|(member, _)| member)),
+        }
+    }
+
+    /// Announces `count` insertions. Redis converts on that number, even if they prove to be repeats.
+    pub(crate) fn reserve(&mut self, count: usize, seed: u64) {
+        match self {
+            Self::Integers(_) if count > MAX_INTEGERS => self.convert_to_table(seed),
+            Self::Packed(_) if count > MAX_PACKED_LEN => self.convert_to_table(seed),
+            _ => {}
+        }
+    }
+
+    /// Adds a member and returns whether it is new.
+    pub(crate) fn insert(&mut self, member: &[u8], seed: u64) -> bool {
+        let packs_with = |len| len < MAX_PACKED_LEN && member.len() <= MAX_PACKED_MEMBER;
+        match self {
+            Self::Table(table) => {
+                return Arc::make_mut(table).insert(member, &[]) == Written::Added;
+            }
+            Self::Integers(integers) if is_integer(member) => {
+                let Err(index) = integers.search(member) else {
+                    return false;
+                };
+                integers.insert(index, member);
+                if integers.len() > MAX_INTEGERS {
+                    self.convert_to_table(seed);
+                }
+            }
+            Self::Integers(integers) if packs_with(integers.len()) => {
+                *self = Self::Packed(integers.iter().chain([member]).collect());
+            }
+            Self::Packed(packed) if packed.find(member, 1).is_some() => return false,
+            Self::Packed(packed) if packs_with(packed.len()) => packed.push(&[member]),
+            Self::Integers(_) | Self::Packed(_) => {
+                self.convert_to_table(seed);
+                self.insert(member, seed);
+            }
+        }
+        true
+    }
+
+    /// Removes a member and returns whether it was there.
+    pub(crate) fn remove(&mut self, member: &[u8]) -> bool {
+        match self {
+            Self::Integers(_) if !is_integer(member) => return false,
+            Self::Integers(integers) => match integers.search(member) {
+                Ok(index) => integers.remove(index),
+                Err(_) => return false,
+            },
+            Self::Packed(packed) => match packed.find(member, 1) {
+                Some((position, _)) => packed.remove(position, 1),
+                None => return false,
+            },
+            Self::Table(table) => return Arc::make_mut(table).remove(member),
+        }
+        true
+    }
+
+    /// A uniformly chosen member.
+    pub(crate) fn random(&self, rng: &mut impl Rng) -> Option<&[u8]> {
+        match self {
+            _ if self.is_empty() => None,
+            Self::Integers(integers) => Some(integers.get(rng.random_range(0..integers.len()))),
+            Self::Packed(packed) => packed.get(rng.random_range(0..packed.len())),
+            Self::Table(table) => table.random(rng).map(|(member, _)| member),
+        }
+    }
+
+    /// `count` distinct members chosen uniformly, or all of them in order if there are no more.
+    pub(crate) fn sample(&self, count: usize, rng: &mut impl Rng) -> Vec<&[u8]> {
+        let Self::Table(table) = self else {
+            return self.iter().sample(rng, count.min(self.len()));
+        };
+        let entries = table.sample(count, rng);
+        entries.into_iter().map(|(member, _)| member).collect()
+    }
+
+    /// Visits about `count` members from `cursor` on and returns the next cursor, or 0 at the end.
+    pub(crate) fn scan<'a>(
+        &'a self,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(&'a [u8]),
+    ) -> u64 {
+        let Self::Table(table) = self else {
+            self.iter().for_each(visit);
+            return 0;
+        };
+        table.scan(cursor, count, |member, _| visit(member))
+    }
+
+    fn convert_to_table(&mut self, seed: u64) {
+        let mut table = Dict::new(seed);
+        for member in self.iter() {
+            table.insert(member, &[]);
+        }
+        *self = Self::Table(Arc::new(table));
+    }
+
+    #[cfg(test)]
+    pub(crate) fn validate(&self) {
+        assert_eq!(self.iter().count(), self.len());
+        match self {
+            Self::Integers(integers) => {
+                assert!(integers.len() <= MAX_INTEGERS);
+                let values = integers.iter().map(|text| integer::parse(text).unwrap());
+                assert!(values.is_sorted_by(|a, b| a < b));
+            }
+            Self::Packed(packed) => {
+                packed.validate();
+                assert!(packed.len() <= MAX_PACKED_LEN);
+            }
+            Self::Table(table) => table.validate(),
+        }
+    }
+}
+
+fn is_integer(member: &[u8]) -> bool {
+    integer::parse(member).is_some()
+}
