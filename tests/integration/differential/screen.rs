@@ -1,0 +1,73 @@
+//! Keeps out commands that cannot be compared: those that would make a server allocate gigabytes
+//! or block, and those whose outcome would depend on how fast the test runs.
+
+use crate::frame::number;
+use crate::server::Step;
+
+const SHORTEST_LIFETIME: i64 = 100_000_000;
+const LIFETIME_SPACING: i64 = 100_000;
+const LIFETIMES: i64 = 9973;
+
+/// The `n`th relative TTL. Even as milliseconds they are over a day long and 100 s apart, so
+/// nothing expires and no two deadlines race, under GT and LT or in a hash's order of fields.
+pub fn lifetime(n: i64) -> i64 {
+    SHORTEST_LIFETIME + n * 6007 % LIFETIMES * LIFETIME_SPACING
+}
+
+pub fn admits(step: &Step) -> bool {
+    let second = number(step.argument(2));
+    let outside = |range: std::ops::Range<i64>| second.is_none_or(|n| !range.contains(&n));
+    let by_name = match step.name().as_str() {
+        "EXPIRE" | "PEXPIRE" | "HEXPIRE" | "HPEXPIRE" | "SETEX" | "PSETEX" => {
+            is_steady_ttl(step.argument(2))
+        }
+        "SETRANGE" => outside(5000..1 << 29),
+        "SETBIT" => is_near_bit(step.argument(2)),
+        "BITFIELD" => after(step, &["SET", "INCRBY"], 2).all(is_near_bit),
+        "SRANDMEMBER" | "HRANDFIELD" | "ZRANDMEMBER" => outside(i64::MIN + 1..-2000),
+        // Redis cuts this index to 32 bits, which is a bug.
+        "LSET" => second.is_none_or(|index| i32::try_from(index).is_ok()),
+        "WAIT" | "WAITAOF" => step
+            .argv
+            .iter()
+            .rev()
+            .skip(1)
+            .all(|wanted| number(wanted).is_none_or(|n| n <= 0)),
+        // It takes seconds.
+        "PFSELFTEST" => step.argv.len() > 1,
+        _ => true,
+    };
+    by_name && after(step, &["EX", "PX"], 1).all(is_steady_ttl)
+}
+
+/// The arguments that come `distance` after any of `options`.
+fn after<'a>(
+    step: &'a Step,
+    options: &'a [&str],
+    distance: usize,
+) -> impl Iterator<Item = &'a [u8]> {
+    step.argv
+        .windows(distance + 1)
+        .filter(|words| {
+            options
+                .iter()
+                .any(|name| words[0].eq_ignore_ascii_case(name.as_bytes()))
+        })
+        .map(move |words| words[distance].as_slice())
+}
+
+/// Whether `ttl` is refused, deletes at once, or came from [`lifetime`].
+fn is_steady_ttl(ttl: &[u8]) -> bool {
+    let lifetimes = SHORTEST_LIFETIME..SHORTEST_LIFETIME + LIFETIMES * LIFETIME_SPACING;
+    number(ttl).is_none_or(|ttl| {
+        ttl <= 0 || ttl >= i64::MAX - 1 || lifetimes.contains(&ttl) && ttl % LIFETIME_SPACING == 0
+    })
+}
+
+/// Whether writing at this bit offset is refused or keeps the string short.
+fn is_near_bit(offset: &[u8]) -> bool {
+    match offset.strip_prefix(b"#") {
+        Some(fields) => number(fields).is_none_or(|n| (-1..500).contains(&n)),
+        None => number(offset).is_none_or(|bit| !(40_000..1 << 32).contains(&bit)),
+    }
+}

@@ -1,0 +1,14 @@
+//! The integration tests: one binary, with a module per topic.
+
+#[cfg(unix)]
+mod case;
+#[cfg(unix)]
+mod conformance;
+#[cfg(unix)]
+mod differential;
+#[cfg(unix)]
+mod frame;
+#[cfg(unix)]
+mod redis_server;
+#[cfg(unix)]
+mod server;

@@ -1,0 +1,146 @@
+//! A real Redis of the test's own, on a Unix socket in a temporary folder.
+
+use std::collections::HashMap;
+use std::io::{BufReader, Write};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, fs, io, thread};
+
+use larder::resp;
+use tempfile::TempDir;
+
+use crate::frame;
+use crate::server::{Server, Step};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A running server, killed when dropped.
+pub struct RedisServer {
+    process: Child,
+    folder: TempDir,
+    clients: HashMap<usize, Client>,
+}
+
+impl RedisServer {
+    /// Starts `$LARDER_REDIS_SERVER`, or `redis-server`, and waits until it listens.
+    pub fn start() -> Self {
+        let program = env::var_os("LARDER_REDIS_SERVER").unwrap_or("redis-server".into());
+        let folder = tempfile::tempdir().unwrap();
+        let process = Command::new(&program)
+            .args([
+                "--port",
+                "0",
+                "--unixsocket",
+                "socket",
+                "--save",
+                "",
+                "--logfile",
+                "log",
+            ])
+            .current_dir(&folder)
+            // SORT ALPHA follows the locale.
+            .env("LC_ALL", "C")
+            .stdin(Stdio::null())
+            .spawn()
+            .unwrap_or_else(|error| panic!("{program:?}: {error}; set LARDER_REDIS_SERVER"));
+        let mut server = Self {
+            process,
+            folder,
+            clients: HashMap::new(),
+        };
+        let started = Instant::now();
+        while UnixStream::connect(server.socket()).is_err() {
+            let running = server.process.try_wait().unwrap().is_none();
+            assert!(
+                running && started.elapsed() < PATIENCE,
+                "no Redis:\n{}",
+                server.log()
+            );
+            thread::sleep(Duration::from_millis(5));
+        }
+        server
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.folder.path().join("socket")
+    }
+
+    fn log(&self) -> String {
+        fs::read_to_string(self.folder.path().join("log")).unwrap_or_default()
+    }
+
+    fn client(&mut self, connection: usize) -> io::Result<&mut Client> {
+        if !self.clients.contains_key(&connection) {
+            let stream = UnixStream::connect(self.socket())?;
+            stream.set_read_timeout(Some(PATIENCE))?;
+            self.clients.insert(
+                connection,
+                Client(BufReader::with_capacity(64 << 10, stream)),
+            );
+        }
+        Ok(self.clients.get_mut(&connection).unwrap())
+    }
+}
+
+impl Server for RedisServer {
+    fn reset(&mut self) {
+        self.clients.clear();
+        let flushes: [&[&[u8]]; 3] = [
+            &[b"FLUSHALL"],
+            &[b"SCRIPT", b"FLUSH"],
+            &[b"FUNCTION", b"FLUSH"],
+        ];
+        assert_eq!(
+            self.pipeline(&flushes.map(|words| Step::new(0, words))),
+            [b"+OK\r\n"; 3]
+        );
+    }
+
+    fn call(&mut self, step: &Step) -> Vec<u8> {
+        self.pipeline(std::slice::from_ref(step)).remove(0)
+    }
+
+    fn pipeline(&mut self, steps: &[Step]) -> Vec<Vec<u8>> {
+        let mut replies = Vec::with_capacity(steps.len());
+        for run in steps.chunk_by(|a, b| a.connection == b.connection) {
+            let client = self.client(run[0].connection);
+            if let Err(error) = client.and_then(|client| client.exchange(run, &mut replies)) {
+                panic!(
+                    "Redis gave no reply to {}: {error}\n{}",
+                    steps[replies.len()].name(),
+                    self.log()
+                );
+            }
+        }
+        replies
+    }
+}
+
+impl Drop for RedisServer {
+    fn drop(&mut self) {
+        // Either fails only if the server is gone already.
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+struct Client(BufReader<UnixStream>);
+
+impl Client {
+    /// Writing everything first cannot deadlock, because Redis buffers replies without limit.
+    fn exchange(&mut self, steps: &[Step], replies: &mut Vec<Vec<u8>>) -> io::Result<()> {
+        let mut requests = Vec::new();
+        for step in steps {
+            resp::encode_request(&step.argv, &mut requests);
+        }
+        self.0.get_mut().write_all(&requests)?;
+        for _ in steps {
+            let mut reply = Vec::new();
+            frame::read(&mut self.0, &mut reply)?;
+            replies.push(reply);
+        }
+        Ok(())
+    }
+}
