@@ -28,6 +28,18 @@ impl Step {
         self.argv.get(index).map_or(&[], Vec::as_slice)
     }
 
+    /// The arguments that come `distance` after any of `options`, in either case.
+    pub fn after(&self, options: &[&str], distance: usize) -> impl Iterator<Item = &[u8]> {
+        self.argv
+            .windows(distance + 1)
+            .filter(|words| {
+                options
+                    .iter()
+                    .any(|name| words[0].eq_ignore_ascii_case(name.as_bytes()))
+            })
+            .map(move |words| words[distance].as_slice())
+    }
+
     /// Whether any argument is `option`, in either case.
     pub fn has(&self, option: &str) -> bool {
         self.argv

@@ -168,7 +168,7 @@ fn ask_subject(subject: &mut dyn Server, steps: &[Step]) -> Vec<(Vec<u8>, Vec<Ve
         Rule::Scan(at) if step.argument(at) == b"0" => Some(at),
         _ => None,
     };
-    let mut answers = Vec::with_capacity(steps.len());
+    let mut answers: Vec<(_, Vec<Vec<u8>>)> = Vec::with_capacity(steps.len());
     for batch in steps.split_inclusive(|step| cursor_of(step).is_some()) {
         answers.extend(
             subject

@@ -11,7 +11,7 @@ use crate::frame::{self, bulk, children, header, is_error, leaves};
 use crate::server::Step;
 
 /// The grammar's absolute deadlines lie past this Unix time in seconds, and relative ones before.
-const ABSOLUTE_DEADLINES: i64 = 100_000_000_000;
+const ABSOLUTE_DEADLINES: i64 = 50_000_000_000;
 const INTSET_MAX: usize = 512;
 const SCRATCH_KEY: &[u8] = b"scratch";
 
@@ -41,6 +41,7 @@ pub enum Rule {
     Scan(usize),
     /// Defined only if the sorted set at this index has one score throughout.
     Lexical(usize),
+    /// Defined unless ties, or no sorting at all, let the order of a hash table show.
     Sort,
 }
 
@@ -85,7 +86,7 @@ impl Rule {
             "ZRANGEBYLEX" | "ZREVRANGEBYLEX" | "ZLEXCOUNT" | "ZREMRANGEBYLEX" => Self::Lexical(1),
             "ZRANGE" if step.has("BYLEX") => Self::Lexical(1),
             "ZRANGESTORE" if step.has("BYLEX") => Self::Lexical(2),
-            "SORT" | "SORT_RO" if step.has("BY") => Self::Sort,
+            "SORT" | "SORT_RO" => Self::Sort,
             _ => Self::Exact,
         }
     }
@@ -101,7 +102,11 @@ impl Rule {
             Self::Listing(_) | Self::SetAlgebra | Self::SetStore => {
                 script.extend(step.argv[1..].iter().map(|key| encoding(key)));
             }
-            Self::Sort => script.push(encoding(key)),
+            Self::Sort => script.extend([
+                encoding(key),
+                ask(&[b"TYPE", key]),
+                ask(&[b"SORT_RO", key, b"BY", b"nosort"]),
+            ]),
             Self::Encoding => script.push(ask(&[b"TYPE", step.argument(2)])),
             Self::Sample("KEYS") => script.push(ask(&[b"KEYS", b"*"])),
             Self::Sample("ZRANGE") => {
@@ -218,10 +223,7 @@ impl Judge {
                     "ZREMRANGEBYLEX" | "ZRANGESTORE"
                 ))
             }
-            // Ties keep the order of the input, except in the partial sort that LIMIT brings.
-            Rule::Sort if !in_order || step.has("ALPHA") && step.has("LIMIT") => {
-                undefined(step.has("STORE"))
-            }
+            Rule::Sort if !is_sort_defined(seen, in_order) => undefined(step.has("STORE")),
             _ => by(Compare::Exact),
         }
     }
@@ -252,6 +254,21 @@ impl Judge {
             },
         )
     }
+}
+
+fn is_sort_defined(seen: &Evidence, sets_in_order: bool) -> bool {
+    let Evidence { step, probes, .. } = *seen;
+    let (is_set, is_sorted_set) = (probes[1] == b"+set\r\n", probes[1] == b"+zset\r\n");
+    let shuffled = is_set && !sets_in_order;
+    let by = step.after(&["BY"], 1).collect::<Vec<_>>();
+    if by.iter().any(|pattern| !pattern.contains(&b'*')) {
+        return !shuffled || step.has("STORE");
+    }
+    // Numbers that tie are ordered by element. Text ties when it is looked up, or is collated only
+    // up to a zero byte, and then stays as it came, except in the partial sort of LIMIT.
+    let may_tie =
+        step.has("ALPHA") && (!by.is_empty() || !step.has("STORE") && probes[2].contains(&0));
+    !(may_tie && (shuffled || is_sorted_set || step.has("LIMIT")))
 }
 
 /// Whether the types, the nulls and the numbers of elements agree.

@@ -1,5 +1,6 @@
 //! Keeps out commands that cannot be compared: those that would make a server allocate gigabytes
-//! or block, and those whose outcome would depend on how fast the test runs.
+//! or block, those whose outcome would depend on how fast the test runs, and those that meet a
+//! bug of Redis's own.
 
 use crate::frame::number;
 use crate::server::Step;
@@ -23,7 +24,7 @@ pub fn admits(step: &Step) -> bool {
         }
         "SETRANGE" => outside(5000..1 << 29),
         "SETBIT" => is_near_bit(step.argument(2)),
-        "BITFIELD" => after(step, &["SET", "INCRBY"], 2).all(is_near_bit),
+        "BITFIELD" => step.after(&["SET", "INCRBY"], 2).all(is_near_bit),
         "SRANDMEMBER" | "HRANDFIELD" | "ZRANDMEMBER" => outside(i64::MIN + 1..-2000),
         // Redis cuts this index to 32 bits, which is a bug.
         "LSET" => second.is_none_or(|index| i32::try_from(index).is_ok()),
@@ -33,27 +34,15 @@ pub fn admits(step: &Step) -> bool {
             .rev()
             .skip(1)
             .all(|wanted| number(wanted).is_none_or(|n| n <= 0)),
+        // Redis answers this twice, with the value and then an error, which is a bug.
+        "SET" if step.has("GET") => step
+            .after(&["IFDEQ", "IFDNE"], 1)
+            .all(|digest| digest.len() == 16),
         // It takes seconds.
         "PFSELFTEST" => step.argv.len() > 1,
         _ => true,
     };
-    by_name && after(step, &["EX", "PX"], 1).all(is_steady_ttl)
-}
-
-/// The arguments that come `distance` after any of `options`.
-fn after<'a>(
-    step: &'a Step,
-    options: &'a [&str],
-    distance: usize,
-) -> impl Iterator<Item = &'a [u8]> {
-    step.argv
-        .windows(distance + 1)
-        .filter(|words| {
-            options
-                .iter()
-                .any(|name| words[0].eq_ignore_ascii_case(name.as_bytes()))
-        })
-        .map(move |words| words[distance].as_slice())
+    by_name && step.after(&["EX", "PX"], 1).all(is_steady_ttl)
 }
 
 /// Whether `ttl` is refused, deletes at once, or came from [`lifetime`].
