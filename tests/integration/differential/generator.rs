@@ -54,7 +54,7 @@ impl<'a> Generator<'a> {
     ) -> Vec<Step> {
         let mut commands = Vec::new();
         for line in setup {
-            for _ in 0..self.rng.random_range(0..3) {
+            for _ in 0..self.rng.random_range(0..6) {
                 commands.push(self.words(&line.pattern));
             }
         }

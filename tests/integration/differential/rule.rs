@@ -105,7 +105,9 @@ impl Rule {
             Self::Sort => script.extend([
                 encoding(key),
                 ask(&[b"TYPE", key]),
-                ask(&[b"SORT_RO", key, b"BY", b"nosort"]),
+                ask(&[b"LRANGE", key, b"0", b"-1"]),
+                ask(&[b"SMEMBERS", key]),
+                ask(&[b"ZRANGE", key, b"0", b"-1"]),
             ]),
             Self::Encoding => script.push(ask(&[b"TYPE", step.argument(2)])),
             Self::Sample("KEYS") => script.push(ask(&[b"KEYS", b"*"])),
@@ -266,8 +268,8 @@ fn is_sort_defined(seen: &Evidence, sets_in_order: bool) -> bool {
     }
     // Numbers that tie are ordered by element. Text ties when it is looked up, or is collated only
     // up to a zero byte, and then stays as it came, except in the partial sort of LIMIT.
-    let may_tie =
-        step.has("ALPHA") && (!by.is_empty() || !step.has("STORE") && probes[2].contains(&0));
+    let has_zero_byte = probes[2..].iter().any(|listing| listing.contains(&0));
+    let may_tie = step.has("ALPHA") && (!by.is_empty() || !step.has("STORE") && has_zero_byte);
     !(may_tie && (shuffled || is_sorted_set || step.has("LIMIT")))
 }
 

@@ -92,7 +92,9 @@ fn redis_agrees_with_itself() {
 }
 
 /// Redis, with some commands rewritten on their way in.
-struct Faulty(RedisServer, fn(&mut Step));
+struct Faulty(RedisServer, Fault);
+
+type Fault = fn(&mut Step);
 
 impl Server for Faulty {
     fn reset(&mut self) {
@@ -110,7 +112,7 @@ impl Server for Faulty {
     }
 }
 
-fn run_faulty(only: &str, fault: fn(&mut Step)) -> (Faulty, super::Report) {
+fn run_faulty(only: &str, fault: Fault) -> (Faulty, super::Report) {
     let mut faulty = Faulty(RedisServer::start(), fault);
     let report = run(
         &mut faulty,
@@ -181,7 +183,7 @@ fn the_loose_rules_still_catch_faults() {
             step.argv.extend([b"TYPE".into(), b"list".into()]);
         }
     };
-    let faults: [(&str, fn(&mut Step)); 3] = [
+    let faults: [(&str, Fault); 3] = [
         ("SPOP", keeps_what_it_pops),
         ("SRANDMEMBER", repeats_members),
         ("SCAN", skips_keys),
