@@ -219,7 +219,7 @@ impl Dict {
         let mut hasher = self.hasher.build_hasher();
         hasher.write(key);
         let hash = hasher.finish();
-        (hash >> (u64::BITS - POSITION_BITS), hash as u16)
+        (skew(hash >> (u64::BITS - POSITION_BITS)), hash as u16)
     }
 
     #[inline]
@@ -320,6 +320,15 @@ impl Dict {
         let chunk_bytes = self.parts.iter().map(|part| part.chunk.heap_bytes());
         assert_eq!(chunk_bytes.sum::<usize>(), self.chunk_bytes);
     }
+}
+
+/// Makes the first positions twice as crowded as the last: x becomes (2x + x²) / 3 on the unit range.
+///
+/// Evenly filled chunks would all grow and split together. Memory would then come in waves, and no
+/// chunk could use the blocks that the others had outgrown.
+#[inline]
+fn skew(position: u64) -> u64 {
+    (2 * position + ((position * position) >> POSITION_BITS)) / 3
 }
 
 impl fmt::Debug for Dict {
