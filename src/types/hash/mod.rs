@@ -107,10 +107,13 @@ impl Hash {
     }
 
     /// Announces `count` insertions. Redis converts on that number, even if they prove to be repeats.
-    pub(crate) fn reserve(&mut self, count: usize, seed: u64) {
-        if count > MAX_PACKED_LEN {
+    /// Returns whether that changed the form, and with it the order.
+    pub(crate) fn reserve(&mut self, count: usize, seed: u64) -> bool {
+        let converts = count > MAX_PACKED_LEN && matches!(self, Self::Packed(_));
+        if converts {
             self.convert_to_table(seed);
         }
+        converts
     }
 
     /// Sets a field's value and clears its deadline, as HSET does.

@@ -113,6 +113,7 @@ fn a_small_hash_lists_its_fields_as_redis_does() {
 
 #[test]
 fn conversions_happen_where_redis_makes_them() {
+    assert!(!hash_of([1]).reserve(512, 7) && hash_of([1]).reserve(513, 7));
     assert_eq!(hash_of(0..512).encoding(), "listpack");
     assert_eq!(hash_of(0..513).encoding(), "hashtable");
     assert_eq!(hash_of(["x".repeat(64)]).encoding(), "listpack");

@@ -84,12 +84,17 @@ impl Set {
     }
 
     /// Announces `count` insertions. Redis converts on that number, even if they prove to be repeats.
-    pub(crate) fn reserve(&mut self, count: usize, seed: u64) {
-        match self {
-            Self::Integers(_) if count > MAX_INTEGERS => self.convert_to_table(seed),
-            Self::Packed(_) if count > MAX_PACKED_LEN => self.convert_to_table(seed),
-            _ => {}
+    /// Returns whether that changed the form, and with it the order.
+    pub(crate) fn reserve(&mut self, count: usize, seed: u64) -> bool {
+        let converts = match self {
+            Self::Integers(_) => count > MAX_INTEGERS,
+            Self::Packed(_) => count > MAX_PACKED_LEN,
+            Self::Table(_) => false,
+        };
+        if converts {
+            self.convert_to_table(seed);
         }
+        converts
     }
 
     /// Adds a member and returns whether it is new.

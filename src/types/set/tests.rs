@@ -71,7 +71,7 @@ fn conversions_happen_where_redis_makes_them() {
     assert_eq!(encoding(1, &[&"x".repeat(64)]), "listpack");
     assert_eq!(encoding(1, &[&"x".repeat(65)]), "hashtable");
     let mut set = set_of(["a"]);
-    set.reserve(129, 7);
+    assert!(!set.reserve(128, 7) && set.reserve(129, 7));
     assert_eq!(set.encoding(), "hashtable");
 }
 
