@@ -1,4 +1,51 @@
-//! Redis's data types and behaviour inside your process.
+//! Redis's data types and behaviour inside your process, with no server and no network.
+//!
+//! A [`Keyspace`] is a concurrent store and a cache. Its methods carry Redis's command names.
+//!
+//! ```
+//! use larder::prelude::*;
+//! use std::time::Duration;
+//!
+//! let db = Keyspace::cache(64 << 20); // at most 64 MiB
+//! db.set("greeting", "hello")?;
+//! db.set_ex("code", 4711, Duration::from_secs(30))?;
+//! assert_eq!(db.get_as("code")?, Some(4711));
+//!
+//! db.atomically(["from", "to"], |tx| {
+//!     tx.decrby("from", 5)?;
+//!     tx.incrby("to", 5)
+//! })?;
+//! # larder::Result::Ok(())
+//! ```
+//!
+//! | to | see |
+//! |---|---|
+//! | read and write | [`StringMethods`], [`KeyMethods`], [`Keyspace::scan`] |
+//! | change several keys at once | [`Keyspace::atomically`] |
+//! | limit memory | [`Builder`], [`Eviction`], [`EvictionPolicy`] |
+//! | watch it work | [`Keyspace::stats`], [`Builder::on_removal`] |
+//! | control time in tests | [`ManualClock`] |
 
-#[allow(dead_code)]
+mod engine;
+mod error;
+mod keyspace;
+mod ops;
+mod sync;
 mod types;
+
+pub use engine::{
+    Bytes, Candidate, Clock, ClockObserver, Evictable, Eviction, EvictionPolicy, ManualClock,
+    Removal, RemovalCause, Stats,
+};
+pub use error::{Error, Result};
+pub use keyspace::*;
+pub use ops::expiry::{ExpireIf, Ttl};
+pub use ops::string::SetOutcome;
+pub use types::object::Kind;
+
+/// What most programs need: `use larder::prelude::*`.
+pub mod prelude {
+    pub use crate::{Bytes, Eviction, Keyspace, Kind, ManualClock, Transaction};
+    pub use crate::{CopyOptions, ExpireIf, Expiry, SetOptions, Ttl};
+    pub use crate::{KeyMethods, StringMethods};
+}

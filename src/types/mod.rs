@@ -4,3 +4,5 @@ mod float_literal;
 pub(crate) mod glob;
 pub(crate) mod integer;
 pub(crate) mod long_double;
+pub(crate) mod object;
+pub(crate) mod text;

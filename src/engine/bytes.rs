@@ -1,0 +1,152 @@
+//! The bytes that reads return.
+
+use std::borrow::Borrow;
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+
+use super::entry::Entry;
+
+const SHORT: usize = 22;
+
+/// An immutable string of bytes. It holds no lock, and later writes do not change it.
+///
+/// A string value is shared with the keyspace rather than copied. Up to 22 bytes need no
+/// allocation.
+///
+/// ```
+/// # use larder::prelude::*;
+/// # let db = Keyspace::new();
+/// db.set("greeting", "hello")?;
+/// let greeting = db.get("greeting")?.unwrap();
+/// db.set("greeting", "goodbye")?;
+/// assert_eq!(greeting, "hello");
+/// # larder::Result::Ok(())
+/// ```
+#[derive(Clone)]
+pub struct Bytes(Storage);
+
+#[derive(Clone)]
+enum Storage {
+    Short(u8, [u8; SHORT]),
+    Shared(Entry),
+    Owned(Box<[u8]>),
+}
+
+impl Bytes {
+    /// The value of `entry`, if it is a string.
+    #[inline]
+    pub(crate) fn text_of(entry: &Entry) -> Option<Self> {
+        let text = entry.text()?;
+        Some(if text.len() <= SHORT {
+            text.into()
+        } else {
+            Self(Storage::Shared(entry.clone()))
+        })
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            Storage::Short(len, bytes) => &bytes[..usize::from(*len)],
+            Storage::Shared(entry) => entry.text().unwrap_or_default(),
+            Storage::Owned(bytes) => bytes,
+        }
+    }
+}
+
+impl AsRef<[u8]> for Bytes {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl Borrow<[u8]> for Bytes {
+    fn borrow(&self) -> &[u8] {
+        self
+    }
+}
+
+impl Default for Bytes {
+    fn default() -> Self {
+        Self(Storage::Short(0, [0; SHORT]))
+    }
+}
+
+impl From<&[u8]> for Bytes {
+    #[inline]
+    fn from(bytes: &[u8]) -> Self {
+        if bytes.len() > SHORT {
+            return Self(Storage::Owned(bytes.into()));
+        }
+        let mut short = [0; SHORT];
+        short[..bytes.len()].copy_from_slice(bytes);
+        Self(Storage::Short(bytes.len() as u8, short))
+    }
+}
+
+impl From<&str> for Bytes {
+    #[inline]
+    fn from(text: &str) -> Self {
+        text.as_bytes().into()
+    }
+}
+
+impl From<Vec<u8>> for Bytes {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(Storage::Owned(bytes.into()))
+    }
+}
+
+impl From<String> for Bytes {
+    fn from(text: String) -> Self {
+        text.into_bytes().into()
+    }
+}
+
+impl From<Bytes> for Vec<u8> {
+    fn from(bytes: Bytes) -> Self {
+        match bytes.0 {
+            Storage::Owned(bytes) => bytes.into(),
+            _ => bytes.to_vec(),
+        }
+    }
+}
+
+impl<T: AsRef<[u8]> + ?Sized> PartialEq<T> for Bytes {
+    fn eq(&self, other: &T) -> bool {
+        **self == *other.as_ref()
+    }
+}
+
+impl Eq for Bytes {}
+
+impl PartialOrd for Bytes {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Bytes {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (**self).cmp(other)
+    }
+}
+
+impl Hash for Bytes {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
+    }
+}
+
+impl fmt::Debug for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "b\"{}\"", self.escape_ascii())
+    }
+}

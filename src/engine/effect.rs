@@ -1,0 +1,91 @@
+//! What a transaction changed, in a form that can be logged and applied elsewhere.
+//!
+//! Effects say what happened rather than what was asked: deadlines are absolute, sums are
+//! computed, and expiry and eviction appear as removals. Applying them depends on no clock,
+//! limit or random number.
+
+#![cfg_attr(
+    not(test),
+    expect(dead_code, reason = "the only sink is the tests' mirror")
+)]
+
+use super::Engine;
+use super::bytes::Bytes;
+use super::clock::Millis;
+use super::entry::Entry;
+use super::removal::RemovalCause;
+use super::txn::{Scope, Txn};
+use crate::Result;
+
+#[derive(Debug, Clone)]
+pub(crate) enum Effect {
+    Key { db: u8, key: Bytes, change: Change },
+    Flush { db: u8 },
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Change {
+    /// The key has this value and deadline. It stays pinned if it was.
+    Put(Entry),
+    Remove(RemovalCause),
+    Deadline(Option<Millis>),
+    Pinned(bool),
+    /// The key has the value and deadline of another.
+    CopiedFrom {
+        db: u8,
+        key: Bytes,
+    },
+    /// The key has the value, deadline and pin of another, which is gone.
+    MovedFrom {
+        db: u8,
+        key: Bytes,
+    },
+    /// The string has these bytes at this offset.
+    Written {
+        offset: usize,
+        bytes: Bytes,
+    },
+}
+
+/// A position in a sink, to wait on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ticket(pub(crate) u64);
+
+/// Takes the effects of each transaction that changed something.
+pub(crate) trait EffectSink: Send + Sync {
+    /// Called before the transaction unlocks, so each key's changes arrive in their order.
+    fn append(&self, effects: &[Effect]) -> Ticket;
+
+    /// Called with no lock held. Returns once everything up to `ticket` is safe.
+    fn wait(&self, ticket: Ticket) -> Result<()>;
+}
+
+impl Engine {
+    /// Applies another engine's transaction as one transaction, expiring and evicting nothing.
+    pub(crate) fn apply(&self, effects: &[Effect]) -> Result<()> {
+        self.transact(Scope::Everything, |txn| {
+            txn.begin_replay();
+            effects.iter().try_for_each(|effect| apply(txn, effect))
+        })
+    }
+}
+
+fn apply(txn: &mut Txn, effect: &Effect) -> Result<()> {
+    let (key, change) = match effect {
+        Effect::Key { db, key, change } => (txn.key(*db, key), change),
+        Effect::Flush { db } => {
+            txn.flush(*db);
+            return Ok(());
+        }
+    };
+    match change {
+        Change::Put(entry) => txn.open(&key)?.put(entry.clone())?,
+        Change::Remove(cause) => _ = txn.open(&key)?.remove_because(*cause),
+        Change::Deadline(deadline) => _ = txn.open(&key)?.store_deadline(*deadline),
+        Change::Pinned(pinned) => _ = txn.open(&key)?.set_pinned(*pinned),
+        Change::CopiedFrom { db, key: source } => txn.copy(&txn.key(*db, source), &key)?,
+        Change::MovedFrom { db, key: source } => txn.rename(&txn.key(*db, source), &key)?,
+        Change::Written { offset, bytes } => _ = txn.open(&key)?.write_text(*offset, bytes)?,
+    }
+    Ok(())
+}

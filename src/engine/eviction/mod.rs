@@ -1,0 +1,199 @@
+//! Keeping within the limits: choosing a policy, and evicting until a thread's debt is paid.
+
+mod evictor;
+mod frequency;
+mod named;
+mod policy;
+mod recency;
+mod settings;
+
+use crossbeam_utils::CachePadded;
+use smallvec::SmallVec;
+
+pub use named::Eviction;
+pub use policy::{Candidate, Evictable, EvictionPolicy};
+pub(crate) use settings::PolicyChoice;
+
+use super::Engine;
+use super::bytes::Bytes;
+use super::effect::Ticket;
+use super::key::{Address, Key, scramble};
+use super::local::Local;
+use super::removal::RemovalCause;
+use super::txn::Txn;
+use super::usage::Usage;
+use crate::Result;
+use crate::sync::{Arc, AtomicU8, AtomicUsize, Mutex, MutexGuard, Ordering::Relaxed};
+use evictor::{Evictor, Request, Victim};
+use recency::UseClock;
+
+/// Threads that can look for victims at the same moment.
+const EVICTORS: usize = 16;
+/// After this many victims in a row have risen in rank, the next goes regardless.
+const PATIENCE: usize = 64;
+
+pub(super) struct Evictions {
+    /// The policy in force, and its name if it is built in. Each shard points to it too.
+    current: Mutex<(Arc<dyn EvictionPolicy>, Option<Eviction>)>,
+    evictable: AtomicU8,
+    samples: AtomicUsize,
+    policy_bytes: AtomicUsize,
+    use_clock: Arc<UseClock>,
+    evictors: Box<[CachePadded<Mutex<Evictor>>]>,
+}
+
+impl Evictions {
+    pub(super) fn new(seed: u64) -> Self {
+        let use_clock = Arc::default();
+        let named = Eviction::default();
+        let evictor =
+            |number| Mutex::new(Evictor::new(number, scramble(seed ^ number as u64))).into();
+        Self {
+            current: Mutex::new((named.policy(&use_clock), Some(named))),
+            evictable: (named.evictable() as u8).into(),
+            samples: 5.into(),
+            policy_bytes: 0.into(),
+            use_clock,
+            evictors: (0..EVICTORS).map(evictor).collect(),
+        }
+    }
+
+    pub(super) fn policy(&self) -> Arc<dyn EvictionPolicy> {
+        self.current.lock().0.clone()
+    }
+
+    #[inline]
+    pub(super) fn evictable(&self) -> Evictable {
+        Evictable::ALL[usize::from(self.evictable.load(Relaxed))]
+    }
+
+    /// Threads all start on the first evictor, so that calls made one after another are
+    /// repeatable, and move on when they meet.
+    #[inline]
+    fn evictor(&self, local: &Local) -> MutexGuard<'_, Evictor> {
+        let last = local.evictor.load(Relaxed);
+        self.evictors[last].try_lock().unwrap_or_else(|| {
+            let next = (last + 1) % EVICTORS;
+            local.evictor.store(next, Relaxed);
+            self.evictors[next].lock()
+        })
+    }
+}
+
+impl Engine {
+    /// Counts a new key toward the policy's clock. Returns whether the policy needs real time too.
+    #[inline]
+    pub(super) fn count_insert(&self, local: &Local, policy: &dyn EvictionPolicy) -> bool {
+        let inserts = local.untold_inserts.add(1);
+        inserts >= local.inserts_per_telling.get() && self.tell_policy_of_inserts(local, policy)
+    }
+
+    #[inline(never)]
+    fn tell_policy_of_inserts(&self, local: &Local, policy: &dyn EvictionPolicy) -> bool {
+        let (inserts, keys) = (local.untold_inserts.get(), self.ledger.keys_estimate() + 1);
+        local.untold_inserts.set(0);
+        local.inserts_per_telling.set(keys / 256);
+        policy.on_turnover(inserts as usize, keys as usize);
+        self.charge_policy(local, policy);
+        self.ledger.is_limited()
+            && self.evictions.evictable() != Evictable::None
+            && !self.repeatable
+    }
+
+    fn charge_policy(&self, local: &Local, policy: &dyn EvictionPolicy) {
+        let (bytes, charged) = (policy.memory(), &self.evictions.policy_bytes);
+        if bytes != charged.load(Relaxed) {
+            let change = Usage::of_bytes(bytes) - Usage::of_bytes(charged.swap(bytes, Relaxed));
+            local.account.spend(change);
+            self.ledger.note_fixed(change);
+        }
+    }
+
+    pub(super) fn tell_policy_the_time(&self) -> Result<()> {
+        let _inside = self.enter()?;
+        self.evictions.policy().on_time(self.clock.now());
+        Ok(())
+    }
+
+    /// Evicts until the thread owes nothing, sparing `own_keys` while any other key can go.
+    #[inline]
+    pub(super) fn evict_debt(&self, local: &Local, own_keys: &[Key]) -> Result<Option<Ticket>> {
+        if self.ledger.debt(&local.account) == Usage::default() {
+            return Ok(None);
+        }
+        self.evict(local, own_keys)
+    }
+
+    #[inline(never)]
+    fn evict(&self, local: &Local, own_keys: &[Key]) -> Result<Option<Ticket>> {
+        let mut spared: SmallVec<[Address; 4]> = own_keys.iter().map(|key| key.address).collect();
+        spared.sort_unstable();
+        let (mut ticket, mut passed_over) = (None, 0);
+        loop {
+            let debt = if let Some(victim) = self.next_victim(&spared)? {
+                let insist = passed_over >= PATIENCE;
+                let (gone, last) =
+                    self.run_freeing(victim.address.shard, |txn| remove(txn, &victim, insist))?;
+                passed_over = if gone? { 0 } else { passed_over + 1 };
+                ticket = ticket.max(last);
+                self.ledger.debt(&local.account)
+            } else if spared.is_empty() {
+                self.ledger
+                    .declare_overdrawn(self.ledger.exact_debt(&local.account));
+                return Ok(ticket);
+            } else {
+                spared.clear();
+                self.ledger.exact_debt(&local.account)
+            };
+            if debt == Usage::default() {
+                return Ok(ticket);
+            }
+        }
+    }
+
+    #[inline]
+    fn next_victim(&self, spared: &[Address]) -> Result<Option<Victim>> {
+        let inside = self.enter()?;
+        let (evictable, samples) = (self.evictions.evictable(), self.eviction_samples());
+        Ok(self.evictions.evictor(&inside).next(
+            self,
+            &Request {
+                evictable,
+                samples,
+                spared,
+            },
+        ))
+    }
+}
+
+/// Evicts `victim` if it is still there and still ranks as low. Returns whether it went.
+#[inline]
+fn remove(txn: &mut Txn, victim: &Victim, insist: bool) -> Result<bool> {
+    let Victim {
+        rank,
+        address,
+        db,
+        lane,
+        salt,
+    } = *victim;
+    let evictable = txn.engine().evictions.evictable();
+    let shard = txn.shard(address.shard);
+    let table = shard.databases.get(db).map(|database| database.table(lane));
+    let found = table.and_then(|it| it.find(address.tag, |slot| evictable.includes(slot.class())));
+    let Some((_, slot)) = found else {
+        return Ok(false);
+    };
+    let candidate = Candidate::new(address.shard, slot, salt);
+    if !insist && shard.policy.rank(&candidate) > rank {
+        return Ok(false);
+    }
+    shard.policy.on_evict(&candidate);
+    let name = Bytes::from(candidate.key());
+    txn.open(&Key {
+        address,
+        db,
+        name: &name,
+    })?
+    .remove_because(RemovalCause::Evicted);
+    Ok(true)
+}

@@ -1,0 +1,123 @@
+//! The built-in policies, by Redis's names for them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::frequency::Frequency;
+use super::policy::{Evictable, EvictionPolicy};
+use super::recency::{Order, Recency, UseClock};
+use crate::sync::Arc;
+use crate::{Error, Result};
+
+/// A built-in eviction policy. It parses from and prints as its name in Redis.
+///
+/// ```
+/// # use larder::Eviction;
+/// assert_eq!("allkeys-lru".parse(), Ok(Eviction::AllKeysLru));
+/// assert_eq!(Eviction::VolatileTtl.to_string(), "volatile-ttl");
+/// ```
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Eviction {
+    /// `noeviction`: a write that does not fit is refused.
+    #[default]
+    NoEviction,
+    /// `allkeys-lru`: the least recently used key goes.
+    AllKeysLru,
+    /// `allkeys-lfu`: the least frequently used key goes.
+    AllKeysLfu,
+    /// `allkeys-random`: any key goes.
+    AllKeysRandom,
+    /// `volatile-lru`: the least recently used key that has a deadline goes.
+    VolatileLru,
+    /// `volatile-lfu`: the least frequently used key that has a deadline goes.
+    VolatileLfu,
+    /// `volatile-random`: any key that has a deadline goes.
+    VolatileRandom,
+    /// `volatile-ttl`: the key with the nearest deadline goes.
+    VolatileTtl,
+}
+
+impl Eviction {
+    /// Every built-in policy.
+    pub const ALL: &[Self] = &[
+        Self::NoEviction,
+        Self::AllKeysLru,
+        Self::AllKeysLfu,
+        Self::AllKeysRandom,
+        Self::VolatileLru,
+        Self::VolatileLfu,
+        Self::VolatileRandom,
+        Self::VolatileTtl,
+    ];
+
+    /// The policy with the best mean hit ratio on real traces.
+    pub(crate) const BEST: Self = Self::AllKeysLfu;
+
+    /// The policy's name in Redis.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NoEviction => "noeviction",
+            Self::AllKeysLru => "allkeys-lru",
+            Self::AllKeysLfu => "allkeys-lfu",
+            Self::AllKeysRandom => "allkeys-random",
+            Self::VolatileLru => "volatile-lru",
+            Self::VolatileLfu => "volatile-lfu",
+            Self::VolatileRandom => "volatile-random",
+            Self::VolatileTtl => "volatile-ttl",
+        }
+    }
+
+    pub(super) fn evictable(self) -> Evictable {
+        match self {
+            Self::NoEviction => Evictable::None,
+            Self::AllKeysLru | Self::AllKeysLfu | Self::AllKeysRandom => Evictable::AllKeys,
+            Self::VolatileLru | Self::VolatileLfu | Self::VolatileRandom | Self::VolatileTtl => {
+                Evictable::Volatile
+            }
+        }
+    }
+
+    /// Whether words hold the time of last use, so that such policies can take over each other's.
+    pub(crate) fn tracks_recency(self) -> bool {
+        !matches!(self, Self::AllKeysLfu | Self::VolatileLfu)
+    }
+
+    pub(super) fn policy(self, clock: &Arc<UseClock>) -> Arc<dyn EvictionPolicy> {
+        let order = match self {
+            Self::AllKeysLfu | Self::VolatileLfu => return Arc::new(Frequency::new(self)),
+            Self::NoEviction | Self::AllKeysLru | Self::VolatileLru => Order::LastUse,
+            Self::AllKeysRandom | Self::VolatileRandom => Order::Random,
+            Self::VolatileTtl => Order::Deadline,
+        };
+        Arc::new(Recency {
+            named: self,
+            order,
+            clock: clock.clone(),
+        })
+    }
+}
+
+impl fmt::Display for Eviction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Eviction {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let found = Self::ALL
+            .iter()
+            .find(|policy| policy.name().eq_ignore_ascii_case(name));
+        found.copied().ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|policy| policy.name()).collect();
+            let message = format!(
+                "no eviction policy is named {name:?}: choose from {}",
+                names.join(", ")
+            );
+            Error::InvalidSetting(message.into())
+        })
+    }
+}

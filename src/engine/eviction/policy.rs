@@ -1,0 +1,188 @@
+//! The trait that decides which keys go first.
+
+use std::time::SystemTime;
+
+use crate::engine::clock::to_time;
+use crate::engine::key::{Address, scramble};
+use crate::engine::slot::{Class, Slot};
+
+/// Decides which keys to give up when the keyspace is full.
+///
+/// The keyspace keeps one 32-bit *word* for each key, whose meaning is up to the policy. To evict,
+/// it takes a uniform sample of keys, has the policy [`rank`](Self::rank) them, and removes the
+/// lowest. A policy therefore needs no list or lock, and a hit costs one call.
+///
+/// Every method runs under the keyspace's locks, on many threads at once. It must be quick, and
+/// using the keyspace from it gives [`Error::Reentrant`](crate::Error::Reentrant).
+///
+/// ```
+/// use larder::prelude::*;
+/// use larder::{Candidate, EvictionPolicy};
+///
+/// struct LargestFirst;
+///
+/// impl EvictionPolicy for LargestFirst {
+///     fn name(&self) -> &str {
+///         "largest-first"
+///     }
+///
+///     fn rank(&self, key: &Candidate) -> u64 {
+///         u64::MAX - key.size() as u64
+///     }
+/// }
+///
+/// let db = Keyspace::builder().max_keys(2).eviction_policy(LargestFirst).build()?;
+/// db.set("small", "x")?;
+/// db.set("large", "x".repeat(1000))?;
+/// db.set("new", "x")?;
+/// assert!(!db.exists("large")?);
+/// # larder::Result::Ok(())
+/// ```
+#[allow(unused_variables)]
+pub trait EvictionPolicy: Send + Sync + 'static {
+    /// The name to report for this policy.
+    fn name(&self) -> &str;
+
+    /// What the key is worth: the lowest goes first.
+    ///
+    /// Low keys wait in a pool, where they meet keys that are ranked later, so ranks should be
+    /// comparable over time. A key whose rank has risen by its turn is spared.
+    fn rank(&self, key: &Candidate) -> u64;
+
+    /// Which keys this policy may evict. Asked once.
+    fn evictable(&self) -> Evictable {
+        Evictable::AllKeys
+    }
+
+    /// Returns the word of a new key, or of one that is there when the policy takes over.
+    fn on_insert(&self, key: &Candidate) -> u32 {
+        0
+    }
+
+    /// Returns the word of a key that has been read or written. `random` is uniform over `u32`.
+    ///
+    /// Two threads may do this to one key at once, and then one result is lost. Returning the
+    /// same word writes nothing.
+    fn on_hit(&self, word: u32, random: u32) -> u32 {
+        word
+    }
+
+    /// Ranks a key that sampling has drawn. A policy that learns from its samples does so here.
+    fn on_sample(&self, key: &Candidate) -> u64 {
+        self.rank(key)
+    }
+
+    /// The key is about to be evicted.
+    fn on_evict(&self, key: &Candidate) {}
+
+    /// There have been `inserts` more new keys, and the keyspace holds `keys`.
+    ///
+    /// This is the clock of a fast cache. It ticks about 256 times while all keys turn over.
+    fn on_turnover(&self, inserts: usize, keys: usize) {}
+
+    /// The keyspace's clock shows `now`. Called several times a second under a limit, and
+    /// whenever a [`ManualClock`](crate::ManualClock) moves.
+    fn on_time(&self, now: SystemTime) {}
+
+    /// The bytes that the policy holds, which count toward the memory limit. Asked when it takes
+    /// over and after each [`on_turnover`](Self::on_turnover).
+    fn memory(&self) -> usize {
+        0
+    }
+}
+
+/// Which keys a policy may evict. Pinned keys are never among them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Evictable {
+    /// Any key.
+    AllKeys,
+    /// Keys that have a deadline.
+    Volatile,
+    /// No key: a write that does not fit is refused.
+    None,
+}
+
+impl Evictable {
+    pub(super) const ALL: [Self; 3] = [Self::AllKeys, Self::Volatile, Self::None];
+
+    #[inline]
+    pub(in crate::engine) fn includes(self, class: Class) -> bool {
+        !class.is_pinned()
+            && match self {
+                Self::AllKeys => true,
+                Self::Volatile => class.has_deadline(),
+                Self::None => false,
+            }
+    }
+}
+
+/// A key as an [`EvictionPolicy`] sees it.
+///
+/// The word, the hash and the random number are at hand. The other methods follow a pointer,
+/// which in a large keyspace is a cache miss.
+#[derive(Debug)]
+pub struct Candidate<'a> {
+    shard: u8,
+    slot: &'a Slot,
+    salt: u32,
+}
+
+impl<'a> Candidate<'a> {
+    #[inline]
+    pub(in crate::engine) fn new(shard: u8, slot: &'a Slot, salt: u32) -> Self {
+        Self { shard, slot, salt }
+    }
+
+    #[inline]
+    pub(in crate::engine) fn introduce_to(&self, policy: &dyn EvictionPolicy) {
+        self.set_word(policy.on_insert(self));
+    }
+
+    /// The policy's word for this key.
+    #[inline]
+    pub fn word(&self) -> u32 {
+        self.slot.word()
+    }
+
+    /// Replaces the word.
+    #[inline]
+    pub fn set_word(&self, word: u32) {
+        self.slot.update_word(|_| word);
+    }
+
+    /// A hash of the key, which is the same each time that it is inserted. It has 38 bits of
+    /// entropy, spread over all 64.
+    #[inline]
+    pub fn hash(&self) -> u64 {
+        Address {
+            shard: self.shard,
+            tag: self.slot.tag(),
+        }
+        .hash()
+    }
+
+    /// A random number, drawn anew each time that the key is sampled.
+    #[inline]
+    pub fn random(&self) -> u64 {
+        scramble(self.hash() ^ u64::from(self.salt))
+    }
+
+    /// The key.
+    pub fn key(&self) -> &'a [u8] {
+        self.slot.entry().key()
+    }
+
+    /// The bytes of the key and its value.
+    pub fn size(&self) -> usize {
+        self.slot.entry().size()
+    }
+
+    /// When the key expires.
+    pub fn deadline(&self) -> Option<SystemTime> {
+        self.slot.entry().deadline().map(to_time)
+    }
+
+    pub(super) fn deadline_millis(&self) -> Option<i64> {
+        self.slot.entry().deadline()
+    }
+}

@@ -1,0 +1,92 @@
+//! The policies whose word is the time of last use: LRU, and those that need no word at all.
+
+use std::time::SystemTime;
+
+use super::named::Eviction;
+use super::policy::{Candidate, Evictable, EvictionPolicy};
+use crate::engine::clock::{Millis, to_millis};
+use crate::sync::{Arc, AtomicI64, AtomicU64, Ordering::Relaxed};
+
+/// A clock that ticks with inserts, since one of seconds cannot order the keys of a fast cache,
+/// and once a second, since one of inserts stands still in a cache that only hits.
+#[derive(Default)]
+pub(super) struct UseClock {
+    ticks: AtomicU64,
+    last_second: AtomicI64,
+}
+
+impl UseClock {
+    #[inline]
+    fn now(&self) -> u64 {
+        self.ticks.load(Relaxed)
+    }
+
+    fn tick(&self) {
+        self.ticks.fetch_add(1, Relaxed);
+    }
+
+    fn note_time(&self, now: Millis) {
+        if self.last_second.swap(now / 1000, Relaxed) != now / 1000 {
+            self.tick();
+        }
+    }
+
+    /// The full tick, of which a word keeps the low 32 bits.
+    #[inline]
+    fn widen(&self, word: u32) -> u64 {
+        let now = self.now();
+        // A word from another thread may be a little ahead of the clock as this one sees it.
+        let age = (now as u32).wrapping_sub(word) as i32;
+        now.saturating_add_signed(-i64::from(age))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Order {
+    LastUse,
+    Random,
+    Deadline,
+}
+
+pub(super) struct Recency {
+    pub(super) named: Eviction,
+    pub(super) order: Order,
+    pub(super) clock: Arc<UseClock>,
+}
+
+impl EvictionPolicy for Recency {
+    fn name(&self) -> &str {
+        self.named.name()
+    }
+
+    fn evictable(&self) -> Evictable {
+        self.named.evictable()
+    }
+
+    #[inline]
+    fn rank(&self, key: &Candidate) -> u64 {
+        match self.order {
+            Order::LastUse => self.clock.widen(key.word()),
+            Order::Random => key.random(),
+            Order::Deadline => key
+                .deadline_millis()
+                .map_or(u64::MAX, |millis| millis as u64),
+        }
+    }
+
+    fn on_insert(&self, _: &Candidate) -> u32 {
+        self.clock.now() as u32
+    }
+
+    fn on_hit(&self, _: u32, _: u32) -> u32 {
+        self.clock.now() as u32
+    }
+
+    fn on_turnover(&self, _: usize, _: usize) {
+        self.clock.tick();
+    }
+
+    fn on_time(&self, now: SystemTime) {
+        self.clock.note_time(to_millis(now).unwrap_or(Millis::MAX));
+    }
+}

@@ -1,0 +1,295 @@
+//! The limits on bytes and keys: one budget, leased to threads.
+//!
+//! Each thread has an [`Account`] of what its writes have added and removed, and of how much it
+//! may add. A write within the lease touches no shared memory. A thread past its lease asks for
+//! more, taking back the others' unused leases if it must, and owes what is still missing. In a
+//! full cache each thread pays its own debt by evicting, again without a shared counter.
+//!
+//! The leases never add up to more than the limit, so usage exceeds it only by the debts.
+
+use std::ptr;
+
+use super::local::Local;
+use super::slot::Class;
+use super::usage::Usage;
+use crate::sync::{AtomicBool, AtomicI64, Mutex, Ordering::Relaxed, PerThread, Tally};
+use crate::sync::{Ordering, fence};
+
+const UNLIMITED: i64 = i64::MAX;
+
+/// Something that can be limited.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Resource {
+    Bytes,
+    Keys,
+}
+
+impl Resource {
+    const BOTH: [Self; 2] = [Self::Bytes, Self::Keys];
+}
+
+/// One thread's share of the books. Its figures may be negative: only sums have a meaning.
+#[derive(Default)]
+pub(super) struct Account {
+    spent: [Tally; 2],
+    /// Written under [`Ledger::leasing`], by any thread.
+    leased: [Tally; 2],
+    /// The part of `spent` that the volatile policies may evict.
+    volatile: [Tally; 2],
+}
+
+impl Account {
+    #[inline]
+    pub(super) fn spend(&self, amount: Usage) {
+        add(&self.spent, amount);
+    }
+
+    #[inline]
+    fn balance(&self, resource: Resource) -> i64 {
+        self.leased[resource as usize].get() - self.spent[resource as usize].get()
+    }
+}
+
+#[inline]
+fn add([bytes, keys]: &[Tally; 2], amount: Usage) {
+    bytes.add(amount.bytes);
+    keys.add(amount.keys);
+}
+
+fn read([bytes, keys]: &[Tally; 2]) -> Usage {
+    Usage {
+        bytes: bytes.get(),
+        keys: keys.get(),
+    }
+}
+
+struct Budget {
+    limit: AtomicI64,
+    /// Some of the limit may be unleased, or leased and unused.
+    has_spare: AtomicBool,
+    /// A debt could not be paid, so no lease counts until usage is back under the limit.
+    overdrawn: AtomicBool,
+}
+
+impl Budget {
+    fn unlimited() -> Self {
+        Self {
+            limit: UNLIMITED.into(),
+            has_spare: true.into(),
+            overdrawn: false.into(),
+        }
+    }
+}
+
+pub(super) struct Ledger {
+    pub(super) threads: PerThread<Local>,
+    budgets: [Budget; 2],
+    limited: AtomicBool,
+    /// What no policy may evict: pinned keys, and the policy's own memory.
+    fixed: [AtomicI64; 2],
+    leasing: Mutex<()>,
+}
+
+impl Ledger {
+    pub(super) fn new() -> Self {
+        Self {
+            threads: PerThread::new(),
+            budgets: [Budget::unlimited(), Budget::unlimited()],
+            limited: false.into(),
+            fixed: Default::default(),
+            leasing: Mutex::new(()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_limited(&self) -> bool {
+        self.limited.load(Relaxed)
+    }
+
+    /// Both limits, with `i64::MAX` for none.
+    #[inline]
+    pub(super) fn limits(&self) -> Usage {
+        let [bytes, keys] = &self.budgets;
+        Usage {
+            bytes: bytes.limit.load(Relaxed),
+            keys: keys.limit.load(Relaxed),
+        }
+    }
+
+    pub(super) fn limit(&self, resource: Resource) -> Option<usize> {
+        let limit = self.budgets[resource as usize].limit.load(Relaxed);
+        (limit != UNLIMITED).then_some(limit as usize)
+    }
+
+    /// Changes a limit, and makes any excess over it the debt of `me`. No write may be under way.
+    pub(super) fn set_limit(&self, me: &Account, resource: Resource, limit: Option<usize>) {
+        let limit = limit
+            .and_then(|limit| limit.try_into().ok())
+            .unwrap_or(UNLIMITED);
+        let budget = &self.budgets[resource as usize];
+        budget.limit.store(limit, Relaxed);
+        self.limited.store(
+            Resource::BOTH.iter().any(|&it| self.limit(it).is_some()),
+            Relaxed,
+        );
+        self.renew_lease(me, resource, true);
+        budget.overdrawn.store(false, Relaxed);
+    }
+
+    /// Books a change in the entries of one class.
+    #[inline]
+    pub(super) fn charge(&self, me: &Account, class: Class, amount: Usage) {
+        me.spend(amount);
+        if class.is_pinned() {
+            self.note_fixed(amount);
+        } else if class.has_deadline() {
+            add(&me.volatile, amount);
+        }
+    }
+
+    pub(super) fn note_fixed(&self, amount: Usage) {
+        self.fixed[0].fetch_add(amount.bytes, Relaxed);
+        self.fixed[1].fetch_add(amount.keys, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn fixed(&self) -> Usage {
+        Usage {
+            bytes: self.fixed[0].load(Relaxed),
+            keys: self.fixed[1].load(Relaxed),
+        }
+    }
+
+    pub(super) fn volatile(&self) -> Usage {
+        self.accounts().map(|account| read(&account.volatile)).sum()
+    }
+
+    pub(super) fn keys_estimate(&self) -> i64 {
+        self.accounts()
+            .map(|account| read(&account.spent).keys)
+            .sum::<i64>()
+            .max(0)
+    }
+
+    /// Everything in use. Leases stand still meanwhile, so the sum keeps to the limit even though
+    /// the accounts are not read at one instant.
+    pub(super) fn used(&self) -> Usage {
+        let _leasing = self.leasing.lock();
+        let used: Usage = self.accounts().map(|account| read(&account.spent)).sum();
+        used.max(Usage::default())
+    }
+
+    /// What `me` has spent beyond all that it can lease.
+    #[inline]
+    pub(super) fn debt(&self, me: &Account) -> Usage {
+        // Either this thread sees its lease taken back, or the taker sees what it has spent.
+        fence(Ordering::SeqCst);
+        Usage {
+            bytes: self.debt_in(me, Resource::Bytes),
+            keys: self.debt_in(me, Resource::Keys),
+        }
+    }
+
+    /// Like [`debt`](Self::debt), but takes back even the small change that threads keep.
+    pub(super) fn exact_debt(&self, me: &Account) -> Usage {
+        let [bytes, keys] = Resource::BOTH.map(|resource| {
+            let overdrawn = self.budgets[resource as usize].overdrawn.load(Relaxed);
+            self.renew_lease(me, resource, overdrawn)
+        });
+        Usage { bytes, keys }
+    }
+
+    /// Notes that nothing could be evicted for `debt`.
+    pub(super) fn declare_overdrawn(&self, debt: Usage) {
+        for (budget, owed) in self.budgets.iter().zip([debt.bytes, debt.keys]) {
+            if owed > 0 {
+                budget.overdrawn.store(true, Relaxed);
+            }
+        }
+    }
+
+    #[inline]
+    fn debt_in(&self, me: &Account, resource: Resource) -> i64 {
+        let budget = &self.budgets[resource as usize];
+        let limit = budget.limit.load(Relaxed);
+        if limit == UNLIMITED {
+            return 0;
+        }
+        let balance = me.balance(resource);
+        let (has_spare, overdrawn) = (
+            budget.has_spare.load(Relaxed),
+            budget.overdrawn.load(Relaxed),
+        );
+        if overdrawn || (has_spare && balance < 0) {
+            return self.renew_lease(me, resource, overdrawn);
+        }
+        if !has_spare && balance > small_change(resource, limit) {
+            budget.has_spare.store(true, Relaxed);
+        }
+        (-balance).max(0)
+    }
+
+    /// Leases `me` what it has spent and a share of what is left, or as much as there is, and
+    /// returns its debt. With `adopt_debts`, that includes the debts of the others.
+    #[cold]
+    fn renew_lease(&self, me: &Account, resource: Resource, adopt_debts: bool) -> i64 {
+        let _leasing = self.leasing.lock();
+        let at = resource as usize;
+        let budget = &self.budgets[at];
+        let limit = budget.limit.load(Relaxed);
+        if limit == UNLIMITED {
+            return 0;
+        }
+        let spent = me.spent[at].get();
+        let others = || self.accounts().filter(|&account| !ptr::eq(account, me));
+        let left = || {
+            fence(Ordering::SeqCst);
+            let claims = others().map(|other| other.leased[at].get().max(other.spent[at].get()));
+            limit.saturating_sub(spent + claims.sum::<i64>())
+        };
+
+        let mut all_taken_back = false;
+        if adopt_debts || left() < 0 {
+            budget.has_spare.store(false, Relaxed);
+            fence(Ordering::SeqCst);
+            for other in others().filter(|other| adopt_debts || other.balance(resource) > 0) {
+                other.leased[at].set(other.spent[at].get());
+            }
+            all_taken_back = true;
+        }
+
+        let left = left();
+        let balance = if left >= 0 {
+            budget.overdrawn.store(false, Relaxed);
+            (left / 8).max(small_change(resource, limit)).min(left)
+        } else if adopt_debts {
+            left
+        } else {
+            // The rest of the shortfall is owed by threads that are evicting for it now.
+            left.max(me.balance(resource).min(0))
+        };
+        me.leased[at].set(spent + balance);
+        let leased: i64 = self
+            .accounts()
+            .map(|account| account.leased[at].get())
+            .sum();
+        if leased < limit || !all_taken_back {
+            budget.has_spare.store(true, Relaxed);
+        }
+        (-balance).max(0)
+    }
+
+    fn accounts(&self) -> impl Iterator<Item = &Account> {
+        self.threads.iter().map(|local| &local.account)
+    }
+}
+
+/// The unused lease that a thread in a full keyspace keeps to itself. Values of mixed sizes leave
+/// some after every eviction, and handing it around would make each write take a shared lock.
+#[inline]
+fn small_change(resource: Resource, limit: i64) -> i64 {
+    match resource {
+        Resource::Bytes => (limit / 1024).min(256 << 10),
+        Resource::Keys => 0,
+    }
+}

@@ -1,0 +1,72 @@
+//! What the engine keeps for each thread that uses it, so that threads share no counter.
+
+use std::collections::VecDeque;
+use std::ops::Deref;
+
+use super::key::GOLDEN;
+use super::ledger::Account;
+use super::removal::Removal;
+use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering::Relaxed, Tally};
+use crate::{Error, Result};
+
+#[derive(Default)]
+pub(super) struct Local {
+    /// The thread holds locks of this engine, or runs a policy or a clock for it.
+    inside: AtomicBool,
+    dice: Tally,
+    pub(super) hits: Tally,
+    pub(super) misses: Tally,
+    pub(super) expired: Tally,
+    pub(super) evicted: Tally,
+    pub(super) account: Account,
+    /// Inserts that the policy has not been told of, and how many make it worth telling.
+    pub(super) untold_inserts: Tally,
+    pub(super) inserts_per_telling: Tally,
+    /// The evictor that this thread used last.
+    pub(super) evictor: AtomicUsize,
+    /// While the thread runs the listener: the removals that it has still to be called for.
+    pub(super) unannounced: Mutex<Option<VecDeque<Removal>>>,
+}
+
+impl Local {
+    #[inline]
+    pub(super) fn enter(&self) -> Result<Inside<'_>> {
+        if self.inside.load(Relaxed) {
+            return Err(Error::Reentrant);
+        }
+        self.inside.store(true, Relaxed);
+        Ok(Inside(self))
+    }
+
+    /// The next of a cheap sequence that spreads evenly over `u32`.
+    #[inline]
+    pub(super) fn roll(&self) -> u32 {
+        (self.dice.add(GOLDEN as i64) >> 32) as u32
+    }
+}
+
+/// Proof that the thread may take locks: until this is dropped, it cannot enter again.
+pub(super) struct Inside<'e>(&'e Local);
+
+impl<'e> Inside<'e> {
+    #[inline]
+    pub(super) fn local(&self) -> &'e Local {
+        self.0
+    }
+}
+
+impl Deref for Inside<'_> {
+    type Target = Local;
+
+    #[inline]
+    fn deref(&self) -> &Local {
+        self.0
+    }
+}
+
+impl Drop for Inside<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.inside.store(false, Relaxed);
+    }
+}

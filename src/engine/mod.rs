@@ -1,0 +1,183 @@
+//! The concurrent keyspace: tables, locks, transactions, expiry and eviction.
+//!
+//! The engine knows nothing of what a command means. An operation gets a [`View`] of one key or
+//! a [`Txn`] over several, and each duty that every operation shares has one home:
+//!
+//! | home | duties |
+//! |---|---|
+//! | entering ([`Engine::read`], [`Engine::transact`]) | refusing re-entry, locking in ascending order |
+//! | looking up a key | lazy expiry, the type check, the eviction word, hit and miss counts |
+//! | the write guard ([`KeyGuard`](txn::KeyGuard)) | admission, accounting, keeping the old value, recording the effect |
+//! | commit | the sink; after unlocking: freeing, the listener, eviction, waiting for the sink |
+//!
+//! `docs/architecture.md` gives the reasons.
+
+mod bytes;
+mod clock;
+mod effect;
+mod entry;
+mod eviction;
+mod expiry;
+mod key;
+mod ledger;
+mod local;
+mod removal;
+mod scan;
+mod shard;
+mod slot;
+mod stats;
+mod table;
+mod txn;
+mod usage;
+#[cfg(test)]
+mod validate;
+mod view;
+mod worker;
+
+use std::hash::{BuildHasher, Hasher, RandomState};
+
+use crossbeam_utils::CachePadded;
+use rand::prelude::*;
+
+pub use bytes::Bytes;
+pub use clock::{Clock, ClockObserver, ManualClock};
+pub(crate) use clock::{Millis, to_millis, to_time};
+pub(crate) use effect::EffectSink;
+#[cfg(test)]
+pub(crate) use effect::{Effect, Ticket};
+pub(crate) use entry::Entry;
+pub(crate) use eviction::PolicyChoice;
+pub use eviction::{Candidate, Evictable, Eviction, EvictionPolicy};
+pub(crate) use key::{DATABASES, Key};
+pub(crate) use ledger::Resource;
+pub(crate) use removal::Listener;
+pub use removal::{Removal, RemovalCause};
+pub(crate) use scan::Cursor;
+pub use stats::Stats;
+pub(crate) use txn::{Scope, Txn};
+pub(crate) use view::View;
+
+use crate::Result;
+use crate::sync::{Arc, AtomicBool, AtomicUsize, Ordering, RwLock, Weak};
+use clock::SystemClock;
+use eviction::Evictions;
+use key::Address;
+use ledger::Ledger;
+use local::Inside;
+use shard::{Shard, ShardSet};
+use worker::Worker;
+
+/// Enough that threads rarely meet, and that resizing one table takes well under a millisecond.
+const SHARDS: usize = 256;
+
+/// What an engine is made with and keeps for life.
+#[derive(Default)]
+pub(crate) struct Parts {
+    pub(crate) seed: Option<u64>,
+    pub(crate) clock: Option<Box<dyn Clock>>,
+    pub(crate) listener: Option<Listener>,
+    pub(crate) sink: Option<Arc<dyn EffectSink>>,
+}
+
+pub(crate) struct Engine {
+    shards: Box<[CachePadded<RwLock<Shard>>; SHARDS]>,
+    hasher: ahash::RandomState,
+    ledger: Ledger,
+    evictions: Evictions,
+    populated_shards: ShardSet,
+    timed_shards: ShardSet,
+    clock: Box<dyn Clock>,
+    clock_reports_moves: AtomicBool,
+    /// The user gave a seed, so eviction must not depend on how fast the program runs.
+    repeatable: bool,
+    listener: Option<Listener>,
+    sink: Option<Arc<dyn EffectSink>>,
+    worker: Worker,
+    /// The handles that users hold, which the worker's and the clock's are not.
+    handles: CachePadded<AtomicUsize>,
+    me: Weak<Self>,
+}
+
+impl Engine {
+    /// An engine without limits, and with no handle counted yet.
+    pub(crate) fn new(parts: Parts) -> Arc<Self> {
+        let seed = parts
+            .seed
+            .unwrap_or_else(|| RandomState::new().hash_one(()));
+        let mut rng = SmallRng::seed_from_u64(seed);
+        let [k0, k1, k2, k3] = rng.random();
+        let evictions = Evictions::new(rng.random());
+        let policy = evictions.policy();
+        let shard = |_| {
+            RwLock::new(Shard {
+                policy: policy.clone(),
+                databases: <_>::default(),
+            })
+            .into()
+        };
+        let shards: Box<[_]> = (0..SHARDS).map(shard).collect();
+        let engine = Arc::new_cyclic(|me| Self {
+            shards: shards
+                .try_into()
+                .unwrap_or_else(|_| unreachable!("there are SHARDS of them")),
+            hasher: ahash::RandomState::with_seeds(k0, k1, k2, k3),
+            ledger: Ledger::new(),
+            evictions,
+            populated_shards: ShardSet::default(),
+            timed_shards: ShardSet::default(),
+            clock: parts.clock.unwrap_or_else(|| Box::new(SystemClock)),
+            clock_reports_moves: false.into(),
+            repeatable: parts.seed.is_some(),
+            listener: parts.listener,
+            sink: parts.sink,
+            worker: Worker::default(),
+            handles: CachePadded::default(),
+            me: me.clone(),
+        });
+        let reports_moves = engine.clock.observe(ClockObserver(engine.me.clone()));
+        engine
+            .clock_reports_moves
+            .store(reports_moves, Ordering::Relaxed);
+        engine
+    }
+
+    #[inline(always)]
+    pub(crate) fn key<'a>(&self, db: u8, name: &'a [u8]) -> Key<'a> {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(name);
+        Key {
+            address: Address::from_hash(hasher.finish()),
+            db,
+            name,
+        }
+    }
+
+    pub(crate) fn add_handle(&self) {
+        self.handles.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Stops the background thread if this was the last handle.
+    pub(crate) fn drop_handle(&self) {
+        if self.handles.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.stop_worker();
+        }
+    }
+
+    #[inline]
+    fn enter(&self) -> Result<Inside<'_>> {
+        self.ledger.threads.mine().enter()
+    }
+
+    #[inline]
+    fn shard(&self, number: u8) -> &RwLock<Shard> {
+        &self.shards[usize::from(number)]
+    }
+
+    fn now(&self) -> Millis {
+        to_millis(self.clock.now()).unwrap_or(Millis::MAX)
+    }
+
+    fn polls_clock(&self) -> bool {
+        !self.clock_reports_moves.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,201 @@
+//! The keys behind one lock: a slice of each database.
+
+use std::iter;
+use std::ops::Range;
+
+use super::SHARDS;
+use super::entry::Entry;
+use super::eviction::EvictionPolicy;
+use super::expiry::Schedule;
+use super::key::Key;
+use super::slot::{Class, Slot, Tag};
+use super::table::Table;
+use super::usage::Usage;
+use crate::sync::{Arc, AtomicU64, Ordering};
+
+// The fields that a read needs come first, next to the lock.
+#[repr(C)]
+pub(super) struct Shard {
+    /// The policy that wrote the words of these keys.
+    pub(super) policy: Arc<dyn EvictionPolicy>,
+    pub(super) databases: Databases,
+}
+
+/// Database 0, and any others that have been written to.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Databases {
+    first: Database,
+    others: Vec<Option<Box<Database>>>,
+}
+
+impl Databases {
+    #[inline]
+    pub(super) fn get(&self, db: u8) -> Option<&Database> {
+        match db.checked_sub(1) {
+            None => Some(&self.first),
+            Some(other) => self.others.get(usize::from(other))?.as_deref(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn get_or_create(&mut self, db: u8) -> &mut Database {
+        let Some(other) = db.checked_sub(1).map(usize::from) else {
+            return &mut self.first;
+        };
+        if self.others.len() <= other {
+            self.others.resize_with(other + 1, || None);
+        }
+        self.others[other].get_or_insert_default()
+    }
+
+    /// The numbers of the databases that may exist.
+    pub(super) fn numbers(&self) -> Range<u8> {
+        0..self.others.len() as u8 + 1
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Database> {
+        iter::once(&self.first).chain(self.others.iter().flatten().map(Box::as_ref))
+    }
+}
+
+/// Which of a database's two tables holds a key.
+///
+/// Keys that time can change have a table of their own, so that expiry and the volatile policies
+/// cost in proportion to them, and other keys pay nothing for it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Lane {
+    Lasting,
+    Timed,
+}
+
+impl Lane {
+    pub(super) const BOTH: [Self; 2] = [Self::Lasting, Self::Timed];
+
+    #[inline]
+    pub(super) fn of(entry: &Entry) -> Self {
+        if entry.next_due().is_some() {
+            Self::Timed
+        } else {
+            Self::Lasting
+        }
+    }
+}
+
+/// Where a slot is, until the next insert or removal.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Position {
+    pub(super) lane: Lane,
+    pub(super) index: usize,
+}
+
+/// One shard's part of one database.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Database {
+    tables: [Table; 2],
+    /// The entries of each [`Class`], so that a flush need not visit them.
+    pub(super) census: [Usage; 4],
+    pub(super) schedule: Schedule,
+}
+
+impl Database {
+    #[inline]
+    pub(super) fn table(&self, lane: Lane) -> &Table {
+        &self.tables[lane as usize]
+    }
+
+    #[inline]
+    pub(super) fn table_mut(&mut self, lane: Lane) -> &mut Table {
+        &mut self.tables[lane as usize]
+    }
+
+    pub(super) fn table_bytes(&self) -> usize {
+        self.tables.iter().map(Table::heap_bytes).sum()
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.tables.iter().map(Table::len).sum()
+    }
+
+    pub(super) fn count(&self, wanted: impl Fn(Class) -> bool) -> usize {
+        let classes = Class::ALL.into_iter().filter(|&class| wanted(class));
+        classes
+            .map(|class| self.census[class.index()].keys as usize)
+            .sum()
+    }
+
+    #[inline(always)]
+    pub(super) fn find(&self, key: &Key) -> Option<(Position, &Slot)> {
+        for lane in Lane::BOTH {
+            let is_key = |slot: &Slot| same_bytes(slot.entry().key(), key.name);
+            if let Some((index, slot)) = self.table(lane).find(key.address.tag, is_key) {
+                return Some((Position { lane, index }, slot));
+            }
+        }
+        None
+    }
+
+    #[inline]
+    pub(super) fn slot(&self, at: Position) -> &Slot {
+        self.table(at.lane).slot(at.index)
+    }
+
+    #[inline]
+    pub(super) fn slot_mut(&mut self, at: Position) -> &mut Slot {
+        self.table_mut(at.lane).slot_mut(at.index)
+    }
+
+    pub(super) fn slots(&self) -> impl Iterator<Item = &Slot> {
+        self.tables
+            .iter()
+            .flat_map(|table| table.iter_from(Tag::default()))
+    }
+}
+
+/// Compares keys of the usual lengths as two overlapping words, which spares a call to `memcmp`.
+#[inline(always)]
+fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
+    }
+    a.len() == b.len()
+        && match a.len() {
+            8..=16 => same_ends::<8>(a, b),
+            17..=32 => same_ends::<16>(a, b),
+            _ => a == b,
+        }
+}
+
+/// The shards that may hold keys of some kind, so that a walk can skip the rest without locking.
+///
+/// A bit changes only under its shard's lock. Inserts set it, and a walk that finds nothing there
+/// clears it.
+#[derive(Default)]
+pub(super) struct ShardSet([AtomicU64; SHARDS / 64]);
+
+impl ShardSet {
+    #[inline]
+    fn bit(&self, shard: u8) -> (&AtomicU64, u64) {
+        (&self.0[usize::from(shard / 64)], 1 << (shard % 64))
+    }
+
+    #[inline]
+    pub(super) fn contains(&self, shard: u8) -> bool {
+        let (word, bit) = self.bit(shard);
+        word.load(Ordering::Relaxed) & bit != 0
+    }
+
+    #[inline]
+    pub(super) fn insert(&self, shard: u8) {
+        if !self.contains(shard) {
+            let (word, bit) = self.bit(shard);
+            word.fetch_or(bit, Ordering::Relaxed);
+        }
+    }
+
+    pub(super) fn remove(&self, shard: u8) {
+        let (word, bit) = self.bit(shard);
+        word.fetch_and(!bit, Ordering::Relaxed);
+    }
+}

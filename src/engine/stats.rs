@@ -1,0 +1,52 @@
+//! The keyspace's counters.
+
+use super::Engine;
+use super::local::Local;
+use crate::sync::Tally;
+
+/// Counters for the whole keyspace, from [`Keyspace::stats`](crate::Keyspace::stats).
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Reads that found their key.
+    pub hits: u64,
+    /// Reads that did not.
+    pub misses: u64,
+    /// Keys removed because their deadline passed.
+    pub expired: u64,
+    /// Keys removed to keep within a limit.
+    pub evicted: u64,
+    /// Keys in all databases, including expired ones that are not freed yet.
+    pub keys: usize,
+    /// Bytes asked of the allocator for keys, values, tables and the eviction policy. The memory
+    /// limit applies to this figure.
+    pub used_memory: usize,
+}
+
+impl Stats {
+    /// The share of reads that found their key, from 0 to 1; 0 before the first read.
+    pub fn hit_ratio(&self) -> f64 {
+        self.hits as f64 / (self.hits + self.misses).max(1) as f64
+    }
+}
+
+impl Engine {
+    pub(crate) fn stats(&self) -> Stats {
+        let total = |counter: fn(&Local) -> &Tally| {
+            self.ledger
+                .threads
+                .iter()
+                .map(|local| counter(local).get() as u64)
+                .sum()
+        };
+        let used = self.ledger.used();
+        Stats {
+            hits: total(|local| &local.hits),
+            misses: total(|local| &local.misses),
+            expired: total(|local| &local.expired),
+            evicted: total(|local| &local.evicted),
+            keys: used.keys as usize,
+            used_memory: used.bytes as usize,
+        }
+    }
+}

@@ -1,0 +1,346 @@
+//! The write guard: the only way to change a key.
+//!
+//! Each mutator admits the write, keeps the old value if the transaction may be undone, accounts
+//! for the memory, and records an effect, all only for a real change. Operations do none of this.
+
+use std::mem;
+
+use super::books::Books;
+use crate::Result;
+use crate::engine::clock::Millis;
+use crate::engine::effect::{Change, Effect};
+use crate::engine::entry::Entry;
+use crate::engine::eviction::{Candidate, EvictionPolicy};
+use crate::engine::key::Key;
+use crate::engine::removal::RemovalCause;
+use crate::engine::shard::{Database, Lane, Position, Shard};
+use crate::engine::slot::{Class, Slot};
+use crate::engine::usage::Usage;
+use crate::engine::view::View;
+
+/// One key, present or not, locked for writing.
+pub(crate) struct KeyGuard<'g, 'e> {
+    pub(super) key: Key<'g>,
+    pub(super) position: Option<Position>,
+    pub(super) database: &'g mut Database,
+    pub(super) policy: &'g dyn EvictionPolicy,
+    pub(super) books: &'g mut Books<'e>,
+}
+
+impl<'g, 'e> KeyGuard<'g, 'e> {
+    /// Looks up the key as it is stored, expired or not.
+    #[inline(always)]
+    pub(super) fn find(shard: &'g mut Shard, books: &'g mut Books<'e>, key: Key<'g>) -> Self {
+        let database = shard.databases.get_or_create(key.db);
+        let position = database.find(&key).map(|(position, _)| position);
+        Self {
+            key,
+            position,
+            database,
+            policy: &*shard.policy,
+            books,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn open(shard: &'g mut Shard, books: &'g mut Books<'e>, key: Key<'g>) -> Self {
+        let mut guard = Self::find(shard, books, key);
+        if guard.position.is_some_and(|at| at.lane == Lane::Timed) {
+            guard.expire_if_due();
+        }
+        guard
+    }
+
+    /// The key as it is now. This is not counted as a hit or a miss.
+    #[inline]
+    pub(crate) fn view(&self) -> View<'_> {
+        let Self { policy, books, .. } = self;
+        View {
+            slot: self.slot(),
+            policy: *policy,
+            local: books.local,
+            now: books.time_read(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn into_view(self) -> View<'g> {
+        let Self {
+            position,
+            database,
+            policy,
+            books,
+            ..
+        } = self;
+        let slot = position.map(|at| database.slot(at));
+        View {
+            slot,
+            policy,
+            local: books.local,
+            now: books.time_read(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn exists(&self) -> bool {
+        self.position.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn now(&mut self) -> Millis {
+        self.books.now()
+    }
+
+    /// Deletes the key, and returns whether it existed.
+    pub(crate) fn remove(&mut self) -> bool {
+        self.remove_because(RemovalCause::Deleted)
+    }
+
+    /// Sets or clears the deadline of a key that exists. One that is not in the future deletes it.
+    pub(crate) fn set_deadline(&mut self, deadline: Option<Millis>) -> bool {
+        match deadline {
+            Some(deadline) if deadline <= self.now() => self.remove(),
+            _ => self.store_deadline(deadline),
+        }
+    }
+
+    /// Pins or unpins a key that exists, and returns whether that changed anything.
+    pub(crate) fn set_pinned(&mut self, pinned: bool) -> bool {
+        if !self.exists() || self.view().is_pinned() == pinned {
+            return false;
+        }
+        self.rebuild_slot(|entry, _| (entry, pinned));
+        self.record(|_| Change::Pinned(pinned));
+        true
+    }
+
+    /// Replaces whatever the key holds with `entry`, which has this key's name.
+    pub(in crate::engine) fn put(&mut self, entry: Entry) -> Result<()> {
+        let _room = self.admit(entry.size(), Lane::of(&entry))?;
+        self.replace(entry);
+        self.record_put();
+        Ok(())
+    }
+
+    pub(super) fn put_copy(
+        &mut self,
+        source: &Entry,
+        change: impl FnOnce() -> Change,
+    ) -> Result<()> {
+        self.check_name()?;
+        let entry = source.copy_as(self.key.name, source.deadline());
+        let _room = self.admit(entry.size(), Lane::of(&entry))?;
+        self.replace(entry);
+        self.record(|_| change());
+        Ok(())
+    }
+
+    /// Gives this key the slot that another has given up. Redis never refuses a rename either.
+    pub(super) fn put_moved(&mut self, slot: Slot, change: impl FnOnce() -> Change) {
+        let (pinned, word, entry) = (slot.class().is_pinned(), slot.word(), slot.into_entry());
+        let deadline = entry.deadline();
+        let entry = entry.move_as(self.key.name, deadline);
+        if let Some(old) = self.swap_in(Slot::new(self.key.address.tag, entry, pinned, word)) {
+            self.books.dismiss(self.key.db, old, RemovalCause::Replaced);
+        }
+        self.record(|_| change());
+    }
+
+    pub(in crate::engine) fn store_deadline(&mut self, deadline: Option<Millis>) -> bool {
+        if !self.exists() || self.view().deadline() == deadline {
+            return false;
+        }
+        self.view().touch();
+        let name = self.key.name;
+        self.rebuild_slot(|entry, pinned| (entry.move_as(name, deadline), pinned));
+        self.record(|_| Change::Deadline(deadline));
+        true
+    }
+
+    #[inline]
+    pub(in crate::engine) fn remove_because(&mut self, cause: RemovalCause) -> bool {
+        let Some(slot) = self.take() else {
+            return false;
+        };
+        match cause {
+            RemovalCause::Expired => _ = self.books.local.expired.add(1),
+            RemovalCause::Evicted => _ = self.books.local.evicted.add(1),
+            _ => {}
+        }
+        self.books.dismiss(self.key.db, slot.into_entry(), cause);
+        self.record(|_| Change::Remove(cause));
+        true
+    }
+
+    pub(super) fn restore(&mut self, slot: Option<Slot>) {
+        let undone = match slot {
+            Some(slot) => self.swap_in(slot),
+            None => self.take().map(Slot::into_entry),
+        };
+        if let Some(entry) = undone {
+            self.books.free(entry);
+        }
+    }
+
+    fn expire_if_due(&mut self) {
+        let now = self.now();
+        if self.slot().is_some_and(|slot| slot.entry().is_expired(now)) {
+            self.remove_because(RemovalCause::Expired);
+        }
+    }
+
+    #[inline]
+    pub(super) fn slot(&self) -> Option<&Slot> {
+        self.position.map(|at| self.database.slot(at))
+    }
+
+    #[inline]
+    pub(super) fn record(&mut self, change: impl FnOnce(Option<&Slot>) -> Change) {
+        let Self {
+            key,
+            position,
+            database,
+            books,
+            ..
+        } = self;
+        books.record(|| {
+            let change = change(position.map(|at| database.slot(at)));
+            Effect::Key {
+                db: key.db,
+                key: key.name.into(),
+                change,
+            }
+        });
+    }
+
+    #[inline]
+    pub(super) fn record_put(&mut self) {
+        self.record(|slot| Change::Put(slot.expect("the key was just written").entry().clone()));
+    }
+
+    /// Stores a new value, and reports the one that it replaces.
+    #[inline]
+    pub(super) fn replace(&mut self, entry: Entry) {
+        self.view().touch();
+        if let Some(old) = self.store(entry) {
+            self.books.dismiss(self.key.db, old, RemovalCause::Replaced);
+        }
+    }
+
+    /// Stores a new entry and returns the old. A key that exists keeps its pin and its word.
+    #[inline]
+    pub(super) fn store(&mut self, entry: Entry) -> Option<Entry> {
+        let tag = self.key.address.tag;
+        let slot = match self.slot() {
+            Some(old) => Slot::new(tag, entry, old.class().is_pinned(), old.word()),
+            None => {
+                let slot = Slot::new(tag, entry, false, 0);
+                Candidate::new(self.key.address.shard, &slot, 0).introduce_to(self.policy);
+                self.count_insert();
+                slot
+            }
+        };
+        self.swap_in(slot)
+    }
+
+    #[inline]
+    fn count_insert(&mut self) {
+        let Books { engine, local, .. } = *self.books;
+        if engine.count_insert(local, self.policy) {
+            self.books.watch_clock();
+        }
+    }
+
+    fn rebuild_slot(&mut self, rebuild: impl FnOnce(Entry, bool) -> (Entry, bool)) {
+        let Some(old) = self.take() else { return };
+        let (tag, word, pinned) = (old.tag(), old.word(), old.class().is_pinned());
+        let (entry, pinned) = rebuild(old.into_entry(), pinned);
+        self.swap_in(Slot::new(tag, entry, pinned, word));
+    }
+
+    /// Changes the entry where it is. `edit` leaves it in its class and its lane.
+    #[inline]
+    pub(super) fn edit<R>(&mut self, at: Position, edit: impl FnOnce(&mut Entry) -> R) -> R {
+        self.keep_old_value();
+        let slot = self.database.slot_mut(at);
+        let (class, before) = (slot.class(), slot.entry().size());
+        let result = edit(slot.entry_mut());
+        let after = slot.entry().size();
+        if after != before {
+            self.charge(class, Usage::of_bytes(after) - Usage::of_bytes(before));
+        }
+        result
+    }
+
+    /// Takes the slot out of its table.
+    #[inline]
+    pub(super) fn take(&mut self) -> Option<Slot> {
+        let at = self.position?;
+        self.keep_old_value();
+        self.position = None;
+        let table = self.database.table_mut(at.lane);
+        let before = table.heap_bytes();
+        let slot = table.remove(at.index);
+        self.books.charge_tables(before, table.heap_bytes());
+        self.charge(slot.class(), -Usage::of_key(slot.entry().size()));
+        Some(slot)
+    }
+
+    /// Puts a slot into its table, and returns the entry that the key had.
+    #[inline]
+    fn swap_in(&mut self, slot: Slot) -> Option<Entry> {
+        self.keep_old_value();
+        let (lane, class, size) = (Lane::of(slot.entry()), slot.class(), slot.entry().size());
+        self.schedule(slot.entry().next_due());
+        let old = match self.position {
+            Some(at) if at.lane == lane => {
+                let old = mem::replace(self.database.slot_mut(at), slot);
+                self.charge(old.class(), -Usage::of_key(old.entry().size()));
+                Some(old)
+            }
+            _ => {
+                let old = self.take();
+                let table = self.database.table_mut(lane);
+                let before = table.heap_bytes();
+                self.position = Some(Position {
+                    lane,
+                    index: table.insert(slot),
+                });
+                self.books.charge_tables(before, table.heap_bytes());
+                self.books
+                    .engine
+                    .populated_shards
+                    .insert(self.key.address.shard);
+                old
+            }
+        };
+        self.charge(class, Usage::of_key(size));
+        old.map(Slot::into_entry)
+    }
+
+    /// Tells the sweeper when the key is due.
+    #[inline]
+    pub(super) fn schedule(&mut self, due: Option<Millis>) {
+        if let Some(due) = due {
+            self.database.schedule.note(due);
+            self.books
+                .engine
+                .timed_shards
+                .insert(self.key.address.shard);
+            self.books.watch_clock();
+        }
+    }
+
+    #[inline]
+    pub(super) fn keep_old_value(&mut self) {
+        if let Some(old_values) = self.books.old_values() {
+            old_values.keep(&self.key, self.position.map(|at| self.database.slot(at)));
+        }
+    }
+
+    #[inline]
+    fn charge(&mut self, class: Class, amount: Usage) {
+        self.database.census[class.index()] += amount;
+        self.books.charge(class, amount);
+    }
+}

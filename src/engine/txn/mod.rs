@@ -1,0 +1,178 @@
+//! Transactions: every write, and every read of more than one key.
+//!
+//! A transaction holds the exclusive locks of its shards, taken in ascending order. It reads the
+//! clock at most once, after locking, so time stands still inside it.
+
+mod admission;
+mod books;
+mod commit;
+mod guard;
+mod rollback;
+mod text;
+mod whole;
+
+use smallvec::SmallVec;
+
+pub(crate) use guard::KeyGuard;
+
+use super::Engine;
+use super::clock::Millis;
+use super::effect::Change;
+use super::key::Key;
+use super::local::Local;
+use super::shard::Shard;
+use super::view::View;
+use crate::sync::RwLockWriteGuard;
+use crate::{Error, Result};
+use books::Books;
+
+/// What a transaction locks.
+#[derive(Clone, Copy)]
+pub(crate) enum Scope<'a> {
+    /// The shards of these keys. The keys themselves are the last to be evicted for it.
+    Keys(&'a [Key<'a>]),
+    Shard(u8),
+    Everything,
+}
+
+type Locked<'e> = (u8, RwLockWriteGuard<'e, Shard>);
+
+pub(crate) struct Txn<'t, 'e> {
+    /// In ascending order.
+    shards: &'t mut [Locked<'e>],
+    books: Books<'e>,
+}
+
+impl Engine {
+    /// Runs `body` in a transaction over one key.
+    #[inline(always)]
+    pub(crate) fn write<R>(
+        &self,
+        key: &Key,
+        body: impl FnOnce(&mut Txn) -> Result<R>,
+    ) -> Result<R> {
+        let lock = || [self.lock(key.address.shard)];
+        self.run(lock, std::slice::from_ref(key), body)
+    }
+
+    /// Runs `body` in a transaction. An error undoes nothing; see [`Txn::all_or_nothing`].
+    pub(crate) fn transact<R>(
+        &self,
+        scope: Scope,
+        body: impl FnOnce(&mut Txn) -> Result<R>,
+    ) -> Result<R> {
+        let own_keys = if let Scope::Keys(keys) = scope {
+            keys
+        } else {
+            &[]
+        };
+        self.run(|| self.lock_all(scope), own_keys, body)
+    }
+
+    #[inline]
+    fn lock(&self, shard: u8) -> Locked<'_> {
+        (shard, self.shard(shard).write())
+    }
+
+    fn lock_all(&self, scope: Scope) -> SmallVec<[Locked<'_>; 4]> {
+        let mut shards: SmallVec<[u8; 16]> = match scope {
+            Scope::Keys(keys) => keys.iter().map(|key| key.address.shard).collect(),
+            Scope::Shard(shard) => [shard][..].into(),
+            Scope::Everything => (0..=u8::MAX).collect(),
+        };
+        shards.sort_unstable();
+        shards.dedup();
+        shards.into_iter().map(|shard| self.lock(shard)).collect()
+    }
+}
+
+impl<'e> Txn<'_, 'e> {
+    pub(crate) fn key<'a>(&self, db: u8, name: &'a [u8]) -> Key<'a> {
+        self.books.engine.key(db, name)
+    }
+
+    #[inline]
+    pub(crate) fn now(&mut self) -> Millis {
+        self.books.now()
+    }
+
+    /// Looks up a key to change it, and expires it if it is due.
+    #[inline(always)]
+    pub(crate) fn open<'g>(&'g mut self, key: &Key<'g>) -> Result<KeyGuard<'g, 'e>> {
+        let shard = locked(self.shards, key.address.shard).ok_or_else(|| key.undeclared())?;
+        Ok(KeyGuard::open(shard, &mut self.books, *key))
+    }
+
+    /// Looks up a key to read it, which counts as a hit or a miss.
+    #[inline]
+    pub(crate) fn view<'g>(&'g mut self, key: &Key<'g>) -> Result<View<'g>> {
+        Ok(self.open(key)?.into_view().counted())
+    }
+
+    /// Gives `to` the value and deadline of `from`, which must exist.
+    pub(crate) fn copy(&mut self, from: &Key, to: &Key) -> Result<()> {
+        let source = self
+            .open(from)?
+            .view()
+            .entry()
+            .cloned()
+            .ok_or(Error::NoSuchKey)?;
+        let change = || Change::CopiedFrom {
+            db: from.db,
+            key: from.name.into(),
+        };
+        self.open(to)?.put_copy(&source, change)
+    }
+
+    /// Moves the value, deadline and pin of `from`, which must exist, to another key.
+    pub(crate) fn rename(&mut self, from: &Key, to: &Key) -> Result<()> {
+        self.open(to)?.check_name()?;
+        let slot = self.open(from)?.take().ok_or(Error::NoSuchKey)?;
+        let change = || Change::MovedFrom {
+            db: from.db,
+            key: from.name.into(),
+        };
+        self.open(to)?.put_moved(slot, change);
+        Ok(())
+    }
+
+    /// From here on, nothing expires or is refused: the changes were decided elsewhere.
+    pub(super) fn begin_replay(&mut self) {
+        self.books.begin_replay();
+    }
+
+    pub(super) fn engine(&self) -> &'e Engine {
+        self.books.engine
+    }
+
+    pub(super) fn local(&self) -> &'e Local {
+        self.books.local
+    }
+
+    /// Makes the caller check the limits after unlocking, even if no key changed.
+    pub(super) fn settle_afterwards(&mut self) {
+        self.books.charged = true;
+    }
+
+    pub(super) fn shards_mut(&mut self) -> impl Iterator<Item = (u8, &mut Shard)> {
+        self.shards
+            .iter_mut()
+            .map(|(number, shard)| (*number, &mut **shard))
+    }
+
+    #[inline]
+    pub(super) fn shard(&mut self, number: u8) -> &mut Shard {
+        locked(self.shards, number).expect("the caller chose the scope")
+    }
+}
+
+#[inline]
+fn locked<'s>(shards: &'s mut [Locked], number: u8) -> Option<&'s mut Shard> {
+    let index = match shards {
+        [(only, _)] => (*only == number).then_some(0)?,
+        _ => shards
+            .binary_search_by_key(&number, |(number, _)| *number)
+            .ok()?,
+    };
+    Some(&mut shards[index].1)
+}

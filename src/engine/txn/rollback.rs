@@ -1,0 +1,96 @@
+//! Undoing part of a transaction.
+//!
+//! The first write to a key keeps its old slot. That shares the entry, so the write copies it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use hashbrown::HashTable;
+
+use super::{KeyGuard, Txn, locked};
+use crate::engine::bytes::Bytes;
+use crate::engine::key::{Address, Key};
+use crate::engine::slot::Slot;
+
+/// What each written key held before.
+#[derive(Default)]
+pub(super) struct OldValues(HashTable<OldValue>);
+
+struct OldValue {
+    address: Address,
+    db: u8,
+    name: Bytes,
+    slot: Option<Slot>,
+}
+
+impl OldValue {
+    fn key(&self) -> Key<'_> {
+        Key {
+            address: self.address,
+            db: self.db,
+            name: &self.name,
+        }
+    }
+}
+
+impl OldValues {
+    /// Keeps `slot` as the old value of `key`, unless an older one is kept already.
+    pub(super) fn keep(&mut self, key: &Key, slot: Option<&Slot>) {
+        let Key { address, db, name } = *key;
+        self.0
+            .entry(
+                address.hash(),
+                |old| old.key() == *key,
+                |old| old.address.hash(),
+            )
+            .or_insert_with(|| OldValue {
+                address,
+                db,
+                name: name.into(),
+                slot: slot.cloned(),
+            });
+    }
+}
+
+impl Txn<'_, '_> {
+    /// Runs `body`, and undoes its writes if it fails or panics. Calls may nest.
+    pub(crate) fn all_or_nothing<R, E>(
+        &mut self,
+        body: impl FnOnce(&mut Self) -> Result<R, E>,
+    ) -> Result<R, E> {
+        let expired = self.books.local.expired.get();
+        let journal = self.books.journal();
+        let (effects, removals) = (journal.effects.len(), journal.removals.len());
+        let outer = journal.old_values.replace(OldValues::default());
+
+        let outcome = catch_unwind(AssertUnwindSafe(|| body(self)));
+
+        let journal = self.books.journal();
+        let inner = journal.old_values.take().unwrap_or_default();
+        if let Ok(Ok(_)) = outcome {
+            journal.old_values = outer;
+            inner.0.into_iter().for_each(|old| self.hand_outward(old));
+        } else {
+            journal.effects.truncate(effects);
+            journal.removals.truncate(removals);
+            self.books.local.expired.set(expired);
+            inner.0.into_iter().for_each(|old| self.restore(old));
+            self.books.journal().old_values = outer;
+        }
+        outcome.unwrap_or_else(|panic| resume_unwind(panic))
+    }
+
+    fn hand_outward(&mut self, old: OldValue) {
+        if let Some(outer) = self.books.old_values() {
+            outer.keep(&old.key(), old.slot.as_ref());
+        }
+        if let Some(slot) = old.slot {
+            self.books.free(slot.into_entry());
+        }
+    }
+
+    fn restore(&mut self, mut old: OldValue) {
+        let slot = old.slot.take();
+        let shard = locked(self.shards, old.address.shard).expect("the key was written under it");
+        KeyGuard::find(shard, &mut self.books, old.key()).restore(slot);
+    }
+}

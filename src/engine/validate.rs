@@ -1,0 +1,84 @@
+//! Every invariant of the engine, checked by the tests while no other thread uses it.
+
+use std::collections::BTreeMap;
+
+use super::key::Address;
+use super::shard::Lane;
+use super::slot::{Class, Tag};
+use super::usage::Usage;
+use super::{Engine, Entry};
+
+impl Engine {
+    pub(crate) fn validate(&self) {
+        let mut total = Usage::of_bytes(self.evictions.policy().memory());
+        let (mut fixed, mut volatile) = (total, Usage::default());
+        for number in 0..=u8::MAX {
+            let shard = self.shard(number).read();
+            for db in shard.databases.numbers() {
+                let Some(database) = shard.databases.get(db) else {
+                    continue;
+                };
+                let mut census = [Usage::default(); 4];
+                for lane in Lane::BOTH
+                    .into_iter()
+                    .filter(|&it| database.table(it).heap_bytes() > 0)
+                {
+                    database.table(lane).validate();
+                    for slot in database.table(lane).iter_from(Tag::default()) {
+                        let (entry, class) = (slot.entry(), slot.class());
+                        let key = self.key(db, entry.key());
+                        assert_eq!(
+                            key.address,
+                            Address {
+                                shard: number,
+                                tag: slot.tag()
+                            }
+                        );
+                        assert!(
+                            std::ptr::eq(database.find(&key).unwrap().1, slot),
+                            "{entry:?} twice"
+                        );
+                        assert_eq!(lane, Lane::of(entry));
+                        assert_eq!(class.has_deadline(), entry.deadline().is_some());
+                        assert!(self.populated_shards.contains(number));
+                        if let Some(due) = entry.next_due() {
+                            assert!(
+                                self.timed_shards.contains(number) && database.schedule.covers(due)
+                            );
+                        }
+                        census[class.index()] += Usage::of_key(entry.size());
+                    }
+                }
+                assert_eq!(census, database.census);
+                total += Usage::of_bytes(database.table_bytes()) + census.into_iter().sum();
+                fixed += census[Class::new(false, true).index()]
+                    + census[Class::new(true, true).index()];
+                volatile += census[Class::new(true, false).index()];
+            }
+        }
+        assert_eq!(self.ledger.used(), total);
+        assert_eq!(
+            (self.ledger.fixed(), self.ledger.volatile()),
+            (fixed, volatile)
+        );
+    }
+
+    /// Every stored key, expired or not, with its entry and its pin.
+    pub(crate) fn contents(&self) -> BTreeMap<(u8, Vec<u8>), (Entry, bool)> {
+        let mut contents = BTreeMap::new();
+        for shard in self.shards.iter().map(|shard| shard.read()) {
+            for db in shard.databases.numbers() {
+                for slot in shard
+                    .databases
+                    .get(db)
+                    .iter()
+                    .flat_map(|database| database.slots())
+                {
+                    let (entry, pinned) = (slot.entry().clone(), slot.class().is_pinned());
+                    contents.insert((db, entry.key().to_vec()), (entry, pinned));
+                }
+            }
+        }
+        contents
+    }
+}

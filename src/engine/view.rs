@@ -1,0 +1,140 @@
+//! Reading one key.
+
+use super::Engine;
+use super::bytes::Bytes;
+use super::clock::Millis;
+use super::entry::Entry;
+use super::eviction::EvictionPolicy;
+use super::key::Key;
+use super::local::Local;
+use super::shard::Lane;
+use super::slot::Slot;
+use crate::types::object::Kind;
+use crate::{Error, Result};
+
+/// A key as a read finds it: locked, and absent if it has expired.
+///
+/// Asking for the value checks its type and counts as a use of the key. Asking about the key, as
+/// `EXISTS` and `TTL` do, does not.
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
+    pub(super) slot: Option<&'a Slot>,
+    pub(super) policy: &'a dyn EvictionPolicy,
+    pub(super) local: &'a Local,
+    /// The time at which the key was found alive. Meaningless for a key without any deadline.
+    pub(super) now: Millis,
+}
+
+impl<'a> View<'a> {
+    #[inline]
+    pub(crate) fn exists(self) -> bool {
+        self.slot.is_some()
+    }
+
+    pub(crate) fn kind(self) -> Option<Kind> {
+        self.entry().map(Entry::kind)
+    }
+
+    #[inline]
+    pub(crate) fn deadline(self) -> Option<Millis> {
+        self.entry()?.deadline()
+    }
+
+    /// The milliseconds left until a deadline of this key.
+    pub(crate) fn time_until(self, deadline: Millis) -> Millis {
+        deadline - self.now
+    }
+
+    pub(crate) fn is_pinned(self) -> bool {
+        self.slot.is_some_and(|slot| slot.class().is_pinned())
+    }
+
+    /// The string, borrowed.
+    #[inline]
+    pub(crate) fn text(self) -> Result<Option<&'a [u8]>> {
+        self.value(Entry::text)
+    }
+
+    /// The string, in a form that outlives the lock.
+    #[inline]
+    pub(crate) fn shared_text(self) -> Result<Option<Bytes>> {
+        self.value(Bytes::text_of)
+    }
+
+    /// Counts as a use of the key.
+    #[inline]
+    pub(crate) fn touch(self) {
+        if let Some(slot) = self.slot {
+            slot.update_word(|word| self.policy.on_hit(word, self.local.roll()));
+        }
+    }
+
+    #[inline]
+    pub(super) fn entry(self) -> Option<&'a Entry> {
+        self.slot.map(Slot::entry)
+    }
+
+    /// Counts the lookup as a hit or a miss.
+    #[inline]
+    pub(crate) fn counted(self) -> Self {
+        let tally = if self.exists() {
+            &self.local.hits
+        } else {
+            &self.local.misses
+        };
+        tally.add(1);
+        self
+    }
+
+    #[inline]
+    fn value<T>(self, of_type: impl FnOnce(&'a Entry) -> Option<T>) -> Result<Option<T>> {
+        let Some(entry) = self.entry() else {
+            return Ok(None);
+        };
+        self.touch();
+        match of_type(entry) {
+            None => Err(Error::WrongType),
+            value => Ok(value),
+        }
+    }
+}
+
+impl Engine {
+    /// Runs `read` on one key, under the shared lock unless something has to expire first.
+    #[inline(always)]
+    pub(crate) fn read<R>(&self, key: &Key, read: impl FnOnce(View) -> Result<R>) -> Result<R> {
+        {
+            let local = self.enter()?;
+            let shard = self.shard(key.address.shard).read();
+            let found = shard
+                .databases
+                .get(key.db)
+                .and_then(|database| database.find(key));
+            let (now, alive) = match found {
+                Some((at, slot)) if at.lane == Lane::Timed => {
+                    let now = self.now();
+                    (now, !slot.entry().is_due(now))
+                }
+                _ => (0, true),
+            };
+            if alive {
+                let slot = found.map(|(_, slot)| slot);
+                return read(
+                    View {
+                        slot,
+                        policy: &*shard.policy,
+                        local: &local,
+                        now,
+                    }
+                    .counted(),
+                );
+            }
+        }
+        self.expire_and_read(key, read)
+    }
+
+    #[cold]
+    fn expire_and_read<R>(&self, key: &Key, read: impl FnOnce(View) -> Result<R>) -> Result<R> {
+        self.write(key, |txn| read(txn.view(key)?))
+    }
+}

@@ -1,0 +1,84 @@
+//! What can go wrong, in Rust's terms.
+
+/// The result of a keyspace method.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. A call that fails has changed nothing.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The key holds another type of value than the method works on.
+    #[error("the key holds another type of value")]
+    WrongType,
+
+    /// The key must exist and does not.
+    #[error("no such key")]
+    NoSuchKey,
+
+    /// The source and the destination must differ.
+    #[error("the source and the destination are the same key")]
+    SameKey,
+
+    /// Databases are numbered from 0 to 15.
+    #[error("no such database: they are numbered from 0 to 15")]
+    NoSuchDatabase,
+
+    /// The value is not a 64-bit integer in plain decimal.
+    #[error("the value is not a 64-bit integer")]
+    NotAnInteger,
+
+    /// The value is not a floating-point number.
+    #[error("the value is not a number")]
+    NotAFloat,
+
+    /// The result does not fit a 64-bit integer.
+    #[error("the result would overflow a 64-bit integer")]
+    Overflow,
+
+    /// The result would be infinite or not a number.
+    #[error("the result would be infinite or not a number")]
+    NotFinite,
+
+    /// The stored bytes do not spell a value of the type that was asked for.
+    #[error("the value cannot be read as {0}")]
+    Conversion(Box<str>),
+
+    /// A time to live is zero, or a deadline does not fit 64 bits of milliseconds.
+    #[error("invalid expiry: it must be positive, and end within 2^63 milliseconds of 1970")]
+    InvalidExpiry,
+
+    /// A key or a string would be longer than 512 MiB.
+    #[error("keys and strings are limited to 512 MiB")]
+    TooLong,
+
+    /// The keyspace is at its limit, and the eviction policy has no key to give up.
+    #[error(
+        "the keyspace is full and no key may be evicted: delete or unpin keys, raise the limit, \
+         or choose a policy such as `.eviction(Eviction::AllKeysLru)`"
+    )]
+    OutOfMemory,
+
+    /// The write would not fit even if every other key were evicted.
+    #[error("the write needs {needed} bytes, and the whole memory limit is {limit}")]
+    ExceedsLimit {
+        /// The bytes that the write needs, with their bookkeeping.
+        needed: u64,
+        /// The memory limit.
+        limit: u64,
+    },
+
+    /// The keyspace was used by code that runs under its locks, where waiting could deadlock.
+    #[error(
+        "the keyspace was used while this thread holds its locks: inside `atomically`, use the \
+         transaction; a borrowed read, a policy and a clock cannot use it"
+    )]
+    Reentrant,
+
+    /// A transaction used a key that it did not declare.
+    #[error("the key \"{0}\" is not among those passed to `atomically`")]
+    UndeclaredKey(Box<str>),
+
+    /// A setting has a value that it cannot take.
+    #[error("{0}")]
+    InvalidSetting(Box<str>),
+}

@@ -1,0 +1,152 @@
+//! Describing a keyspace before it exists.
+
+use std::fmt;
+
+use super::Keyspace;
+use crate::engine::{Engine, Parts, PolicyChoice, Resource};
+use crate::sync::Arc;
+use crate::{Clock, Eviction, EvictionPolicy, Removal, Result};
+
+/// The settings of a new [`Keyspace`]. The defaults are Redis's: no limit, and `noeviction`.
+///
+/// ```
+/// use larder::prelude::*;
+///
+/// let db = Keyspace::builder().max_keys(100).eviction(Eviction::AllKeysLru).build()?;
+/// for id in 0..1000 {
+///     db.set(id, "value")?;
+/// }
+/// assert_eq!(db.dbsize()?, 100);
+/// # larder::Result::Ok(())
+/// ```
+#[derive(Default)]
+#[must_use]
+pub struct Builder {
+    max_memory: Option<usize>,
+    max_keys: Option<usize>,
+    policy: Option<PolicyChoice>,
+    samples: Option<usize>,
+    pub(super) parts: Parts,
+}
+
+impl Builder {
+    /// Limits [`Stats::used_memory`](crate::Stats::used_memory), over all databases.
+    #[doc(alias = "maxmemory")]
+    pub fn max_memory(mut self, bytes: usize) -> Self {
+        self.max_memory = Some(bytes);
+        self
+    }
+
+    /// Limits the number of keys, over all databases.
+    pub fn max_keys(mut self, keys: usize) -> Self {
+        self.max_keys = Some(keys);
+        self
+    }
+
+    /// Chooses what happens at a limit. By default, writes that do not fit are refused.
+    #[doc(alias = "maxmemory-policy")]
+    pub fn eviction(mut self, policy: Eviction) -> Self {
+        self.policy = Some(PolicyChoice::Named(policy));
+        self
+    }
+
+    /// Evicts by a policy of your own.
+    pub fn eviction_policy(mut self, policy: impl EvictionPolicy) -> Self {
+        self.policy = Some(PolicyChoice::Custom(Arc::new(policy)));
+        self
+    }
+
+    /// How many keys are ranked for each one that is evicted: from 1 to 64, and 5 by default.
+    #[doc(alias = "maxmemory-samples")]
+    pub fn eviction_samples(mut self, samples: usize) -> Self {
+        self.samples = Some(samples);
+        self
+    }
+
+    /// Takes the time from `clock` instead of the system.
+    pub fn clock(mut self, clock: impl Clock) -> Self {
+        self.parts.clock = Some(Box::new(clock));
+        self
+    }
+
+    /// Fixes hashing and randomness, so that the same calls give the same order and evictions.
+    ///
+    /// This is for tests. The default seed is secret, which is what keeps others from choosing
+    /// keys that collide.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.parts.seed = Some(seed);
+        self
+    }
+
+    /// Calls `listener` for each value that leaves the keyspace.
+    ///
+    /// It runs with no lock held, on the thread that removed the value, before that thread's call
+    /// returns. It may use the keyspace that it is passed, which has the key's database selected;
+    /// removals that this causes are reported after it returns. If it panics, the keyspace and
+    /// the call carry on. Do not give it a clone of the keyspace: that would keep both alive.
+    ///
+    /// ```
+    /// use larder::prelude::*;
+    /// use larder::RemovalCause;
+    ///
+    /// let (sender, evicted) = std::sync::mpsc::channel();
+    /// let db = Keyspace::builder()
+    ///     .max_keys(1)
+    ///     .eviction(Eviction::AllKeysLru)
+    ///     .on_removal(move |_db, removal| {
+    ///         if removal.cause() == RemovalCause::Evicted {
+    ///             let _ = sender.send(removal.key().to_vec());
+    ///         }
+    ///     })
+    ///     .build()?;
+    /// db.set("old", 1)?;
+    /// db.set("new", 2)?;
+    /// assert_eq!(evicted.try_recv().unwrap(), b"old");
+    /// # larder::Result::Ok(())
+    /// ```
+    pub fn on_removal(
+        mut self,
+        listener: impl Fn(&Keyspace, &Removal) + Send + Sync + 'static,
+    ) -> Self {
+        self.parts.listener = Some(Box::new(move |engine, removal| {
+            let db = removal.database() as u8;
+            listener(
+                &Keyspace {
+                    engine: engine.clone(),
+                    db,
+                    counted: false,
+                },
+                removal,
+            );
+        }));
+        self
+    }
+
+    /// Creates the keyspace, in memory and empty.
+    pub fn build(self) -> Result<Keyspace> {
+        let db = Keyspace::counted(Engine::new(self.parts), 0);
+        if let Some(samples) = self.samples {
+            db.set_eviction_samples(samples)?;
+        }
+        if self.policy.is_some() || self.max_memory.is_some() || self.max_keys.is_some() {
+            db.engine.reconfigure(|txn| {
+                txn.set_policy(
+                    self.policy
+                        .unwrap_or(PolicyChoice::Named(Eviction::default())),
+                );
+                txn.set_limit(Resource::Bytes, self.max_memory);
+                txn.set_limit(Resource::Keys, self.max_keys);
+            })?;
+        }
+        Ok(db)
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("max_memory", &self.max_memory)
+            .field("max_keys", &self.max_keys)
+            .finish_non_exhaustive()
+    }
+}

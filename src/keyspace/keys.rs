@@ -1,0 +1,341 @@
+//! The typed methods for keys of any type.
+
+use std::time::{Duration, SystemTime};
+
+use super::access::Access;
+use super::{CopyOptions, ToBytes, database_number};
+use crate::engine::to_time;
+use crate::ops::expiry::{self, When};
+use crate::ops::key::{self, IfTaken};
+use crate::{ExpireIf, Kind, Result, Ttl};
+
+/// Deleting, expiring, renaming and pinning keys of any type, on a
+/// [`Keyspace`](crate::Keyspace) or a [`Transaction`](crate::Transaction).
+///
+/// Deadlines are whole milliseconds, and a key is gone once the clock is past its deadline.
+#[expect(private_bounds, reason = "the bound seals the trait")]
+pub trait KeyMethods: Access {
+    /// Deletes `key`, and returns whether it existed. O(1): a large value is freed in the background.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("key", "value")?;
+    /// assert!(db.del("key")?);
+    /// assert!(!db.del("key")?);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn del(&self, key: impl ToBytes) -> Result<bool> {
+        self.write(key, |txn, key| Ok(key::del(txn, &[*key])? == 1))
+    }
+
+    /// Deletes `keys` at one instant, and returns how many existed. O(keys).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.mset([("a", 1), ("b", 2)])?;
+    /// assert_eq!(db.del_many(["a", "b", "c"])?, 2);
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias("DEL", "UNLINK"))]
+    fn del_many(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<usize> {
+        self.write_many(keys, key::del)
+    }
+
+    /// The same as [`del`](Self::del), which never makes others wait while it frees.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("key", "value")?;
+    /// assert!(db.unlink("key")?);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn unlink(&self, key: impl ToBytes) -> Result<bool> {
+        self.del(key)
+    }
+
+    /// Whether `key` exists. This does not count as a use of it. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("key", "value")?;
+    /// assert!(db.exists("key")?);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn exists(&self, key: impl ToBytes) -> Result<bool> {
+        self.read(key, |key| Ok(key.exists()))
+    }
+
+    /// How many of `keys` exist; one that is named twice counts twice. O(keys).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("a", 1)?;
+    /// assert_eq!(db.exists_many(["a", "b"])?, 1);
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias("EXISTS"))]
+    fn exists_many(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<usize> {
+        self.write_many(keys, key::exists)
+    }
+
+    /// The type of the value under `key`. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("key", 1)?;
+    /// assert_eq!(db.kind("key")?, Some(Kind::String));
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias("TYPE"))]
+    fn kind(&self, key: impl ToBytes) -> Result<Option<Kind>> {
+        self.read(key, |key| Ok(key.kind()))
+    }
+
+    /// Makes `key` expire after `ttl`, and returns whether it exists. Zero deletes it. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # use std::time::Duration;
+    /// # let db = Keyspace::new();
+    /// db.set("code", 4711)?;
+    /// assert!(db.expire("code", Duration::from_secs(60))?);
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias("PEXPIRE"))]
+    fn expire(&self, key: impl ToBytes, ttl: Duration) -> Result<bool> {
+        self.expire_if(key, ttl, ExpireIf::Always)
+    }
+
+    /// Makes `key` expire at `time`, and returns whether it exists. A past time deletes it. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # use std::time::UNIX_EPOCH;
+    /// # let db = Keyspace::new();
+    /// db.set("offer", "tea")?;
+    /// assert!(db.expire_at("offer", UNIX_EPOCH)?);
+    /// assert!(!db.exists("offer")?);
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias("EXPIREAT", "PEXPIREAT"))]
+    fn expire_at(&self, key: impl ToBytes, time: SystemTime) -> Result<bool> {
+        self.expire_at_if(key, time, ExpireIf::Always)
+    }
+
+    /// [`expire`](Self::expire), if `condition` holds. Returns whether it did.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # use std::time::Duration;
+    /// # let db = Keyspace::new();
+    /// db.set_ex("code", 4711, Duration::from_secs(60))?;
+    /// assert!(!db.expire_if("code", Duration::from_secs(5), ExpireIf::Later)?);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn expire_if(&self, key: impl ToBytes, ttl: Duration, condition: ExpireIf) -> Result<bool> {
+        let when = When::after(ttl)?;
+        self.write(key, |txn, key| expiry::expire(txn, key, when, condition))
+    }
+
+    /// [`expire_at`](Self::expire_at), if `condition` holds. Returns whether it did.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # use std::time::SystemTime;
+    /// # let db = Keyspace::new();
+    /// db.set("offer", "tea")?;
+    /// assert!(!db.expire_at_if("offer", SystemTime::now(), ExpireIf::Expiring)?);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn expire_at_if(
+        &self,
+        key: impl ToBytes,
+        time: SystemTime,
+        condition: ExpireIf,
+    ) -> Result<bool> {
+        let when = When::at(time)?;
+        self.write(key, |txn, key| expiry::expire(txn, key, when, condition))
+    }
+
+    /// Removes the deadline of `key`, and returns whether it had one. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # use std::time::Duration;
+    /// # let db = Keyspace::new();
+    /// db.set_ex("code", 4711, Duration::from_secs(60))?;
+    /// assert!(db.persist("code")?);
+    /// assert_eq!(db.ttl("code")?, Ttl::Persistent);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn persist(&self, key: impl ToBytes) -> Result<bool> {
+        self.write(key, expiry::persist)
+    }
+
+    /// How long `key` has left, in whole milliseconds. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # use std::time::Duration;
+    /// let db = Keyspace::builder().clock(ManualClock::new()).build()?;
+    /// db.set_ex("code", 4711, Duration::from_secs(60))?;
+    /// assert_eq!(db.ttl("code")?, Ttl::Expires(Duration::from_secs(60)));
+    /// assert_eq!(db.ttl("other")?, Ttl::Missing);
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias("PTTL"))]
+    fn ttl(&self, key: impl ToBytes) -> Result<Ttl> {
+        self.read(key, |key| {
+            Ok(expiry::ttl(key).map(|left| Duration::from_millis(left as u64)))
+        })
+    }
+
+    /// When `key` expires. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # use std::time::{Duration, UNIX_EPOCH};
+    /// # let db = Keyspace::new();
+    /// let deadline = UNIX_EPOCH + Duration::from_secs(5_000_000_000);
+    /// db.set_with("offer", "tea", SetOptions::new().expiry(deadline))?;
+    /// assert_eq!(db.expire_time("offer")?, Ttl::Expires(deadline));
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias("EXPIRETIME", "PEXPIRETIME"))]
+    fn expire_time(&self, key: impl ToBytes) -> Result<Ttl<SystemTime>> {
+        self.read(key, |key| Ok(expiry::expire_time(key).map(to_time)))
+    }
+
+    /// Moves the value, deadline and pin of `from` to `to`, replacing what is there. O(1).
+    ///
+    /// Gives [`Error::NoSuchKey`](crate::Error::NoSuchKey) if `from` does not exist.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("draft", "text")?;
+    /// db.rename("draft", "post")?;
+    /// assert_eq!(db.keys("*")?, ["post"]);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn rename(&self, from: impl ToBytes, to: impl ToBytes) -> Result<()> {
+        self.write_two(from, to, |txn, from, to| {
+            key::rename(txn, from, to, IfTaken::Replace)
+        })
+        .map(drop)
+    }
+
+    /// [`rename`](Self::rename), unless `to` exists. Returns whether it did.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.mset([("a", 1), ("b", 2)])?;
+    /// assert!(!db.rename_nx("a", "b")?);
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias("RENAMENX"))]
+    fn rename_nx(&self, from: impl ToBytes, to: impl ToBytes) -> Result<bool> {
+        self.write_two(from, to, |txn, from, to| {
+            key::rename(txn, from, to, IfTaken::Skip)
+        })
+    }
+
+    /// Copies the value and deadline of `from` to `to`, unless that exists. Returns whether it did.
+    ///
+    /// A large value is shared until one of the two changes.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("template", "text")?;
+    /// assert!(db.copy("template", "letter")?);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn copy(&self, from: impl ToBytes, to: impl ToBytes) -> Result<bool> {
+        self.copy_with(from, to, CopyOptions::new())
+    }
+
+    /// [`copy`](Self::copy), into another database or over a key that exists.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("key", "value")?;
+    /// assert!(db.copy_with("key", "key", CopyOptions::new().to_database(1).replace())?);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn copy_with(
+        &self,
+        from: impl ToBytes,
+        to: impl ToBytes,
+        options: CopyOptions,
+    ) -> Result<bool> {
+        let db = options.db.map(database_number).transpose()?;
+        let if_taken = if options.replace {
+            IfTaken::Replace
+        } else {
+            IfTaken::Skip
+        };
+        self.write_two(from, to, |txn, from, to| {
+            key::copy(txn, from, &to.in_database(db.unwrap_or(to.db)), if_taken)
+        })
+    }
+
+    /// Keeps `key` from being evicted, and returns whether it exists. O(1).
+    ///
+    /// The pin stays when the value changes, and goes when the key is deleted or expires. To write
+    /// and pin with no eviction in between, do both [`atomically`](crate::Keyspace::atomically).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// let db = Keyspace::builder().max_keys(2).eviction(Eviction::AllKeysLru).build()?;
+    /// db.set("settings", "keep")?;
+    /// db.pin("settings")?;
+    /// db.set("a", 1)?;
+    /// db.set("b", 2)?;
+    /// assert!(db.exists("settings")?);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn pin(&self, key: impl ToBytes) -> Result<bool> {
+        self.write(key, |txn, key| key::pin(txn, key, true))
+    }
+
+    /// Lets `key` be evicted again, and returns whether it exists. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("key", "value")?;
+    /// db.pin("key")?;
+    /// db.unpin("key")?;
+    /// assert!(!db.is_pinned("key")?);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn unpin(&self, key: impl ToBytes) -> Result<bool> {
+        self.write(key, |txn, key| key::pin(txn, key, false))
+    }
+
+    /// Whether `key` exists and is pinned. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("key", "value")?;
+    /// db.pin("key")?;
+    /// assert!(db.is_pinned("key")?);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn is_pinned(&self, key: impl ToBytes) -> Result<bool> {
+        self.read(key, |key| Ok(key.is_pinned()))
+    }
+}
+
+impl KeyMethods for super::Keyspace {}
+impl KeyMethods for super::Transaction<'_> {}

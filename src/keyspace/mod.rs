@@ -1,0 +1,255 @@
+//! The handle that users hold, and its typed methods.
+//!
+//! Each typed method is written once, in a trait that both [`Keyspace`] and [`Transaction`]
+//! implement. It converts its arguments and calls one function of `ops`.
+
+mod access;
+mod builder;
+mod convert;
+mod keys;
+mod limits;
+#[cfg(test)]
+mod model_test;
+mod options;
+mod scan;
+mod strings;
+mod transaction;
+
+use std::fmt;
+
+pub use builder::Builder;
+pub use convert::{FromBytes, ToBytes};
+pub use keys::KeyMethods;
+pub use options::{CopyOptions, Expiry, SetOptions};
+pub use scan::Scan;
+pub use strings::StringMethods;
+pub use transaction::Transaction;
+
+use crate::engine::{DATABASES, Engine, Key, Parts, Scope, Txn, View};
+use crate::ops::{self, key::Filter};
+use crate::sync::Arc;
+use crate::{Bytes, Error, Eviction, Result, Stats};
+use access::Access;
+
+/// A handle to 16 databases of keys under one memory limit, with one of them selected.
+///
+/// Clones are cheap and share the data, and any number of threads may use one at once. Dropping
+/// the last clone frees the data and ends the background thread.
+///
+/// The methods for each type of value are in traits that the [prelude](crate::prelude) brings in,
+/// starting with [`StringMethods`] and [`KeyMethods`].
+///
+/// ```
+/// use larder::prelude::*;
+///
+/// let db = Keyspace::new();
+/// let shared = db.clone();
+/// std::thread::spawn(move || shared.incr("visits")).join().unwrap()?;
+/// assert_eq!(db.get_as("visits")?, Some(1));
+/// # larder::Result::Ok(())
+/// ```
+pub struct Keyspace {
+    engine: Arc<Engine>,
+    db: u8,
+    /// False for the handle that a listener borrows, which must not keep the keyspace open.
+    counted: bool,
+}
+
+impl Keyspace {
+    /// An empty keyspace with no limit.
+    pub fn new() -> Self {
+        Self::counted(Engine::new(Parts::default()), 0)
+    }
+
+    /// An empty keyspace that holds at most `max_memory` bytes, and evicts by the policy with the
+    /// best hit ratio.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// let db = Keyspace::cache(1 << 20);
+    /// for id in 0..10_000 {
+    ///     db.set(id, [0; 500])?;
+    /// }
+    /// assert!(db.stats().used_memory <= 1 << 20);
+    /// # larder::Result::Ok(())
+    /// ```
+    pub fn cache(max_memory: usize) -> Self {
+        let builder = Self::builder()
+            .max_memory(max_memory)
+            .eviction(Eviction::BEST);
+        builder.build().expect("these settings are valid")
+    }
+
+    /// Starts to describe a keyspace with limits, a clock or a listener.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// A handle to database `db`, from 0 to 15, of the same keyspace.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// let db = Keyspace::new();
+    /// db.select(1)?.set("key", "value")?;
+    /// assert!(!db.exists("key")?);
+    /// # larder::Result::Ok(())
+    /// ```
+    pub fn select(&self, db: usize) -> Result<Self> {
+        Ok(Self::counted(self.engine.clone(), database_number(db)?))
+    }
+
+    /// The number of the selected database.
+    pub fn database(&self) -> usize {
+        self.db.into()
+    }
+
+    /// The counters of the whole keyspace. O(threads that have used it).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// let db = Keyspace::new();
+    /// db.get("absent")?;
+    /// assert_eq!(db.stats().misses, 1);
+    /// # larder::Result::Ok(())
+    /// ```
+    pub fn stats(&self) -> Stats {
+        self.engine.stats()
+    }
+
+    /// The number of keys in the selected database. O(1).
+    ///
+    /// As in Redis, it includes keys that have expired but are not freed yet.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.mset([("a", 1), ("b", 2)])?;
+    /// assert_eq!(db.dbsize()?, 2);
+    /// # larder::Result::Ok(())
+    /// ```
+    pub fn dbsize(&self) -> Result<usize> {
+        self.engine
+            .transact(Scope::Everything, |txn| Ok(txn.len(self.db)))
+    }
+
+    /// The keys that match a glob pattern at one instant, in no order. O(keys), during which every
+    /// other call waits; [`scan`](Self::scan) makes nobody wait.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.mset([("user:1", "Ann"), ("order:1", "tea")])?;
+    /// assert_eq!(db.keys("user:*")?, ["user:1"]);
+    /// # larder::Result::Ok(())
+    /// ```
+    pub fn keys(&self, pattern: impl ToBytes) -> Result<Vec<Bytes>> {
+        let filter = Filter {
+            pattern: Some(pattern.to_bytes().as_ref().into()),
+            kind: None,
+        };
+        self.engine.transact(Scope::Everything, |txn| {
+            Ok(ops::key::keys(txn, self.db, &filter))
+        })
+    }
+
+    /// Deletes every key of the selected database. O(1); a large one is freed in the background.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("key", "value")?;
+    /// db.flushdb()?;
+    /// assert_eq!(db.dbsize()?, 0);
+    /// # larder::Result::Ok(())
+    /// ```
+    pub fn flushdb(&self) -> Result<()> {
+        self.flush(self.db..self.db + 1)
+    }
+
+    /// Deletes every key of every database, like [`flushdb`](Self::flushdb).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.select(3)?.set("key", "value")?;
+    /// db.flushall()?;
+    /// assert_eq!(db.stats().keys, 0);
+    /// # larder::Result::Ok(())
+    /// ```
+    pub fn flushall(&self) -> Result<()> {
+        self.flush(0..DATABASES)
+    }
+
+    fn flush(&self, databases: std::ops::Range<u8>) -> Result<()> {
+        self.engine.transact(Scope::Everything, |txn| {
+            databases.for_each(|db| txn.flush(db));
+            Ok(())
+        })
+    }
+
+    fn counted(engine: Arc<Engine>, db: u8) -> Self {
+        engine.add_handle();
+        Self {
+            engine,
+            db,
+            counted: true,
+        }
+    }
+}
+
+fn database_number(db: usize) -> Result<u8> {
+    u8::try_from(db)
+        .ok()
+        .filter(|&db| db < DATABASES)
+        .ok_or(Error::NoSuchDatabase)
+}
+
+impl Access for Keyspace {
+    #[inline(always)]
+    fn key<'a>(&self, name: &'a [u8]) -> Key<'a> {
+        self.engine.key(self.db, name)
+    }
+
+    #[inline(always)]
+    fn read_key<R>(&self, key: &Key, read: impl FnOnce(View) -> Result<R>) -> Result<R> {
+        self.engine.read(key, read)
+    }
+
+    #[inline(always)]
+    fn write_key<R>(&self, key: &Key, write: impl FnOnce(&mut Txn) -> Result<R>) -> Result<R> {
+        self.engine.write(key, write)
+    }
+
+    fn write_keys<R>(&self, keys: &[Key], write: impl FnOnce(&mut Txn) -> Result<R>) -> Result<R> {
+        self.engine.transact(Scope::Keys(keys), write)
+    }
+}
+
+impl Default for Keyspace {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Clone for Keyspace {
+    fn clone(&self) -> Self {
+        Self::counted(self.engine.clone(), self.db)
+    }
+}
+
+impl Drop for Keyspace {
+    fn drop(&mut self) {
+        if self.counted {
+            self.engine.drop_handle();
+        }
+    }
+}
+
+impl fmt::Debug for Keyspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Keyspace")
+            .field("database", &self.db)
+            .field("stats", &self.stats())
+            .finish()
+    }
+}

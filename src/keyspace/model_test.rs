@@ -1,0 +1,1 @@
+//! A seeded model test of the typed methods.

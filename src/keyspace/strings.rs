@@ -1,0 +1,338 @@
+//! The typed methods for strings.
+
+use std::time::Duration;
+
+use super::access::{Access, Few, with_slices};
+use super::{Expiry, FromBytes, SetOptions, ToBytes};
+use crate::ops::string::{self, SetMode};
+use crate::{Bytes, Error, Result, SetOutcome};
+
+/// Strings and counters, on a [`Keyspace`](crate::Keyspace) or a
+/// [`Transaction`](crate::Transaction).
+///
+/// A string is up to 512 MiB of any bytes. Reading or changing a key of another type gives
+/// [`Error::WrongType`].
+#[expect(private_bounds, reason = "the bound seals the trait")]
+pub trait StringMethods: Access {
+    /// The string under `key`, shared rather than copied. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("greeting", "hello")?;
+    /// assert_eq!(db.get("greeting")?.unwrap(), "hello");
+    /// assert_eq!(db.get("other")?, None);
+    /// # larder::Result::Ok(())
+    /// ```
+    #[inline]
+    fn get(&self, key: impl ToBytes) -> Result<Option<Bytes>> {
+        self.read(key, |key| key.shared_text())
+    }
+
+    /// The string under `key`, read as text or a number. O(length).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("code", 4711)?;
+    /// let code: Option<u32> = db.get_as("code")?;
+    /// assert_eq!(code, Some(4711));
+    /// # larder::Result::Ok(())
+    /// ```
+    fn get_as<T: FromBytes>(&self, key: impl ToBytes) -> Result<Option<T>> {
+        self.get(key)?.map(|value| value.parse()).transpose()
+    }
+
+    /// Lends the string under `key` to `read`, which is the fastest way to read. O(1).
+    ///
+    /// `read` runs under a lock: it must be quick, and using the keyspace from it gives
+    /// [`Error::Reentrant`].
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("greeting", "hello")?;
+    /// assert_eq!(db.get_with("greeting", |text| text[0])?, Some(b'h'));
+    /// # larder::Result::Ok(())
+    /// ```
+    #[inline]
+    fn get_with<R>(&self, key: impl ToBytes, read: impl FnOnce(&[u8]) -> R) -> Result<Option<R>> {
+        self.read(key, |key| Ok(key.text()?.map(read)))
+    }
+
+    /// Stores a string under `key`, replacing a value of any type and its deadline. O(length).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("name", "Ann")?;
+    /// db.set(b"bytes", [0, 255])?;
+    /// db.set(7, 1.5)?;
+    /// assert_eq!(db.dbsize()?, 3);
+    /// # larder::Result::Ok(())
+    /// ```
+    #[inline]
+    fn set(&self, key: impl ToBytes, value: impl ToBytes) -> Result<()> {
+        set(self, key, value, &SetMode::PLAIN).map(drop)
+    }
+
+    /// Stores a string that expires after `ttl`, which must not be zero. O(length).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # use std::time::Duration;
+    /// # let db = Keyspace::new();
+    /// db.set_ex("code", 4711, Duration::from_secs(30))?;
+    /// assert!(db.ttl("code")?.expires().is_some());
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias("SETEX", "PSETEX"))]
+    #[inline]
+    fn set_ex(&self, key: impl ToBytes, value: impl ToBytes, ttl: Duration) -> Result<()> {
+        self.set_with(key, value, SetOptions::new().expiry(ttl))
+            .map(drop)
+    }
+
+    /// Stores a string unless `key` exists, and returns whether it did. O(length).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// assert!(db.set_nx("owner", "Ann")?);
+    /// assert!(!db.set_nx("owner", "Bo")?);
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias("SETNX"))]
+    fn set_nx(&self, key: impl ToBytes, value: impl ToBytes) -> Result<bool> {
+        Ok(self
+            .set_with(key, value, SetOptions::new().if_absent())?
+            .written)
+    }
+
+    /// Stores a string, with any of the options of `SET`. O(length).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # use std::time::Duration;
+    /// # let db = Keyspace::new();
+    /// let lease = SetOptions::new().if_absent().expiry(Duration::from_secs(10)).get_old();
+    /// assert!(db.set_with("lock", "mine", lease.clone())?.written);
+    /// assert_eq!(db.set_with("lock", "yours", lease)?.old.unwrap(), "mine");
+    /// # larder::Result::Ok(())
+    /// ```
+    #[inline]
+    fn set_with(
+        &self,
+        key: impl ToBytes,
+        value: impl ToBytes,
+        options: SetOptions,
+    ) -> Result<SetOutcome> {
+        set(self, key, value, &options.checked()?)
+    }
+
+    /// Stores a string and returns the one that it replaces. O(length).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("state", "old")?;
+    /// assert_eq!(db.getset("state", "new")?.unwrap(), "old");
+    /// # larder::Result::Ok(())
+    /// ```
+    fn getset(&self, key: impl ToBytes, value: impl ToBytes) -> Result<Option<Bytes>> {
+        Ok(self.set_with(key, value, SetOptions::new().get_old())?.old)
+    }
+
+    /// Deletes the string under `key` and returns it. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("token", "once")?;
+    /// assert_eq!(db.getdel("token")?.unwrap(), "once");
+    /// assert_eq!(db.getdel("token")?, None);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn getdel(&self, key: impl ToBytes) -> Result<Option<Bytes>> {
+        self.write(key, string::getdel)
+    }
+
+    /// Returns the string under `key` and changes its deadline. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # use std::time::Duration;
+    /// # let db = Keyspace::new();
+    /// db.set("visit", "Ann")?;
+    /// assert_eq!(db.getex("visit", Duration::from_secs(60))?.unwrap(), "Ann");
+    /// assert!(db.ttl("visit")?.expires().is_some());
+    /// # larder::Result::Ok(())
+    /// ```
+    fn getex(&self, key: impl ToBytes, expiry: impl Into<Expiry>) -> Result<Option<Bytes>> {
+        let deadline = expiry.into().checked()?;
+        self.write(key, |txn, key| string::getex(txn, key, deadline))
+    }
+
+    /// The strings under `keys` at one instant. A key of another type reads as `None`. O(keys).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("a", 1)?;
+    /// assert_eq!(db.mget(["a", "b"])?, [Some("1".into()), None]);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn mget(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<Vec<Option<Bytes>>> {
+        self.write_many(keys, string::mget)
+    }
+
+    /// Stores all the pairs at one instant, or on an error none. O(pairs).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.mset([("a", 1), ("b", 2)])?;
+    /// assert_eq!(db.get_as("b")?, Some(2));
+    /// # larder::Result::Ok(())
+    /// ```
+    fn mset(&self, pairs: impl IntoIterator<Item = (impl ToBytes, impl ToBytes)>) -> Result<()> {
+        mset(self, pairs, &SetMode::PLAIN).map(drop)
+    }
+
+    /// Stores all the pairs if none of the keys exists, and returns whether it did. O(pairs).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// assert!(db.mset_nx([("a", 1), ("b", 2)])?);
+    /// assert!(!db.mset_nx([("b", 3), ("c", 4)])?);
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias("MSETNX"))]
+    fn mset_nx(
+        &self,
+        pairs: impl IntoIterator<Item = (impl ToBytes, impl ToBytes)>,
+    ) -> Result<bool> {
+        mset(self, pairs, &SetOptions::new().if_absent().checked()?)
+    }
+
+    /// Adds `suffix` to the string, which starts empty, and returns its length. Amortised O(suffix).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.append("log", "one ")?;
+    /// assert_eq!(db.append("log", "two")?, 7);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn append(&self, key: impl ToBytes, suffix: impl ToBytes) -> Result<usize> {
+        let suffix = suffix.to_bytes();
+        self.write(key, |txn, key| string::append(txn, key, suffix.as_ref()))
+    }
+
+    /// The length of the string in bytes, or 0 if there is none. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("greeting", "hello")?;
+    /// assert_eq!(db.strlen("greeting")?, 5);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn strlen(&self, key: impl ToBytes) -> Result<usize> {
+        self.read(key, string::strlen)
+    }
+
+    /// Adds 1 to the counter, like [`incrby`](Self::incrby).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// assert_eq!(db.incr("visits")?, 1);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn incr(&self, key: impl ToBytes) -> Result<i64> {
+        self.incrby(key, 1)
+    }
+
+    /// Takes 1 from the counter, like [`incrby`](Self::incrby).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// assert_eq!(db.decr("seats")?, -1);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn decr(&self, key: impl ToBytes) -> Result<i64> {
+        self.incrby(key, -1)
+    }
+
+    /// Adds `amount` to the counter, which starts at 0 and keeps its deadline. Returns the sum. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("score", 10)?;
+    /// assert_eq!(db.incrby("score", 5)?, 15);
+    /// assert_eq!(db.incrby("score", i64::MAX), Err(larder::Error::Overflow));
+    /// # larder::Result::Ok(())
+    /// ```
+    #[inline]
+    fn incrby(&self, key: impl ToBytes, amount: i64) -> Result<i64> {
+        self.write(key, |txn, key| string::incrby(txn, key, amount))
+    }
+
+    /// Takes `amount` from the counter, like [`incrby`](Self::incrby).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// assert_eq!(db.decrby("balance", 5)?, -5);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn decrby(&self, key: impl ToBytes, amount: i64) -> Result<i64> {
+        self.incrby(key, amount.checked_neg().ok_or(Error::Overflow)?)
+    }
+
+    /// Adds `amount` to the number, in the extended precision that Redis uses. Returns the sum. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.incrbyfloat("price", 0.1)?;
+    /// assert_eq!(db.incrbyfloat("price", 0.2)?, 0.3);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn incrbyfloat(&self, key: impl ToBytes, amount: f64) -> Result<f64> {
+        let amount = amount.to_bytes();
+        self.write(key, |txn, key| {
+            string::incrbyfloat(txn, key, amount.as_ref())
+        })?
+        .parse()
+    }
+}
+
+impl StringMethods for super::Keyspace {}
+impl StringMethods for super::Transaction<'_> {}
+
+#[inline(always)]
+fn set(
+    db: &impl Access,
+    key: impl ToBytes,
+    value: impl ToBytes,
+    mode: &SetMode,
+) -> Result<SetOutcome> {
+    let value = value.to_bytes();
+    db.write(key, |txn, key| string::set(txn, key, value.as_ref(), mode))
+}
+
+fn mset(
+    db: &impl Access,
+    pairs: impl IntoIterator<Item = (impl ToBytes, impl ToBytes)>,
+    mode: &SetMode,
+) -> Result<bool> {
+    let (keys, values): (Few<_>, Few<_>) = pairs.into_iter().unzip();
+    with_slices(values, |values| {
+        db.write_many(keys, |txn, keys| string::mset(txn, keys, values, mode))
+    })
+}

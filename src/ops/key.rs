@@ -1,0 +1,81 @@
+//! Operations on keys of any type.
+
+use crate::engine::{Bytes, Entry, Key, Txn};
+use crate::types::glob;
+use crate::types::object::Kind;
+use crate::{Error, Result};
+
+/// What to do when the destination of a rename or a copy exists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IfTaken {
+    Replace,
+    Skip,
+}
+
+/// Which keys a listing includes.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Filter {
+    pub(crate) pattern: Option<Bytes>,
+    pub(crate) kind: Option<Kind>,
+}
+
+impl Filter {
+    /// The entry's key, if it passes.
+    pub(crate) fn key_of(&self, entry: &Entry) -> Option<Bytes> {
+        let matches = |pattern: &Bytes| *pattern == "*" || glob::matches(pattern, entry.key());
+        let passes = self.kind.is_none_or(|kind| kind == entry.kind())
+            && self.pattern.as_ref().is_none_or(matches);
+        passes.then(|| entry.key().into())
+    }
+}
+
+/// Deletes the keys and returns how many existed.
+pub(crate) fn del(txn: &mut Txn, keys: &[Key]) -> Result<usize> {
+    keys.iter()
+        .map(|key| Ok(usize::from(txn.open(key)?.remove())))
+        .sum()
+}
+
+/// How many of the keys exist; one that is named twice counts twice.
+pub(crate) fn exists(txn: &mut Txn, keys: &[Key]) -> Result<usize> {
+    keys.iter()
+        .map(|key| Ok(usize::from(txn.view(key)?.exists())))
+        .sum()
+}
+
+/// Moves `from`, which must exist, to `to`. Returns whether it moved.
+pub(crate) fn rename(txn: &mut Txn, from: &Key, to: &Key, if_taken: IfTaken) -> Result<bool> {
+    if !txn.open(from)?.exists() {
+        return Err(Error::NoSuchKey);
+    }
+    if from == to || (if_taken == IfTaken::Skip && txn.open(to)?.exists()) {
+        return Ok(false);
+    }
+    txn.rename(from, to)?;
+    Ok(true)
+}
+
+/// Copies `from` to `to`, and returns whether it did.
+pub(crate) fn copy(txn: &mut Txn, from: &Key, to: &Key, if_taken: IfTaken) -> Result<bool> {
+    if from == to {
+        return Err(Error::SameKey);
+    }
+    if !txn.view(from)?.exists() || (if_taken == IfTaken::Skip && txn.open(to)?.exists()) {
+        return Ok(false);
+    }
+    txn.copy(from, to)?;
+    Ok(true)
+}
+
+/// Pins or unpins the key, and returns whether it exists.
+pub(crate) fn pin(txn: &mut Txn, key: &Key, pinned: bool) -> Result<bool> {
+    let mut key = txn.open(key)?;
+    key.set_pinned(pinned);
+    Ok(key.exists())
+}
+
+pub(crate) fn keys(txn: &mut Txn, db: u8, filter: &Filter) -> Vec<Bytes> {
+    txn.entries(db)
+        .filter_map(|entry| filter.key_of(entry))
+        .collect()
+}

@@ -1,0 +1,9 @@
+//! What each command means, once, for every front end.
+//!
+//! A read of one key takes a [`View`](crate::engine::View); anything else takes a
+//! [`Txn`](crate::engine::Txn). An operation checks everything before its first change, so an
+//! error leaves the keyspace as it was, and it does no bookkeeping: that is the engine's.
+
+pub(crate) mod expiry;
+pub(crate) mod key;
+pub(crate) mod string;

@@ -1,0 +1,153 @@
+//! Operations on strings, counters included.
+
+use super::expiry::NewDeadline;
+use crate::engine::{Bytes, Key, Txn, View};
+use crate::types::integer;
+use crate::types::long_double::LongDouble;
+use crate::{Error, Result};
+
+/// What must be true of a key for a write to happen.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) enum Condition {
+    #[default]
+    Always,
+    Absent,
+    Present,
+}
+
+impl Condition {
+    #[inline]
+    fn holds(&self, key: View) -> Result<bool> {
+        Ok(match self {
+            Self::Always => true,
+            Self::Absent => !key.exists(),
+            Self::Present => key.exists(),
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct SetMode {
+    pub(crate) condition: Condition,
+    pub(crate) deadline: NewDeadline,
+    pub(crate) get_old: bool,
+}
+
+impl SetMode {
+    pub(crate) const PLAIN: Self = Self {
+        condition: Condition::Always,
+        deadline: NewDeadline::Clear,
+        get_old: false,
+    };
+}
+
+/// What [`set_with`](crate::StringMethods::set_with) did.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SetOutcome {
+    /// Whether the condition held, so that the value was written.
+    pub written: bool,
+    /// The value that the key had, if it had one and the options asked for it.
+    pub old: Option<Bytes>,
+}
+
+#[inline(always)]
+pub(crate) fn set(txn: &mut Txn, key: &Key, value: &[u8], mode: &SetMode) -> Result<SetOutcome> {
+    let deadline = mode.deadline.resolve(txn)?;
+    let mut key = txn.open(key)?;
+    let old = if mode.get_old {
+        key.view().counted().shared_text()?
+    } else {
+        None
+    };
+    let written = mode.condition.holds(key.view())?;
+    if written {
+        match deadline.for_key(key.view()) {
+            Some(deadline) if deadline < key.now() => _ = key.remove(),
+            deadline => key.set_text(value, deadline)?,
+        }
+    }
+    Ok(SetOutcome { written, old })
+}
+
+/// Sets every pair if `mode`'s condition holds for every key, and returns whether it did.
+pub(crate) fn mset(txn: &mut Txn, keys: &[Key], values: &[&[u8]], mode: &SetMode) -> Result<bool> {
+    if mode.condition != Condition::Always {
+        for key in keys {
+            if !mode.condition.holds(txn.open(key)?.view())? {
+                return Ok(false);
+            }
+        }
+    }
+    let mode = SetMode {
+        deadline: mode.deadline,
+        ..SetMode::PLAIN
+    };
+    txn.all_or_nothing(|txn| {
+        keys.iter()
+            .zip(values)
+            .try_for_each(|(key, value)| set(txn, key, value, &mode).map(drop))
+    })?;
+    Ok(true)
+}
+
+/// The keys' strings. A key of another type reads as missing.
+pub(crate) fn mget(txn: &mut Txn, keys: &[Key]) -> Result<Vec<Option<Bytes>>> {
+    keys.iter()
+        .map(|key| Ok(txn.view(key)?.shared_text().unwrap_or(None)))
+        .collect()
+}
+
+pub(crate) fn getdel(txn: &mut Txn, key: &Key) -> Result<Option<Bytes>> {
+    let mut key = txn.open(key)?;
+    let value = key.view().counted().shared_text()?;
+    key.remove();
+    Ok(value)
+}
+
+pub(crate) fn getex(txn: &mut Txn, key: &Key, deadline: NewDeadline) -> Result<Option<Bytes>> {
+    let deadline = deadline.resolve(txn)?;
+    let mut key = txn.open(key)?;
+    let value = key.view().counted().shared_text()?;
+    if deadline != NewDeadline::Keep {
+        key.set_deadline(deadline.for_key(key.view()));
+    }
+    Ok(value)
+}
+
+pub(crate) fn strlen(key: View) -> Result<usize> {
+    Ok(key.text()?.map_or(0, <[u8]>::len))
+}
+
+/// Adds `suffix` to the string and returns its new length.
+pub(crate) fn append(txn: &mut Txn, key: &Key, suffix: &[u8]) -> Result<usize> {
+    let mut key = txn.open(key)?;
+    let end = strlen(key.view())?;
+    key.write_text(end, suffix)
+}
+
+#[inline]
+pub(crate) fn incrby(txn: &mut Txn, key: &Key, amount: i64) -> Result<i64> {
+    let mut key = txn.open(key)?;
+    let old = key
+        .view()
+        .text()?
+        .map_or(Some(0), integer::parse)
+        .ok_or(Error::NotAnInteger)?;
+    let sum = old.checked_add(amount).ok_or(Error::Overflow)?;
+    key.update_text(itoa::Buffer::new().format(sum).as_bytes())?;
+    Ok(sum)
+}
+
+/// Adds the number that `amount` spells, and returns the sum as it is stored.
+pub(crate) fn incrbyfloat(txn: &mut Txn, key: &Key, amount: &[u8]) -> Result<Bytes> {
+    let parse = |text: &[u8]| LongDouble::parse(text).ok_or(Error::NotAFloat);
+    let mut key = txn.open(key)?;
+    let old = key.view().text()?.map_or(Ok(LongDouble::ZERO), parse)?;
+    let sum = old
+        .checked_add(parse(amount)?)
+        .ok_or(Error::NotFinite)?
+        .to_string();
+    key.update_text(sum.as_bytes())?;
+    Ok(sum.into())
+}

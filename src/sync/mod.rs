@@ -1,0 +1,11 @@
+//! The one source of locks, atomics and threads, so that a model checker can replace them.
+
+mod per_thread;
+
+pub(crate) use parking_lot::{Condvar, Mutex, MutexGuard, RwLock, RwLockWriteGuard};
+pub(crate) use per_thread::{PerThread, Tally};
+pub(crate) use std::sync::atomic::{
+    AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
+};
+pub(crate) use std::sync::{Arc, OnceLock, Weak};
+pub(crate) use std::thread;
