@@ -17,11 +17,13 @@ pub(crate) mod integer;
 pub(crate) mod lcs;
 pub(crate) mod list;
 pub(crate) mod long_double;
+pub(crate) mod object;
 mod packed;
 pub(crate) mod patch;
 mod rank_tree;
 pub(crate) mod set;
 pub(crate) mod sorted_set;
+pub(crate) mod text;
 
 /// The two reference counts in front of whatever an `Arc` holds.
 const ARC_HEADER: usize = 2 * size_of::<usize>();
