@@ -49,7 +49,7 @@ pub use types::object::Kind;
 /// What most programs need: `use larder::prelude::*`.
 pub mod prelude {
     pub use crate::{Bytes, Eviction, Keyspace, Kind, ManualClock, Transaction};
-    pub use crate::{CopyOptions, ExpireIf, Expiry, SetOptions, Ttl};
     pub use crate::{Connection, Reply};
+    pub use crate::{CopyOptions, ExpireIf, Expiry, SetOptions, Ttl};
     pub use crate::{KeyMethods, StringMethods};
 }

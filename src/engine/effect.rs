@@ -13,9 +13,12 @@ use super::Engine;
 use super::bytes::Bytes;
 use super::clock::Millis;
 use super::entry::Entry;
+use super::key::Key;
 use super::removal::RemovalCause;
-use super::txn::{Scope, Txn};
-use crate::Result;
+use super::txn::{Scope, SetChange, Txn, Writer};
+use crate::types::object::Collection;
+use crate::types::set::Set;
+use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Effect {
@@ -45,6 +48,13 @@ pub(crate) enum Change {
         offset: usize,
         bytes: Bytes,
     },
+    Set(SetChange),
+}
+
+impl From<SetChange> for Change {
+    fn from(change: SetChange) -> Self {
+        Self::Set(change)
+    }
 }
 
 /// A position in a sink, to wait on.
@@ -86,6 +96,14 @@ fn apply(txn: &mut Txn, effect: &Effect) -> Result<()> {
         Change::CopiedFrom { db, key: source } => txn.copy(&txn.key(*db, source), &key)?,
         Change::MovedFrom { db, key: source } => txn.rename(&txn.key(*db, source), &key)?,
         Change::Written { offset, bytes } => _ = txn.open(&key)?.write_text(*offset, bytes)?,
+        Change::Set(change) => existing::<Set>(txn, &key)?.apply(change),
     }
     Ok(())
+}
+
+fn existing<'g, 'e, T: Collection>(
+    txn: &'g mut Txn<'_, 'e>,
+    key: &Key<'g>,
+) -> Result<Writer<'g, 'e, T>> {
+    txn.write(key)?.ok_or(Error::NoSuchKey)
 }

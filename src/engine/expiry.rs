@@ -14,6 +14,7 @@ use super::slot::Tag;
 use super::txn::{Scope, Txn};
 use super::{Engine, SHARDS};
 use crate::Result;
+use crate::types::object::Object;
 
 /// Keys looked at under one lock.
 const SAMPLE: usize = 32;
@@ -26,7 +27,13 @@ impl Entry {
     /// The earliest time after which the entry has to change.
     #[inline]
     pub(super) fn next_due(&self) -> Option<Millis> {
-        self.deadline()
+        match (
+            self.deadline(),
+            self.object().and_then(Object::next_deadline),
+        ) {
+            (Some(whole), Some(part)) => Some(whole.min(part)),
+            (whole, part) => whole.or(part),
+        }
     }
 
     #[inline]

@@ -106,6 +106,13 @@ impl Ledger {
         self.limited.load(Relaxed)
     }
 
+    #[inline]
+    pub(super) fn is_overdrawn(&self) -> bool {
+        self.budgets
+            .iter()
+            .any(|budget| budget.overdrawn.load(Relaxed))
+    }
+
     /// Both limits, with `i64::MAX` for none.
     #[inline]
     pub(super) fn limits(&self) -> Usage {

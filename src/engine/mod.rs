@@ -54,11 +54,11 @@ pub(crate) use removal::Listener;
 pub use removal::{Removal, RemovalCause};
 pub(crate) use scan::Cursor;
 pub use stats::Stats;
-pub(crate) use txn::{Scope, Txn};
+pub(crate) use txn::{Scope, Shared, Txn, Writer};
 pub(crate) use view::View;
 
 use crate::Result;
-use crate::sync::{Arc, AtomicBool, AtomicUsize, Ordering, RwLock, Weak};
+use crate::sync::{Arc, AtomicBool, AtomicU64, AtomicUsize, Ordering, RwLock, Weak};
 use clock::SystemClock;
 use eviction::Evictions;
 use key::Address;
@@ -82,6 +82,9 @@ pub(crate) struct Parts {
 pub(crate) struct Engine {
     shards: Box<[CachePadded<RwLock<Shard>>; SHARDS]>,
     hasher: ahash::RandomState,
+    collection_seed: u64,
+    /// Advanced by each command that needs random numbers.
+    dice: CachePadded<AtomicU64>,
     ledger: Ledger,
     evictions: Evictions,
     populated_shards: ShardSet,
@@ -121,6 +124,8 @@ impl Engine {
                 .try_into()
                 .unwrap_or_else(|_| unreachable!("there are SHARDS of them")),
             hasher: ahash::RandomState::with_seeds(k0, k1, k2, k3),
+            collection_seed: rng.random(),
+            dice: AtomicU64::new(rng.random()).into(),
             ledger: Ledger::new(),
             evictions,
             populated_shards: ShardSet::default(),
@@ -150,6 +155,16 @@ impl Engine {
             db,
             name,
         }
+    }
+
+    /// Whether usage is over a limit that eviction could not bring it back under.
+    #[inline]
+    pub(crate) fn is_over_limit(&self) -> bool {
+        self.ledger.is_overdrawn()
+    }
+
+    fn rng(&self) -> SmallRng {
+        SmallRng::seed_from_u64(self.dice.fetch_add(1, Ordering::Relaxed))
     }
 
     pub(crate) fn add_handle(&self) {

@@ -1,5 +1,7 @@
 //! Reading one key.
 
+use rand::rngs::SmallRng;
+
 use super::Engine;
 use super::bytes::Bytes;
 use super::clock::Millis;
@@ -9,7 +11,8 @@ use super::key::Key;
 use super::local::Local;
 use super::shard::Lane;
 use super::slot::Slot;
-use crate::types::object::Kind;
+use super::txn::Shared;
+use crate::types::object::{Collection, Kind};
 use crate::{Error, Result};
 
 /// A key as a read finds it: locked, and absent if it has expired.
@@ -18,6 +21,7 @@ use crate::{Error, Result};
 /// `EXISTS` and `TTL` do, does not.
 #[derive(Clone, Copy)]
 pub(crate) struct View<'a> {
+    pub(super) engine: &'a Engine,
     pub(super) slot: Option<&'a Slot>,
     pub(super) policy: &'a dyn EvictionPolicy,
     pub(super) local: &'a Local,
@@ -59,6 +63,22 @@ impl<'a> View<'a> {
     #[inline]
     pub(crate) fn shared_text(self) -> Result<Option<Bytes>> {
         self.value(Bytes::text_of)
+    }
+
+    /// The collection, borrowed.
+    #[inline]
+    pub(crate) fn get<T: Collection>(self) -> Result<Option<&'a T>> {
+        self.value(|entry| T::of(entry.object()?))
+    }
+
+    /// The collection, in a form that outlives this view.
+    pub(crate) fn share<T: Collection>(self) -> Result<Option<Shared<T>>> {
+        self.touch();
+        self.entry().map(Shared::new).transpose()
+    }
+
+    pub(crate) fn rng(self) -> SmallRng {
+        self.engine.rng()
     }
 
     /// Counts as a use of the key.
@@ -121,6 +141,7 @@ impl Engine {
                 let slot = found.map(|(_, slot)| slot);
                 return read(
                     View {
+                        engine: self,
                         slot,
                         policy: &*shard.policy,
                         local: &local,

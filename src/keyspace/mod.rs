@@ -30,6 +30,7 @@ use crate::ops::{self, key::Filter};
 use crate::sync::Arc;
 use crate::{Bytes, Error, Eviction, Result, Stats};
 use access::Access;
+pub(crate) use access::{Few, with_slices};
 
 /// A handle to 16 databases of keys under one memory limit, with one of them selected.
 ///
@@ -178,6 +179,10 @@ impl Keyspace {
     /// ```
     pub fn flushall(&self) -> Result<()> {
         self.flush(0..DATABASES)
+    }
+
+    pub(crate) fn engine(&self) -> &Arc<Engine> {
+        &self.engine
     }
 
     fn flush(&self, databases: std::ops::Range<u8>) -> Result<()> {

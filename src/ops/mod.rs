@@ -6,4 +6,5 @@
 
 pub(crate) mod expiry;
 pub(crate) mod key;
+pub(crate) mod set;
 pub(crate) mod string;

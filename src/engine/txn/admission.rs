@@ -19,6 +19,10 @@ const SMALLEST_TABLE: usize = 3 * size_of::<Slot>();
 #[must_use]
 pub(super) struct Reservation<'e>(Option<(&'e Account, Usage)>);
 
+impl Reservation<'_> {
+    pub(super) const NONE: Self = Self(None);
+}
+
 impl Drop for Reservation<'_> {
     #[inline]
     fn drop(&mut self) {
@@ -31,7 +35,12 @@ impl Drop for Reservation<'_> {
 impl<'e> KeyGuard<'_, 'e> {
     #[inline]
     pub(super) fn check_name(&self) -> Result<()> {
-        if self.key.name.len() > MAX_LEN {
+        Self::check_length(self.key.name)
+    }
+
+    #[inline]
+    pub(super) fn check_length(bytes: &[u8]) -> Result<()> {
+        if bytes.len() > MAX_LEN {
             Err(Error::TooLong)
         } else {
             Ok(())

@@ -56,6 +56,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     pub(crate) fn view(&self) -> View<'_> {
         let Self { policy, books, .. } = self;
         View {
+            engine: books.engine,
             slot: self.slot(),
             policy: *policy,
             local: books.local,
@@ -74,6 +75,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         } = self;
         let slot = position.map(|at| database.slot(at));
         View {
+            engine: books.engine,
             slot,
             policy,
             local: books.local,
@@ -251,7 +253,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         }
     }
 
-    fn rebuild_slot(&mut self, rebuild: impl FnOnce(Entry, bool) -> (Entry, bool)) {
+    pub(super) fn rebuild_slot(&mut self, rebuild: impl FnOnce(Entry, bool) -> (Entry, bool)) {
         let Some(old) = self.take() else { return };
         let (tag, word, pinned) = (old.tag(), old.word(), old.class().is_pinned());
         let (entry, pinned) = rebuild(old.into_entry(), pinned);
@@ -339,7 +341,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     }
 
     #[inline]
-    fn charge(&mut self, class: Class, amount: Usage) {
+    pub(super) fn charge(&mut self, class: Class, amount: Usage) {
         self.database.census[class.index()] += amount;
         self.books.charge(class, amount);
     }

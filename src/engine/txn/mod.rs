@@ -5,15 +5,20 @@
 
 mod admission;
 mod books;
+mod collection;
 mod commit;
 mod guard;
 mod rollback;
+mod set;
 mod text;
 mod whole;
 
+use rand::rngs::SmallRng;
 use smallvec::SmallVec;
 
+pub(crate) use collection::{Shared, Writer};
 pub(crate) use guard::KeyGuard;
+pub(crate) use set::SetChange;
 
 use super::Engine;
 use super::clock::Millis;
@@ -94,6 +99,15 @@ impl<'e> Txn<'_, 'e> {
     #[inline]
     pub(crate) fn now(&mut self) -> Millis {
         self.books.now()
+    }
+
+    pub(crate) fn rng(&self) -> SmallRng {
+        self.books.engine.rng()
+    }
+
+    /// The seed to build a new collection with.
+    pub(crate) fn collection_seed(&self) -> u64 {
+        self.books.engine.collection_seed
     }
 
     /// Looks up a key to change it, and expires it if it is due.

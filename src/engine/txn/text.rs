@@ -150,9 +150,7 @@ impl<'e> KeyGuard<'_, 'e> {
         deadline: Option<Millis>,
     ) -> Result<(Entry, Reservation<'e>)> {
         self.check_name()?;
-        if text.len() > MAX_LEN {
-            return Err(Error::TooLong);
-        }
+        Self::check_length(text)?;
         let size = Entry::size_with_text(self.key.name.len(), text.len(), deadline.is_some());
         let room = self.admit(size, lane_for(deadline))?;
         Ok((Entry::with_text(self.key.name, text, deadline), room))

@@ -1,0 +1,123 @@
+//! Reading a command's arguments from left to right, with Redis's errors.
+
+use std::ops::RangeInclusive;
+
+use super::refusal::{Outcome, Refusal};
+use super::resp::Protocol;
+use crate::Error;
+use crate::engine::{Engine, Key};
+use crate::keyspace::Few;
+use crate::types::{double, integer};
+
+/// The arguments that a handler has not read yet. A missing one is a syntax error.
+///
+/// A copy is a bookmark, for the commands that check their arguments out of order.
+#[derive(Clone, Copy)]
+pub(super) struct Args<'a> {
+    pub(super) rest: &'a [&'a [u8]],
+    pub(super) engine: &'a Engine,
+    pub(super) db: u8,
+    pub(super) protocol: Protocol,
+}
+
+impl<'a> Args<'a> {
+    pub(super) fn len(&self) -> usize {
+        self.rest.len()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    /// The next argument, if there is one.
+    pub(super) fn optional(&mut self) -> Option<&'a [u8]> {
+        self.rest.split_off_first().copied()
+    }
+
+    pub(super) fn bytes(&mut self) -> Outcome<&'a [u8]> {
+        self.optional().ok_or(Refusal::SYNTAX)
+    }
+
+    pub(super) fn take(&mut self, count: usize) -> Outcome<&'a [&'a [u8]]> {
+        self.rest.split_off(..count).ok_or(Refusal::SYNTAX)
+    }
+
+    pub(super) fn key(&mut self) -> Outcome<Key<'a>> {
+        Ok(self.engine.key(self.db, self.bytes()?))
+    }
+
+    pub(super) fn keys(&mut self, count: usize) -> Outcome<Few<Key<'a>>> {
+        Ok(self
+            .take(count)?
+            .iter()
+            .map(|name| self.engine.key(self.db, name))
+            .collect())
+    }
+
+    pub(super) fn remaining_keys(&mut self) -> Outcome<Few<Key<'a>>> {
+        self.keys(self.len())
+    }
+
+    pub(super) fn integer(&mut self) -> Outcome<i64> {
+        integer::parse(self.bytes()?).ok_or(Error::NotAnInteger.into())
+    }
+
+    /// An integer in `range`. Anything else, a word included, is refused with `message`.
+    pub(super) fn integer_or(
+        &mut self,
+        range: RangeInclusive<i64>,
+        message: &'static str,
+    ) -> Outcome<i64> {
+        integer::parse(self.bytes()?)
+            .filter(|it| range.contains(it))
+            .ok_or(Refusal::Err(message))
+    }
+
+    /// An integer in `range`, with Redis's standard errors for a word and for one outside it.
+    pub(super) fn integer_in(&mut self, range: RangeInclusive<i64>) -> Outcome<i64> {
+        Some(self.integer()?)
+            .filter(|it| range.contains(it))
+            .ok_or_else(|| {
+                let (min, max) = range.into_inner();
+                Refusal::err(format!(
+                    "value is out of range, value must between {min} and {max}"
+                ))
+            })
+    }
+
+    pub(super) fn double(&mut self) -> Outcome<f64> {
+        double::parse(self.bytes()?).ok_or(Error::NotAFloat.into())
+    }
+
+    /// Takes the next argument if it is `keyword`, in any letter case.
+    pub(super) fn accept(&mut self, keyword: &str) -> bool {
+        self.accept_any(&[(keyword, ())]).is_some()
+    }
+
+    /// Takes the next argument if it is one of the keywords, and returns what that stands for.
+    pub(super) fn accept_any<T: Copy>(&mut self, keywords: &[(&str, T)]) -> Option<T> {
+        let word = self.rest.first()?;
+        let &(_, meaning) = keywords
+            .iter()
+            .find(|(keyword, _)| is_keyword(word, keyword))?;
+        self.optional();
+        Some(meaning)
+    }
+
+    pub(super) fn one_of<T: Copy>(&mut self, keywords: &[(&str, T)]) -> Outcome<T> {
+        self.accept_any(keywords).ok_or(Refusal::SYNTAX)
+    }
+
+    /// Refuses any argument that is left.
+    pub(super) fn end(&self) -> Outcome<()> {
+        if self.is_empty() {
+            Ok(())
+        } else {
+            Err(Refusal::SYNTAX)
+        }
+    }
+}
+
+pub(super) fn is_keyword(word: &[u8], keyword: &str) -> bool {
+    word.eq_ignore_ascii_case(keyword.as_bytes())
+}

@@ -1,0 +1,5 @@
+//! The bitmap commands.
+
+use super::vocabulary::*;
+
+pub(super) const COMMANDS: &[Command] = &[];

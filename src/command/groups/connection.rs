@@ -1,0 +1,5 @@
+//! The connection commands.
+
+use super::vocabulary::*;
+
+pub(super) const COMMANDS: &[Command] = &[];

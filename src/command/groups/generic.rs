@@ -1,0 +1,5 @@
+//! The generic commands.
+
+use super::vocabulary::*;
+
+pub(super) const COMMANDS: &[Command] = &[];

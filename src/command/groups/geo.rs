@@ -1,0 +1,5 @@
+//! The geo commands.
+
+use super::vocabulary::*;
+
+pub(super) const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! The hash commands.
+
+use super::vocabulary::*;
+
+pub(super) const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! The hyperloglog commands.
+
+use super::vocabulary::*;
+
+pub(super) const COMMANDS: &[Command] = &[];

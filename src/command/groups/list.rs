@@ -1,0 +1,5 @@
+//! The list commands.
+
+use super::vocabulary::*;
+
+pub(super) const COMMANDS: &[Command] = &[];

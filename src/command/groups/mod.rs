@@ -1,0 +1,38 @@
+//! The rows of the command table and their handlers, in Redis's groups.
+
+mod bitmap;
+mod connection;
+mod generic;
+mod geo;
+mod hash;
+mod hyperloglog;
+mod list;
+mod server;
+mod set;
+mod sorted_set;
+mod string;
+
+use super::table::Command;
+
+/// What every group's rows and handlers are written with.
+mod vocabulary {
+    pub(super) use crate::command::args::Args;
+    pub(super) use crate::command::refusal::{Outcome, Refusal};
+    pub(super) use crate::command::reply::Reply;
+    pub(super) use crate::command::table::{Command, Handler::*, flag::*};
+    pub(super) use crate::engine::{Txn, View};
+}
+
+pub(super) const ALL: &[(&str, &[Command])] = &[
+    ("string", string::COMMANDS),
+    ("generic", generic::COMMANDS),
+    ("list", list::COMMANDS),
+    ("hash", hash::COMMANDS),
+    ("set", set::COMMANDS),
+    ("sorted-set", sorted_set::COMMANDS),
+    ("bitmap", bitmap::COMMANDS),
+    ("hyperloglog", hyperloglog::COMMANDS),
+    ("geo", geo::COMMANDS),
+    ("connection", connection::COMMANDS),
+    ("server", server::COMMANDS),
+];

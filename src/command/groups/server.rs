@@ -1,0 +1,5 @@
+//! The server commands.
+
+use super::vocabulary::*;
+
+pub(super) const COMMANDS: &[Command] = &[];

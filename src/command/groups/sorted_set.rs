@@ -1,0 +1,5 @@
+//! The sorted set commands.
+
+use super::vocabulary::*;
+
+pub(super) const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! The string commands.
+
+use super::vocabulary::*;
+
+pub(super) const COMMANDS: &[Command] = &[];

@@ -1,0 +1,65 @@
+//! Why a command fails, and Redis's words for it.
+
+use super::reply::Reply;
+use crate::{Bytes, Error};
+
+pub(super) type Outcome<T = Reply> = Result<T, Refusal>;
+
+#[derive(Debug)]
+pub(super) enum Refusal {
+    /// An operation's error, in Redis's usual words for it.
+    Failed(Error),
+    /// The wrong number of arguments, where the table's arity cannot tell.
+    Arity,
+    /// What follows `ERR`.
+    Err(&'static str),
+    /// A whole line, code included.
+    Line(Bytes),
+}
+
+impl Refusal {
+    pub(super) const SYNTAX: Self = Self::Err("syntax error");
+
+    /// `ERR` and a message that is put together at run time.
+    pub(super) fn err(message: impl AsRef<[u8]>) -> Self {
+        Self::Line([b"ERR ", message.as_ref()].concat().into())
+    }
+
+    pub(super) fn into_reply(self, command: &str) -> Reply {
+        Reply::Error(match self {
+            Self::Failed(error) => redis_text(&error, command),
+            Self::Arity => format!("ERR wrong number of arguments for '{command}' command").into(),
+            Self::Err(message) => format!("ERR {message}").into(),
+            Self::Line(line) => line,
+        })
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+fn redis_text(error: &Error, command: &str) -> Bytes {
+    let text = match error {
+        Error::WrongType => "WRONGTYPE Operation against a key holding the wrong kind of value",
+        Error::NoSuchKey => "ERR no such key",
+        Error::SameKey => "ERR source and destination objects are the same",
+        Error::NoSuchDatabase => "ERR DB index is out of range",
+        Error::NotAnInteger => "ERR value is not an integer or out of range",
+        Error::NotAFloat => "ERR value is not a valid float",
+        Error::Overflow => "ERR increment or decrement would overflow",
+        Error::NotFinite => "ERR increment would produce NaN or Infinity",
+        Error::TooLong => "ERR string exceeds maximum allowed size (proto-max-bulk-len)",
+        Error::OutOfMemory | Error::ExceedsLimit { .. } => {
+            "OOM command not allowed when used memory > 'maxmemory'."
+        }
+        Error::InvalidExpiry => {
+            return format!("ERR invalid expire time in '{command}' command").into();
+        }
+        // Redis has no counterpart of the rest.
+        other => return format!("ERR {other}").into(),
+    };
+    text.into()
+}

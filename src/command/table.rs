@@ -1,0 +1,189 @@
+//! Commands as data.
+
+use std::sync::LazyLock;
+
+use hashbrown::HashMap;
+
+use super::args::Args;
+use super::groups;
+use super::refusal::Outcome;
+use super::session::Session;
+use crate::engine::{Txn, View};
+use crate::keyspace::Few;
+
+/// A command's properties, under Redis's names and in the order in which it lists them.
+pub(super) mod flag {
+    pub(in crate::command) type Flags = u32;
+
+    pub(in crate::command) const WRITE: Flags = 1 << 0;
+    pub(in crate::command) const READONLY: Flags = 1 << 1;
+    /// Refused while the keyspace is over its limit.
+    pub(in crate::command) const DENYOOM: Flags = 1 << 2;
+    pub(in crate::command) const ADMIN: Flags = 1 << 3;
+    pub(in crate::command) const PUBSUB: Flags = 1 << 4;
+    pub(in crate::command) const NOSCRIPT: Flags = 1 << 5;
+    pub(in crate::command) const BLOCKING: Flags = 1 << 6;
+    pub(in crate::command) const LOADING: Flags = 1 << 7;
+    pub(in crate::command) const STALE: Flags = 1 << 8;
+    pub(in crate::command) const FAST: Flags = 1 << 9;
+    pub(in crate::command) const NO_AUTH: Flags = 1 << 10;
+    pub(in crate::command) const ALLOW_BUSY: Flags = 1 << 11;
+}
+
+use flag::Flags;
+
+/// A command's code, by what it needs. Each kind can also run inside a wider transaction.
+#[derive(Clone, Copy)]
+pub(super) enum Handler {
+    /// Reads its one key under the shared lock. Its arguments start after the key.
+    Read(fn(View, Args) -> Outcome),
+    /// Works on its keys in a transaction.
+    Data(fn(&mut Txn, Args) -> Outcome),
+    /// Needs the connection's state and no lock.
+    Session(fn(&mut Session, Args) -> Outcome),
+    /// Needs the connection's state and every shard.
+    Server(fn(&mut Session, &mut Txn, Args) -> Outcome),
+    /// Is chosen by the first argument, among rows named like `object|encoding`.
+    Subcommands(&'static [Command]),
+}
+
+/// Adds the positions of keys that depend on the arguments. Where those are malformed it adds
+/// what it can: the handler refuses them before it opens a key.
+pub(super) type FindKeys = fn(argv: &[&[u8]], positions: &mut Few<usize>);
+
+/// The positions `first, first + step, ...` up to `last`, which counts from the end if negative.
+#[derive(Clone, Copy)]
+pub(super) struct KeyRange {
+    pub(super) first: usize,
+    pub(super) last: isize,
+    pub(super) step: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Command {
+    pub(super) name: &'static str,
+    /// The number of words, name included. A negative one is a minimum.
+    pub(super) arity: isize,
+    pub(super) flags: Flags,
+    pub(super) keys: Option<KeyRange>,
+    pub(super) movable_keys: Option<FindKeys>,
+    /// Whether these arguments may reach keys that they do not name.
+    pub(super) reaches_any_key: fn(argv: &[&[u8]]) -> bool,
+    pub(super) handler: Handler,
+}
+
+impl Command {
+    /// A row whose first argument is its key if the handler works on keys.
+    pub(super) const fn new(
+        name: &'static str,
+        arity: isize,
+        flags: Flags,
+        handler: Handler,
+    ) -> Self {
+        let keys = match handler {
+            Handler::Read(_) | Handler::Data(_) => Some(KeyRange {
+                first: 1,
+                last: 1,
+                step: 1,
+            }),
+            _ => None,
+        };
+        Self {
+            name,
+            arity,
+            flags,
+            keys,
+            movable_keys: None,
+            reaches_any_key: |_| false,
+            handler,
+        }
+    }
+
+    pub(super) const fn keys(self, first: usize, last: isize, step: usize) -> Self {
+        Self {
+            keys: Some(KeyRange { first, last, step }),
+            ..self
+        }
+    }
+
+    pub(super) const fn no_fixed_keys(self) -> Self {
+        Self { keys: None, ..self }
+    }
+
+    pub(super) const fn movable_keys(self, find: FindKeys) -> Self {
+        Self {
+            movable_keys: Some(find),
+            ..self
+        }
+    }
+
+    pub(super) const fn reaches_any_key(self, when: fn(&[&[u8]]) -> bool) -> Self {
+        Self {
+            reaches_any_key: when,
+            ..self
+        }
+    }
+
+    /// A command on a whole database.
+    pub(super) const fn whole_keyspace(self) -> Self {
+        self.no_fixed_keys().reaches_any_key(|_| true)
+    }
+
+    pub(super) fn has(&self, flag: Flags) -> bool {
+        self.flags & flag != 0
+    }
+
+    pub(super) fn accepts(&self, words: usize) -> bool {
+        let arity = self.arity.unsigned_abs();
+        words == arity || (self.arity < 0 && words > arity)
+    }
+
+    pub(super) fn key_positions(&self, argv: &[&[u8]]) -> Few<usize> {
+        let mut positions = Few::new();
+        if let Some(KeyRange { first, last, step }) = self.keys {
+            let last = if last < 0 {
+                argv.len().saturating_add_signed(last)
+            } else {
+                last as usize
+            };
+            positions.extend((first..argv.len().min(last + 1)).step_by(step));
+        }
+        if let Some(find) = self.movable_keys {
+            find(argv, &mut positions);
+        }
+        positions
+    }
+}
+
+/// Finds the keys after a count at `argv[AT]`, each `STEP` words apart.
+pub(super) fn counted_keys<const AT: usize, const STEP: usize>(
+    argv: &[&[u8]],
+    positions: &mut Few<usize>,
+) {
+    let count = argv
+        .get(AT)
+        .and_then(|count| crate::types::integer::parse(count));
+    let count = count
+        .and_then(|count| usize::try_from(count).ok())
+        .unwrap_or(0);
+    positions.extend((AT + 1..argv.len()).step_by(STEP).take(count));
+}
+
+pub(super) fn all() -> impl Iterator<Item = &'static Command> {
+    groups::ALL.iter().flat_map(|(_, commands)| *commands)
+}
+
+/// The command of this name, in any letter case.
+pub(super) fn find(name: &[u8]) -> Option<&'static Command> {
+    type Index = HashMap<&'static [u8], &'static Command, ahash::RandomState>;
+    static BY_NAME: LazyLock<Index> = LazyLock::new(|| {
+        let mut index = Index::with_hasher(ahash::RandomState::with_seeds(1, 2, 3, 4));
+        index.extend(all().map(|command| (command.name.as_bytes(), command)));
+        index
+    });
+    let mut lower = [0; 32];
+    let lower = lower.get_mut(..name.len())?;
+    lower.copy_from_slice(name);
+    lower.make_ascii_lowercase();
+    BY_NAME.get(&*lower).copied()
+}

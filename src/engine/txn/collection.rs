@@ -1,0 +1,212 @@
+//! The write guard for collections, and shared access to several at once.
+//!
+//! A [`Writer`] lends its collection for reading only. Each type's mutators are in a file of their
+//! own, with the element-level change that they record. Dropping the writer settles the key:
+//! it is created, charged for its new size, or removed if it is now empty.
+
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use super::admission::Reservation;
+use super::{KeyGuard, Txn};
+use crate::engine::effect::Change;
+use crate::engine::entry::Entry;
+use crate::engine::key::Key;
+use crate::engine::removal::RemovalCause;
+use crate::engine::shard::{Lane, Position};
+use crate::engine::usage::Usage;
+use crate::types::object::Collection;
+use crate::{Error, Result};
+
+/// About what a collection spends on an element beside its bytes.
+const ELEMENT_OVERHEAD: usize = 8;
+
+impl<'e> Txn<'_, 'e> {
+    /// Opens a collection for changes that need no admission, such as removing elements.
+    #[inline]
+    pub(crate) fn write<'g, T: Collection>(
+        &'g mut self,
+        key: &Key<'g>,
+    ) -> Result<Option<Writer<'g, 'e, T>>> {
+        let key = self.open(key)?;
+        Ok(key
+            .view()
+            .get::<T>()?
+            .is_some()
+            .then(|| Writer::new(key, Reservation::NONE)))
+    }
+
+    /// Opens a collection, empty if the key is missing, and admits the elements that may be added.
+    /// Nothing that is done with the writer can fail.
+    #[inline]
+    pub(crate) fn grow<'g, 'a, T: Collection>(
+        &'g mut self,
+        key: &Key<'g>,
+        incoming: impl IntoIterator<Item = &'a [u8]>,
+    ) -> Result<Writer<'g, 'e, T>> {
+        let mut key = self.open(key)?;
+        key.view().get::<T>()?;
+        let room = key.admit_elements(incoming)?;
+        Ok(Writer::new(key, room))
+    }
+
+    /// A collection to read while other keys are opened. Drop it before writing to the same key,
+    /// or the write has to copy it.
+    pub(crate) fn share<T: Collection>(&mut self, key: &Key) -> Result<Option<Shared<T>>> {
+        self.view(key)?.share()
+    }
+}
+
+impl<'e> KeyGuard<'_, 'e> {
+    /// Replaces whatever the key holds, and its deadline. An empty collection deletes the key.
+    pub(crate) fn set_collection(&mut self, collection: impl Collection) -> Result<()> {
+        if collection.is_spent() {
+            self.remove();
+            return Ok(());
+        }
+        self.check_name()?;
+        self.put(Entry::with_object(self.key.name, collection.into(), None))
+    }
+
+    #[inline]
+    fn admit_elements<'a>(
+        &mut self,
+        elements: impl IntoIterator<Item = &'a [u8]>,
+    ) -> Result<Reservation<'e>> {
+        self.check_name()?;
+        let mut size = match self.slot() {
+            Some(slot) => slot.entry().size(),
+            None => Entry::size_with_object(self.key.name.len(), 0, false),
+        };
+        for element in elements {
+            Self::check_length(element)?;
+            size = size.saturating_add(element.len() + ELEMENT_OVERHEAD);
+        }
+        self.admit(size, self.position.map_or(Lane::Lasting, |at| at.lane))
+    }
+
+    /// Brings the books up to date with a collection that has changed where it is.
+    #[inline]
+    pub(super) fn settle<T: Collection>(
+        &mut self,
+        at: Position,
+        size_before: usize,
+        cause: RemovalCause,
+    ) {
+        let slot = self.database.slot(at);
+        let (entry, class) = (slot.entry(), slot.class());
+        let (size, due, lane) = (entry.size(), entry.next_due(), Lane::of(entry));
+        let is_spent = entry.object().and_then(T::of).is_some_and(T::is_spent);
+        if size != size_before {
+            self.charge(class, Usage::of_bytes(size) - Usage::of_bytes(size_before));
+        }
+        // In a replay, a key that was emptied for good has a removal of its own.
+        if is_spent && !self.books.replaying {
+            self.remove_because(cause);
+        } else if lane != at.lane {
+            self.rebuild_slot(|entry, pinned| (entry, pinned));
+        } else {
+            self.schedule(due);
+        }
+    }
+}
+
+/// A collection that is locked for writing.
+pub(crate) struct Writer<'g, 'e, T: Collection> {
+    pub(super) key: KeyGuard<'g, 'e>,
+    /// The collection of a key that does not exist yet.
+    fresh: T,
+    /// The entry's size before its first change.
+    size_before: Option<usize>,
+    _room: Reservation<'e>,
+}
+
+impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
+    #[inline]
+    fn new(key: KeyGuard<'g, 'e>, room: Reservation<'e>) -> Self {
+        Self {
+            key,
+            fresh: T::default(),
+            size_before: None,
+            _room: room,
+        }
+    }
+
+    /// The keyspace's seed, for a collection that may start to hash.
+    #[inline]
+    pub(super) fn seed(&self) -> u64 {
+        self.key.books.engine.collection_seed
+    }
+
+    /// The collection, for a mutator that then [records](Self::record) what it did.
+    #[inline]
+    pub(super) fn unshared(&mut self) -> &mut T {
+        let Some(at) = self.key.position else {
+            return &mut self.fresh;
+        };
+        if self.size_before.is_none() {
+            self.key.keep_old_value();
+            self.size_before = Some(self.key.database.slot(at).entry().size());
+        }
+        let object = self.key.database.slot_mut(at).entry_mut().object_mut();
+        object
+            .and_then(T::of_mut)
+            .expect("the type was checked on opening")
+    }
+
+    /// Records a real change. A new key is recorded whole instead, when it is stored.
+    #[inline]
+    pub(super) fn record<C: Into<Change>>(&mut self, change: impl FnOnce() -> C) {
+        if self.key.exists() {
+            self.key.record(|_| change().into());
+        }
+    }
+}
+
+impl<T: Collection> Deref for Writer<'_, '_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        let stored = self
+            .key
+            .slot()
+            .and_then(|slot| T::of(slot.entry().object()?));
+        stored.unwrap_or(&self.fresh)
+    }
+}
+
+impl<T: Collection> Drop for Writer<'_, '_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        let key = &mut self.key;
+        if let Some((at, size_before)) = key.position.zip(self.size_before) {
+            key.settle::<T>(at, size_before, RemovalCause::Deleted);
+        } else if !self.fresh.is_spent() {
+            let object = std::mem::take(&mut self.fresh).into();
+            key.store(Entry::with_object(key.key.name, object, None));
+            key.record_put();
+        }
+    }
+}
+
+/// A collection as it was when it was looked up.
+pub(crate) struct Shared<T>(Entry, PhantomData<T>);
+
+impl<T: Collection> Shared<T> {
+    pub(in crate::engine) fn new(entry: &Entry) -> Result<Self> {
+        entry.object().and_then(T::of).ok_or(Error::WrongType)?;
+        Ok(Self(entry.clone(), PhantomData))
+    }
+}
+
+impl<T: Collection> Deref for Shared<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0
+            .object()
+            .and_then(T::of)
+            .expect("the type was checked on opening")
+    }
+}

@@ -1,0 +1,41 @@
+//! The write guard's mutators for sets.
+
+use super::Writer;
+use crate::engine::bytes::Bytes;
+use crate::types::set::Set;
+
+#[derive(Debug, Clone)]
+pub(crate) enum SetChange {
+    Insert(Bytes),
+    Remove(Bytes),
+}
+
+impl Writer<'_, '_, Set> {
+    /// Returns whether the member is new.
+    #[inline]
+    pub(crate) fn insert(&mut self, member: &[u8]) -> bool {
+        let seed = self.seed();
+        let added = self.unshared().insert(member, seed);
+        if added {
+            self.record(|| SetChange::Insert(member.into()));
+        }
+        added
+    }
+
+    /// Returns whether the member was there.
+    #[inline]
+    pub(crate) fn remove(&mut self, member: &[u8]) -> bool {
+        let removed = self.unshared().remove(member);
+        if removed {
+            self.record(|| SetChange::Remove(member.into()));
+        }
+        removed
+    }
+
+    pub(in crate::engine) fn apply(&mut self, change: &SetChange) {
+        match change {
+            SetChange::Insert(member) => self.insert(member),
+            SetChange::Remove(member) => self.remove(member),
+        };
+    }
+}
