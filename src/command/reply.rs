@@ -46,6 +46,9 @@ pub enum Reply {
     Pairs(Vec<(Reply, Reply)>),
     /// A floating-point number. A bulk string in RESP2.
     Double(f64),
+    /// A floating-point number with its digits spelled out, since they may be more than an `f64`
+    /// holds, as from `INCREX`. It is sent like a [`Double`](Self::Double).
+    Decimal(Bytes),
     /// True or false. 1 or 0 in RESP2.
     Boolean(bool),
     /// The digits of an integer of any size. A bulk string in RESP2.
@@ -148,19 +151,21 @@ impl Reply {
         }
     }
 
-    /// The value of a double.
+    /// The value of a double, or the nearest to a decimal.
     pub fn as_double(&self) -> Option<f64> {
         match *self {
             Self::Double(number) => Some(number),
+            Self::Decimal(ref digits) => double::parse(digits),
             _ => None,
         }
     }
 
-    /// The bytes of a bulk string, a status, a big number or verbatim text.
+    /// The bytes of a bulk string, a status, a decimal, a big number or verbatim text.
     pub fn as_bytes(&self) -> Option<&[u8]> {
         match self {
             Self::Bulk(bytes)
             | Self::Status(bytes)
+            | Self::Decimal(bytes)
             | Self::BigNumber(bytes)
             | Self::Verbatim { text: bytes, .. } => Some(bytes),
             _ => None,
@@ -290,6 +295,7 @@ fn show(f: &mut fmt::Formatter<'_>, reply: &Reply, indent: usize) -> fmt::Result
         Reply::Bulk(bytes) => write!(f, "\"{}\"", bytes.escape_ascii()),
         Reply::Null | Reply::NullArray => f.write_str("(nil)"),
         Reply::Double(number) => write!(f, "(double) {}", double::print(*number)),
+        Reply::Decimal(digits) => write!(f, "(double) {}", text(digits)),
         Reply::Boolean(truth) => write!(f, "({truth})"),
         Reply::BigNumber(digits) => write!(f, "(big number) {}", text(digits)),
         Reply::Array(items) | Reply::Push(items) => {

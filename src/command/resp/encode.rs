@@ -36,9 +36,13 @@ pub fn encode_reply(reply: &Reply, protocol: Protocol, output: &mut Vec<u8>) {
         (Reply::Error(text), _) => line(b'-', text, output),
         (Reply::Integer(value), _) => number(b':', *value, output),
         (Reply::Bulk(bytes), _)
-        | (Reply::BigNumber(bytes) | Reply::Verbatim { text: bytes, .. }, Resp2) => {
+        | (
+            Reply::Decimal(bytes) | Reply::BigNumber(bytes) | Reply::Verbatim { text: bytes, .. },
+            Resp2,
+        ) => {
             bulk(bytes, output);
         }
+        (Reply::Decimal(digits), Resp3) => line(b',', digits, output),
         (Reply::BigNumber(digits), Resp3) => line(b'(', digits, output),
         (Reply::Verbatim { format, text }, Resp3) => {
             number(b'=', format.len() + 1 + text.len(), output);

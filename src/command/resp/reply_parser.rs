@@ -6,6 +6,7 @@
 use super::cursor::{self, Cursor};
 use super::{MAX_DEPTH, ProtocolError};
 use crate::Reply;
+use crate::types::double;
 
 /// Parses a stream of replies, one at a time.
 ///
@@ -134,12 +135,22 @@ fn scalar(line: &[u8]) -> Option<Reply> {
         [b'+', text @ ..] => Reply::status(text),
         [b'-', text @ ..] => Reply::error(text),
         [b':', digits @ ..] => Reply::Integer(str::from_utf8(digits).ok()?.parse().ok()?),
-        [b',', digits @ ..] => Reply::Double(str::from_utf8(digits).ok()?.parse().ok()?),
+        [b',', digits @ ..] => float(digits)?,
         [b'(', digits @ ..] => Reply::BigNumber(digits.into()),
         b"#t" => Reply::Boolean(true),
         b"#f" => Reply::Boolean(false),
         b"_" => Reply::Null,
         _ => return None,
+    })
+}
+
+/// A double, unless that would lose some of `digits`.
+fn float(digits: &[u8]) -> Option<Reply> {
+    let value = str::from_utf8(digits).ok()?.parse().ok()?;
+    Some(if *double::print(value) == *digits {
+        Reply::Double(value)
+    } else {
+        Reply::Decimal(digits.into())
     })
 }
 

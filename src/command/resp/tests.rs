@@ -43,6 +43,11 @@ fn each_reply_has_its_bytes_in_both_protocols_and_parses_back() {
         (Reply::NullArray, "*-1\n", "_\n"),
         (1.5.into(), "$3\n1.5\n", ",1.5\n"),
         (f64::NEG_INFINITY.into(), "$4\n-inf\n", ",-inf\n"),
+        (
+            Reply::Decimal("599999999999999991".into()),
+            "$18\n599999999999999991\n",
+            ",599999999999999991\n",
+        ),
         (Reply::Boolean(true), ":1\n", "#t\n"),
         (Reply::BigNumber("12".into()), "$2\n12\n", "(12\n"),
         (Reply::text("hi"), "$2\nhi\n", "=6\ntxt:hi\n"),

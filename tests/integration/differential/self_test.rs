@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use larder::resp::{self, Protocol, ReplyParser};
+
 use super::generator::Generator;
 use super::grammar::Grammar;
 use super::{Settings, run, screen};
@@ -80,6 +82,62 @@ fn redis_accepts_each_line_of_the_grammar_often() {
             "Redis accepted {accepted} of 100 {}",
             line.name
         );
+    }
+}
+
+#[test]
+#[ignore = "needs Redis 8.8"]
+fn episodes_reach_every_encoding() {
+    let grammar = Grammar::load();
+    let setup: Vec<_> = grammar
+        .lines
+        .iter()
+        .filter(|line| line.creates_data)
+        .collect();
+    let lines: Vec<_> = grammar.lines.iter().collect();
+    let probes =
+        ["list1", "hash1", "set1", "zset1"].map(|key| step(&format!("OBJECT ENCODING {key}")));
+    let (mut redis, mut seen) = (RedisServer::start(), BTreeSet::new());
+    for seed in 0..100 {
+        redis.reset();
+        redis.pipeline(&Generator::new(&grammar, seed).steps(&setup, &lines, 100, 1));
+        seen.extend(
+            redis
+                .pipeline(&probes)
+                .iter()
+                .filter_map(|it| frame::bulk(it))
+                .map(Vec::from),
+        );
+    }
+    for encoding in [
+        "listpack",
+        "listpackex",
+        "intset",
+        "quicklist",
+        "hashtable",
+        "skiplist",
+    ] {
+        assert!(seen.contains(encoding.as_bytes()), "{encoding}");
+    }
+}
+
+#[test]
+#[ignore = "needs Redis 8.8"]
+fn replies_of_redis_parse_and_encode_back_to_the_same_bytes() {
+    let (grammar, mut redis) = (Grammar::load(), RedisServer::start());
+    for (version, protocol) in [(2, Protocol::Resp2), (3, Protocol::Resp3)] {
+        redis.start_over(version, 1);
+        for raw in redis.pipeline(&generate(&grammar, version.into(), 10_000)) {
+            let (reply, _) = ReplyParser::new().parse(&raw).unwrap().unwrap();
+            let mut encoded = Vec::new();
+            resp::encode_reply(&reply, protocol, &mut encoded);
+            assert!(
+                encoded == raw,
+                "{} became {}",
+                raw.escape_ascii(),
+                encoded.escape_ascii()
+            );
+        }
     }
 }
 
