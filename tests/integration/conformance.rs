@@ -1,6 +1,7 @@
 //! Replays `cases.jsonl`, one test per group.
 
 use crate::case::Case;
+use crate::larder_server::LarderServer;
 use crate::redis_server::RedisServer;
 use crate::server::Server;
 
@@ -22,6 +23,11 @@ fn check_group(group: &str, server: &mut dyn Server) {
         cases.len(),
         failures.join("\n")
     );
+}
+
+#[test]
+fn larder_gives_the_recorded_replies_for_types() {
+    check_group("types", &mut LarderServer::default());
 }
 
 #[test]

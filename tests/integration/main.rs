@@ -9,6 +9,8 @@ mod differential;
 #[cfg(unix)]
 mod frame;
 #[cfg(unix)]
+mod larder_server;
+#[cfg(unix)]
 mod redis_server;
 #[cfg(unix)]
 mod server;

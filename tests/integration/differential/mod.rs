@@ -25,6 +25,7 @@ use self::episode::{Episode, Outcome, Pair};
 use self::generator::Generator;
 use self::grammar::{Grammar, Line};
 use self::report::{Finding, Report};
+use crate::larder_server::LarderServer;
 use crate::redis_server::RedisServer;
 use crate::server::Server;
 
@@ -157,4 +158,12 @@ pub fn run(subject: &mut dyn Server, settings: &Settings) -> Report {
         }
     }
     report
+}
+
+#[test]
+#[ignore = "needs Redis 8.8"]
+fn larder_answers_as_redis_does() {
+    let report = run(&mut LarderServer::default(), &Settings::from_env());
+    println!("{report}");
+    assert!(report.findings.is_empty());
 }
