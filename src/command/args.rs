@@ -121,3 +121,8 @@ impl<'a> Args<'a> {
 pub(super) fn is_keyword(word: &[u8], keyword: &str) -> bool {
     word.eq_ignore_ascii_case(keyword.as_bytes())
 }
+
+/// As much of `word` as Redis quotes in an error, which stops at a zero byte.
+pub(super) fn printed(word: &[u8]) -> &[u8] {
+    word.split(|&byte| byte == 0).next().unwrap_or_default()
+}

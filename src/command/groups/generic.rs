@@ -1,5 +1,138 @@
-//! The generic commands.
+//! The generic commands, which work on keys of any type.
 
+use super::deadline::{CONDITIONS, Unit, ttl_reply};
 use super::vocabulary::*;
+use crate::command::args::{is_keyword, printed};
+use crate::engine::{DATABASES, Millis};
+use crate::ops::expiry;
+use crate::ops::key::{self, Filter, IfTaken};
+use crate::types::object::Kind;
+use crate::{Error, ExpireIf};
 
-pub(super) const COMMANDS: &[Command] = &[];
+#[rustfmt::skip]
+pub(super) const COMMANDS: &[Command] = &[
+    Command::new("copy", -3, WRITE | DENYOOM, Data(copy)).keys(1, 2, 1),
+    Command::new("del", -2, WRITE, Data(del)).keys(1, -1, 1),
+    Command::new("exists", -2, READONLY | FAST, Data(exists)).keys(1, -1, 1),
+    Command::new("expire", -3, WRITE | FAST, Data(|txn, args| expire(txn, args, Unit::Seconds))),
+    Command::new("expireat", -3, WRITE | FAST, Data(|txn, args| expire(txn, args, Unit::UnixSeconds))),
+    Command::new("expiretime", 2, READONLY | FAST, Read(expiretime)),
+    Command::new("keys", 2, READONLY, Data(keys)).whole_keyspace(),
+    Command::new("persist", 2, WRITE | FAST, Data(persist)),
+    Command::new("pexpire", -3, WRITE | FAST, Data(|txn, args| expire(txn, args, Unit::Millis))),
+    Command::new("pexpireat", -3, WRITE | FAST, Data(|txn, args| expire(txn, args, Unit::UnixMillis))),
+    Command::new("pexpiretime", 2, READONLY | FAST, Read(pexpiretime)),
+    Command::new("pttl", 2, READONLY | FAST, Read(pttl)),
+    Command::new("rename", 3, WRITE, Data(rename)).keys(1, 2, 1),
+    Command::new("renamenx", 3, WRITE | FAST, Data(renamenx)).keys(1, 2, 1),
+    Command::new("ttl", 2, READONLY | FAST, Read(ttl)),
+    Command::new("type", 2, READONLY | FAST, Read(kind)),
+    Command::new("unlink", -2, WRITE | FAST, Data(del)).keys(1, -1, 1),
+];
+
+fn copy(txn: &mut Txn, mut args: Args) -> Outcome {
+    let (from, mut to) = (args.key()?, args.key()?);
+    let mut if_taken = IfTaken::Skip;
+    while !args.is_empty() {
+        if args.accept("REPLACE") {
+            if_taken = IfTaken::Replace;
+        } else if args.accept("DB") {
+            to = to.in_database(database(&mut args)?);
+        } else {
+            return Err(Refusal::SYNTAX);
+        }
+    }
+    Ok(key::copy(txn, &from, &to, if_taken)?.into())
+}
+
+fn database(args: &mut Args) -> Outcome<u8> {
+    let number = args.integer_in(i32::MIN.into()..=i32::MAX.into())?;
+    let db = u8::try_from(number).ok().filter(|&db| db < DATABASES);
+    Ok(db.ok_or(Error::NoSuchDatabase)?)
+}
+
+fn del(txn: &mut Txn, mut args: Args) -> Outcome {
+    Ok(key::del(txn, &args.remaining_keys()?)?.into())
+}
+
+fn exists(txn: &mut Txn, mut args: Args) -> Outcome {
+    Ok(key::exists(txn, &args.remaining_keys()?)?.into())
+}
+
+fn keys(txn: &mut Txn, mut args: Args) -> Outcome {
+    let filter = Filter {
+        pattern: Some(args.bytes()?.into()),
+        kind: None,
+    };
+    Ok(key::keys(txn, args.db, &filter).into())
+}
+
+fn rename(txn: &mut Txn, mut args: Args) -> Outcome {
+    key::rename(txn, &args.key()?, &args.key()?, IfTaken::Replace)?;
+    Ok(Reply::ok())
+}
+
+fn renamenx(txn: &mut Txn, mut args: Args) -> Outcome {
+    Ok(key::rename(txn, &args.key()?, &args.key()?, IfTaken::Skip)?.into())
+}
+
+fn kind(key: View, _: Args) -> Outcome {
+    Ok(Reply::status(key.kind().map_or("none", Kind::name)))
+}
+
+fn expire(txn: &mut Txn, mut args: Args, unit: Unit) -> Outcome {
+    let key = args.key()?;
+    let mut time = args;
+    args.bytes()?;
+    let condition = expire_condition(args)?;
+    Ok(expiry::expire(txn, &key, unit.when(time.integer()?)?, condition)?.into())
+}
+
+fn expire_condition(mut args: Args) -> Outcome<ExpireIf> {
+    let mut given = [false; 4];
+    while let Some(word) = args.optional() {
+        let known = CONDITIONS
+            .iter()
+            .position(|(name, _)| is_keyword(word, name));
+        given[known
+            .ok_or_else(|| Refusal::err([b"Unsupported option ", printed(word)].concat()))?] = true;
+    }
+    match given {
+        [false, false, false, false] => Ok(ExpireIf::Always),
+        [true, false, false, false] => Ok(ExpireIf::Persistent),
+        [true, ..] => Err(Refusal::Err(
+            "NX and XX, GT or LT options at the same time are not compatible",
+        )),
+        [_, _, true, true] => Err(Refusal::Err(
+            "GT and LT options at the same time are not compatible",
+        )),
+        [_, _, true, false] => Ok(ExpireIf::Later),
+        [_, true, _, true] => Ok(ExpireIf::ExpiringAndSooner),
+        [_, false, _, true] => Ok(ExpireIf::Sooner),
+        [_, true, _, false] => Ok(ExpireIf::Expiring),
+    }
+}
+
+fn persist(txn: &mut Txn, mut args: Args) -> Outcome {
+    Ok(expiry::persist(txn, &args.key()?)?.into())
+}
+
+fn ttl(key: View, _: Args) -> Outcome {
+    Ok(ttl_reply(expiry::ttl(key).map(nearest_second)))
+}
+
+fn pttl(key: View, _: Args) -> Outcome {
+    Ok(ttl_reply(expiry::ttl(key)))
+}
+
+fn expiretime(key: View, _: Args) -> Outcome {
+    Ok(ttl_reply(expiry::expire_time(key).map(nearest_second)))
+}
+
+fn pexpiretime(key: View, _: Args) -> Outcome {
+    Ok(ttl_reply(expiry::expire_time(key)))
+}
+
+fn nearest_second(time: Millis) -> i64 {
+    time / 1000 + i64::from(time % 1000 >= 500)
+}

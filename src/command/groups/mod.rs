@@ -2,6 +2,7 @@
 
 mod bitmap;
 mod connection;
+mod deadline;
 mod generic;
 mod geo;
 mod hash;
