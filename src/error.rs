@@ -51,6 +51,10 @@ pub enum Error {
     #[error("keys and strings are limited to 512 MiB")]
     TooLong,
 
+    /// Repeating random picks are limited in number and in size.
+    #[error("repeating picks are limited to 1,048,576 elements and 512 MiB")]
+    TooManyPicks,
+
     /// The keyspace is at its limit, and the eviction policy has no key to give up.
     #[error(
         "the keyspace is full and no key may be evicted: delete or unpin keys, raise the limit, \

@@ -43,11 +43,13 @@ pub use engine::{
 pub use error::{Error, Result};
 pub use keyspace::*;
 pub use ops::expiry::{ExpireIf, Ttl};
+pub use ops::members::Picks;
 pub use ops::string::SetOutcome;
 pub use types::object::Kind;
 
 /// What most programs need: `use larder::prelude::*`.
 pub mod prelude {
+    pub use crate::Picks;
     pub use crate::{Bytes, Eviction, Keyspace, Kind, ManualClock, Transaction};
     pub use crate::{Connection, Reply};
     pub use crate::{CopyOptions, ExpireIf, Expiry, SetOptions, Ttl};

@@ -7,6 +7,7 @@ use super::resp::Protocol;
 use crate::Error;
 use crate::engine::{Engine, Key};
 use crate::keyspace::Few;
+use crate::ops::{index::IndexRange, members::Picks};
 use crate::types::{double, integer};
 
 /// The arguments that a handler has not read yet. A missing one is a syntax error.
@@ -85,6 +86,37 @@ impl<'a> Args<'a> {
             })
     }
 
+    /// A count of at least `min`. Anything else is refused with `message`.
+    pub(super) fn count_or(&mut self, min: i64, message: &'static str) -> Outcome<usize> {
+        self.integer_or(min..=i64::MAX, message).map(magnitude)
+    }
+
+    /// How many elements to pop, if that is given.
+    pub(super) fn pop_count(&mut self) -> Outcome<Option<usize>> {
+        (!self.is_empty())
+            .then(|| self.count_or(0, "value is out of range, must be positive"))
+            .transpose()
+    }
+
+    /// A count whose sign has a meaning of its own: whether it is negative, and its magnitude.
+    pub(super) fn signed_count(&mut self) -> Outcome<(bool, usize)> {
+        let count = self.integer_in(-i64::MAX..=i64::MAX)?;
+        Ok((count < 0, magnitude(count)))
+    }
+
+    /// How many elements to pick at random.
+    pub(super) fn picks(&mut self) -> Outcome<Picks> {
+        Ok(match self.signed_count()? {
+            (false, count) => Picks::Distinct(count),
+            (true, count) => Picks::Repeating(count),
+        })
+    }
+
+    /// A start and a stop, both included.
+    pub(super) fn index_range(&mut self) -> Outcome<IndexRange> {
+        Ok(IndexRange::new(self.integer()?..=self.integer()?))
+    }
+
     pub(super) fn double(&mut self) -> Outcome<f64> {
         double::parse(self.bytes()?).ok_or(Error::NotAFloat.into())
     }
@@ -125,4 +157,9 @@ pub(super) fn is_keyword(word: &[u8], keyword: &str) -> bool {
 /// As much of `word` as Redis quotes in an error, which stops at a zero byte.
 pub(super) fn printed(word: &[u8]) -> &[u8] {
     word.split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
+/// Saturates, since no collection has more than `usize::MAX` elements.
+fn magnitude(count: i64) -> usize {
+    count.unsigned_abs().try_into().unwrap_or(usize::MAX)
 }

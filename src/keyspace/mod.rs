@@ -6,6 +6,7 @@
 mod access;
 mod builder;
 mod convert;
+mod element_scan;
 mod keys;
 mod limits;
 #[cfg(test)]
@@ -19,6 +20,7 @@ use std::fmt;
 
 pub use builder::Builder;
 pub use convert::{FromBytes, ToBytes};
+pub use element_scan::ElementScan;
 pub use keys::KeyMethods;
 pub use options::{CopyOptions, Expiry, SetOptions};
 pub use scan::Scan;

@@ -21,3 +21,7 @@ pub(crate) fn srem(txn: &mut Txn, key: &Key, members: &[&[u8]]) -> Result<usize>
 pub(crate) fn scard(key: View) -> Result<usize> {
     Ok(key.get::<Set>()?.map_or(0, Set::len))
 }
+
+pub(crate) fn smembers(key: View<'_>) -> Result<impl Iterator<Item = &[u8]>> {
+    Ok(key.get::<Set>()?.into_iter().flat_map(Set::iter))
+}

@@ -1,0 +1,76 @@
+//! The arguments and the reply that `SCAN`, `HSCAN`, `SSCAN` and `ZSCAN` share.
+
+use super::vocabulary::*;
+use crate::ops::members::{Page, Step};
+use crate::types::integer;
+use crate::types::object::Collection;
+
+const DEFAULT_COUNT: usize = 10;
+
+/// Reads a cursor as Redis does, which falls back on C's `strtoull`.
+pub(super) fn cursor(args: &mut Args) -> Outcome<u64> {
+    let word = args.bytes()?;
+    let cursor = match integer::parse(word) {
+        Some(number) => u64::try_from(number).ok(),
+        None => parse_like_c(word),
+    };
+    cursor.ok_or(Refusal::Err("invalid cursor"))
+}
+
+fn parse_like_c(word: &[u8]) -> Option<u64> {
+    let text = word.split(|&byte| byte == 0).next()?.trim_ascii_start();
+    let text = str::from_utf8(text).ok()?;
+    match text.strip_prefix('-') {
+        Some(digits) if !digits.starts_with('+') => digits.parse().ok().map(u64::wrapping_neg),
+        _ => text.parse().ok(),
+    }
+}
+
+/// Reads `MATCH` and `COUNT`. `own_option` takes one of the command's own, or returns false.
+pub(super) fn options<'a>(
+    cursor: u64,
+    mut args: Args<'a>,
+    mut own_option: impl FnMut(&mut Args<'a>) -> Outcome<bool>,
+) -> Outcome<Step> {
+    let mut step = Step {
+        cursor,
+        count: DEFAULT_COUNT,
+        pattern: None,
+    };
+    while !args.is_empty() {
+        if args.accept("MATCH") {
+            step.pattern = Some(args.bytes()?.into());
+        } else if args.accept("COUNT") {
+            step.count = match args.integer()? {
+                ..=0 => return Err(Refusal::SYNTAX),
+                count => count.try_into().unwrap_or(usize::MAX),
+            };
+        } else if !own_option(&mut args)? {
+            return Err(if args.accept("NOVALUES") {
+                Refusal::Err("NOVALUES option can only be used in HSCAN")
+            } else {
+                Refusal::SYNTAX
+            });
+        }
+    }
+    Ok(step)
+}
+
+/// Reads the cursor and [`options`] for a collection. Those of a missing key go unchecked.
+pub(super) fn step<'a, T: Collection>(
+    key: View,
+    mut args: Args<'a>,
+    own_option: impl FnMut(&mut Args<'a>) -> Outcome<bool>,
+) -> Outcome<Step> {
+    let cursor = cursor(&mut args)?;
+    if key.get::<T>()?.is_none() {
+        args.rest = &[];
+    }
+    options(cursor, args, own_option)
+}
+
+/// The next cursor, and the parts of all items in one flat array.
+pub(super) fn reply(page: Page<impl IntoIterator<Item: Into<Reply>>>) -> Reply {
+    let items = Reply::array(page.items.into_iter().flatten());
+    (itoa::Buffer::new().format(page.cursor), items).into()
+}
