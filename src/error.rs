@@ -15,6 +15,10 @@ pub enum Error {
     #[error("no such key")]
     NoSuchKey,
 
+    /// The list has no element at that index.
+    #[error("the index is out of range")]
+    IndexOutOfRange,
+
     /// The source and the destination must differ.
     #[error("the source and the destination are the same key")]
     SameKey,

@@ -98,6 +98,21 @@ impl<'a> Args<'a> {
             .transpose()
     }
 
+    /// The keys, the end to pop from and the count, as `LMPOP` and `ZMPOP` take them.
+    pub(super) fn multi_pop<T: Copy>(
+        mut self,
+        ends: &[(&str, T)],
+    ) -> Outcome<(Few<Key<'a>>, T, usize)> {
+        let key_count = self.count_or(1, "numkeys should be greater than 0")?;
+        let (keys, end) = (self.keys(key_count)?, self.one_of(ends)?);
+        let mut count = 1;
+        if self.accept("COUNT") {
+            count = self.count_or(1, "count should be greater than 0")?;
+        }
+        self.end()?;
+        Ok((keys, end, count))
+    }
+
     /// A count whose sign has a meaning of its own: whether it is negative, and its magnitude.
     pub(super) fn signed_count(&mut self) -> Outcome<(bool, usize)> {
         let count = self.integer_in(-i64::MAX..=i64::MAX)?;
@@ -157,6 +172,11 @@ pub(super) fn is_keyword(word: &[u8], keyword: &str) -> bool {
 /// As much of `word` as Redis quotes in an error, which stops at a zero byte.
 pub(super) fn printed(word: &[u8]) -> &[u8] {
     word.split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
+/// A limit for which 0 means that there is none.
+pub(super) fn zero_is_all(limit: usize) -> usize {
+    if limit == 0 { usize::MAX } else { limit }
 }
 
 /// Saturates, since no collection has more than `usize::MAX` elements.

@@ -15,7 +15,8 @@ use super::clock::Millis;
 use super::entry::Entry;
 use super::key::Key;
 use super::removal::RemovalCause;
-use super::txn::{Scope, SetChange, Txn, Writer};
+use super::txn::{ListChange, Scope, SetChange, Txn, Writer};
+use crate::types::list::List;
 use crate::types::object::Collection;
 use crate::types::set::Set;
 use crate::{Error, Result};
@@ -48,7 +49,14 @@ pub(crate) enum Change {
         offset: usize,
         bytes: Bytes,
     },
+    List(ListChange),
     Set(SetChange),
+}
+
+impl From<ListChange> for Change {
+    fn from(change: ListChange) -> Self {
+        Self::List(change)
+    }
 }
 
 impl From<SetChange> for Change {
@@ -96,6 +104,7 @@ fn apply(txn: &mut Txn, effect: &Effect) -> Result<()> {
         Change::CopiedFrom { db, key: source } => txn.copy(&txn.key(*db, source), &key)?,
         Change::MovedFrom { db, key: source } => txn.rename(&txn.key(*db, source), &key)?,
         Change::Written { offset, bytes } => _ = txn.open(&key)?.write_text(*offset, bytes)?,
+        Change::List(change) => existing::<List>(txn, &key)?.apply(change),
         Change::Set(change) => existing::<Set>(txn, &key)?.apply(change),
     }
     Ok(())

@@ -9,10 +9,12 @@ mod convert;
 mod element_scan;
 mod keys;
 mod limits;
+mod lists;
 #[cfg(test)]
 mod model_test;
 mod options;
 mod scan;
+mod sets;
 mod strings;
 mod transaction;
 
@@ -22,8 +24,10 @@ pub use builder::Builder;
 pub use convert::{FromBytes, ToBytes};
 pub use element_scan::ElementScan;
 pub use keys::KeyMethods;
+pub use lists::ListMethods;
 pub use options::{CopyOptions, Expiry, SetOptions};
 pub use scan::Scan;
+pub use sets::SetMethods;
 pub use strings::StringMethods;
 pub use transaction::Transaction;
 

@@ -7,6 +7,7 @@
 pub(crate) mod expiry;
 pub(crate) mod index;
 pub(crate) mod key;
+pub(crate) mod list;
 pub(crate) mod members;
 pub(crate) mod set;
 pub(crate) mod string;

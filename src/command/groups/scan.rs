@@ -1,6 +1,7 @@
 //! The arguments and the reply that `SCAN`, `HSCAN`, `SSCAN` and `ZSCAN` share.
 
 use super::vocabulary::*;
+use crate::command::args::printed;
 use crate::ops::members::{Page, Step};
 use crate::types::integer;
 use crate::types::object::Collection;
@@ -18,8 +19,7 @@ pub(super) fn cursor(args: &mut Args) -> Outcome<u64> {
 }
 
 fn parse_like_c(word: &[u8]) -> Option<u64> {
-    let text = word.split(|&byte| byte == 0).next()?.trim_ascii_start();
-    let text = str::from_utf8(text).ok()?;
+    let text = str::from_utf8(printed(word).trim_ascii_start()).ok()?;
     match text.strip_prefix('-') {
         Some(digits) if !digits.starts_with('+') => digits.parse().ok().map(u64::wrapping_neg),
         _ => text.parse().ok(),

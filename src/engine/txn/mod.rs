@@ -8,6 +8,7 @@ mod books;
 mod collection;
 mod commit;
 mod guard;
+mod list;
 mod rollback;
 mod set;
 mod text;
@@ -18,6 +19,7 @@ use smallvec::SmallVec;
 
 pub(crate) use collection::{Shared, Writer};
 pub(crate) use guard::KeyGuard;
+pub(crate) use list::ListChange;
 pub(crate) use set::SetChange;
 
 use super::Engine;

@@ -8,9 +8,19 @@ use crate::types::set::Set;
 pub(crate) enum SetChange {
     Insert(Bytes),
     Remove(Bytes),
+    /// The set is a hash table, which has changed its order.
+    Unpack,
 }
 
 impl Writer<'_, '_, Set> {
+    /// Announces that `members` are about to be inserted.
+    #[inline]
+    pub(crate) fn reserve(&mut self, members: &[&[u8]]) {
+        if self.is_too_small_for(members) {
+            self.unpack();
+        }
+    }
+
     /// Returns whether the member is new.
     #[inline]
     pub(crate) fn insert(&mut self, member: &[u8]) -> bool {
@@ -34,8 +44,15 @@ impl Writer<'_, '_, Set> {
 
     pub(in crate::engine) fn apply(&mut self, change: &SetChange) {
         match change {
-            SetChange::Insert(member) => self.insert(member),
-            SetChange::Remove(member) => self.remove(member),
-        };
+            SetChange::Insert(member) => _ = self.insert(member),
+            SetChange::Remove(member) => _ = self.remove(member),
+            SetChange::Unpack => self.unpack(),
+        }
+    }
+
+    fn unpack(&mut self) {
+        let seed = self.seed();
+        self.unshared().convert_to_table(seed);
+        self.record(|| SetChange::Unpack);
     }
 }

@@ -24,9 +24,14 @@ const LISTPACK_ROOM: usize = 8192 - 7;
 /// What a listpack spends on a short string besides its bytes.
 const LISTPACK_OVERHEAD: usize = 2;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum End {
+/// An end of a list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum End {
+    /// Where index 0 is, and where `lpush` and `lpop` work.
+    #[doc(alias = "LEFT")]
     Front,
+    /// Where index -1 is, and where `rpush` and `rpop` work.
+    #[doc(alias = "RIGHT")]
     Back,
 }
 
@@ -136,12 +141,10 @@ impl List {
         }
     }
 
-    /// Removes the element at one end and returns what `read` makes of it.
-    pub(crate) fn pop<T>(&mut self, end: End, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
-        let last = self.len().checked_sub(1)?;
-        let result = read(self.get(end.edge(last))?);
-        self.discard(end, 1);
-        Some(result)
+    /// The element at one end.
+    #[inline]
+    pub(crate) fn peek(&self, end: End) -> Option<&[u8]> {
+        self.get(end.edge(self.len().checked_sub(1)?))
     }
 
     /// Removes `count` elements at one end, or all if there are no more. Returns how many went.
@@ -157,12 +160,6 @@ impl List {
         }
         self.pack_if_small();
         count
-    }
-
-    /// Keeps only the elements at these indexes and returns how many went.
-    pub(crate) fn trim(&mut self, keep: Range<usize>) -> usize {
-        self.discard(End::Back, self.len().saturating_sub(keep.end))
-            + self.discard(End::Front, keep.start)
     }
 
     /// Replaces the element at `index`. Returns whether it differed, or `None` if there is none.

@@ -33,12 +33,9 @@ fn change_both(list: &mut List, model: &mut Model, grow: bool, rng: &mut SmallRn
             model.insert(end.edge(model.len()), element);
         }
         (false, 4) => {
-            let keep =
-                rng.random_range(0..20)..(model.len() + 5).saturating_sub(rng.random_range(0..20));
-            let old_len = model.len();
-            model.truncate(keep.end);
-            model.drain(..keep.start.min(model.len()));
-            assert_eq!(list.trim(keep), old_len - model.len());
+            let count = rng.random_range(0..30);
+            let gone = model.drain(end.run(count.min(model.len()), model.len()));
+            assert_eq!(list.discard(end, count), gone.count());
         }
         (false, 5..12) => {
             let limit = [1, 3, usize::MAX][rng.random_range(0..3)];
@@ -51,7 +48,8 @@ fn change_both(list: &mut List, model: &mut Model, grow: bool, rng: &mut SmallRn
         }
         (false, _) => {
             let expected = model.remove(end.edge(model.len().saturating_sub(1)));
-            assert_eq!(list.pop(end, <[u8]>::to_vec), expected);
+            assert_eq!(list.peek(end), expected.as_deref());
+            list.discard(end, 1);
         }
     }
 }

@@ -39,6 +39,29 @@ impl Default for Set {
 }
 
 impl Set {
+    /// The set that inserting `members` one by one gives.
+    pub(crate) fn from_members<'a>(members: impl Iterator<Item = &'a [u8]>, seed: u64) -> Self {
+        Self::default().with(members, seed)
+    }
+
+    /// Like [`from_members`](Self::from_members), but integers are sorted only if there is
+    /// nothing else.
+    pub(crate) fn in_order(members: &[&[u8]], seed: u64) -> Self {
+        let empty = if members.iter().all(|member| is_integer(member)) {
+            Self::default()
+        } else {
+            Self::Packed(Packed::default())
+        };
+        empty.with(members.iter().copied(), seed)
+    }
+
+    fn with<'a>(mut self, members: impl Iterator<Item = &'a [u8]>, seed: u64) -> Self {
+        for member in members {
+            self.insert(member, seed);
+        }
+        self
+    }
+
     pub(crate) fn len(&self) -> usize {
         match self {
             Self::Integers(integers) => integers.len(),
@@ -83,18 +106,18 @@ impl Set {
         }
     }
 
-    /// Announces `count` insertions. Redis converts on that number, even if they prove to be repeats.
-    /// Returns whether that changed the form, and with it the order.
-    pub(crate) fn reserve(&mut self, count: usize, seed: u64) -> bool {
-        let converts = match self {
-            Self::Integers(_) => count > MAX_INTEGERS,
-            Self::Packed(_) => count > MAX_PACKED_LEN,
+    /// Whether Redis would make this a table before adding `members`. It goes by their number,
+    /// even if they prove to be repeats, and for a new set by the first of them.
+    #[inline]
+    pub(crate) fn is_too_small_for(&self, members: &[&[u8]]) -> bool {
+        match self {
+            _ if members.len() <= MAX_PACKED_LEN => false,
+            Self::Integers(_) => {
+                members.len() > MAX_INTEGERS || (self.is_empty() && !is_integer(members[0]))
+            }
+            Self::Packed(_) => true,
             Self::Table(_) => false,
-        };
-        if converts {
-            self.convert_to_table(seed);
         }
-        converts
     }
 
     /// Adds a member and returns whether it is new.
@@ -176,7 +199,7 @@ impl Set {
         table.scan(cursor, count, |member, _| visit(member))
     }
 
-    fn convert_to_table(&mut self, seed: u64) {
+    pub(crate) fn convert_to_table(&mut self, seed: u64) {
         let mut table = Dict::new(seed);
         for member in self.iter() {
             table.insert(member, &[]);

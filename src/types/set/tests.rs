@@ -70,9 +70,8 @@ fn conversions_happen_where_redis_makes_them() {
     assert_eq!(encoding(128, &["a"]), "hashtable");
     assert_eq!(encoding(1, &[&"x".repeat(64)]), "listpack");
     assert_eq!(encoding(1, &[&"x".repeat(65)]), "hashtable");
-    let mut set = set_of(["a"]);
-    assert!(!set.reserve(128, 7) && set.reserve(129, 7));
-    assert_eq!(set.encoding(), "hashtable");
+    assert!(!set_of(["a"]).is_too_small_for(&[&b"a"[..]; 128]));
+    assert!(set_of(["a"]).is_too_small_for(&[&b"a"[..]; 129]));
 }
 
 #[test]
