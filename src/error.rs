@@ -43,6 +43,20 @@ pub enum Error {
     #[error("the result would be infinite or not a number")]
     NotFinite,
 
+    /// Opposite infinities were added, which would make a score NaN.
+    #[error("the score would not be a number")]
+    UndefinedScore,
+
+    /// The member must exist and does not.
+    #[error("no such member")]
+    NoSuchMember,
+
+    /// A position is off the map, or a distance is negative or NaN.
+    #[error(
+        "longitudes are within ±180°, latitudes within ±85.05112878°, and distances at least 0"
+    )]
+    InvalidGeometry,
+
     /// The stored bytes do not spell a value of the type that was asked for.
     #[error("the value cannot be read as {0}")]
     Conversion(Box<str>),

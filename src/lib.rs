@@ -43,17 +43,22 @@ pub use engine::{
 pub use error::{Error, Result};
 pub use keyspace::*;
 pub use ops::expiry::{ExpireIf, Ttl};
+pub use ops::geo::Place;
 pub use ops::list::PositionOptions;
 pub use ops::members::Picks;
+pub use ops::sorted_set::{AddIf, AddOutcome, Extreme, algebra::Aggregate};
 pub use ops::string::SetOutcome;
+pub use types::geohash::{Point, Unit};
 pub use types::list::End;
 pub use types::object::Kind;
 
 /// What most programs need: `use larder::prelude::*`.
 pub mod prelude {
+    pub use crate::{AddIf, Aggregate, Extreme, SortedSetMethods, ZInputs, ZRange};
     pub use crate::{Bytes, Eviction, Keyspace, Kind, ManualClock, Transaction};
     pub use crate::{Connection, Reply};
     pub use crate::{CopyOptions, ExpireIf, Expiry, SetOptions, Ttl};
     pub use crate::{End, ListMethods, Picks, PositionOptions, SetMethods};
+    pub use crate::{GeoMethods, GeoSearch};
     pub use crate::{KeyMethods, StringMethods};
 }

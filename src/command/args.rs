@@ -15,6 +15,8 @@ use crate::types::{double, integer};
 /// A copy is a bookmark, for the commands that check their arguments out of order.
 #[derive(Clone, Copy)]
 pub(super) struct Args<'a> {
+    /// The command's name as it was sent, which some errors quote.
+    pub(super) name: &'a [u8],
     pub(super) rest: &'a [&'a [u8]],
     pub(super) engine: &'a Engine,
     pub(super) db: u8,

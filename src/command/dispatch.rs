@@ -95,6 +95,7 @@ fn arguments<'a>(
 ) -> Args<'a> {
     let name_words = 1 + usize::from(command.name.contains('|'));
     Args {
+        name: argv[0],
         rest: &argv[name_words..],
         engine,
         db: session.db,

@@ -52,6 +52,8 @@ fn redis_text(error: &Error, command: &str) -> Bytes {
         Error::NotAFloat => "ERR value is not a valid float",
         Error::Overflow => "ERR increment or decrement would overflow",
         Error::NotFinite => "ERR increment would produce NaN or Infinity",
+        Error::UndefinedScore => "ERR resulting score is not a number (NaN)",
+        Error::NoSuchMember => "ERR could not decode requested zset member",
         Error::TooLong => "ERR string exceeds maximum allowed size (proto-max-bulk-len)",
         Error::OutOfMemory | Error::ExceedsLimit { .. } => {
             "OOM command not allowed when used memory > 'maxmemory'."

@@ -19,6 +19,7 @@ use super::txn::{ListChange, Scope, SetChange, Txn, Writer};
 use crate::types::list::List;
 use crate::types::object::Collection;
 use crate::types::set::Set;
+use crate::types::sorted_set::SortedSet;
 use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
@@ -51,6 +52,7 @@ pub(crate) enum Change {
     },
     List(ListChange),
     Set(SetChange),
+    SortedSet(super::txn::SortedSetChange),
 }
 
 impl From<ListChange> for Change {
@@ -106,6 +108,7 @@ fn apply(txn: &mut Txn, effect: &Effect) -> Result<()> {
         Change::Written { offset, bytes } => _ = txn.open(&key)?.write_text(*offset, bytes)?,
         Change::List(change) => existing::<List>(txn, &key)?.apply(change),
         Change::Set(change) => existing::<Set>(txn, &key)?.apply(change),
+        Change::SortedSet(change) => existing::<SortedSet>(txn, &key)?.apply(change),
     }
     Ok(())
 }

@@ -5,9 +5,11 @@
 //! error leaves the keyspace as it was, and it does no bookkeeping: that is the engine's.
 
 pub(crate) mod expiry;
+pub(crate) mod geo;
 pub(crate) mod index;
 pub(crate) mod key;
 pub(crate) mod list;
 pub(crate) mod members;
 pub(crate) mod set;
+pub(crate) mod sorted_set;
 pub(crate) mod string;

@@ -70,6 +70,28 @@ pub(crate) fn print(value: f64) -> Printed {
     text
 }
 
+/// Prints `value` as C's `%.17g` does, which is how `ZSCAN` shows the scores of a large set.
+pub(crate) fn print_17_digits(value: f64) -> String {
+    let scientific = format!("{value:.16e}");
+    let Some((mantissa, exponent)) = scientific.split_once('e') else {
+        return scientific;
+    };
+    let trimmed = |digits: &str| {
+        digits
+            .trim_end_matches('0')
+            .trim_end_matches('.')
+            .to_owned()
+    };
+    match exponent
+        .parse::<i32>()
+        .expect("Rust prints an integer exponent")
+    {
+        16 => format!("{value:.0}"),
+        exponent @ -4..16 => trimmed(&format!("{value:.*}", (16 - exponent) as usize)),
+        exponent => format!("{}e{exponent:+03}", trimmed(mantissa)),
+    }
+}
+
 /// The ASCII text of a double.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Printed {

@@ -19,6 +19,7 @@ pub(crate) mod list;
 pub(crate) mod long_double;
 pub(crate) mod object;
 mod packed;
+pub(crate) mod partial_sort;
 pub(crate) mod patch;
 mod rank_tree;
 pub(crate) mod set;

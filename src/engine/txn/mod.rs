@@ -11,6 +11,7 @@ mod guard;
 mod list;
 mod rollback;
 mod set;
+mod sorted_set;
 mod text;
 mod whole;
 
@@ -21,6 +22,7 @@ pub(crate) use collection::{Shared, Writer};
 pub(crate) use guard::KeyGuard;
 pub(crate) use list::ListChange;
 pub(crate) use set::SetChange;
+pub(crate) use sorted_set::SortedSetChange;
 
 use super::Engine;
 use super::clock::Millis;

@@ -7,6 +7,7 @@ pub(crate) mod search;
 #[cfg(test)]
 mod tests;
 
+use crate::{Error, Result};
 use cell::{Cell, FINEST_STEP};
 
 const MAX_LONGITUDE: f64 = 180.0;
@@ -14,20 +15,29 @@ const MAX_LONGITUDE: f64 = 180.0;
 const MAX_LATITUDE: f64 = 85.051_128_78;
 const EARTH_RADIUS_METERS: f64 = 6_372_797.560_856;
 
-/// A position in degrees, within the limits that a score can express.
+/// A position on Earth, in degrees. One that is stored comes back within about 0.3 meters.
+///
+/// ```
+/// let oslo = larder::Point::new(10.75, 59.91)?;
+/// assert_eq!((oslo.longitude(), oslo.latitude()), (10.75, 59.91));
+/// # larder::Result::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Point {
+pub struct Point {
     longitude: f64,
     latitude: f64,
 }
 
 impl Point {
-    /// Returns `None` past the limits, which exclude the poles.
-    pub(crate) fn new(longitude: f64, latitude: f64) -> Option<Self> {
-        (longitude.abs() <= MAX_LONGITUDE && latitude.abs() <= MAX_LATITUDE).then_some(Self {
-            longitude,
-            latitude,
-        })
+    /// Gives [`Error::InvalidGeometry`] past ±180° of longitude or ±85.05112878° of latitude.
+    pub fn new(longitude: f64, latitude: f64) -> Result<Self> {
+        let is_on_map = longitude.abs() <= MAX_LONGITUDE && latitude.abs() <= MAX_LATITUDE;
+        is_on_map
+            .then_some(Self {
+                longitude,
+                latitude,
+            })
+            .ok_or(Error::InvalidGeometry)
     }
 
     /// The centre of the cell that a score names. Any score names one, since ZADD can store any.
@@ -51,11 +61,13 @@ impl Point {
         }
     }
 
-    pub(crate) fn longitude(self) -> f64 {
+    /// Degrees east.
+    pub fn longitude(self) -> f64 {
         self.longitude
     }
 
-    pub(crate) fn latitude(self) -> f64 {
+    /// Degrees north.
+    pub fn latitude(self) -> f64 {
         self.latitude
     }
 
@@ -66,7 +78,7 @@ impl Point {
 
     /// The standard geohash, whose grid reaches the poles. The bits fill ten characters, and
     /// Redis pads them with a `0`.
-    pub(crate) fn geohash(self) -> String {
+    pub fn geohash(self) -> String {
         const ALPHABET: &[u8; 32] = b"0123456789bcdefghjkmnpqrstuvwxyz";
         let bits = Cell::containing(self, FINEST_STEP, 90.0).bits();
         let digits = (1..=10).map(|place| (bits >> (2 * FINEST_STEP - 5 * place)) & 31);
@@ -85,7 +97,8 @@ impl Point {
         let (from, to) = (self.latitude.to_radians(), other.latitude.to_radians());
         let along = ((to - from) / 2.0).sin();
         let haversine = along * along + from.cos() * to.cos() * across * across;
-        2.0 * EARTH_RADIUS_METERS * haversine.sqrt().asin()
+        // Between antipodes it can round to more than 1, whose arcsine is NaN.
+        2.0 * EARTH_RADIUS_METERS * haversine.min(1.0).sqrt().asin()
     }
 
     fn meters_to_latitude(self, latitude: f64) -> f64 {
@@ -108,18 +121,6 @@ pub enum Unit {
 }
 
 impl Unit {
-    /// The unit with this abbreviation, in either case.
-    pub(crate) fn from_name(name: &[u8]) -> Option<Self> {
-        [
-            ("m", Self::Meters),
-            ("km", Self::Kilometers),
-            ("ft", Self::Feet),
-            ("mi", Self::Miles),
-        ]
-        .into_iter()
-        .find_map(|(known, unit)| name.eq_ignore_ascii_case(known.as_bytes()).then_some(unit))
-    }
-
     /// The length of one unit.
     pub(crate) fn meters(self) -> f64 {
         match self {

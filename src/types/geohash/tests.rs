@@ -80,7 +80,7 @@ fn any_score_decodes_to_a_position() {
 #[test]
 fn refuses_positions_past_the_limits() {
     for (longitude, latitude) in [(180.001, 0.0), (0.0, -85.06), (f64::NAN, 0.0)] {
-        assert_eq!(Point::new(longitude, latitude), None);
+        assert_eq!(Point::new(longitude, latitude).ok(), None);
     }
 }
 
@@ -89,12 +89,8 @@ fn measures_distances_in_any_unit() {
     let meters = stored("palermo").meters_to(stored("catania"));
     // The last bits depend on the platform's trigonometry, for Redis too.
     assert!((meters / 1000.0 - 166.27415156960032).abs() < 1e-11);
-    assert_eq!(
-        format_distance(meters / Unit::from_name(b"MI").unwrap().meters()),
-        "103.3182"
-    );
+    assert_eq!(format_distance(meters / Unit::Miles.meters()), "103.3182");
     assert_eq!(format_distance(0.0), "0.0000");
-    assert_eq!(Unit::from_name(b"yd"), None);
 }
 
 #[test]

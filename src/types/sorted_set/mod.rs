@@ -201,6 +201,20 @@ impl SortedSet {
         }
     }
 
+    /// Whether the set is small, and `count` members would not fit that form.
+    pub(crate) fn is_too_small_for(&self, count: usize) -> bool {
+        count > MAX_SMALL_LEN && self.is_small()
+    }
+
+    pub(crate) fn is_small(&self) -> bool {
+        matches!(self.0, Form::Small(_))
+    }
+
+    /// Takes the large form, whatever the size.
+    pub(crate) fn enlarge(&mut self, seed: u64) {
+        self.0 = Form::Large(Arc::new(Large::new(self.iter().collect(), seed)));
+    }
+
     /// Adds a member or changes its score, which must not be NaN.
     pub(crate) fn insert(&mut self, member: &[u8], score: f64, seed: u64) -> Written {
         debug_assert!(!score.is_nan());
@@ -236,19 +250,6 @@ impl SortedSet {
             Form::Small(small) => small.remove_range(ranks),
         }
         count
-    }
-
-    /// Removes up to `count` members, lowest first, and returns how many it showed to `popped`.
-    pub(crate) fn pop_min(&mut self, count: usize, popped: impl FnMut(Scored<'_>)) -> usize {
-        self.range(0..count).for_each(popped);
-        self.remove_range(0..count)
-    }
-
-    /// Removes up to `count` members, highest first, and returns how many it showed to `popped`.
-    pub(crate) fn pop_max(&mut self, count: usize, popped: impl FnMut(Scored<'_>)) -> usize {
-        let ranks = self.len().saturating_sub(count)..self.len();
-        self.range(ranks.clone()).rev().for_each(popped);
-        self.remove_range(ranks)
     }
 
     fn count_scores_below(&self, limit: f64) -> usize {

@@ -65,21 +65,13 @@ fn write_to_both(set: &mut SortedSet, model: &mut Model, names: usize, rng: &mut
             set.remove(&member),
             rank.map(|rank| model.remove(rank)).is_some()
         ),
-        1 => {
+        1..=3 => {
             let start = rng.random_range(0..=model.len() - count);
             assert_eq!(
                 set.remove_range(start..start + count),
                 model.drain(start..start + count).len()
             );
         }
-        2 => assert_eq!(
-            set.pop_min(count, |low| assert_eq!(low, lend(&model.remove(0)))),
-            count
-        ),
-        3 => assert_eq!(
-            set.pop_max(count, |top| assert_eq!(top, lend(&model.pop().unwrap()))),
-            count
-        ),
         _ => {
             let row = (random_score(rng), member);
             let expected = match rank.map(|rank| model.remove(rank)) {

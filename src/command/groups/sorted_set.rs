@@ -1,5 +1,0 @@
-//! The sorted set commands.
-
-use super::vocabulary::*;
-
-pub(super) const COMMANDS: &[Command] = &[];

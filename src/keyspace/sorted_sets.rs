@@ -1,0 +1,613 @@
+//! The typed methods for sorted sets.
+
+use std::iter;
+use std::ops::RangeBounds;
+
+use super::access::{Access, Few, with_slices};
+use super::{ElementScan, ToBytes, ZInputs, ZRange};
+use crate::ops::members;
+use crate::ops::sorted_set::algebra::{self, Operator};
+use crate::ops::sorted_set::{self, Members, owned, range};
+use crate::types::sorted_set::SortedSet;
+use crate::{AddIf, AddOutcome, Bytes, Extreme, Picks, Result};
+
+/// Sorted sets, on a [`Keyspace`](crate::Keyspace) or a [`Transaction`](crate::Transaction).
+///
+/// Members are distinct, and ordered by score and then by their bytes. A missing key is an empty
+/// set. NaN as a score, a bound or a weight gives [`Error::NotAFloat`](crate::Error::NotAFloat).
+/// In the complexities, n is the size of the set and m that of the result.
+///
+/// The examples start from `db.zadd("board", [(10.0, "ann"), (20.0, "bo")])`.
+#[expect(private_bounds, reason = "the bound seals the trait")]
+pub trait SortedSetMethods: Access {
+    /// Adds members or changes their scores, and returns how many were new. O(log n) each.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// assert_eq!(db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?, 2);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zadd(
+        &self,
+        key: impl ToBytes,
+        members: impl IntoIterator<Item = (f64, impl ToBytes)>,
+    ) -> Result<usize> {
+        Ok(self.zadd_with(key, members, AddIf::Always)?.added)
+    }
+
+    /// Adds members or changes their scores where `condition` allows. O(log n) each.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// let best = db.zadd_with("board", [(5.0, "ann"), (25.0, "bo")], AddIf::Greater)?;
+    /// assert_eq!((best.added, best.updated), (0, 1));
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zadd_with(
+        &self,
+        key: impl ToBytes,
+        members: impl IntoIterator<Item = (f64, impl ToBytes)>,
+        condition: AddIf,
+    ) -> Result<AddOutcome> {
+        with_members(members, |members| {
+            self.write(key, |txn, key| {
+                sorted_set::zadd(txn, key, members, condition)
+            })
+        })
+    }
+
+    /// Adds `amount` to a member's score, which starts at 0, and returns the sum. O(log n).
+    ///
+    /// Adding opposite infinities gives [`Error::UndefinedScore`](crate::Error::UndefinedScore).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zincrby("board", 2.5, "ann")?, 12.5);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zincrby(&self, key: impl ToBytes, amount: f64, member: impl ToBytes) -> Result<f64> {
+        let sum = self.zincrby_with(key, amount, member, AddIf::Always)?;
+        Ok(sum.expect("there was no condition"))
+    }
+
+    /// Adds `amount` to a member's score and returns the sum, if `condition` allows. O(log n).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zincrby_with("board", 1.0, "cy", AddIf::Present)?, None);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zincrby_with(
+        &self,
+        key: impl ToBytes,
+        amount: f64,
+        member: impl ToBytes,
+        condition: AddIf,
+    ) -> Result<Option<f64>> {
+        let member = member.to_bytes();
+        self.write(key, |txn, key| {
+            sorted_set::zincrby(txn, key, member.as_ref(), amount, condition)
+        })
+    }
+
+    /// Removes members and returns how many were there. O(log n) each.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zrem("board", ["ann", "cy"])?, 1);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zrem(&self, key: impl ToBytes, members: impl IntoIterator<Item: ToBytes>) -> Result<usize> {
+        with_slices(members, |members| {
+            self.write(key, |txn, key| sorted_set::zrem(txn, key, members))
+        })
+    }
+
+    /// The number of members. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zcard("board")?, 2);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zcard(&self, key: impl ToBytes) -> Result<usize> {
+        self.read(key, sorted_set::zcard)
+    }
+
+    /// A member's score. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zscore("board", "bo")?, Some(20.0));
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zscore(&self, key: impl ToBytes, member: impl ToBytes) -> Result<Option<f64>> {
+        let member = member.to_bytes();
+        self.read(key, |key| sorted_set::zscore(key, member.as_ref()))
+    }
+
+    /// The scores of several members. O(1) each.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zmscore("board", ["bo", "cy"])?, [Some(20.0), None]);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zmscore(
+        &self,
+        key: impl ToBytes,
+        members: impl IntoIterator<Item: ToBytes>,
+    ) -> Result<Vec<Option<f64>>> {
+        with_slices(members, |members| {
+            self.read(key, |key| sorted_set::zmscore(key, members))
+        })
+    }
+
+    /// How many members are below this one. O(log n).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zrank("board", "bo")?, Some(1));
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zrank(&self, key: impl ToBytes, member: impl ToBytes) -> Result<Option<usize>> {
+        Ok(self
+            .zrank_with_score(key, member, Extreme::Min)?
+            .map(|(rank, _)| rank))
+    }
+
+    /// How many members are above this one. O(log n).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zrevrank("board", "bo")?, Some(0));
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zrevrank(&self, key: impl ToBytes, member: impl ToBytes) -> Result<Option<usize>> {
+        Ok(self
+            .zrank_with_score(key, member, Extreme::Max)?
+            .map(|(rank, _)| rank))
+    }
+
+    /// A member's rank, counted from one end, and its score. O(log n).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zrank_with_score("board", "bo", Extreme::Max)?, Some((0, 20.0)));
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias("WITHSCORE"))]
+    fn zrank_with_score(
+        &self,
+        key: impl ToBytes,
+        member: impl ToBytes,
+        from: Extreme,
+    ) -> Result<Option<(usize, f64)>> {
+        let member = member.to_bytes();
+        self.read(key, |key| sorted_set::zrank(key, member.as_ref(), from))
+    }
+
+    /// The members in a range of ranks, or in any [`ZRange`]. O(log n + m).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zrange("board", ..)?, ["ann", "bo"]);
+    /// assert_eq!(db.zrange("board", ZRange::by_score(15.0..))?, ["bo"]);
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias(
+        "ZRANGEBYSCORE",
+        "ZRANGEBYLEX",
+        "ZREVRANGE",
+        "ZREVRANGEBYSCORE",
+        "ZREVRANGEBYLEX"
+    ))]
+    fn zrange(&self, key: impl ToBytes, range: impl Into<ZRange>) -> Result<Vec<Bytes>> {
+        let range = range.into();
+        self.read(key, |key| {
+            range::zrange(key, range.checked()?, |(member, _)| member.into())
+        })
+    }
+
+    /// The members in a range, with their scores. O(log n + m).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// let top = db.zrange_with_scores("board", ZRange::by_rank(..1).rev())?;
+    /// assert_eq!(top, [("bo".into(), 20.0)]);
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias("WITHSCORES"))]
+    fn zrange_with_scores(
+        &self,
+        key: impl ToBytes,
+        range: impl Into<ZRange>,
+    ) -> Result<Vec<(Bytes, f64)>> {
+        let range = range.into();
+        self.read(key, |key| range::zrange(key, range.checked()?, owned))
+    }
+
+    /// Replaces `destination` with a range of `source`, and returns its size. O(log n + m log m).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zrangestore("podium", "board", -3..)?, 2);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zrangestore(
+        &self,
+        destination: impl ToBytes,
+        source: impl ToBytes,
+        range: impl Into<ZRange>,
+    ) -> Result<usize> {
+        let range = range.into();
+        self.write_two(destination, source, |txn, destination, source| {
+            range::zrangestore(txn, destination, source, range.checked()?)
+        })
+    }
+
+    /// How many members have a score in `scores`. O(log n).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zcount("board", 10.0..20.0)?, 1);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zcount(&self, key: impl ToBytes, scores: impl RangeBounds<f64>) -> Result<usize> {
+        count(self, key, &ZRange::by_score(scores))
+    }
+
+    /// How many members lie in `members`, where all have the same score. O(log n).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.zadd("names", [(0.0, "ann"), (0.0, "bo")])?;
+    /// assert_eq!(db.zlexcount("names", "a".."b")?, 1);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zlexcount<T: ToBytes>(
+        &self,
+        key: impl ToBytes,
+        members: impl RangeBounds<T>,
+    ) -> Result<usize> {
+        count(self, key, &ZRange::by_lex(members))
+    }
+
+    /// Removes a range of ranks, and returns how many members it had. O(log n + m).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zremrangebyrank("board", ..-1)?, 1); // all but the highest
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zremrangebyrank(&self, key: impl ToBytes, ranks: impl RangeBounds<i64>) -> Result<usize> {
+        remove(self, key, &ZRange::by_rank(ranks))
+    }
+
+    /// Removes a range of scores, and returns how many members it had. O(log n + m).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zremrangebyscore("board", ..=10.0)?, 1);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zremrangebyscore(&self, key: impl ToBytes, scores: impl RangeBounds<f64>) -> Result<usize> {
+        remove(self, key, &ZRange::by_score(scores))
+    }
+
+    /// Removes a range of members, where all have the same score, and counts them. O(log n + m).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.zadd("names", [(0.0, "ann"), (0.0, "bo")])?;
+    /// assert_eq!(db.zremrangebylex("names", "b"..)?, 1);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zremrangebylex<T: ToBytes>(
+        &self,
+        key: impl ToBytes,
+        members: impl RangeBounds<T>,
+    ) -> Result<usize> {
+        remove(self, key, &ZRange::by_lex(members))
+    }
+
+    /// Removes and returns the lowest member. O(log n).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zpopmin("board")?, Some(("ann".into(), 10.0)));
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zpopmin(&self, key: impl ToBytes) -> Result<Option<(Bytes, f64)>> {
+        Ok(self.zpop_many(key, Extreme::Min, 1)?.pop())
+    }
+
+    /// Removes and returns the highest member. O(log n).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zpopmax("board")?, Some(("bo".into(), 20.0)));
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zpopmax(&self, key: impl ToBytes) -> Result<Option<(Bytes, f64)>> {
+        Ok(self.zpop_many(key, Extreme::Max, 1)?.pop())
+    }
+
+    /// Removes and returns up to `count` members from one end, outermost first. O(log n + m).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zpop_many("board", Extreme::Max, 5)?.len(), 2);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zpop_many(
+        &self,
+        key: impl ToBytes,
+        end: Extreme,
+        count: usize,
+    ) -> Result<Vec<(Bytes, f64)>> {
+        self.write(key, |txn, key| sorted_set::zpop(txn, key, end, count))
+    }
+
+    /// Pops up to `count` members from the first of `keys` that has any, and names that key.
+    /// O(keys + log n + m).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// let (key, popped) = db.zmpop(["empty", "board"], Extreme::Min, 1)?.unwrap();
+    /// assert_eq!((key, popped), ("board".into(), vec![("ann".into(), 10.0)]));
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zmpop(
+        &self,
+        keys: impl IntoIterator<Item: ToBytes>,
+        end: Extreme,
+        count: usize,
+    ) -> Result<Option<(Bytes, Members)>> {
+        self.write_many(keys, |txn, keys| sorted_set::zmpop(txn, keys, end, count))
+    }
+
+    /// A random member, with its score. O(log n).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert!(db.zrandmember("board")?.is_some());
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zrandmember(&self, key: impl ToBytes) -> Result<Option<(Bytes, f64)>> {
+        self.read(key, |key| Ok(members::random::<SortedSet>(key)?.map(owned)))
+    }
+
+    /// Random members, with their scores. O(log n) each.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zrandmember_many("board", Picks::Repeating(5))?.len(), 5);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zrandmember_many(&self, key: impl ToBytes, picks: Picks) -> Result<Vec<(Bytes, f64)>> {
+        self.read(key, |key| sorted_set::zrandmember(key, picks))
+    }
+
+    /// Iterates over the members and their scores, in no order. O(1) each.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zscan("board").matching("a*").count(), 1);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zscan(&self, key: impl ToBytes) -> ElementScan<'_, Self, (Bytes, f64)> {
+        ElementScan::new(self, key, |key, step| {
+            members::scan::<SortedSet, _>(key, step, owned)
+        })
+    }
+
+    /// The members of any of `inputs`, which are keys or [`ZInputs`]. O(inputs + m log m).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// db.zadd("bonus", [(1.0, "bo")])?;
+    /// assert_eq!(db.zunion(["board", "bonus"])?[1], ("bo".into(), 21.0));
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zunion(&self, inputs: impl Into<ZInputs>) -> Result<Vec<(Bytes, f64)>> {
+        combine(self, Operator::Union, &inputs.into())
+    }
+
+    /// Replaces `destination` with a [union](Self::zunion), and returns its size.
+    /// O(inputs + m log m).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// db.zadd("bonus", [(1.0, "bo")])?;
+    /// assert_eq!(db.zunionstore("total", ["board", "bonus"])?, 2);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zunionstore(&self, destination: impl ToBytes, inputs: impl Into<ZInputs>) -> Result<usize> {
+        combine_into(self, destination, Operator::Union, &inputs.into())
+    }
+
+    /// The members of all of `inputs`, which are keys or [`ZInputs`]. O(smallest × keys + m log m).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// db.zadd("bonus", [(1.0, "bo")])?;
+    /// assert_eq!(db.zinter(["board", "bonus"])?, [("bo".into(), 21.0)]);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zinter(&self, inputs: impl Into<ZInputs>) -> Result<Vec<(Bytes, f64)>> {
+        combine(self, Operator::Intersection, &inputs.into())
+    }
+
+    /// Replaces `destination` with an [intersection](Self::zinter), and returns its size.
+    /// O(smallest × keys + m log m).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// db.zadd("bonus", [(1.0, "bo")])?;
+    /// assert_eq!(db.zinterstore("both", ["board", "bonus"])?, 1);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zinterstore(&self, destination: impl ToBytes, inputs: impl Into<ZInputs>) -> Result<usize> {
+        combine_into(self, destination, Operator::Intersection, &inputs.into())
+    }
+
+    /// The size of an intersection, counted no further than `limit`. O(smallest × keys).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// db.zadd("bonus", [(1.0, "bo")])?;
+    /// assert_eq!(db.zintercard(["board", "bonus"], None)?, 1);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zintercard(
+        &self,
+        keys: impl IntoIterator<Item: ToBytes>,
+        limit: Option<usize>,
+    ) -> Result<usize> {
+        let limit = limit.unwrap_or(usize::MAX);
+        self.write_many(keys, |txn, keys| algebra::zintercard(txn, keys, limit))
+    }
+
+    /// The members of the first of `keys` that no other has. O(inputs + m log m).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// db.zadd("bonus", [(1.0, "bo")])?;
+    /// assert_eq!(db.zdiff(["board", "bonus"])?, [("ann".into(), 10.0)]);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zdiff(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<Vec<(Bytes, f64)>> {
+        combine(self, Operator::Difference, &ZInputs::new(keys))
+    }
+
+    /// Replaces `destination` with a [difference](Self::zdiff), and returns its size.
+    /// O(inputs + m log m).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// db.zadd("bonus", [(1.0, "bo")])?;
+    /// assert_eq!(db.zdiffstore("rest", ["board", "bonus"])?, 1);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn zdiffstore(
+        &self,
+        destination: impl ToBytes,
+        keys: impl IntoIterator<Item: ToBytes>,
+    ) -> Result<usize> {
+        combine_into(self, destination, Operator::Difference, &ZInputs::new(keys))
+    }
+}
+
+impl SortedSetMethods for super::Keyspace {}
+impl SortedSetMethods for super::Transaction<'_> {}
+
+/// Converts the members before any lock is taken, and lends each with its score or position.
+#[inline]
+pub(super) fn with_members<T: Copy, R>(
+    pairs: impl IntoIterator<Item = (T, impl ToBytes)>,
+    body: impl FnOnce(&[(&[u8], T)]) -> R,
+) -> R {
+    let pairs: Few<_> = pairs.into_iter().collect();
+    let converted: Few<_> = pairs
+        .iter()
+        .map(|(value, member)| (member.to_bytes(), *value))
+        .collect();
+    body(
+        &converted
+            .iter()
+            .map(|(member, value)| (member.as_ref(), *value))
+            .collect::<Few<_>>(),
+    )
+}
+
+fn count(db: &impl Access, key: impl ToBytes, range: &ZRange) -> Result<usize> {
+    db.read(key, |key| range::zcount(key, range.checked()?.span))
+}
+
+fn remove(db: &impl Access, key: impl ToBytes, range: &ZRange) -> Result<usize> {
+    db.write(key, |txn, key| {
+        range::zremrange(txn, key, range.checked()?.span)
+    })
+}
+
+fn combine(db: &impl Access, operator: Operator, inputs: &ZInputs) -> Result<Members> {
+    db.write_many(&inputs.keys, |txn, keys| {
+        algebra::combine(txn, inputs.combination(operator, keys))
+    })
+}
+
+fn combine_into(
+    db: &impl Access,
+    destination: impl ToBytes,
+    operator: Operator,
+    inputs: &ZInputs,
+) -> Result<usize> {
+    let destination = Bytes::from(destination.to_bytes().as_ref());
+    db.write_many(iter::once(&destination).chain(&inputs.keys), |txn, keys| {
+        algebra::combine_into(txn, &keys[0], inputs.combination(operator, &keys[1..]))
+    })
+}
