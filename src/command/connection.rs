@@ -1,5 +1,7 @@
 //! A client's view of a keyspace, without a socket.
 
+use std::fmt;
+
 use super::dispatch;
 use super::reply::Reply;
 use super::resp::Protocol;
@@ -7,36 +9,124 @@ use super::session::Session;
 use crate::keyspace::with_slices;
 use crate::{Keyspace, ToBytes};
 
-/// Runs Redis commands by name, and remembers what a Redis connection would.
+/// Runs Redis commands by name, and remembers what a Redis connection would: the selected
+/// database, the protocol version, its name.
+///
+/// Commands run on the calling thread, on the same data as the typed methods. A connection can
+/// move between threads, and keeps its keyspace alive. To speak RESP, see [`serve`](Self::serve).
+///
+/// ```
+/// use larder::prelude::*;
+///
+/// let db = Keyspace::new();
+/// let mut connection = db.connect();
+/// assert!(connection.execute(["SET", "lock", "token", "NX", "PX", "10000"]).is_ok());
+/// assert!(connection.execute(["SET", "lock", "other", "NX"]).is_null());
+/// assert_eq!(db.get("lock")?.unwrap(), "token");
+/// # larder::Result::Ok(())
+/// ```
 pub struct Connection {
-    db: Keyspace,
-    session: Session,
+    pub(super) session: Session,
+    pub(super) db: Keyspace,
 }
 
 impl Keyspace {
-    /// Opens a connection, with this handle's database selected.
+    /// Opens a connection, with this handle's database selected. O(log connections).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// let mut connection = Keyspace::new().connect();
+    /// assert_eq!(connection.execute(["PING"]).as_str(), Some("PONG"));
+    /// ```
     pub fn connect(&self) -> Connection {
-        let session = Session {
-            db: self.database() as u8,
-            protocol: Protocol::Resp2,
-        };
         Connection {
+            session: Session::open(self.engine(), self.database() as u8),
             db: self.clone(),
-            session,
         }
     }
 }
 
 impl Connection {
-    /// Runs one command. A failure is a [`Reply::Error`] with Redis's text.
+    /// Runs one command: its name, then its arguments.
+    ///
+    /// A failure is a [`Reply::Error`] with Redis's text. A reply that `CLIENT REPLY` withholds is
+    /// [`Reply::SILENCE`].
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let mut connection = Keyspace::new().connect();
+    /// assert_eq!(connection.execute(["EXISTS", "key"]).as_integer(), Some(0));
+    /// assert_eq!(
+    ///     connection.execute(["SELECT", "99"]),
+    ///     Reply::error("ERR DB index is out of range"),
+    /// );
+    /// ```
     pub fn execute(&mut self, command: impl IntoIterator<Item: ToBytes>) -> Reply {
-        with_slices(command, |argv| {
-            dispatch::execute(self.db.engine(), &mut self.session, argv)
-        })
+        with_slices(command, |argv| self.execute_words(argv))
+    }
+
+    /// Runs commands in order, and returns a reply for each.
+    ///
+    /// As in a Redis pipeline, a failure stops nothing, and other threads may act in between.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let mut connection = Keyspace::new().connect();
+    /// let replies = connection.execute_batch([&["SET", "a", "1"][..], &["NOPE"], &["GET", "a"]]);
+    /// assert!(replies[0].is_ok() && replies[1].is_error());
+    /// assert_eq!(replies[2].as_str(), Some("1"));
+    /// ```
+    #[doc(alias = "pipeline")]
+    pub fn execute_batch(
+        &mut self,
+        commands: impl IntoIterator<Item: IntoIterator<Item: ToBytes>>,
+    ) -> Vec<Reply> {
+        commands
+            .into_iter()
+            .map(|command| self.execute(command))
+            .collect()
+    }
+
+    /// The number by which `CLIENT LIST` and `CLIENT KILL` know this connection.
+    pub fn id(&self) -> u64 {
+        self.session.client.id
+    }
+
+    /// The database that `SELECT` chose.
+    pub fn database(&self) -> usize {
+        self.session.db().into()
     }
 
     /// The protocol version that `HELLO` chose.
     pub fn protocol(&self) -> Protocol {
-        self.session.protocol
+        self.session.protocol()
+    }
+
+    /// Whether `QUIT` or `CLIENT KILL` has ended the connection. Every command then fails.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let mut connection = Keyspace::new().connect();
+    /// connection.execute(["QUIT"]);
+    /// assert!(connection.is_closed() && connection.execute(["PING"]).is_error());
+    /// ```
+    pub fn is_closed(&self) -> bool {
+        self.session.client.is_closed()
+    }
+
+    #[inline]
+    pub(super) fn execute_words(&mut self, argv: &[&[u8]]) -> Reply {
+        dispatch::execute(self.db.engine(), &mut self.session, argv)
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection")
+            .field("id", &self.id())
+            .field("database", &self.database())
+            .field("protocol", &self.protocol())
+            .field("closed", &self.is_closed())
+            .finish()
     }
 }

@@ -1,10 +1,10 @@
 //! From words to a reply: find the command, check it, lock what it needs, and run it.
 
-use super::args::{Args, is_keyword};
+use super::args::Args;
 use super::refusal::{Outcome, Refusal};
 use super::reply::Reply;
 use super::session::Session;
-use super::table::{self, Command, Handler, flag};
+use super::table::{self, Handler, Row, flag};
 use crate::Error;
 use crate::engine::{Engine, Scope, Txn};
 use crate::keyspace::Few;
@@ -13,42 +13,68 @@ use crate::keyspace::Few;
 const QUOTED: usize = 128;
 
 pub(super) fn execute(engine: &Engine, session: &mut Session, argv: &[&[u8]]) -> Reply {
-    match resolve(argv) {
-        Ok(command) => {
-            let outcome = lock_and_run(engine, session, command, argv);
-            outcome.unwrap_or_else(|refusal| refusal.into_reply(command.name))
-        }
+    if session.client.is_closed() {
+        return Reply::error("ERR the connection is closed");
+    }
+    let mut reply = match admit(engine, session, argv) {
+        Ok(row) => call(engine, session, row, argv),
         Err(refusal) => refusal,
+    };
+    if let Reply::Error(line) = &reply {
+        session.server.counters.count_error(line);
     }
+    while let Some(client) = session.to_wake.pop() {
+        client.wake();
+    }
+    session.filter(&mut reply);
+    reply
 }
 
-/// The command that `argv` names, if it has a fitting number of arguments.
-pub(super) fn resolve(argv: &[&[u8]]) -> Result<&'static Command, Reply> {
+/// The command or subcommand that `argv` names.
+#[inline]
+pub(super) fn resolve(argv: &[&[u8]]) -> Result<&'static Row, Reply> {
     let name = argv.first().copied().unwrap_or_default();
-    let mut command = table::find(name).ok_or_else(|| unknown_command(name, argv))?;
-    if let (Handler::Subcommands(rows), Some(word)) = (command.handler, argv.get(1)) {
-        let is_named = |row: &&Command| is_keyword(word, &row.name[command.name.len() + 1..]);
-        command = rows
-            .iter()
-            .find(is_named)
-            .ok_or_else(|| unknown_subcommand(command, word))?;
-    }
-    if command.accepts(argv.len()) {
-        Ok(command)
-    } else {
-        Err(Refusal::Arity.into_reply(command.name))
+    let row = table::find(name).ok_or_else(|| unknown_command(name, argv))?;
+    match argv.get(1) {
+        Some(word) if row.has_subcommands() => row
+            .subcommand(word)
+            .ok_or_else(|| unknown_subcommand(row, word)),
+        _ => Ok(row),
     }
 }
 
-fn lock_and_run(
-    engine: &Engine,
-    session: &mut Session,
-    command: &Command,
-    argv: &[&[u8]],
-) -> Outcome {
-    if command.has(flag::DENYOOM) && engine.is_over_limit() {
-        return Err(Error::OutOfMemory.into());
-    }
+/// The command that `argv` names, unless it is refused before it runs.
+#[inline]
+fn admit(engine: &Engine, session: &Session, argv: &[&[u8]]) -> Result<&'static Row, Reply> {
+    let row = resolve(argv)?;
+    session.client.begin_command(row);
+    let refusal = if !row.accepts(argv.len()) {
+        Refusal::Arity
+    } else if row.has(flag::DENYOOM) && engine.is_over_limit() {
+        Error::OutOfMemory.into()
+    } else {
+        return Ok(row);
+    };
+    session.server.counters.count_rejection(row);
+    Err(refusal.into_reply(row.name))
+}
+
+/// Runs an admitted command, and counts it.
+#[inline]
+fn call(engine: &Engine, session: &mut Session, row: &Row, argv: &[&[u8]]) -> Reply {
+    let _untouched = (session.no_touch() && row.name != "touch").then(|| engine.suspend_touching());
+    let stopwatch = session.server.counters.begin_call(row);
+    let outcome = lock_and_run(engine, session, row, argv);
+    session
+        .server
+        .counters
+        .end_call(row, stopwatch, outcome.is_err());
+    session.client.end_command();
+    outcome.unwrap_or_else(|refusal| refusal.into_reply(row.name))
+}
+
+#[inline]
+fn lock_and_run(engine: &Engine, session: &mut Session, command: &Row, argv: &[&[u8]]) -> Outcome {
     let mut args = arguments(engine, session, command, argv);
     let everything = match command.handler {
         Handler::Read(read) => return engine.read(&args.key()?, |key| Ok(read(key, args)))?,
@@ -59,7 +85,7 @@ fn lock_and_run(
     let positions = command.key_positions(argv);
     let keys: Few<_> = positions
         .iter()
-        .map(|&at| engine.key(session.db, argv[at]))
+        .map(|&at| engine.key(session.db(), argv[at]))
         .collect();
     let body = |txn: &mut Txn| Ok(run(engine, session, txn, command, argv));
     match &keys[..] {
@@ -74,7 +100,7 @@ pub(super) fn run(
     engine: &Engine,
     session: &mut Session,
     txn: &mut Txn,
-    command: &Command,
+    command: &Row,
     argv: &[&[u8]],
 ) -> Outcome {
     let mut args = arguments(engine, session, command, argv);
@@ -90,19 +116,19 @@ pub(super) fn run(
 fn arguments<'a>(
     engine: &'a Engine,
     session: &Session,
-    command: &Command,
+    command: &Row,
     argv: &'a [&'a [u8]],
 ) -> Args<'a> {
-    let name_words = 1 + usize::from(command.name.contains('|'));
     Args {
         name: argv[0],
-        rest: &argv[name_words..],
+        rest: &argv[command.name_words..],
         engine,
-        db: session.db,
-        protocol: session.protocol,
+        db: session.db(),
+        protocol: session.protocol(),
     }
 }
 
+#[cold]
 fn unknown_command(name: &[u8], argv: &[&[u8]]) -> Reply {
     let mut line = [b"ERR unknown command '", clipped(name, QUOTED), b"'"].concat();
     let mut quoted = Vec::new();
@@ -118,7 +144,8 @@ fn unknown_command(name: &[u8], argv: &[&[u8]]) -> Reply {
     Reply::error(line)
 }
 
-fn unknown_subcommand(command: &Command, word: &[u8]) -> Reply {
+#[cold]
+fn unknown_subcommand(command: &Row, word: &[u8]) -> Reply {
     let advice = format!("'. Try {} HELP.", command.name.to_uppercase());
     Reply::error(
         [

@@ -10,7 +10,10 @@ mod groups;
 mod refusal;
 mod reply;
 pub mod resp;
+mod responder;
+mod serve;
 mod session;
+mod state;
 mod table;
 
 pub use connection::Connection;

@@ -25,6 +25,11 @@ impl Refusal {
         Self::Line([b"ERR ", message.as_ref()].concat().into())
     }
 
+    /// `ERR`, a message, and a word of the request in quotes.
+    pub(super) fn quoting(message: &str, word: &[u8]) -> Self {
+        Self::err([message.as_bytes(), b" '", word, b"'"].concat())
+    }
+
     pub(super) fn into_reply(self, command: &str) -> Reply {
         Reply::Error(match self {
             Self::Failed(error) => redis_text(&error, command),

@@ -1,8 +1,107 @@
 //! What a connection remembers between commands.
 
+use super::reply::Reply;
 use super::resp::Protocol;
+use super::state::{Client, ServerState};
+use crate::engine::Engine;
+use crate::sync::Arc;
 
+/// Commands read these fields without a lock. A setter also tells the client's profile.
 pub(super) struct Session {
-    pub(super) db: u8,
-    pub(super) protocol: Protocol,
+    db: u8,
+    protocol: Protocol,
+    no_touch: bool,
+    pub(super) replies: Replies,
+    /// The clients to wake once the command has unlocked its shards.
+    pub(super) to_wake: Vec<Arc<Client>>,
+    pub(super) client: Arc<Client>,
+    pub(super) server: Arc<ServerState>,
+}
+
+/// Which replies the client wants, as it said with `CLIENT REPLY`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Replies {
+    All,
+    None,
+    AfterNext,
+    AfterThis,
+}
+
+impl Session {
+    pub(super) fn open(engine: &Engine, db: u8) -> Self {
+        let server = ServerState::of(engine);
+        server.counters.traffic().connections.add(1);
+        let mut session = Self {
+            db,
+            protocol: Protocol::default(),
+            no_touch: false,
+            replies: Replies::All,
+            to_wake: Vec::new(),
+            client: server.clients.open(engine.time()),
+            server,
+        };
+        session.select(db);
+        session
+    }
+
+    pub(super) fn db(&self) -> u8 {
+        self.db
+    }
+
+    pub(super) fn select(&mut self, db: u8) {
+        self.db = db;
+        self.client.profile.lock().db = db;
+    }
+
+    pub(super) fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+
+    pub(super) fn set_protocol(&mut self, protocol: Protocol) {
+        self.protocol = protocol;
+        self.client.profile.lock().protocol = protocol;
+    }
+
+    /// Whether the eviction policy is not to hear of this connection's reads.
+    pub(super) fn no_touch(&self) -> bool {
+        self.no_touch
+    }
+
+    pub(super) fn set_no_touch(&mut self, no_touch: bool) {
+        self.no_touch = no_touch;
+        self.client.profile.lock().no_touch = no_touch;
+    }
+
+    /// Returns to the state of a new connection, but for the ID and the library's name.
+    pub(super) fn reset(&mut self) {
+        self.select(0);
+        self.set_protocol(Protocol::default());
+        self.set_no_touch(false);
+        self.replies = Replies::All;
+        let mut profile = self.client.profile.lock();
+        profile.name.clear();
+        profile.no_evict = false;
+    }
+
+    pub(super) fn close(&self) {
+        self.server.clients.close(&self.client);
+    }
+
+    /// Withholds the reply to the command that just ran, unless the client wants it.
+    #[inline]
+    pub(super) fn filter(&mut self, reply: &mut Reply) {
+        self.replies = match self.replies {
+            Replies::All => return,
+            Replies::None => Replies::None,
+            Replies::AfterNext => Replies::AfterThis,
+            Replies::AfterThis => Replies::All,
+        };
+        *reply = Reply::SILENCE;
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.close();
+    }
 }

@@ -1,10 +1,11 @@
 //! Commands as data.
 
+use std::ops::{Deref, Range};
 use std::sync::LazyLock;
 
 use hashbrown::HashMap;
 
-use super::args::Args;
+use super::args::{Args, is_keyword};
 use super::groups;
 use super::refusal::Outcome;
 use super::session::Session;
@@ -28,6 +29,21 @@ pub(super) mod flag {
     pub(in crate::command) const FAST: Flags = 1 << 9;
     pub(in crate::command) const NO_AUTH: Flags = 1 << 10;
     pub(in crate::command) const ALLOW_BUSY: Flags = 1 << 11;
+
+    pub(in crate::command) const NAMES: &[(Flags, &str)] = &[
+        (WRITE, "write"),
+        (READONLY, "readonly"),
+        (DENYOOM, "denyoom"),
+        (ADMIN, "admin"),
+        (PUBSUB, "pubsub"),
+        (NOSCRIPT, "noscript"),
+        (BLOCKING, "blocking"),
+        (LOADING, "loading"),
+        (STALE, "stale"),
+        (FAST, "fast"),
+        (NO_AUTH, "no_auth"),
+        (ALLOW_BUSY, "allow_busy"),
+    ];
 }
 
 use flag::Flags;
@@ -43,7 +59,8 @@ pub(super) enum Handler {
     Session(fn(&mut Session, Args) -> Outcome),
     /// Needs the connection's state and every shard.
     Server(fn(&mut Session, &mut Txn, Args) -> Outcome),
-    /// Is chosen by the first argument, among rows named like `object|encoding`.
+    /// Is chosen by the first argument, among rows named like `object|encoding`. A first row
+    /// with the plain name runs when there is no argument.
     Subcommands(&'static [Command]),
 }
 
@@ -166,24 +183,114 @@ pub(super) fn counted_keys<const AT: usize, const STEP: usize>(
     let count = count
         .and_then(|count| usize::try_from(count).ok())
         .unwrap_or(0);
-    positions.extend((AT + 1..argv.len()).step_by(STEP).take(count));
+    if count <= argv.len().saturating_sub(AT + 1) / STEP {
+        positions.extend((AT + 1..).step_by(STEP).take(count));
+    }
 }
 
-pub(super) fn all() -> impl Iterator<Item = &'static Command> {
-    groups::ALL.iter().flat_map(|(_, commands)| *commands)
+/// A command or subcommand in its place in the table.
+pub(super) struct Row {
+    command: Command,
+    /// The index in [`rows`].
+    pub(super) id: usize,
+    pub(super) group: &'static str,
+    /// How many words of a request name it: 2 for a subcommand.
+    pub(super) name_words: usize,
+    subcommands: Range<usize>,
+}
+
+impl Row {
+    pub(super) fn subcommands(&self) -> &'static [Self] {
+        &rows()[self.subcommands.clone()]
+    }
+
+    /// The subcommand of this name, in any letter case.
+    pub(super) fn subcommand(&self, word: &[u8]) -> Option<&'static Self> {
+        let is_named = |row: &&Self| is_keyword(word, &row.name[self.name.len() + 1..]);
+        self.subcommands().iter().find(is_named)
+    }
+
+    #[inline]
+    pub(super) fn has_subcommands(&self) -> bool {
+        !self.subcommands.is_empty()
+    }
+}
+
+impl Deref for Row {
+    type Target = Command;
+
+    fn deref(&self) -> &Command {
+        &self.command
+    }
+}
+
+struct Table {
+    /// The commands, and then the subcommands.
+    rows: Vec<Row>,
+    by_name: HashMap<&'static [u8], usize, ahash::RandomState>,
+}
+
+static TABLE: LazyLock<Table> = LazyLock::new(|| {
+    let mut rows = Vec::new();
+    for (group, commands) in groups::ALL {
+        append(&mut rows, group, commands);
+    }
+    let mut by_name = HashMap::with_hasher(ahash::RandomState::with_seeds(1, 2, 3, 4));
+    for id in 0..rows.len() {
+        let Row { command, group, .. } = rows[id];
+        by_name.insert(command.name.as_bytes(), id);
+        if let Handler::Subcommands(mut subcommands) = command.handler {
+            if subcommands[0].name == command.name {
+                rows[id].command.handler = subcommands[0].handler;
+                subcommands = &subcommands[1..];
+            }
+            rows[id].subcommands = append(&mut rows, group, subcommands);
+        }
+    }
+    Table { rows, by_name }
+});
+
+fn append(rows: &mut Vec<Row>, group: &'static str, commands: &[Command]) -> Range<usize> {
+    let ids = rows.len()..rows.len() + commands.len();
+    rows.extend(ids.clone().zip(commands).map(|(id, &command)| Row {
+        command,
+        name_words: command.name.split('|').count(),
+        id,
+        group,
+        subcommands: 0..0,
+    }));
+    ids
+}
+
+/// Every command and subcommand.
+pub(super) fn rows() -> &'static [Row] {
+    &TABLE.rows
+}
+
+/// Every command, without the subcommands.
+pub(super) fn commands() -> &'static [Row] {
+    &TABLE.rows[..TABLE.by_name.len()]
 }
 
 /// The command of this name, in any letter case.
-pub(super) fn find(name: &[u8]) -> Option<&'static Command> {
-    type Index = HashMap<&'static [u8], &'static Command, ahash::RandomState>;
-    static BY_NAME: LazyLock<Index> = LazyLock::new(|| {
-        let mut index = Index::with_hasher(ahash::RandomState::with_seeds(1, 2, 3, 4));
-        index.extend(all().map(|command| (command.name.as_bytes(), command)));
-        index
-    });
+#[inline]
+pub(super) fn find(name: &[u8]) -> Option<&'static Row> {
     let mut lower = [0; 32];
     let lower = lower.get_mut(..name.len())?;
-    lower.copy_from_slice(name);
-    lower.make_ascii_lowercase();
-    BY_NAME.get(&*lower).copied()
+    for (lower, byte) in lower.iter_mut().zip(name) {
+        *lower = byte.to_ascii_lowercase();
+    }
+    let table = &*TABLE;
+    table.by_name.get(&*lower).map(|&id| &table.rows[id])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_rows_share_a_name() {
+        let names: std::collections::BTreeSet<_> = rows().iter().map(|row| row.name).collect();
+        assert_eq!(names.len(), rows().len());
+    }
 }

@@ -26,6 +26,7 @@ use crate::{Error, Result};
 pub(crate) enum Effect {
     Key { db: u8, key: Bytes, change: Change },
     Flush { db: u8 },
+    Swap { first: u8, second: u8 },
 }
 
 #[derive(Debug, Clone)]
@@ -93,6 +94,10 @@ impl Engine {
 fn apply(txn: &mut Txn, effect: &Effect) -> Result<()> {
     let (key, change) = match effect {
         Effect::Key { db, key, change } => (txn.key(*db, key), change),
+        Effect::Swap { first, second } => {
+            txn.swap(*first, *second);
+            return Ok(());
+        }
         Effect::Flush { db } => {
             txn.flush(*db);
             return Ok(());

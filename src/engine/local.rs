@@ -13,6 +13,7 @@ use crate::{Error, Result};
 pub(super) struct Local {
     /// The thread holds locks of this engine, or runs a policy or a clock for it.
     inside: AtomicBool,
+    untouching: AtomicBool,
     dice: Tally,
     pub(super) hits: Tally,
     pub(super) misses: Tally,
@@ -38,10 +39,30 @@ impl Local {
         Ok(Inside(self))
     }
 
+    /// Whether the policy hears of this thread's reads.
+    #[inline]
+    pub(super) fn touches(&self) -> bool {
+        !self.untouching.load(Relaxed)
+    }
+
+    pub(super) fn suspend_touching(&self) -> Untouching<'_> {
+        self.untouching.store(true, Relaxed);
+        Untouching(self)
+    }
+
     /// The next of a cheap sequence that spreads evenly over `u32`.
     #[inline]
     pub(super) fn roll(&self) -> u32 {
         (self.dice.add(GOLDEN as i64) >> 32) as u32
+    }
+}
+
+/// Until this is dropped, the thread's reads do not count as uses.
+pub(super) struct Untouching<'e>(&'e Local);
+
+impl Drop for Untouching<'_> {
+    fn drop(&mut self) {
+        self.0.untouching.store(false, Relaxed);
     }
 }
 

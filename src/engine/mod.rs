@@ -34,7 +34,9 @@ mod validate;
 mod view;
 mod worker;
 
+use std::any::Any;
 use std::hash::{BuildHasher, Hasher, RandomState};
+use std::time::SystemTime;
 
 use crossbeam_utils::CachePadded;
 use rand::prelude::*;
@@ -58,7 +60,9 @@ pub(crate) use txn::{Scope, Shared, Txn, Writer};
 pub(crate) use view::View;
 
 use crate::Result;
-use crate::sync::{Arc, AtomicBool, AtomicU64, AtomicUsize, Ordering, RwLock, Weak};
+use crate::sync::{
+    Arc, AtomicBool, AtomicU64, AtomicUsize, Mutex, OnceLock, Ordering, RwLock, Weak,
+};
 use clock::SystemClock;
 use eviction::Evictions;
 use key::Address;
@@ -98,6 +102,9 @@ pub(crate) struct Engine {
     worker: Worker,
     /// The handles that users hold, which the worker's and the clock's are not.
     handles: CachePadded<AtomicUsize>,
+    /// The counters when they were last reset.
+    stats_at_reset: Mutex<Stats>,
+    attachment: OnceLock<Arc<dyn Any + Send + Sync>>,
     me: Weak<Self>,
 }
 
@@ -137,6 +144,8 @@ impl Engine {
             sink: parts.sink,
             worker: Worker::default(),
             handles: CachePadded::default(),
+            stats_at_reset: Mutex::default(),
+            attachment: OnceLock::new(),
             me: me.clone(),
         });
         let reports_moves = engine.clock.observe(ClockObserver(engine.me.clone()));
@@ -161,6 +170,22 @@ impl Engine {
     #[inline]
     pub(crate) fn is_over_limit(&self) -> bool {
         self.ledger.is_overdrawn()
+    }
+
+    /// The one value that a higher layer keeps with the engine, created on first use.
+    pub(crate) fn attachment<T: Any + Send + Sync>(&self, create: impl FnOnce() -> T) -> Arc<T> {
+        let attachment = self.attachment.get_or_init(|| Arc::new(create())).clone();
+        attachment.downcast().expect("only one type is attached")
+    }
+
+    /// What the clock says, at its own precision. Deadlines go by [`Txn::now`].
+    pub(crate) fn time(&self) -> SystemTime {
+        self.clock.now()
+    }
+
+    /// Until the result is dropped, this thread's reads do not count as uses of their keys.
+    pub(crate) fn suspend_touching(&self) -> impl Sized {
+        self.ledger.threads.mine().suspend_touching()
     }
 
     fn rng(&self) -> SmallRng {

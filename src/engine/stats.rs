@@ -32,6 +32,23 @@ impl Stats {
 
 impl Engine {
     pub(crate) fn stats(&self) -> Stats {
+        let start = *self.stats_at_reset.lock();
+        let now = self.lifetime_stats();
+        Stats {
+            hits: now.hits.saturating_sub(start.hits),
+            misses: now.misses.saturating_sub(start.misses),
+            expired: now.expired.saturating_sub(start.expired),
+            evicted: now.evicted.saturating_sub(start.evicted),
+            ..now
+        }
+    }
+
+    /// Counts from zero again. Only its own thread may write a tally, so none is cleared.
+    pub(crate) fn reset_stats(&self) {
+        *self.stats_at_reset.lock() = self.lifetime_stats();
+    }
+
+    fn lifetime_stats(&self) -> Stats {
         let total = |counter: fn(&Local) -> &Tally| {
             self.ledger
                 .threads

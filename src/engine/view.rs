@@ -53,6 +53,11 @@ impl<'a> View<'a> {
         self.slot.is_some_and(|slot| slot.class().is_pinned())
     }
 
+    /// The bytes of the key, its value and its slot.
+    pub(crate) fn memory_usage(self) -> Option<usize> {
+        Some(self.entry()?.size() + size_of::<Slot>())
+    }
+
     /// The string, borrowed.
     #[inline]
     pub(crate) fn text(self) -> Result<Option<&'a [u8]>> {
@@ -84,7 +89,9 @@ impl<'a> View<'a> {
     /// Counts as a use of the key.
     #[inline]
     pub(crate) fn touch(self) {
-        if let Some(slot) = self.slot {
+        if let Some(slot) = self.slot
+            && self.local.touches()
+        {
             slot.update_word(|word| self.policy.on_hit(word, self.local.roll()));
         }
     }

@@ -193,6 +193,24 @@ impl Keyspace {
         self.flush(0..DATABASES)
     }
 
+    /// Gives two databases each other's keys, for every handle and connection at once. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.select(1)?.set("prices", "new")?;
+    /// db.swapdb(0, 1)?;
+    /// assert_eq!(db.get("prices")?.unwrap(), "new");
+    /// # larder::Result::Ok(())
+    /// ```
+    pub fn swapdb(&self, first: usize, second: usize) -> Result<()> {
+        let (first, second) = (database_number(first)?, database_number(second)?);
+        self.engine.transact(Scope::Everything, |txn| {
+            txn.swap(first, second);
+            Ok(())
+        })
+    }
+
     pub(crate) fn engine(&self) -> &Arc<Engine> {
         &self.engine
     }

@@ -6,6 +6,7 @@ mod deadline;
 mod generic;
 mod geo;
 mod hash;
+mod help;
 mod hyperloglog;
 mod list;
 mod scan;
@@ -13,6 +14,7 @@ mod server;
 mod set;
 mod sorted_set;
 mod string;
+mod wait;
 
 use super::table::Command;
 
@@ -28,6 +30,7 @@ mod vocabulary {
 pub(super) const ALL: &[(&str, &[Command])] = &[
     ("string", string::COMMANDS),
     ("generic", generic::COMMANDS),
+    ("generic", wait::COMMANDS),
     ("list", list::COMMANDS),
     ("hash", hash::COMMANDS),
     ("set", set::COMMANDS),

@@ -52,6 +52,16 @@ pub enum Protocol {
     Resp3,
 }
 
+impl Protocol {
+    /// The number by which `HELLO` knows it.
+    pub fn version(self) -> u32 {
+        match self {
+            Self::Resp2 => 2,
+            Self::Resp3 => 3,
+        }
+    }
+}
+
 /// Input that is not RESP. Nothing after it can be framed, so the stream should be closed.
 ///
 /// It converts into the [`Reply`] that Redis sends before it does so.

@@ -4,17 +4,39 @@ use std::mem;
 
 use super::Txn;
 use crate::engine::SHARDS;
+use crate::engine::clock::Millis;
 use crate::engine::effect::Effect;
 use crate::engine::entry::Entry;
 use crate::engine::key::{Address, Key};
 use crate::engine::removal::{Removal, RemovalCause};
-use crate::engine::shard::Database;
-use crate::engine::slot::Class;
+use crate::engine::shard::{Database, Lane};
+use crate::engine::slot::{Class, Tag};
 
 impl Txn<'_, '_> {
     /// The number of keys, including expired ones that are not freed yet, as in Redis.
     pub(crate) fn len(&self, db: u8) -> usize {
         self.databases(db).map(Database::len).sum()
+    }
+
+    /// How many of the keys have a deadline.
+    pub(crate) fn count_deadlines(&self, db: u8) -> usize {
+        self.databases(db)
+            .map(|it| it.count(Class::has_deadline))
+            .sum()
+    }
+
+    /// The mean time left to a few keys with deadlines from each shard, or 0 if none is alive.
+    pub(crate) fn sample_mean_ttl(&mut self, db: u8) -> Millis {
+        let now = self.now();
+        let (sum, count) = self
+            .databases(db)
+            .flat_map(|it| it.table(Lane::Timed).iter_from(Tag::default()).take(4))
+            .filter_map(|slot| slot.entry().deadline()?.checked_sub(now))
+            .filter(|&left| left > 0)
+            .fold((0, 0), |(sum, count), left| {
+                (sum + i128::from(left), count + 1)
+            });
+        (sum / count.max(1)) as Millis
     }
 
     /// Every live key's entry.
@@ -77,10 +99,82 @@ impl Txn<'_, '_> {
         }
     }
 
+    /// Gives two databases each other's keys. Unless a rollback needs them, no key is visited.
+    pub(crate) fn swap(&mut self, first: u8, second: u8) {
+        if first == second || self.len(first) + self.len(second) == 0 {
+            return;
+        }
+        self.books.record(|| Effect::Swap { first, second });
+        for (number, shard) in self.shards.iter_mut() {
+            let databases = &mut shard.databases;
+            let slots = || {
+                [first, second]
+                    .into_iter()
+                    .filter_map(|db| databases.get(db))
+                    .flat_map(Database::slots)
+            };
+            if slots().next().is_none() {
+                continue;
+            }
+            if let Some(old_values) = self.books.old_values() {
+                for (slot, db) in slots().flat_map(|slot| [(slot, first), (slot, second)]) {
+                    let address = Address {
+                        shard: *number,
+                        tag: slot.tag(),
+                    };
+                    let key = Key {
+                        address,
+                        db,
+                        name: slot.entry().key(),
+                    };
+                    let found = databases.get(db).and_then(|database| database.find(&key));
+                    old_values.keep(&key, found.map(|(_, slot)| slot));
+                }
+            }
+            let moved = mem::take(databases.get_or_create(first));
+            *databases.get_or_create(first) = mem::replace(databases.get_or_create(second), moved);
+        }
+    }
+
     fn databases(&self, db: u8) -> impl Iterator<Item = &Database> {
         debug_assert_eq!(self.shards.len(), SHARDS);
         self.shards
             .iter()
             .filter_map(move |(_, shard)| shard.databases.get(db))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use crate::Error;
+    use crate::engine::Scope;
+    use crate::prelude::*;
+
+    #[test]
+    fn a_failed_transaction_undoes_a_swap_and_the_writes_around_it() -> crate::Result<()> {
+        let zero = Keyspace::new();
+        let three = zero.select(3)?;
+        zero.mset([("both", "0"), ("zero", "0")])?;
+        three.set("both", "3")?;
+        three.set_ex("three", "3", Duration::from_secs(60))?;
+
+        let outcome = zero.engine().transact(Scope::Everything, |txn| {
+            txn.all_or_nothing(|txn| {
+                txn.open(&txn.key(0, b"zero"))?.remove();
+                txn.swap(0, 3);
+                assert!(txn.open(&txn.key(0, b"three"))?.remove());
+                Err::<(), _>(Error::NoSuchKey)
+            })
+        });
+
+        assert_eq!(outcome, Err(Error::NoSuchKey));
+        zero.engine().validate();
+        for (db, own, value) in [(&zero, "zero", 0), (&three, "three", 3)] {
+            assert_eq!(db.dbsize()?, 2);
+            assert_eq!([db.get_as("both")?, db.get_as(own)?], [Some(value); 2]);
+        }
+        Ok(())
     }
 }

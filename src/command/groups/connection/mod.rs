@@ -1,0 +1,110 @@
+//! The commands that concern one connection.
+
+mod client;
+
+use super::vocabulary::*;
+use crate::Error;
+use crate::command::args::is_keyword;
+use crate::command::resp::Protocol;
+use crate::command::session::Session;
+use crate::command::state::REDIS_VERSION;
+use crate::engine::DATABASES;
+
+const HANDSHAKE: Flags = NOSCRIPT | LOADING | STALE | FAST | NO_AUTH | ALLOW_BUSY;
+
+/// The only user, who has no password.
+const USER: &[u8] = b"default";
+
+pub(super) const COMMANDS: &[Command] = &[
+    Command::new("auth", -2, HANDSHAKE, Session(auth)),
+    Command::new("client", -2, 0, Subcommands(client::SUBCOMMANDS)),
+    Command::new("echo", 2, LOADING | STALE | FAST, Session(echo)),
+    Command::new("hello", -1, HANDSHAKE, Session(hello)),
+    Command::new("ping", -1, FAST, Session(ping)),
+    Command::new("quit", -1, HANDSHAKE, Session(quit)),
+    Command::new("reset", 1, HANDSHAKE, Session(reset)),
+    Command::new("select", 2, LOADING | STALE | FAST, Session(select)),
+];
+
+fn auth(_: &mut Session, args: Args) -> Outcome {
+    match *args.rest {
+        [_password] => Err(Refusal::Err(
+            "AUTH <password> called without any password configured for the default user. \
+             Are you sure your configuration is correct?",
+        )),
+        [user, _password] => Ok(authenticate(user)?.into()),
+        _ => Err(Refusal::SYNTAX),
+    }
+}
+
+fn authenticate(user: &[u8]) -> Outcome<()> {
+    let unknown = "WRONGPASS invalid username-password pair or user is disabled.";
+    (user == USER)
+        .then_some(())
+        .ok_or_else(|| Refusal::Line(unknown.into()))
+}
+
+fn echo(_: &mut Session, mut args: Args) -> Outcome {
+    Ok(args.bytes()?.into())
+}
+
+fn hello(session: &mut Session, mut args: Args) -> Outcome {
+    let mut protocol = session.protocol();
+    if !args.is_empty() {
+        let malformed = "Protocol version is not an integer or out of range";
+        protocol = match args.integer_or(i64::MIN..=i64::MAX, malformed)? {
+            2 => Protocol::Resp2,
+            3 => Protocol::Resp3,
+            _ => return Err(Refusal::Line("NOPROTO unsupported protocol version".into())),
+        };
+    }
+    let (mut user, mut name) = (USER, None);
+    while let Some(option) = args.optional() {
+        if is_keyword(option, "auth") && args.len() >= 2 {
+            user = args.take(2)?[0];
+        } else if is_keyword(option, "setname") && !args.is_empty() {
+            name = Some(client::name(args.bytes()?)?);
+        } else {
+            return Err(Refusal::quoting("Syntax error in HELLO option", option));
+        }
+    }
+    authenticate(user)?;
+    if let Some(name) = name {
+        session.client.profile.lock().name = name;
+    }
+    session.set_protocol(protocol);
+    Ok(Reply::map([
+        ("server", Reply::from("redis")),
+        ("version", REDIS_VERSION.into()),
+        ("proto", protocol.version().into()),
+        ("id", session.client.id.into()),
+        ("mode", "standalone".into()),
+        ("role", "master".into()),
+        ("modules", Reply::Array(Vec::new())),
+    ]))
+}
+
+fn ping(_: &mut Session, args: Args) -> Outcome {
+    match *args.rest {
+        [] => Ok(Reply::status("PONG")),
+        [message] => Ok(message.into()),
+        _ => Err(Refusal::Arity),
+    }
+}
+
+fn quit(session: &mut Session, _: Args) -> Outcome {
+    session.close();
+    Ok(Reply::ok())
+}
+
+fn reset(session: &mut Session, _: Args) -> Outcome {
+    session.reset();
+    Ok(Reply::status("RESET"))
+}
+
+fn select(session: &mut Session, mut args: Args) -> Outcome {
+    let db = args.integer_in(i32::MIN.into()..=i32::MAX.into())?;
+    let db = u8::try_from(db).ok().filter(|&db| db < DATABASES);
+    session.select(db.ok_or(Error::NoSuchDatabase)?);
+    Ok(Reply::ok())
+}

@@ -1,0 +1,175 @@
+//! `COMMAND`: the table, as clients read it.
+
+use crate::command::args::is_keyword;
+use crate::command::dispatch;
+use crate::command::groups::{help, vocabulary::*};
+use crate::command::session::Session;
+use crate::command::state::REDIS_VERSION;
+use crate::command::table::{self, Row, flag};
+use crate::types::glob;
+
+const FLAGS: Flags = LOADING | STALE;
+
+pub(super) const SUBCOMMANDS: &[Command] = &[
+    Command::new("command", 1, FLAGS, Session(info)),
+    Command::new("command|count", 2, FLAGS, Session(count)),
+    Command::new("command|docs", -2, FLAGS, Session(docs)),
+    Command::new("command|getkeys", -3, FLAGS, Session(getkeys)),
+    Command::new("command|help", 2, FLAGS, Session(help)),
+    Command::new("command|info", -2, FLAGS, Session(info)),
+    Command::new("command|list", -2, FLAGS, Session(list)),
+];
+
+/// How many names one call may ask about. Each can be answered with kilobytes.
+const MAX_NAMES: usize = 10_000;
+
+fn help(_: &mut Session, _: Args) -> Outcome {
+    let subcommands = [
+        ("COUNT", "How many commands there are."),
+        (
+            "DOCS [<name> ...]",
+            "The group of these commands, or of all.",
+        ),
+        (
+            "GETKEYS <command> <arg> ...",
+            "The keys among the arguments.",
+        ),
+        ("INFO [<name> ...]", "Arity, flags and key positions."),
+        (
+            "LIST [FILTERBY (MODULE|ACLCAT|PATTERN) <value>]",
+            "The names of commands and subcommands.",
+        ),
+    ];
+    Ok(help::help("COMMAND", &subcommands))
+}
+
+fn count(_: &mut Session, _: Args) -> Outcome {
+    Ok(table::commands().len().into())
+}
+
+fn info(_: &mut Session, args: Args) -> Outcome {
+    Ok(named_or_all(args)?
+        .into_iter()
+        .map(|row| row.map(describe))
+        .collect())
+}
+
+fn docs(_: &mut Session, args: Args) -> Outcome {
+    Ok(Reply::map(
+        named_or_all(args)?.into_iter().flatten().map(document),
+    ))
+}
+
+fn named_or_all(args: Args) -> Outcome<Vec<Option<&'static Row>>> {
+    let find = |name| table::rows().iter().find(|row| is_keyword(name, row.name));
+    match args.len() {
+        0 => Ok(table::commands().iter().map(Some).collect()),
+        1..=MAX_NAMES => Ok(args.rest.iter().copied().map(find).collect()),
+        _ => Err(Refusal::Err("too many command names")),
+    }
+}
+
+fn describe(row: &Row) -> Reply {
+    let flags = flag::NAMES.iter().filter(|(flag, _)| row.has(*flag));
+    let flags = flags
+        .map(|&(_, name)| name)
+        .chain(row.movable_keys.map(|_| "movablekeys"));
+    let (first, last, step) = row
+        .keys
+        .map_or((0, 0, 0), |keys| (keys.first, keys.last, keys.step));
+    let (tips, key_specs) = (Reply::Set(Vec::new()), Reply::Set(Vec::new()));
+    let subcommands = match row.subcommands() {
+        [] => Reply::Set(Vec::new()),
+        rows => rows.iter().map(describe).collect(),
+    };
+    Reply::array([
+        row.name.into(),
+        Reply::Integer(row.arity as i64),
+        Reply::set(flags.map(Reply::status)),
+        first.into(),
+        Reply::Integer(last as i64),
+        step.into(),
+        Reply::set(categories(row).map(|name| Reply::status(format!("@{name}")))),
+        tips,
+        key_specs,
+        subcommands,
+    ])
+}
+
+/// The ACL categories that follow from a command's group and flags.
+fn categories(row: &Row) -> impl Iterator<Item = &'static str> {
+    let data_type = match row.group {
+        "sorted-set" => "sortedset",
+        group => group,
+    };
+    let is_data_type = !matches!(row.group, "generic" | "connection" | "server");
+    let categories = [
+        ("keyspace", !is_data_type && row.has(READONLY | WRITE)),
+        ("read", row.has(READONLY)),
+        ("write", row.has(WRITE)),
+        (data_type, is_data_type),
+        ("admin", row.has(ADMIN)),
+        ("fast", row.has(FAST)),
+        ("slow", !row.has(FAST)),
+        ("blocking", row.has(BLOCKING)),
+        ("dangerous", row.has(ADMIN)),
+        ("connection", row.group == "connection"),
+    ];
+    categories
+        .into_iter()
+        .filter_map(|(name, applies)| applies.then_some(name))
+}
+
+fn document(row: &Row) -> (&'static str, Reply) {
+    let summary = format!("See the documentation of Redis {REDIS_VERSION}.");
+    let mut fields = vec![
+        ("summary", Reply::from(summary)),
+        ("group", row.group.into()),
+    ];
+    if let rows @ [_, ..] = row.subcommands() {
+        fields.push(("subcommands", Reply::map(rows.iter().map(document))));
+    }
+    (row.name, Reply::map(fields))
+}
+
+fn list(_: &mut Session, mut args: Args) -> Outcome {
+    let names = |passes: &dyn Fn(&Row) -> bool| {
+        Ok(table::rows()
+            .iter()
+            .filter(|row| passes(row))
+            .map(|row| row.name)
+            .collect())
+    };
+    if args.is_empty() {
+        names(&|_| true)
+    } else if args.len() != 3 || !args.accept("filterby") {
+        Err(Refusal::SYNTAX)
+    } else if args.accept("module") {
+        names(&|_| false)
+    } else if args.accept("aclcat") {
+        let wanted = args.bytes()?;
+        names(&|row| categories(row).any(|name| is_keyword(wanted, name)))
+    } else if args.accept("pattern") {
+        let pattern = args.bytes()?.to_ascii_lowercase();
+        names(&|row| glob::matches(&pattern, row.name.as_bytes()))
+    } else {
+        Err(Refusal::SYNTAX)
+    }
+}
+
+fn getkeys(_: &mut Session, args: Args) -> Outcome {
+    let argv = args.rest;
+    let row = dispatch::resolve(argv).map_err(|_| Refusal::Err("Invalid command specified"))?;
+    if row.keys.is_none() && row.movable_keys.is_none() {
+        return Err(Refusal::Err("The command has no key arguments"));
+    }
+    if !row.accepts(argv.len()) {
+        return Err(Refusal::Err(
+            "Invalid number of arguments specified for command",
+        ));
+    }
+    match &row.key_positions(argv)[..] {
+        [] => Err(Refusal::Err("Invalid arguments specified for command")),
+        positions => Ok(positions.iter().map(|&at| argv[at]).collect()),
+    }
+}

@@ -1,0 +1,104 @@
+//! `CONFIG`: reading and changing parameters.
+
+use std::collections::BTreeMap;
+
+use crate::command::groups::{help, vocabulary::*};
+use crate::command::session::Session;
+use crate::command::state::Parameter;
+use crate::types::glob;
+
+const FLAGS: Flags = ADMIN | NOSCRIPT | LOADING | STALE;
+
+pub(super) const SUBCOMMANDS: &[Command] = &[
+    Command::new("config|get", -3, FLAGS, Session(get)),
+    Command::new("config|help", 2, LOADING | STALE, Session(help)),
+    Command::new("config|resetstat", 2, FLAGS, Session(resetstat)),
+    Command::new("config|rewrite", 2, FLAGS, Session(rewrite)),
+    Command::new("config|set", -4, FLAGS, Server(set)),
+];
+
+fn help(_: &mut Session, _: Args) -> Outcome {
+    let subcommands = [
+        (
+            "GET <pattern> ...",
+            "The matching parameters and their values.",
+        ),
+        ("SET <name> <value> ...", "Change all of these, or none."),
+        ("RESETSTAT", "Start the counters of INFO from zero."),
+        ("REWRITE", "Fail, since there is no configuration file."),
+    ];
+    Ok(help::help("CONFIG", &subcommands))
+}
+
+fn get(session: &mut Session, args: Args) -> Outcome {
+    // A name comes back as it was asked for, and a pattern's matches in their own spelling.
+    let mut found = BTreeMap::new();
+    for &word in args.rest {
+        if let Some((parameter, name)) = Parameter::find(word) {
+            found.entry(name).or_insert((word, parameter));
+        } else if word.iter().any(|byte| b"*?[".contains(byte)) {
+            let pattern = word.to_ascii_lowercase();
+            for (parameter, name) in Parameter::spellings() {
+                if glob::matches(&pattern, name.as_bytes()) {
+                    found.entry(name).or_insert((name.as_bytes(), parameter));
+                }
+            }
+        }
+    }
+    let value = |parameter| session.server.parameters.get(args.engine, parameter);
+    Ok(Reply::map(
+        found
+            .into_values()
+            .map(|(name, parameter)| (name, value(parameter))),
+    ))
+}
+
+fn set(session: &mut Session, txn: &mut Txn, args: Args) -> Outcome {
+    let (pairs, []) = args.rest.as_chunks() else {
+        return Err(Refusal::SYNTAX);
+    };
+    // Redis looks at every name before any value.
+    let mut changes = Vec::new();
+    for &[word, value] in pairs {
+        let unknown = || {
+            Refusal::quoting(
+                "Unknown option or number of arguments for CONFIG SET -",
+                word,
+            )
+        };
+        let (parameter, name) = Parameter::find(word).ok_or_else(unknown)?;
+        let repeated = changes.iter().any(|&(_, earlier, _)| earlier == name);
+        if let Some(reason) = parameter
+            .lock()
+            .or(repeated.then_some("duplicate parameter"))
+        {
+            return Err(failure(&String::from_utf8_lossy(word), reason));
+        }
+        changes.push((parameter, name, value));
+    }
+    let settings = changes.into_iter().map(|(parameter, name, value)| {
+        parameter
+            .check(value)
+            .map_err(|reason| failure(name, &reason))
+    });
+    for setting in settings.collect::<Outcome<Vec<_>>>()? {
+        session.server.parameters.set(args.engine, txn, setting)?;
+    }
+    Ok(Reply::ok())
+}
+
+fn failure(name: &str, reason: &str) -> Refusal {
+    Refusal::err(format!(
+        "CONFIG SET failed (possibly related to argument '{name}') - {reason}"
+    ))
+}
+
+fn resetstat(session: &mut Session, args: Args) -> Outcome {
+    session.server.counters.reset();
+    args.engine.reset_stats();
+    Ok(Reply::ok())
+}
+
+fn rewrite(_: &mut Session, _: Args) -> Outcome {
+    Err(Refusal::Err("The server is running without a config file"))
+}

@@ -1,0 +1,172 @@
+//! `INFO`: those of Redis's figures that are true of a keyspace. The others are left out.
+
+use std::env::consts::{ARCH, OS};
+use std::fmt::Display;
+use std::time::UNIX_EPOCH;
+
+use crate::command::args::is_keyword;
+use crate::command::groups::vocabulary::*;
+use crate::command::session::Session;
+use crate::command::state::{REDIS_VERSION, ServerState, seconds_between};
+use crate::command::table;
+use crate::engine::{DATABASES, Engine, Resource};
+
+type Section = fn(&mut Report, &mut Txn);
+
+const SECTIONS: &[(&str, Section)] = &[
+    ("Server", server),
+    ("Clients", clients),
+    ("Memory", memory),
+    ("Persistence", persistence),
+    ("Stats", stats),
+    ("Replication", replication),
+    ("Modules", |_, _| ()),
+    ("Commandstats", commandstats),
+    ("Errorstats", errorstats),
+    ("Cluster", |report, _| report.field("cluster_enabled", 0)),
+    ("Keyspace", keyspace),
+];
+
+struct Report<'a> {
+    engine: &'a Engine,
+    state: &'a ServerState,
+    text: String,
+}
+
+impl Report<'_> {
+    fn field(&mut self, name: impl Display, value: impl Display) {
+        self.text += &format!("{name}:{value}\r\n");
+    }
+}
+
+pub(super) fn info(session: &mut Session, txn: &mut Txn, args: Args) -> Outcome {
+    let asked = |name| args.rest.iter().any(|word| is_keyword(word, name));
+    let (all, default) = (
+        asked("all") || asked("everything"),
+        args.is_empty() || asked("default"),
+    );
+    let mut report = Report {
+        engine: args.engine,
+        state: &session.server,
+        text: String::new(),
+    };
+    for &(title, section) in SECTIONS {
+        if all || asked(title) || (default && title != "Commandstats") {
+            let gap = if report.text.is_empty() { "" } else { "\r\n" };
+            report.text += &format!("{gap}# {title}\r\n");
+            section(&mut report, txn);
+        }
+    }
+    Ok(Reply::text(report.text))
+}
+
+fn server(report: &mut Report, _: &mut Txn) {
+    let now = report.engine.time();
+    let since_epoch = now.duration_since(UNIX_EPOCH).unwrap_or_default();
+    let uptime = seconds_between(report.state.started, now);
+    report.field("redis_version", REDIS_VERSION);
+    report.field("larder_version", env!("CARGO_PKG_VERSION"));
+    report.field("redis_mode", "standalone");
+    report.field("os", format!("{OS} {ARCH}"));
+    report.field("arch_bits", usize::BITS);
+    report.field("process_id", std::process::id());
+    report.field("run_id", format!("{:040x}", report.state.run_id));
+    report.field("tcp_port", 0);
+    report.field("server_time_usec", since_epoch.as_micros());
+    report.field("uptime_in_seconds", uptime);
+    report.field("uptime_in_days", uptime / (24 * 60 * 60));
+}
+
+fn clients(report: &mut Report, _: &mut Txn) {
+    report.field("connected_clients", report.state.clients.count());
+    report.field("blocked_clients", 0);
+}
+
+fn memory(report: &mut Report, _: &mut Txn) {
+    let engine = report.engine;
+    let used = engine.stats().used_memory;
+    let limit = engine.limit(Resource::Bytes).unwrap_or(0);
+    report.field("used_memory", used);
+    report.field("used_memory_human", human(used));
+    report.field("maxmemory", limit);
+    report.field("maxmemory_human", human(limit));
+    report.field("maxmemory_policy", engine.policy_name().escape_debug());
+    report.field("maxkeys", engine.limit(Resource::Keys).unwrap_or(0));
+}
+
+fn human(bytes: usize) -> String {
+    match bytes.checked_ilog(1024).unwrap_or(0) {
+        power @ 1..=5 => {
+            let unit = ["K", "M", "G", "T", "P"][power as usize - 1];
+            format!("{:.2}{unit}", bytes as f64 / 1024_u64.pow(power) as f64)
+        }
+        _ => format!("{bytes}B"),
+    }
+}
+
+fn persistence(report: &mut Report, _: &mut Txn) {
+    report.field("loading", 0);
+    report.field("async_loading", 0);
+    report.field("rdb_bgsave_in_progress", 0);
+    report.field("aof_enabled", 0);
+    report.field("aof_rewrite_in_progress", 0);
+}
+
+fn stats(report: &mut Report, _: &mut Txn) {
+    let (totals, keys) = (report.state.counters.totals(), report.engine.stats());
+    let commands: i64 = totals.calls.iter().map(|calls| calls.made).sum();
+    report.field("total_connections_received", totals.traffic.connections);
+    report.field("total_commands_processed", commands);
+    report.field("total_net_input_bytes", totals.traffic.bytes_in);
+    report.field("total_net_output_bytes", totals.traffic.bytes_out);
+    report.field("rejected_connections", 0);
+    report.field("expired_keys", keys.expired);
+    report.field("evicted_keys", keys.evicted);
+    report.field("keyspace_hits", keys.hits);
+    report.field("keyspace_misses", keys.misses);
+    report.field("total_error_replies", totals.traffic.errors);
+}
+
+fn replication(report: &mut Report, _: &mut Txn) {
+    report.field("role", "master");
+    report.field("connected_slaves", 0);
+    report.field("master_repl_offset", 0);
+}
+
+fn commandstats(report: &mut Report, _: &mut Txn) {
+    let rows = table::rows()
+        .iter()
+        .zip(report.state.counters.totals().calls);
+    for (row, calls) in rows.filter(|(_, calls)| calls.made + calls.rejected > 0) {
+        let (made, rejected, failed) = (calls.made, calls.rejected, calls.failed);
+        let usec = calls.nanoseconds / 1000;
+        let mean = calls.nanoseconds as f64 / 1000.0 / made.max(1) as f64;
+        let figures = format!(
+            "calls={made},usec={usec},usec_per_call={mean:.2},\
+             rejected_calls={rejected},failed_calls={failed}"
+        );
+        report.field(format!("cmdstat_{}", row.name), figures);
+    }
+}
+
+fn errorstats(report: &mut Report, _: &mut Txn) {
+    for (code, count) in report.state.counters.error_codes() {
+        report.field(
+            format!("errorstat_{}", code.escape_ascii()),
+            format!("count={count}"),
+        );
+    }
+}
+
+fn keyspace(report: &mut Report, txn: &mut Txn) {
+    for db in 0..DATABASES {
+        let keys = txn.len(db);
+        if keys > 0 {
+            let (expires, ttl) = (txn.count_deadlines(db), txn.sample_mean_ttl(db));
+            report.field(
+                format!("db{db}"),
+                format!("keys={keys},expires={expires},avg_ttl={ttl}"),
+            );
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The commands that concern whole databases and the keyspace itself.
+
+mod command;
+mod config;
+mod info;
+
+use std::time::UNIX_EPOCH;
+
+use super::help::help;
+use super::vocabulary::*;
+use crate::Error;
+use crate::command::session::Session;
+use crate::engine::DATABASES;
+
+pub(super) const COMMANDS: &[Command] = &[
+    Command::new(
+        "command",
+        -1,
+        LOADING | STALE,
+        Subcommands(command::SUBCOMMANDS),
+    ),
+    Command::new("config", -2, 0, Subcommands(config::SUBCOMMANDS)),
+    Command::new("dbsize", 1, READONLY | FAST, Data(dbsize)).whole_keyspace(),
+    Command::new("flushall", -1, WRITE, Data(flushall)).whole_keyspace(),
+    Command::new("flushdb", -1, WRITE, Data(flushdb)).whole_keyspace(),
+    Command::new("info", -1, LOADING | STALE, Server(info::info)),
+    Command::new("memory", -2, 0, Subcommands(MEMORY)),
+    Command::new("role", 1, NOSCRIPT | LOADING | STALE | FAST, Session(role)),
+    Command::new("swapdb", 3, WRITE | FAST, Data(swapdb)).whole_keyspace(),
+    Command::new("time", 1, LOADING | STALE | FAST, Session(time)),
+];
+
+const MEMORY: &[Command] = &[
+    Command::new("memory|help", 2, LOADING | STALE, Session(memory_help)),
+    Command::new("memory|usage", -3, READONLY, Data(memory_usage)).keys(2, 2, 1),
+];
+
+fn dbsize(txn: &mut Txn, args: Args) -> Outcome {
+    Ok(txn.len(args.db).into())
+}
+
+fn flushall(txn: &mut Txn, args: Args) -> Outcome {
+    flush_mode(args)?;
+    (0..DATABASES).for_each(|db| txn.flush(db));
+    Ok(Reply::ok())
+}
+
+fn flushdb(txn: &mut Txn, args: Args) -> Outcome {
+    flush_mode(args)?;
+    txn.flush(args.db);
+    Ok(Reply::ok())
+}
+
+/// The mode changes nothing: the size of a database decides which thread frees it.
+fn flush_mode(mut args: Args) -> Outcome<()> {
+    args.accept_any(&[("sync", ()), ("async", ())]);
+    args.end()
+}
+
+fn swapdb(txn: &mut Txn, mut args: Args) -> Outcome {
+    let int = i32::MIN.into()..=i32::MAX.into();
+    let first = args.integer_or(int.clone(), "invalid first DB index")?;
+    let second = args.integer_or(int, "invalid second DB index")?;
+    let existing = |db| u8::try_from(db).ok().filter(|&db| db < DATABASES);
+    let (first, second) = existing(first)
+        .zip(existing(second))
+        .ok_or(Error::NoSuchDatabase)?;
+    txn.swap(first, second);
+    Ok(Reply::ok())
+}
+
+fn memory_help(_: &mut Session, _: Args) -> Outcome {
+    let usage = (
+        "USAGE <key> [SAMPLES <count>]",
+        "The bytes that a key and its value take. The figure is never sampled.",
+    );
+    Ok(help("MEMORY", &[usage]))
+}
+
+fn memory_usage(txn: &mut Txn, mut args: Args) -> Outcome {
+    let key = args.key()?;
+    while args.accept("samples") {
+        if args.integer()? < 0 {
+            return Err(Refusal::SYNTAX);
+        }
+    }
+    args.end()?;
+    Ok(txn.open(&key)?.view().memory_usage().into())
+}
+
+fn role(_: &mut Session, _: Args) -> Outcome {
+    let (offset, replicas) = (Reply::Integer(0), Reply::Array(Vec::new()));
+    Ok(Reply::array(["master".into(), offset, replicas]))
+}
+
+fn time(_: &mut Session, args: Args) -> Outcome {
+    let time = args
+        .engine
+        .time()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default();
+    Ok((time.as_secs().to_string(), time.subsec_micros().to_string()).into())
+}

@@ -1,0 +1,184 @@
+//! A connection that takes bytes and gives bytes, and does no I/O.
+//!
+//! Whoever drives it calls [`Responder::respond`] and sends the output, until that asks for input.
+//! It then waits for input or for the waker, whichever comes first.
+
+use std::task::Waker;
+
+use super::args::is_keyword;
+use super::resp::{MAX_BULK_LEN, RequestParser, encode_reply};
+use super::{Connection, Reply};
+use crate::keyspace::Few;
+
+/// The most input that may wait to be run, as Redis's `client-query-buffer-limit`.
+pub(super) const MAX_INPUT: usize = 1 << 30;
+
+/// The most that the strings of one reply may add up to. A reply shares them with the keyspace,
+/// so one that names a value many times costs nothing until it is encoded.
+const MAX_REPLY: usize = 2 * MAX_BULK_LEN;
+
+/// No further command runs while this much output is unsent. Idle buffers shrink to it.
+pub(super) const BATCH: usize = 256 << 10;
+
+/// What to do once the output is sent.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Next {
+    Respond,
+    Receive,
+    Close,
+}
+
+pub(super) struct Responder {
+    connection: Connection,
+    parser: RequestParser,
+    input: Vec<u8>,
+    /// How much of the input has been run.
+    consumed: usize,
+}
+
+impl Responder {
+    /// `waker` is told when there is reason to respond without new input.
+    pub(super) fn new(connection: Connection, waker: Waker) -> Self {
+        connection.session.client.set_waker(waker);
+        Self {
+            connection,
+            parser: RequestParser::new(),
+            input: Vec::new(),
+            consumed: 0,
+        }
+    }
+
+    /// Takes the next bytes of the stream, however they are split.
+    pub(super) fn receive(&mut self, bytes: &[u8]) {
+        let session = &self.connection.session;
+        session
+            .server
+            .counters
+            .traffic()
+            .bytes_in
+            .add(bytes.len() as i64);
+        if self.input.len() - self.consumed + bytes.len() > MAX_INPUT {
+            session.close();
+        } else {
+            self.input.extend_from_slice(bytes);
+        }
+    }
+
+    /// Runs the requests that are complete, and appends their replies to `output`.
+    pub(super) fn respond(&mut self, output: &mut Vec<u8>) -> Next {
+        let start = output.len();
+        let next = loop {
+            if self.connection.is_closed() {
+                break Next::Close;
+            } else if output.len() >= BATCH {
+                break Next::Respond;
+            }
+            let Some(reply) = self.run_request() else {
+                self.discard_consumed();
+                break Next::Receive;
+            };
+            let reply = if text_len(&reply) > MAX_REPLY as u64 {
+                Reply::error("ERR reply exceeds maximum allowed size (1 GiB)")
+            } else {
+                reply
+            };
+            encode_reply(&reply, self.connection.protocol(), output);
+        };
+        let Connection { session, db } = &self.connection;
+        session
+            .server
+            .counters
+            .traffic()
+            .bytes_out
+            .add((output.len() - start) as i64);
+        session.client.last_active(db.engine().time());
+        next
+    }
+
+    /// The reply to the next request, if all of that has arrived.
+    fn run_request(&mut self) -> Option<Reply> {
+        let session = &self.connection.session;
+        let request = match self.parser.parse(&self.input[self.consumed..]) {
+            Ok(request) => request?,
+            Err(error) => {
+                session.server.counters.count_error(b"ERR");
+                session.close();
+                return Some(error.into());
+            }
+        };
+        self.consumed += request.consumed();
+        let argv: Few<_> = request.arguments().collect();
+        Some(match argv.first() {
+            None => Reply::SILENCE,
+            // A web page can make a browser send HTTP to a local port, with commands in the body.
+            Some(name) if is_keyword(name, "post") || is_keyword(name, "host:") => {
+                session.close();
+                Reply::SILENCE
+            }
+            Some(_) => self.connection.execute_words(&argv),
+        })
+    }
+
+    fn discard_consumed(&mut self) {
+        if self.consumed > 0 {
+            self.input.drain(..self.consumed);
+            self.input.shrink_to(BATCH);
+            self.consumed = 0;
+        }
+    }
+}
+
+/// The bytes in a reply's bulk strings.
+fn text_len(reply: &Reply) -> u64 {
+    if let Reply::Bulk(bytes) = reply {
+        return bytes.len() as u64;
+    }
+    let items = reply.as_array().unwrap_or_default().iter();
+    let pairs = reply.as_pairs().unwrap_or_default().iter();
+    items
+        .chain(pairs.flat_map(|(name, value)| [name, value]))
+        .map(text_len)
+        .sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::prelude::*;
+
+    fn responder(db: &Keyspace) -> Responder {
+        Responder::new(db.connect(), Waker::noop().clone())
+    }
+
+    #[test]
+    fn a_request_is_answered_when_its_last_byte_arrives() {
+        let (mut responder, mut output) = (responder(&Keyspace::new()), Vec::new());
+        for byte in b"\r\n*2\r\n$4\r\nECHO\r\n$2\r\nhi\r\n" {
+            assert!(output.is_empty());
+            responder.receive(&[*byte]);
+            assert_eq!(responder.respond(&mut output), Next::Receive);
+        }
+        assert_eq!(output, b"$2\r\nhi\r\n");
+    }
+
+    #[test]
+    fn commands_wait_while_much_output_is_unsent() {
+        let db = Keyspace::new();
+        db.set("large", vec![0; BATCH]).unwrap();
+        let (mut responder, mut output) = (responder(&db), Vec::new());
+        responder.receive(b"GET large\r\nDEL large\r\n");
+        assert_eq!(responder.respond(&mut output), Next::Respond);
+        assert!(db.exists("large").unwrap());
+        output.clear();
+        assert_eq!(responder.respond(&mut output), Next::Receive);
+        assert_eq!(output, b":1\r\n");
+    }
+
+    #[test]
+    fn too_much_input_closes_the_connection() {
+        let mut responder = responder(&Keyspace::new());
+        responder.receive(b"*");
+        responder.receive(&vec![0; MAX_INPUT]);
+        assert_eq!(responder.respond(&mut Vec::new()), Next::Close);
+    }
+}

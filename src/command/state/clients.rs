@@ -1,0 +1,166 @@
+//! The open connections, as other connections see them.
+
+use std::collections::BTreeMap;
+use std::task::Waker;
+use std::time::SystemTime;
+
+use crossbeam_utils::CachePadded;
+
+use super::seconds_between;
+use crate::command::resp::Protocol;
+use crate::command::table::{self, Row};
+use crate::sync::{Arc, AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering::Relaxed, Tally};
+
+#[derive(Default)]
+pub(in crate::command) struct Clients {
+    last_id: AtomicU64,
+    open: Mutex<BTreeMap<u64, Arc<Client>>>,
+}
+
+impl Clients {
+    pub(in crate::command) fn open(&self, now: SystemTime) -> Arc<Client> {
+        let client = Arc::new(Client {
+            id: self.last_id.fetch_add(1, Relaxed) + 1,
+            opened: now,
+            closed: false.into(),
+            activity: CachePadded::new(Activity {
+                commands: Tally::default(),
+                last_row: usize::MAX.into(),
+            }),
+            last_seen: Mutex::new((0, now)),
+            profile: Mutex::default(),
+            waker: Mutex::default(),
+        });
+        self.open.lock().insert(client.id, client.clone());
+        client
+    }
+
+    /// Takes a client off the list. It runs no further command.
+    pub(in crate::command) fn close(&self, client: &Client) {
+        client.closed.store(true, Relaxed);
+        self.open.lock().remove(&client.id);
+    }
+
+    pub(in crate::command) fn get(&self, id: u64) -> Option<Arc<Client>> {
+        self.open.lock().get(&id).cloned()
+    }
+
+    /// Oldest first.
+    pub(in crate::command) fn all(&self) -> Vec<Arc<Client>> {
+        self.open.lock().values().cloned().collect()
+    }
+
+    pub(in crate::command) fn count(&self) -> usize {
+        self.open.lock().len()
+    }
+}
+
+pub(in crate::command) struct Client {
+    pub(in crate::command) id: u64,
+    opened: SystemTime,
+    closed: AtomicBool,
+    activity: CachePadded<Activity>,
+    /// A count of commands, and when it was first seen. This spares each command a clock read.
+    last_seen: Mutex<(i64, SystemTime)>,
+    pub(in crate::command) profile: Mutex<Profile>,
+    /// Wakes whoever serves the connection, when something other than input concerns it.
+    waker: Mutex<Option<Waker>>,
+}
+
+/// What each command writes.
+struct Activity {
+    commands: Tally,
+    last_row: AtomicUsize,
+}
+
+/// What a client has said of itself, and a copy of the settings that others may see.
+#[derive(Default)]
+pub(in crate::command) struct Profile {
+    pub(in crate::command) name: String,
+    pub(in crate::command) library: String,
+    pub(in crate::command) library_version: String,
+    pub(in crate::command) db: u8,
+    pub(in crate::command) protocol: Protocol,
+    pub(in crate::command) no_evict: bool,
+    pub(in crate::command) no_touch: bool,
+}
+
+impl Client {
+    /// What stands for the server's address, since there is no socket.
+    pub(in crate::command) const LOCAL_ADDRESS: &str = "larder:0";
+
+    pub(in crate::command) fn address(&self) -> String {
+        format!("larder:{}", self.id)
+    }
+
+    #[inline]
+    pub(in crate::command) fn is_closed(&self) -> bool {
+        self.closed.load(Relaxed)
+    }
+
+    pub(in crate::command) fn age(&self, now: SystemTime) -> u64 {
+        seconds_between(self.opened, now)
+    }
+
+    #[inline]
+    pub(in crate::command) fn begin_command(&self, row: &Row) {
+        self.activity.last_row.store(row.id, Relaxed);
+    }
+
+    #[inline]
+    pub(in crate::command) fn end_command(&self) {
+        self.activity.commands.add(1);
+    }
+
+    /// Dates any commands since the last look to `now`, and returns the date of the latest.
+    pub(in crate::command) fn last_active(&self, now: SystemTime) -> SystemTime {
+        let commands = self.activity.commands.get();
+        let mut last_seen = self.last_seen.lock();
+        if last_seen.0 != commands {
+            *last_seen = (commands, now);
+        }
+        last_seen.1
+    }
+
+    pub(in crate::command) fn set_waker(&self, waker: Waker) {
+        *self.waker.lock() = Some(waker);
+    }
+
+    /// No shard may be locked.
+    pub(in crate::command) fn wake(&self) {
+        let waker = self.waker.lock().clone();
+        waker.into_iter().for_each(Waker::wake);
+    }
+
+    /// The client's line in `CLIENT LIST`. Parsers insist on the fields that are always 0 here.
+    pub(in crate::command) fn describe(&self, now: SystemTime) -> String {
+        let (id, address, local) = (self.id, self.address(), Self::LOCAL_ADDRESS);
+        let (age, idle) = (self.age(now), seconds_between(self.last_active(now), now));
+        let last_row = table::rows().get(self.activity.last_row.load(Relaxed));
+        let command = last_row.map_or("NULL", |row| row.name);
+        let commands = self.activity.commands.get();
+        let Profile {
+            name,
+            library,
+            library_version,
+            db,
+            protocol,
+            no_evict,
+            no_touch,
+        } = &*self.profile.lock();
+        let flags = match (no_evict, no_touch) {
+            (false, false) => "N",
+            (true, false) => "e",
+            (false, true) => "T",
+            (true, true) => "eT",
+        };
+        let resp = protocol.version();
+        format!(
+            "id={id} addr={address} laddr={local} fd=-1 name={name} age={age} idle={idle} \
+             flags={flags} db={db} sub=0 psub=0 ssub=0 multi=-1 watch=0 qbuf=0 qbuf-free=0 \
+             argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll=0 omem=0 tot-mem=0 events=r \
+             cmd={command} user=default redir=-1 resp={resp} lib-name={library} \
+             lib-ver={library_version} tot-cmds={commands}\n"
+        )
+    }
+}

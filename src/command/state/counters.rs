@@ -1,0 +1,169 @@
+//! Counts of calls, errors and traffic, for `INFO`.
+//!
+//! Each thread counts on its own. Nobody else may write its tallies, so a reset only notes the
+//! totals that later readings subtract.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use crate::Bytes;
+use crate::command::table::{self, Row};
+use crate::sync::{Mutex, PerThread, Tally};
+
+/// Reading the clock twice costs more than a `GET`, so after this many calls of a command on a
+/// thread, one call in this many is timed and stands for all of them.
+const TIMED_ONE_IN: i64 = 61;
+
+/// How many different error codes a thread keeps apart.
+const MAX_ERROR_CODES: usize = 128;
+
+#[derive(Default, Clone, Copy, PartialEq)]
+pub(in crate::command) struct Calls<T = i64> {
+    pub(in crate::command) made: T,
+    pub(in crate::command) nanoseconds: T,
+    /// Refused before they ran, and so not among those made.
+    pub(in crate::command) rejected: T,
+    pub(in crate::command) failed: T,
+}
+
+#[derive(Default, Clone, Copy)]
+pub(in crate::command) struct Traffic<T = i64> {
+    pub(in crate::command) connections: T,
+    pub(in crate::command) bytes_in: T,
+    pub(in crate::command) bytes_out: T,
+    pub(in crate::command) errors: T,
+}
+
+struct ThreadCounts {
+    /// By the row's ID.
+    calls: Box<[Calls<Tally>]>,
+    traffic: Traffic<Tally>,
+    error_codes: Mutex<BTreeMap<Bytes, u64>>,
+}
+
+impl Default for ThreadCounts {
+    fn default() -> Self {
+        Self {
+            calls: table::rows().iter().map(|_| Calls::default()).collect(),
+            traffic: Traffic::default(),
+            error_codes: Mutex::default(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(in crate::command) struct Totals {
+    /// In the order of the table's rows.
+    pub(in crate::command) calls: Vec<Calls>,
+    pub(in crate::command) traffic: Traffic,
+}
+
+pub(in crate::command) struct Counters {
+    threads: PerThread<ThreadCounts>,
+    at_reset: Mutex<Totals>,
+}
+
+/// When a timed call began, and how many calls it stands for.
+pub(in crate::command) struct Stopwatch(Option<(Instant, i64)>);
+
+impl Counters {
+    pub(super) fn new() -> Self {
+        Self {
+            threads: PerThread::new(),
+            at_reset: Mutex::default(),
+        }
+    }
+
+    #[inline]
+    pub(in crate::command) fn begin_call(&self, row: &Row) -> Stopwatch {
+        Stopwatch(match self.calls(row).made.get() {
+            ..TIMED_ONE_IN => Some((Instant::now(), 1)),
+            made => (made % TIMED_ONE_IN == 0).then(|| (Instant::now(), TIMED_ONE_IN)),
+        })
+    }
+
+    #[inline]
+    pub(in crate::command) fn end_call(&self, row: &Row, stopwatch: Stopwatch, failed: bool) {
+        let calls = self.calls(row);
+        calls.made.add(1);
+        calls.failed.add(failed.into());
+        if let Some((began, weight)) = stopwatch.0 {
+            calls
+                .nanoseconds
+                .add((began.elapsed().as_nanos() as i64).saturating_mul(weight));
+        }
+    }
+
+    pub(in crate::command) fn count_rejection(&self, row: &Row) {
+        self.calls(row).rejected.add(1);
+    }
+
+    #[cold]
+    pub(in crate::command) fn count_error(&self, line: &[u8]) {
+        let mine = self.threads.mine();
+        mine.traffic.errors.add(1);
+        let code = line.split(u8::is_ascii_whitespace).next().unwrap_or(line);
+        let mut codes = mine.error_codes.lock();
+        if codes.len() < MAX_ERROR_CODES || codes.contains_key(code) {
+            *codes.entry(code.into()).or_default() += 1;
+        }
+    }
+
+    /// The calling thread's tallies.
+    pub(in crate::command) fn traffic(&self) -> &Traffic<Tally> {
+        &self.threads.mine().traffic
+    }
+
+    /// What was counted since the last reset.
+    pub(in crate::command) fn totals(&self) -> Totals {
+        self.totals_since(&self.at_reset.lock())
+    }
+
+    pub(in crate::command) fn error_codes(&self) -> BTreeMap<Bytes, u64> {
+        let mut totals = BTreeMap::new();
+        for thread in self.threads.iter() {
+            for (code, count) in &*thread.error_codes.lock() {
+                *totals.entry(code.clone()).or_default() += count;
+            }
+        }
+        totals
+    }
+
+    pub(in crate::command) fn reset(&self) {
+        let mut at_reset = self.at_reset.lock();
+        *at_reset = self.totals_since(&Totals::default());
+        for thread in self.threads.iter() {
+            thread.error_codes.lock().clear();
+        }
+    }
+
+    fn totals_since(&self, start: &Totals) -> Totals {
+        let threads: Vec<_> = self.threads.iter().collect();
+        let sum = |tally: &dyn Fn(&ThreadCounts) -> &Tally| -> i64 {
+            threads.iter().map(|thread| tally(thread).get()).sum()
+        };
+        let calls = |id: usize| {
+            let start = start.calls.get(id).copied().unwrap_or_default();
+            Calls {
+                made: sum(&|it| &it.calls[id].made) - start.made,
+                nanoseconds: sum(&|it| &it.calls[id].nanoseconds) - start.nanoseconds,
+                rejected: sum(&|it| &it.calls[id].rejected) - start.rejected,
+                failed: sum(&|it| &it.calls[id].failed) - start.failed,
+            }
+        };
+        Totals {
+            calls: (0..table::rows().len()).map(calls).collect(),
+            traffic: Traffic {
+                connections: sum(&|it| &it.traffic.connections) - start.traffic.connections,
+                bytes_in: sum(&|it| &it.traffic.bytes_in) - start.traffic.bytes_in,
+                bytes_out: sum(&|it| &it.traffic.bytes_out) - start.traffic.bytes_out,
+                errors: sum(&|it| &it.traffic.errors) - start.traffic.errors,
+            },
+        }
+    }
+
+    #[inline]
+    fn calls(&self, row: &Row) -> &Calls<Tally> {
+        &self.threads.mine().calls[row.id]
+    }
+}

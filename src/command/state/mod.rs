@@ -1,0 +1,48 @@
+//! What the connections of one keyspace share, as a server's clients do.
+//!
+//! The first connection creates it and the engine keeps it. Its locks are taken after any shard's,
+//! and running a data command takes none of them.
+
+mod clients;
+mod counters;
+mod parameters;
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::SystemTime;
+
+pub(super) use clients::{Client, Clients};
+pub(super) use counters::Counters;
+pub(super) use parameters::{Parameter, Parameters};
+
+use crate::engine::Engine;
+use crate::sync::Arc;
+
+/// The version of Redis whose behaviour larder has.
+pub(super) const REDIS_VERSION: &str = "8.8.0";
+
+pub(super) struct ServerState {
+    pub(super) started: SystemTime,
+    /// Tells this keyspace from every other.
+    pub(super) run_id: u64,
+    pub(super) clients: Clients,
+    pub(super) counters: Counters,
+    pub(super) parameters: Parameters,
+}
+
+impl ServerState {
+    pub(super) fn of(engine: &Engine) -> Arc<Self> {
+        let started = engine.time();
+        engine.attachment(|| Self {
+            started,
+            run_id: RandomState::new().hash_one(()),
+            clients: Clients::default(),
+            counters: Counters::new(),
+            parameters: Parameters::default(),
+        })
+    }
+}
+
+/// Whole seconds, or 0 if the clock was set back.
+pub(super) fn seconds_between(earlier: SystemTime, later: SystemTime) -> u64 {
+    later.duration_since(earlier).unwrap_or_default().as_secs()
+}

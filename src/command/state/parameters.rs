@@ -1,0 +1,226 @@
+//! Redis's configuration parameters: which there are, what values they take, and what they hold.
+//!
+//! `parameters.txt` lists them. A value is checked in full before anything is changed.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+use crate::command::args::is_keyword;
+use crate::engine::{Engine, PolicyChoice, Resource, Txn};
+use crate::sync::Mutex;
+use crate::types::integer;
+use crate::{Eviction, Result};
+
+pub(in crate::command) struct Parameter {
+    /// The name, and any older one.
+    pub(in crate::command) names: Vec<&'static str>,
+    access: Access,
+    syntax: Syntax,
+    default: &'static str,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Settable,
+    /// Another value would be a promise that larder does not keep.
+    Fixed,
+    Immutable,
+    Protected,
+}
+
+enum Syntax {
+    Text,
+    YesOrNo,
+    OneOf(Vec<&'static str>),
+    Integer(RangeInclusive<i64>),
+    /// A number of bytes, perhaps with a unit.
+    Memory(RangeInclusive<i64>),
+}
+
+/// A checked value, ready to be applied.
+pub(in crate::command) enum Setting {
+    Limit(Resource, Option<usize>),
+    Policy(Eviction),
+    Samples(usize),
+    /// Read back, and otherwise without effect.
+    Remembered(&'static str, String),
+}
+
+impl Parameter {
+    pub(in crate::command) fn all() -> &'static [Self] {
+        static ALL: LazyLock<Vec<Parameter>> = LazyLock::new(|| {
+            let lines = include_str!("parameters.txt").lines();
+            let rows = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
+            rows.map(|row| Parameter::from_row(row).expect(row))
+                .collect()
+        });
+        &ALL
+    }
+
+    /// The parameter, and its own spelling of `name`.
+    pub(in crate::command) fn find(name: &[u8]) -> Option<(&'static Self, &'static str)> {
+        Self::spellings().find(|(_, spelling)| is_keyword(name, spelling))
+    }
+
+    /// Every name, with its parameter.
+    pub(in crate::command) fn spellings() -> impl Iterator<Item = (&'static Self, &'static str)> {
+        Self::all()
+            .iter()
+            .flat_map(|it| it.names.iter().map(move |&name| (it, name)))
+    }
+
+    fn from_row(row: &'static str) -> Option<Self> {
+        let (head, default) = row.split_once(" =")?;
+        let mut words = head.split_whitespace();
+        let names = words.next()?.split(',').collect();
+        let access = match words.next()? {
+            "settable" => Access::Settable,
+            "fixed" => Access::Fixed,
+            "immutable" => Access::Immutable,
+            "protected" => Access::Protected,
+            _ => return None,
+        };
+        let range = |word: &str| {
+            let (min, max) = word.split_once("..")?;
+            let max = if max.is_empty() {
+                i64::MAX
+            } else {
+                max.parse().ok()?
+            };
+            Some(min.parse().ok()?..=max)
+        };
+        let syntax = match words.next() {
+            None => Syntax::Text,
+            Some("yes-or-no") => Syntax::YesOrNo,
+            Some("one-of") => Syntax::OneOf(words.collect()),
+            Some("integer") => Syntax::Integer(range(words.next()?)?),
+            Some("memory") => Syntax::Memory(range(words.next()?)?),
+            Some(_) => return None,
+        };
+        Some(Self {
+            names,
+            access,
+            syntax,
+            default: default.trim(),
+        })
+    }
+
+    /// Why no value at all may be set.
+    pub(in crate::command) fn lock(&self) -> Option<&'static str> {
+        match self.access {
+            Access::Immutable => Some("can't set immutable config"),
+            Access::Protected => Some("can't set protected config"),
+            Access::Settable | Access::Fixed => None,
+        }
+    }
+
+    /// What it would mean to set `value`, or the reason to refuse it.
+    pub(in crate::command) fn check(&self, value: &[u8]) -> Result<Setting, String> {
+        let value = self.syntax.normalize(value)?;
+        let unsupported = || format!("larder does not support '{value}' here");
+        if self.access == Access::Fixed && value != self.default {
+            return Err(format!("larder supports only '{}' here", self.default));
+        }
+        // Redis's 0 is no limit, and so is one beyond the address space.
+        let limit = || value.parse().ok().filter(|&limit| limit > 0);
+        Ok(match self.names[0] {
+            "maxmemory" => Setting::Limit(Resource::Bytes, limit()),
+            "maxkeys" => Setting::Limit(Resource::Keys, limit()),
+            "maxmemory-policy" => Setting::Policy(value.parse().map_err(|_| unsupported())?),
+            "maxmemory-samples" => Setting::Samples(value.parse().map_err(|_| unsupported())?),
+            name => Setting::Remembered(name, value),
+        })
+    }
+}
+
+impl Syntax {
+    /// The value as `CONFIG GET` shows it.
+    fn normalize(&self, value: &[u8]) -> Result<String, String> {
+        let choose = |words: &[&str]| {
+            words
+                .iter()
+                .find(|word| is_keyword(value, word))
+                .map(ToString::to_string)
+        };
+        let within = |number: i64, range: &RangeInclusive<i64>| {
+            let (min, max) = (range.start(), range.end());
+            (range.contains(&number).then(|| number.to_string()))
+                .ok_or_else(|| format!("argument must be between {min} and {max} inclusive"))
+        };
+        match self {
+            Self::Text => Ok(String::from_utf8_lossy(value).into_owned()),
+            Self::YesOrNo => Ok(choose(&["yes", "no"]).ok_or("argument must be 'yes' or 'no'")?),
+            Self::OneOf(words) => choose(words).ok_or_else(|| {
+                format!(
+                    "argument(s) must be one of the following: {}",
+                    words.join(", ")
+                )
+            }),
+            Self::Integer(range) => {
+                let malformed = "argument couldn't be parsed into an integer";
+                within(integer::parse(value).ok_or(malformed)?, range)
+            }
+            Self::Memory(range) => within(
+                parse_memory(value).ok_or("argument must be a memory value")?,
+                range,
+            ),
+        }
+    }
+}
+
+fn parse_memory(value: &[u8]) -> Option<i64> {
+    const UNITS: &[(&str, i64)] = &[
+        ("", 1),
+        ("b", 1),
+        ("k", 1_000),
+        ("kb", 1 << 10),
+        ("m", 1_000_000),
+        ("mb", 1 << 20),
+        ("g", 1_000_000_000),
+        ("gb", 1 << 30),
+    ];
+    let (digits, unit) = value.split_at(value.iter().take_while(|it| it.is_ascii_digit()).count());
+    let (_, factor) = UNITS.iter().find(|(name, _)| is_keyword(unit, name))?;
+    let append =
+        |number: i64, digit: &u8| number.checked_mul(10)?.checked_add((digit - b'0').into());
+    digits.iter().try_fold(0, append)?.checked_mul(*factor)
+}
+
+/// The values that were set and that the engine does not hold.
+#[derive(Default)]
+pub(in crate::command) struct Parameters(Mutex<BTreeMap<&'static str, String>>);
+
+impl Parameters {
+    pub(in crate::command) fn get(&self, engine: &Engine, parameter: &Parameter) -> String {
+        let limit = |resource| engine.limit(resource).unwrap_or(0).to_string();
+        match parameter.names[0] {
+            "maxmemory" => limit(Resource::Bytes),
+            "maxkeys" => limit(Resource::Keys),
+            "maxmemory-policy" => engine.policy_name(),
+            "maxmemory-samples" => engine.eviction_samples().to_string(),
+            name => self
+                .0
+                .lock()
+                .get(name)
+                .map_or(parameter.default, String::as_str)
+                .to_owned(),
+        }
+    }
+
+    /// Needs a transaction over every shard.
+    pub(in crate::command) fn set(
+        &self,
+        engine: &Engine,
+        txn: &mut Txn,
+        setting: Setting,
+    ) -> Result<()> {
+        match setting {
+            Setting::Limit(resource, limit) => txn.set_limit(resource, limit),
+            Setting::Policy(policy) => txn.set_policy(PolicyChoice::Named(policy)),
+            Setting::Samples(samples) => engine.set_eviction_samples(samples)?,
+            Setting::Remembered(name, value) => _ = self.0.lock().insert(name, value),
+        }
+        Ok(())
+    }
+}
