@@ -10,7 +10,9 @@ mod differential;
 mod frame;
 #[cfg(unix)]
 mod larder_server;
+mod list;
 #[cfg(unix)]
 mod redis_server;
 #[cfg(unix)]
 mod server;
+mod set;
