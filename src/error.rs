@@ -61,8 +61,14 @@ pub enum Error {
     #[error("the value cannot be read as {0}")]
     Conversion(Box<str>),
 
-    /// A time to live is zero, or a deadline does not fit 64 bits of milliseconds.
-    #[error("invalid expiry: it must be positive, and end within 2^63 milliseconds of 1970")]
+    /// A [`Serde`](crate::Serde) value refused to be serialized, or nests too deeply.
+    #[error("the value cannot be encoded: {0}")]
+    Encoding(Box<str>),
+
+    /// A time to live is zero, or a deadline does not fit 64 bits of milliseconds (46 for a field).
+    #[error(
+        "invalid expiry: it must be positive, and end within 2^63 milliseconds of 1970 (2^46 for a field)"
+    )]
     InvalidExpiry,
 
     /// A key or a string would be longer than 512 MiB.
@@ -72,6 +78,10 @@ pub enum Error {
     /// Repeating random picks are limited in number and in size.
     #[error("repeating picks are limited to 1,048,576 elements and 512 MiB")]
     TooManyPicks,
+
+    /// A read names the same fields so often that its result is 512 MiB larger than the hash.
+    #[error("repeated fields may add at most 512 MiB to a result")]
+    TooManyRepeats,
 
     /// The keyspace is at its limit, and the eviction policy has no key to give up.
     #[error(

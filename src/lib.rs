@@ -44,6 +44,7 @@ pub use error::{Error, Result};
 pub use keyspace::*;
 pub use ops::expiry::{ExpireIf, Ttl};
 pub use ops::geo::Place;
+pub use ops::hash::ExpireOutcome;
 pub use ops::list::PositionOptions;
 pub use ops::members::Picks;
 pub use ops::sorted_set::{AddIf, AddOutcome, Extreme, algebra::Aggregate};
@@ -59,6 +60,7 @@ pub mod prelude {
     pub use crate::{Connection, Reply};
     pub use crate::{CopyOptions, ExpireIf, Expiry, SetOptions, Ttl};
     pub use crate::{End, ListMethods, Picks, PositionOptions, SetMethods};
+    pub use crate::{ExpireOutcome, HashMethods, HsetOptions, Serde};
     pub use crate::{GeoMethods, GeoSearch};
     pub use crate::{KeyMethods, StringMethods};
 }

@@ -20,9 +20,11 @@ pub(super) enum Refusal {
 impl Refusal {
     pub(super) const SYNTAX: Self = Self::Err("syntax error");
 
-    /// `ERR` and a message that is put together at run time.
+    /// `ERR` and a message that is put together at run time, less any line breaks at its end.
     pub(super) fn err(message: impl AsRef<[u8]>) -> Self {
-        Self::Line([b"ERR ", message.as_ref()].concat().into())
+        let mut line = [b"ERR ", message.as_ref()].concat();
+        while line.pop_if(|byte| matches!(byte, b'\r' | b'\n')).is_some() {}
+        Self::Line(line.into())
     }
 
     /// `ERR`, a message, and a word of the request in quotes.

@@ -15,7 +15,8 @@ use super::clock::Millis;
 use super::entry::Entry;
 use super::key::Key;
 use super::removal::RemovalCause;
-use super::txn::{ListChange, Scope, SetChange, Txn, Writer};
+use super::txn::{HashChange, ListChange, Scope, SetChange, Txn, Writer};
+use crate::types::hash::Hash;
 use crate::types::list::List;
 use crate::types::object::Collection;
 use crate::types::set::Set;
@@ -51,6 +52,7 @@ pub(crate) enum Change {
         offset: usize,
         bytes: Bytes,
     },
+    Hash(HashChange),
     List(ListChange),
     Set(SetChange),
     SortedSet(super::txn::SortedSetChange),
@@ -112,6 +114,7 @@ fn apply(txn: &mut Txn, effect: &Effect) -> Result<()> {
         Change::MovedFrom { db, key: source } => txn.rename(&txn.key(*db, source), &key)?,
         Change::Written { offset, bytes } => _ = txn.open(&key)?.write_text(*offset, bytes)?,
         Change::List(change) => existing::<List>(txn, &key)?.apply(change),
+        Change::Hash(change) => existing::<Hash>(txn, &key)?.apply(change),
         Change::Set(change) => existing::<Set>(txn, &key)?.apply(change),
         Change::SortedSet(change) => existing::<SortedSet>(txn, &key)?.apply(change),
     }

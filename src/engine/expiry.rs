@@ -14,7 +14,8 @@ use super::slot::Tag;
 use super::txn::{Scope, Txn};
 use super::{Engine, SHARDS};
 use crate::Result;
-use crate::types::object::Object;
+use crate::types::hash::Hash;
+use crate::types::object::{Collection, Object};
 
 /// Keys looked at under one lock.
 const SAMPLE: usize = 32;
@@ -44,6 +45,14 @@ impl Entry {
     #[inline]
     pub(super) fn is_expired(&self, now: Millis) -> bool {
         self.deadline().is_some_and(|deadline| now > deadline)
+    }
+
+    /// Whether a lookup would find nothing: the key has expired, or each of its fields has.
+    #[inline]
+    pub(super) fn is_gone(&self, now: Millis) -> bool {
+        let all_due = |hash: &Hash| hash.is_all_due(now);
+        self.is_due(now)
+            && (self.is_expired(now) || self.object().and_then(Hash::of).is_some_and(all_due))
     }
 }
 

@@ -57,7 +57,7 @@ impl Cursor {
             let step = slots(lane).take_while(|slot| end.is_none_or(|end| slot.tag() < end));
             let entries = step.map(|slot| slot.entry());
             entries
-                .filter(|entry| !entry.is_expired(now))
+                .filter(|entry| !entry.is_gone(now))
                 .for_each(&mut visit);
         }
         end.map(|tag| Self(Address { shard: number, tag }))

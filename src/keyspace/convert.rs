@@ -11,7 +11,7 @@ use crate::{Bytes, Error, Result};
 /// Something that can be a key, a value or an element: text, bytes or a number.
 ///
 /// Numbers are stored in decimal, as Redis clients store them. `u8` is left out, so that a byte
-/// string is never taken for a list of numbers.
+/// string is never taken for a list of numbers. For other types see [`Serde`](crate::Serde).
 ///
 /// ```
 /// use larder::prelude::*;
@@ -35,7 +35,7 @@ pub trait ToBytes {
     fn to_bytes(&self) -> impl AsRef<[u8]>;
 }
 
-/// Something that stored bytes can be read as: text, bytes or a number.
+/// Something that stored bytes can be read as: text, bytes, a number or a [`Serde`](crate::Serde).
 pub trait FromBytes: Sized {
     /// Reads `bytes`, or gives [`Error::Conversion`].
     fn from_bytes(bytes: &[u8]) -> Result<Self>;

@@ -6,6 +6,7 @@
 
 pub(crate) mod expiry;
 pub(crate) mod geo;
+pub(crate) mod hash;
 pub(crate) mod index;
 pub(crate) mod key;
 pub(crate) mod list;

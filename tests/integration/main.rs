@@ -8,11 +8,13 @@ mod conformance;
 mod differential;
 #[cfg(unix)]
 mod frame;
+mod hashes;
 #[cfg(unix)]
 mod larder_server;
 mod list;
 #[cfg(unix)]
 mod redis_server;
+mod serde_values;
 #[cfg(unix)]
 mod server;
 mod set;

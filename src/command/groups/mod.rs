@@ -6,6 +6,7 @@ mod deadline;
 mod generic;
 mod geo;
 mod hash;
+mod hash_fields;
 mod help;
 mod hyperloglog;
 mod list;

@@ -186,8 +186,10 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
 
     fn expire_if_due(&mut self) {
         let now = self.now();
-        if self.slot().is_some_and(|slot| slot.entry().is_expired(now)) {
-            self.remove_because(RemovalCause::Expired);
+        match self.slot().map(Slot::entry) {
+            Some(entry) if entry.is_expired(now) => _ = self.remove_because(RemovalCause::Expired),
+            Some(entry) if entry.is_due(now) => self.expire_fields(now),
+            _ => {}
         }
     }
 

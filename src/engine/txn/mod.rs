@@ -8,6 +8,7 @@ mod books;
 mod collection;
 mod commit;
 mod guard;
+mod hash;
 mod list;
 mod rollback;
 mod set;
@@ -20,6 +21,7 @@ use smallvec::SmallVec;
 
 pub(crate) use collection::{Shared, Writer};
 pub(crate) use guard::KeyGuard;
+pub(crate) use hash::HashChange;
 pub(crate) use list::ListChange;
 pub(crate) use set::SetChange;
 pub(crate) use sorted_set::SortedSetChange;

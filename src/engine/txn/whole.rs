@@ -46,7 +46,7 @@ impl Txn<'_, '_> {
             .databases(db)
             .flat_map(Database::slots)
             .map(|slot| slot.entry());
-        entries.filter(move |entry| !entry.is_expired(now))
+        entries.filter(move |entry| !entry.is_gone(now))
     }
 
     /// Empties a database. Unless a listener or a rollback needs them, no key is visited.

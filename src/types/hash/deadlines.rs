@@ -33,6 +33,12 @@ impl Deadlines {
         self.by_time.first().map(|(_, field)| field)
     }
 
+    /// The deadline with `rank` others before it.
+    pub(super) fn nth(&self, rank: usize) -> Option<i64> {
+        let (key, _) = self.by_time.range(rank..rank + 1).next()?;
+        Some(from_sort_key(key))
+    }
+
     pub(super) fn get(&self, field: &[u8]) -> Option<i64> {
         self.by_field.get(field).and_then(decode)
     }
@@ -60,7 +66,7 @@ impl Deadlines {
 
     fn find_earliest(&self) -> Option<i64> {
         let (key, _) = self.by_time.first()?;
-        Some(i64::MIN.wrapping_add_unsigned(key))
+        Some(from_sort_key(key))
     }
 
     #[cfg(test)]
@@ -82,4 +88,8 @@ pub(super) fn decode(bytes: &[u8]) -> Option<i64> {
 
 fn sort_key(deadline: i64) -> u64 {
     deadline.abs_diff(i64::MIN)
+}
+
+fn from_sort_key(key: u64) -> i64 {
+    i64::MIN.wrapping_add_unsigned(key)
 }

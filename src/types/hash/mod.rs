@@ -106,14 +106,11 @@ impl Hash {
         }
     }
 
-    /// Announces `count` insertions. Redis converts on that number, even if they prove to be repeats.
-    /// Returns whether that changed the form, and with it the order.
-    pub(crate) fn reserve(&mut self, count: usize, seed: u64) -> bool {
-        let converts = count > MAX_PACKED_LEN && matches!(self, Self::Packed(_));
-        if converts {
-            self.convert_to_table(seed);
-        }
-        converts
+    /// Whether `count` insertions at once make this a table. Redis converts on that number, even if
+    /// they prove to be repeats.
+    #[inline]
+    pub(crate) fn converts_for(&self, count: usize) -> bool {
+        count > MAX_PACKED_LEN && matches!(self, Self::Packed(_))
     }
 
     /// Sets a field's value and clears its deadline, as HSET does.
@@ -148,21 +145,12 @@ impl Hash {
     }
 
     pub(crate) fn remove(&mut self, field: &[u8]) -> bool {
-        self.remove_with(field, |_| ()).is_some()
-    }
-
-    /// Removes a field and returns what `read` makes of its value.
-    pub(crate) fn remove_with<T>(
-        &mut self,
-        field: &[u8],
-        read: impl FnOnce(&[u8]) -> T,
-    ) -> Option<T> {
         match self {
-            Self::Packed(rows) => rows.remove_with(field, read),
+            Self::Packed(rows) => rows.remove_with(field, |_| ()).is_some(),
             Self::Table(table) => {
                 let table = Arc::make_mut(table);
                 table.clear_deadline(field);
-                table.fields.remove_with(field, read)
+                table.fields.remove_with(field, |_| ()).is_some()
             }
         }
     }
@@ -204,6 +192,16 @@ impl Hash {
             Self::Packed(_) => None,
             Self::Table(table) => table.deadlines.as_ref()?.earliest(),
         }
+    }
+
+    /// Whether every field has a deadline before `time`.
+    pub(crate) fn is_all_due(&self, time: i64) -> bool {
+        let latest = match self {
+            Self::Packed(rows) => rows.iter().last().and_then(|row| row.deadline),
+            Self::Table(table) => (table.deadlines.as_ref())
+                .and_then(|deadlines| deadlines.nth(table.fields.len().checked_sub(1)?)),
+        };
+        latest.is_some_and(|latest| latest < time)
     }
 
     /// Removes the field with the earliest deadline, if that is before `time`, and returns its name.
@@ -248,7 +246,7 @@ impl Hash {
         table.fields.scan(cursor, count, visit)
     }
 
-    fn convert_to_table(&mut self, seed: u64) {
+    pub(crate) fn convert_to_table(&mut self, seed: u64) {
         let Self::Packed(rows) = self else { return };
         let mut table = Table {
             fields: Dict::new(seed),

@@ -51,14 +51,19 @@ fn change_both(hash: &mut Hash, model: &mut Model, field: Vec<u8>, rng: &mut Sma
         17 => {
             let earliest = model.values().filter_map(|entry| entry.1).min();
             assert_eq!(hash.next_deadline(), earliest);
+            let is_due = |entry: &(_, Option<i64>)| entry.1.is_some_and(|deadline| deadline < time);
+            assert_eq!(
+                hash.is_all_due(time),
+                !model.is_empty() && model.values().all(is_due)
+            );
             let popped = hash
                 .pop_due(time)
                 .map(|field| model.remove(&field).unwrap().1.unwrap());
             assert_eq!(popped, earliest.filter(|&deadline| deadline < time));
         }
         _ => {
-            let expected = model.remove(&field).map(|(value, _)| value);
-            assert_eq!(hash.remove_with(&field, <[u8]>::to_vec), expected);
+            let expected = model.remove(&field).is_some();
+            assert_eq!(hash.remove(&field), expected);
         }
     }
 }
@@ -113,7 +118,7 @@ fn a_small_hash_lists_its_fields_as_redis_does() {
 
 #[test]
 fn conversions_happen_where_redis_makes_them() {
-    assert!(!hash_of([1]).reserve(512, 7) && hash_of([1]).reserve(513, 7));
+    assert!(!hash_of([1]).converts_for(512) && hash_of([1]).converts_for(513));
     assert_eq!(hash_of(0..512).encoding(), "listpack");
     assert_eq!(hash_of(0..513).encoding(), "hashtable");
     assert_eq!(hash_of(["x".repeat(64)]).encoding(), "listpack");

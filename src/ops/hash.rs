@@ -1,0 +1,299 @@
+//! Operations on hashes. The engine has removed every field that is due before one of them looks.
+
+use super::expiry::{ExpireIf, NewDeadline, Ttl, When};
+use super::members::{self, Picks};
+use crate::engine::{Bytes, Key, Millis, Txn, View, Writer};
+use crate::types::hash::Hash;
+use crate::types::integer;
+use crate::types::long_double::LongDouble;
+use crate::{Error, Result};
+
+/// Redis keeps a field's deadline in 46 bits, which last until the year 4199.
+const LATEST_DEADLINE: Millis = (1 << 46) - 1;
+
+/// How much more than the whole hash a read may copy, by naming fields more than once.
+const MAX_REPEATED_BYTES: usize = 512 << 20;
+
+/// A field and its value.
+pub(crate) type Pair<'a> = [&'a [u8]; 2];
+
+/// What must be true of the fields for any of them to be written.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Condition {
+    #[default]
+    Always,
+    AllAbsent,
+    AllPresent,
+}
+
+impl Condition {
+    fn holds(self, hash: &Hash, pairs: &[Pair]) -> bool {
+        let exists = |[field, _]: &Pair| hash.get(field).is_some();
+        match self {
+            Self::Always => true,
+            Self::AllAbsent => !pairs.iter().any(exists),
+            Self::AllPresent => pairs.iter().all(exists),
+        }
+    }
+}
+
+/// What [`hexpire`](crate::HashMethods::hexpire) did to one field.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum ExpireOutcome {
+    /// The field does not exist.
+    Missing,
+    /// The condition did not hold, so the field is as it was.
+    Skipped,
+    /// The field has the new deadline.
+    Set,
+    /// The deadline was not in the future, so the field is gone.
+    Deleted,
+}
+
+/// Sets the fields, clearing their deadlines, and returns how many were new.
+#[inline]
+pub(crate) fn hset(txn: &mut Txn, key: &Key, pairs: &[Pair]) -> Result<usize> {
+    let mut hash = txn.grow::<Hash>(key, pairs.as_flattened().iter().copied())?;
+    hash.reserve(pairs.len());
+    let added = pairs
+        .iter()
+        .filter(|[field, value]| hash.insert(field, value));
+    Ok(added.count())
+}
+
+/// Sets all the fields if `condition` holds, and returns whether it did.
+pub(crate) fn hsetex(
+    txn: &mut Txn,
+    key: &Key,
+    pairs: &[Pair],
+    condition: Condition,
+    deadline: NewDeadline,
+) -> Result<bool> {
+    let deadline = resolve(txn, deadline)?;
+    let mut hash = txn.grow::<Hash>(key, pairs.as_flattened().iter().copied())?;
+    if !condition.holds(&hash, pairs) {
+        return Ok(false);
+    }
+    hash.reserve(pairs.len());
+    for [field, value] in pairs {
+        match deadline {
+            NewDeadline::Clear => _ = hash.insert(field, value),
+            NewDeadline::Keep => hash.update(field, value),
+            NewDeadline::Set(deadline) => {
+                hash.update(field, value);
+                hash.set_deadline(field, Some(deadline));
+            }
+        }
+    }
+    Ok(true)
+}
+
+#[inline]
+pub(crate) fn hincrby(txn: &mut Txn, key: &Key, field: &[u8], amount: i64) -> Result<i64> {
+    const LONGEST_SUM: &[u8] = b"-9223372036854775808";
+    let mut hash = txn.grow::<Hash>(key, [field, LONGEST_SUM])?;
+    let old = hash.get(field).map_or(Some(0), integer::parse);
+    let old = old.ok_or(Error::NotAnInteger)?;
+    let sum = old.checked_add(amount).ok_or(Error::Overflow)?;
+    hash.update(field, itoa::Buffer::new().format(sum).as_bytes());
+    Ok(sum)
+}
+
+/// Adds `amount`, and returns the sum as it is stored.
+pub(crate) fn hincrbyfloat(
+    txn: &mut Txn,
+    key: &Key,
+    field: &[u8],
+    amount: LongDouble,
+) -> Result<Bytes> {
+    let old = hget(txn.open(key)?.view(), field)?.map_or(Some(LongDouble::ZERO), LongDouble::parse);
+    let sum = old.ok_or(Error::NotAFloat)?.checked_add(amount);
+    let sum = Bytes::from(sum.ok_or(Error::NotFinite)?.to_string());
+    txn.grow::<Hash>(key, [field, &sum])?.update(field, &sum);
+    Ok(sum)
+}
+
+/// Removes `fields` and returns how many were there.
+#[inline]
+pub(crate) fn hdel(txn: &mut Txn, key: &Key, fields: &[&[u8]]) -> Result<usize> {
+    let Some(mut hash) = txn.write::<Hash>(key)? else {
+        return Ok(0);
+    };
+    Ok(fields.iter().filter(|field| hash.remove(field)).count())
+}
+
+pub(crate) fn hgetdel(txn: &mut Txn, key: &Key, fields: &[&[u8]]) -> Result<Vec<Option<Bytes>>> {
+    let hash = txn.write::<Hash>(key)?;
+    Ok(change_each(hash, fields, None, |hash, field| {
+        let value = hash.get(field).map(Bytes::from);
+        hash.remove(field);
+        value
+    }))
+}
+
+/// Returns the values of `fields`, and changes their deadlines.
+pub(crate) fn hgetex(
+    txn: &mut Txn,
+    key: &Key,
+    fields: &[&[u8]],
+    deadline: NewDeadline,
+) -> Result<Vec<Option<Bytes>>> {
+    let deadline = resolve(txn, deadline)?;
+    let hash = txn.write::<Hash>(key)?;
+    check_repeats(hash.as_deref(), fields)?;
+    Ok(change_each(hash, fields, None, |hash, field| {
+        let value = hash.get(field).map(Bytes::from);
+        match deadline {
+            NewDeadline::Clear => hash.set_deadline(field, None),
+            NewDeadline::Keep => {}
+            NewDeadline::Set(deadline) => hash.set_deadline(field, Some(deadline)),
+        }
+        value
+    }))
+}
+
+/// Gives a deadline to each of `fields` for which `condition` holds.
+pub(crate) fn hexpire(
+    txn: &mut Txn,
+    key: &Key,
+    fields: &[&[u8]],
+    when: When,
+    condition: ExpireIf,
+) -> Result<Vec<ExpireOutcome>> {
+    let now = txn.now();
+    let deadline = field_deadline(when, now)?;
+    let hash = txn.write::<Hash>(key)?;
+    Ok(change_each(
+        hash,
+        fields,
+        ExpireOutcome::Missing,
+        |hash, field| {
+            if !condition.holds(hash.deadline(field), deadline) {
+                return ExpireOutcome::Skipped;
+            }
+            hash.set_deadline(field, Some(deadline));
+            if deadline > now {
+                ExpireOutcome::Set
+            } else {
+                ExpireOutcome::Deleted
+            }
+        },
+    ))
+}
+
+/// Removes the deadlines of `fields`, and returns the milliseconds that each had left.
+pub(crate) fn hpersist(txn: &mut Txn, key: &Key, fields: &[&[u8]]) -> Result<Vec<Ttl<Millis>>> {
+    let now = txn.now();
+    let hash = txn.write::<Hash>(key)?;
+    Ok(change_each(hash, fields, Ttl::Missing, |hash, field| {
+        let old = lifetime(hash, field);
+        hash.set_deadline(field, None);
+        old.map(|deadline| deadline.saturating_sub(now))
+    }))
+}
+
+#[inline]
+pub(crate) fn hget<'a>(key: View<'a>, field: &[u8]) -> Result<Option<&'a [u8]>> {
+    Ok(key.get::<Hash>()?.and_then(|hash| hash.get(field)))
+}
+
+pub(crate) fn hmget(key: View, fields: &[&[u8]]) -> Result<Vec<Option<Bytes>>> {
+    let hash = key.get::<Hash>()?;
+    check_repeats(hash, fields)?;
+    let value = |field: &&[u8]| hash?.get(field).map(Bytes::from);
+    Ok(fields.iter().map(value).collect())
+}
+
+pub(crate) fn hgetall<'a>(key: View<'a>) -> Result<impl Iterator<Item = (&'a [u8], &'a [u8])>> {
+    Ok(key.get::<Hash>()?.into_iter().flat_map(Hash::iter))
+}
+
+pub(crate) fn hlen(key: View) -> Result<usize> {
+    Ok(key.get::<Hash>()?.map_or(0, Hash::len))
+}
+
+pub(crate) fn hstrlen(key: View, field: &[u8]) -> Result<usize> {
+    Ok(hget(key, field)?.map_or(0, <[u8]>::len))
+}
+
+pub(crate) fn hrandfield<'a>(key: View<'a>) -> Result<Option<&'a [u8]>> {
+    Ok(members::random::<Hash>(key)?.map(|(field, _)| field))
+}
+
+pub(crate) fn hrandfields<'a>(
+    key: View<'a>,
+    picks: Picks,
+) -> Result<impl Iterator<Item = &'a [u8]>> {
+    let picked = members::random_many::<Hash>(key, picks, |(field, _)| field.len())?;
+    Ok(picked.into_iter().map(|(field, _)| field))
+}
+
+pub(crate) fn hrandpairs<'a>(key: View<'a>, picks: Picks) -> Result<Vec<(&'a [u8], &'a [u8])>> {
+    members::random_many::<Hash>(key, picks, |(field, value)| field.len() + value.len())
+}
+
+pub(crate) fn hexpire_time(key: View, fields: &[&[u8]]) -> Result<Vec<Ttl<Millis>>> {
+    let hash = key.get::<Hash>()?;
+    let of = |field: &&[u8]| hash.map_or(Ttl::Missing, |hash| lifetime(hash, field));
+    Ok(fields.iter().map(of).collect())
+}
+
+pub(crate) fn httl(key: View, fields: &[&[u8]]) -> Result<Vec<Ttl<Millis>>> {
+    let left = |time: Ttl<Millis>| time.map(|deadline| key.time_until(deadline));
+    Ok(hexpire_time(key, fields)?.into_iter().map(left).collect())
+}
+
+/// The deadline that `when` means, if a field can have it.
+pub(crate) fn field_deadline(when: When, now: Millis) -> Result<Millis> {
+    within_limit(when.deadline(now)?)
+}
+
+fn resolve(txn: &mut Txn, deadline: NewDeadline) -> Result<NewDeadline<Millis>> {
+    match deadline.resolve(txn)? {
+        NewDeadline::Set(deadline) => within_limit(deadline).map(NewDeadline::Set),
+        other => Ok(other),
+    }
+}
+
+fn within_limit(deadline: Millis) -> Result<Millis> {
+    (deadline <= LATEST_DEADLINE)
+        .then_some(deadline)
+        .ok_or(Error::InvalidExpiry)
+}
+
+fn check_repeats(hash: Option<&Hash>, fields: &[&[u8]]) -> Result<()> {
+    let Some(hash) =
+        hash.filter(|hash| hash.heap_bytes().saturating_mul(fields.len()) > MAX_REPEATED_BYTES)
+    else {
+        return Ok(());
+    };
+    let room = hash.heap_bytes().saturating_add(MAX_REPEATED_BYTES);
+    let mut values = fields.iter().filter_map(|field| hash.get(field));
+    let left = values.try_fold(room, |room, value| room.checked_sub(value.len()));
+    left.map(drop).ok_or(Error::TooManyRepeats)
+}
+
+fn lifetime(hash: &Hash, field: &[u8]) -> Ttl<Millis> {
+    match hash.deadline(field) {
+        Some(deadline) => Ttl::Expires(deadline),
+        None if hash.get(field).is_some() => Ttl::Persistent,
+        None => Ttl::Missing,
+    }
+}
+
+/// Runs `change` on each of `fields` in turn. One that does not exist by then gives `missing`.
+fn change_each<T: Clone>(
+    hash: Option<Writer<Hash>>,
+    fields: &[&[u8]],
+    missing: T,
+    mut change: impl FnMut(&mut Writer<Hash>, &[u8]) -> T,
+) -> Vec<T> {
+    let Some(mut hash) = hash else {
+        return vec![missing; fields.len()];
+    };
+    let outcomes = fields.iter().map(|field| match hash.get(field) {
+        Some(_) => change(&mut hash, field),
+        None => missing.clone(),
+    });
+    outcomes.collect()
+}

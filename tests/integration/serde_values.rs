@@ -1,0 +1,140 @@
+//! Serde types as strings and as elements.
+
+use std::collections::BTreeMap;
+
+use larder::prelude::*;
+use larder::{Error, Result};
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct User {
+    name: String,
+    age: u8,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+enum Chain {
+    End,
+    Link(Box<Chain>),
+}
+
+fn ann() -> User {
+    User {
+        name: "Ann".into(),
+        age: 42,
+    }
+}
+
+fn chain(links: usize) -> Chain {
+    (0..links).fold(Chain::End, |rest, _| Chain::Link(rest.into()))
+}
+
+fn why_unreadable<T: DeserializeOwned>(bytes: &[u8]) -> Box<str> {
+    match Bytes::from(bytes).parse::<Serde<T>>() {
+        Err(Error::Conversion(reason)) => reason,
+        _ => panic!("the bytes were not refused"),
+    }
+}
+
+#[test]
+fn a_value_comes_back_from_a_string_and_from_collections() -> Result<()> {
+    let db = Keyspace::new();
+    let bytes = Serde(ann()).encode()?;
+    db.set("string", &bytes)?;
+    db.hset("hash", [(&bytes, &bytes)])?;
+    assert_eq!(db.get_as("string")?, Some(Serde(ann())));
+    assert_eq!(db.hget_as("hash", &bytes)?, Some(Serde(ann())));
+    assert_eq!(db.hkeys("hash")?[0].parse(), Ok(Serde(ann())));
+    Ok(())
+}
+
+#[test]
+fn the_format_is_messagepack_with_field_names() {
+    assert_eq!(
+        Serde(ann()).encode().unwrap(),
+        b"\x82\xa4name\xa3Ann\xa3age\x2a"
+    );
+}
+
+#[test]
+fn old_values_survive_reordered_and_added_fields() -> Result<()> {
+    #[derive(Deserialize)]
+    struct Newer {
+        city: Option<String>,
+        age: u32,
+        name: String,
+    }
+    let Serde(Newer { city, age, name }) = Serde(ann()).encode()?.parse()?;
+    assert_eq!((city, age, &*name), (None, 42, "Ann"));
+    Ok(())
+}
+
+#[test]
+fn other_bytes_give_the_type_and_the_reason() {
+    let reason = why_unreadable::<User>(b"\x81\xa4name\xa3Ann");
+    assert!(reason.contains("User") && reason.contains("missing field `age`"));
+    assert!(why_unreadable::<u32>(b"4711").contains("bytes follow"));
+    assert!(why_unreadable::<u32>(b"").contains("u32"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_value_that_refuses_to_be_serialized_is_an_error() {
+    use std::os::unix::ffi::OsStringExt;
+    let path = std::path::PathBuf::from(std::ffi::OsString::from_vec(vec![0xff]));
+    assert!(
+        matches!(Serde(path).encode(), Err(Error::Encoding(reason)) if reason.contains("UTF-8"))
+    );
+}
+
+#[test]
+fn forged_lengths_are_refused() {
+    for marker in [0xc6, 0xc9, 0xdb, 0xdd, 0xdf] {
+        let forged = [marker, 0xff, 0xff, 0xff, 0xff, 1, 1];
+        why_unreadable::<Vec<u64>>(&forged);
+        why_unreadable::<String>(&forged);
+        why_unreadable::<BTreeMap<u8, u8>>(&forged);
+    }
+}
+
+#[test]
+fn deep_nesting_is_refused_in_sequences_and_in_enums() {
+    assert!(why_unreadable::<serde_json::Value>(&[0x91; 1 << 20]).contains("depth"));
+    assert!(why_unreadable::<Chain>(&b"\x81\xa4Link".repeat(1 << 18)).contains("depth"));
+}
+
+#[test]
+fn only_what_can_be_read_back_is_encoded() -> Result<()> {
+    assert_eq!(Serde(chain(128)).encode()?.parse(), Ok(Serde(chain(128))));
+    assert!(matches!(
+        Serde(chain(129)).encode(),
+        Err(Error::Encoding(_))
+    ));
+    let awkward = (
+        u128::MAX,
+        i128::MIN,
+        'ß',
+        (),
+        Some(f64::MAX),
+        vec![0_u8, 255],
+    );
+    assert_eq!(Serde(&awkward).encode()?.parse(), Ok(Serde(awkward)));
+    Ok(())
+}
+
+#[test]
+fn damaged_bytes_decode_or_give_a_conversion_error() {
+    type Value = (Vec<User>, Chain, BTreeMap<u16, f32>);
+    let value: Value = (vec![ann(), ann()], chain(3), [(300, 1.5)].into());
+    let intact = Serde(value).encode().unwrap();
+    let mut rng = SmallRng::seed_from_u64(1);
+    for _ in 0..5000 {
+        let mut bytes = intact.to_vec();
+        bytes[rng.random_range(0..intact.len())] = rng.random();
+        let decoded = Bytes::from(bytes).parse::<Serde<Value>>();
+        assert!(matches!(decoded, Ok(_) | Err(Error::Conversion(_))));
+    }
+}
