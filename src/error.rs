@@ -57,6 +57,14 @@ pub enum Error {
     )]
     InvalidGeometry,
 
+    /// The string is not a HyperLogLog.
+    #[error("the string is not a HyperLogLog")]
+    NotAHyperLogLog,
+
+    /// The string begins like a HyperLogLog, but its registers are damaged.
+    #[error("the HyperLogLog is corrupt")]
+    CorruptHyperLogLog,
+
     /// The stored bytes do not spell a value of the type that was asked for.
     #[error("the value cannot be read as {0}")]
     Conversion(Box<str>),
@@ -109,6 +117,10 @@ pub enum Error {
     /// A transaction used a key that it did not declare.
     #[error("the key \"{0}\" is not among those passed to `atomically`")]
     UndeclaredKey(Box<str>),
+
+    /// An argument breaks the rule that this states.
+    #[error("{0}")]
+    InvalidArgument(&'static str),
 
     /// A setting has a value that it cannot take.
     #[error("{0}")]

@@ -42,21 +42,30 @@ pub use engine::{
 };
 pub use error::{Error, Result};
 pub use keyspace::*;
+pub use ops::bitmap::BitFieldOp;
+pub use ops::comparison::Comparison;
 pub use ops::expiry::{ExpireIf, Ttl};
 pub use ops::geo::Place;
 pub use ops::hash::ExpireOutcome;
+pub use ops::increx::Increment;
 pub use ops::list::PositionOptions;
 pub use ops::members::Picks;
 pub use ops::sorted_set::{AddIf, AddOutcome, Extreme, algebra::Aggregate};
 pub use ops::string::SetOutcome;
+pub use types::bitfield::{BitField, Overflow};
+pub use types::bitmap::BitOperator;
 pub use types::geohash::{Point, Unit};
+pub use types::lcs::LcsMatch;
 pub use types::list::End;
 pub use types::object::Kind;
+pub use types::span::Span;
 
 /// What most programs need: `use larder::prelude::*`.
 pub mod prelude {
     pub use crate::{AddIf, Aggregate, Extreme, SortedSetMethods, ZInputs, ZRange};
+    pub use crate::{BitField, BitFieldOp, BitOperator, BitmapMethods, Overflow, Span};
     pub use crate::{Bytes, Eviction, Keyspace, Kind, ManualClock, Transaction};
+    pub use crate::{Comparison, HyperLogLogMethods, IncrOptions};
     pub use crate::{Connection, Reply};
     pub use crate::{CopyOptions, ExpireIf, Expiry, SetOptions, Ttl};
     pub use crate::{End, ListMethods, Picks, PositionOptions, SetMethods};

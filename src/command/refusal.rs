@@ -57,6 +57,8 @@ fn redis_text(error: &Error, command: &str) -> Bytes {
         Error::NoSuchDatabase => "ERR DB index is out of range",
         Error::NotAnInteger => "ERR value is not an integer or out of range",
         Error::NotAFloat => "ERR value is not a valid float",
+        Error::NotAHyperLogLog => "WRONGTYPE Key is not a valid HyperLogLog string value.",
+        Error::CorruptHyperLogLog => "INVALIDOBJ Corrupted HLL object detected",
         Error::Overflow => "ERR increment or decrement would overflow",
         Error::NotFinite => "ERR increment would produce NaN or Infinity",
         Error::UndefinedScore => "ERR resulting score is not a number (NaN)",

@@ -19,6 +19,7 @@ use super::txn::{HashChange, ListChange, Scope, SetChange, Txn, Writer};
 use crate::types::hash::Hash;
 use crate::types::list::List;
 use crate::types::object::Collection;
+use crate::types::patch::Patch;
 use crate::types::set::Set;
 use crate::types::sorted_set::SortedSet;
 use crate::{Error, Result};
@@ -53,6 +54,8 @@ pub(crate) enum Change {
         bytes: Bytes,
     },
     Hash(HashChange),
+    /// A part of the string is replaced, perhaps by one of another length.
+    Spliced(Patch),
     List(ListChange),
     Set(SetChange),
     SortedSet(super::txn::SortedSetChange),
@@ -115,6 +118,7 @@ fn apply(txn: &mut Txn, effect: &Effect) -> Result<()> {
         Change::Written { offset, bytes } => _ = txn.open(&key)?.write_text(*offset, bytes)?,
         Change::List(change) => existing::<List>(txn, &key)?.apply(change),
         Change::Hash(change) => existing::<Hash>(txn, &key)?.apply(change),
+        Change::Spliced(patch) => txn.open(&key)?.patch_text(std::slice::from_ref(patch))?,
         Change::Set(change) => existing::<Set>(txn, &key)?.apply(change),
         Change::SortedSet(change) => existing::<SortedSet>(txn, &key)?.apply(change),
     }

@@ -60,6 +60,20 @@ pub(crate) trait Access: Sized {
             self.write_keys(&keys, |txn| write(txn, &keys))
         })
     }
+
+    fn write_into<R>(
+        &self,
+        destination: impl ToBytes,
+        sources: impl IntoIterator<Item: ToBytes>,
+        write: impl FnOnce(&mut Txn, &Key, &[Key]) -> Result<R>,
+    ) -> Result<R> {
+        let destination = destination.to_bytes();
+        with_slices(sources, |sources| {
+            let names = std::iter::once(destination.as_ref()).chain(sources.iter().copied());
+            let keys: Few<_> = names.map(|name| self.key(name)).collect();
+            self.write_keys(&keys, |txn| write(txn, &keys[0], &keys[1..]))
+        })
+    }
 }
 
 /// Converts `items` before any lock is taken, and lends their bytes to `body`.

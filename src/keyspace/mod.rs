@@ -4,12 +4,14 @@
 //! implement. It converts its arguments and calls one function of `ops`.
 
 mod access;
+mod bitmaps;
 mod builder;
 mod convert;
 mod element_scan;
 mod geo;
 mod hashes;
 mod hset_options;
+mod hyperloglogs;
 mod keys;
 mod limits;
 mod lists;
@@ -26,15 +28,17 @@ mod transaction;
 
 use std::fmt;
 
+pub use bitmaps::BitmapMethods;
 pub use builder::Builder;
 pub use convert::{FromBytes, ToBytes};
 pub use element_scan::ElementScan;
 pub use geo::{GeoMethods, GeoSearch};
 pub use hashes::HashMethods;
 pub use hset_options::HsetOptions;
+pub use hyperloglogs::HyperLogLogMethods;
 pub use keys::KeyMethods;
 pub use lists::ListMethods;
-pub use options::{CopyOptions, Expiry, SetOptions};
+pub use options::{CopyOptions, Expiry, IncrOptions, SetOptions};
 pub use scan::Scan;
 pub use serde_value::Serde;
 pub use sets::SetMethods;

@@ -2,8 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
+use super::ToBytes;
 use crate::Result;
+use crate::ops::comparison::{self, Compare, Comparison};
 use crate::ops::expiry::{NewDeadline, When};
+use crate::ops::increx::{Bounds, IncrMode, Number};
 use crate::ops::string::{Condition, SetMode};
 
 /// What a write does to the deadline. A [`Duration`] or a [`SystemTime`] converts to one.
@@ -49,6 +52,7 @@ impl From<SystemTime> for Expiry {
 #[must_use]
 pub struct SetOptions {
     condition: Condition,
+    comparison: Option<Comparison>,
     expiry: Expiry,
     get_old: bool,
 }
@@ -64,6 +68,7 @@ impl SetOptions {
     pub fn if_absent(self) -> Self {
         Self {
             condition: Condition::Absent,
+            comparison: None,
             ..self
         }
     }
@@ -73,6 +78,17 @@ impl SetOptions {
     pub fn if_present(self) -> Self {
         Self {
             condition: Condition::Present,
+            comparison: None,
+            ..self
+        }
+    }
+
+    /// Writes only if the key's string passes `comparison`.
+    #[doc(alias("IFEQ", "IFNE", "IFDEQ", "IFDNE"))]
+    pub fn if_value(self, comparison: Comparison) -> Self {
+        Self {
+            condition: Condition::Always,
+            comparison: Some(comparison),
             ..self
         }
     }
@@ -99,13 +115,138 @@ impl SetOptions {
     pub(super) fn checked(self) -> Result<SetMode> {
         let Self {
             condition,
+            comparison,
             expiry,
             get_old,
         } = self;
         Ok(SetMode {
             condition,
+            comparison,
             deadline: expiry.checked()?,
             get_old,
+        })
+    }
+}
+
+impl Comparison {
+    /// The string is `value`.
+    #[doc(alias = "IFEQ")]
+    pub fn equals(value: impl ToBytes) -> Self {
+        Self {
+            kind: Compare::Equals,
+            operand: value.to_bytes().as_ref().into(),
+        }
+    }
+
+    /// The string is not `value`.
+    #[doc(alias = "IFNE")]
+    pub fn differs_from(value: impl ToBytes) -> Self {
+        Self {
+            kind: Compare::Differs,
+            ..Self::equals(value)
+        }
+    }
+
+    /// The string has this [`digest`](crate::StringMethods::digest).
+    #[doc(alias = "IFDEQ")]
+    pub fn has_digest(digest: u64) -> Self {
+        Self {
+            kind: Compare::HasDigest,
+            operand: comparison::spell(digest),
+        }
+    }
+
+    /// The string does not have this [`digest`](crate::StringMethods::digest).
+    #[doc(alias = "IFDNE")]
+    pub fn lacks_digest(digest: u64) -> Self {
+        Self {
+            kind: Compare::LacksDigest,
+            ..Self::has_digest(digest)
+        }
+    }
+}
+
+/// The options of [`increx`](crate::StringMethods::increx), for a counter of `i64` or `f64`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[must_use]
+pub struct IncrOptions<N> {
+    min: Option<N>,
+    max: Option<N>,
+    saturate: bool,
+    expiry: Expiry,
+    keep_existing_deadline: bool,
+}
+
+impl<N> Default for IncrOptions<N> {
+    fn default() -> Self {
+        Self {
+            min: None,
+            max: None,
+            saturate: false,
+            expiry: Expiry::Keep,
+            keep_existing_deadline: false,
+        }
+    }
+}
+
+impl<N> IncrOptions<N> {
+    /// No bounds but the type's, and no change to the deadline.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Rejects a sum below `min`.
+    #[doc(alias = "LBOUND")]
+    pub fn at_least(self, min: N) -> Self {
+        Self {
+            min: Some(min),
+            ..self
+        }
+    }
+
+    /// Rejects a sum above `max`.
+    #[doc(alias = "UBOUND")]
+    pub fn at_most(self, max: N) -> Self {
+        Self {
+            max: Some(max),
+            ..self
+        }
+    }
+
+    /// Stores the bound that a sum passes, instead of rejecting the sum.
+    pub fn saturate(self) -> Self {
+        Self {
+            saturate: true,
+            ..self
+        }
+    }
+
+    /// Changes the key's deadline, unless the sum is rejected.
+    #[doc(alias("EX", "PX", "EXAT", "PXAT", "PERSIST"))]
+    pub fn expiry(self, expiry: impl Into<Expiry>) -> Self {
+        Self {
+            expiry: expiry.into(),
+            keep_existing_deadline: false,
+            ..self
+        }
+    }
+
+    /// Like [`expiry`](Self::expiry), but a key that has a deadline keeps it.
+    #[doc(alias = "ENX")]
+    pub fn expiry_if_persistent(self, expiry: impl Into<Expiry>) -> Self {
+        Self {
+            keep_existing_deadline: true,
+            ..self.expiry(expiry)
+        }
+    }
+
+    pub(super) fn checked<M: Number>(self, convert: fn(N) -> Result<M>) -> Result<IncrMode<M>> {
+        let (min, max) = (self.min.map(convert), self.max.map(convert));
+        Ok(IncrMode {
+            bounds: Bounds::new(min.transpose()?, max.transpose()?)?,
+            saturate: self.saturate,
+            deadline: self.expiry.checked()?,
+            keep_existing_deadline: self.keep_existing_deadline,
         })
     }
 }

@@ -1,11 +1,16 @@
 //! The typed methods for strings.
 
+use std::ops::RangeBounds;
 use std::time::Duration;
 
 use super::access::{Access, Few, with_slices};
-use super::{Expiry, FromBytes, SetOptions, ToBytes};
+use super::{Expiry, FromBytes, IncrOptions, SetOptions, ToBytes};
+use crate::ops::comparison;
+use crate::ops::increx::{self, Number};
+use crate::ops::lcs::Pair;
 use crate::ops::string::{self, SetMode};
-use crate::{Bytes, Error, Result, SetOutcome};
+use crate::types::long_double::LongDouble;
+use crate::{Bytes, Comparison, Error, Increment, LcsMatch, Result, SetOutcome, Span};
 
 /// Strings and counters, on a [`Keyspace`](crate::Keyspace) or a
 /// [`Transaction`](crate::Transaction).
@@ -157,6 +162,34 @@ pub trait StringMethods: Access {
         self.write(key, string::getdel)
     }
 
+    /// Deletes the string if it passes `comparison`, and returns whether it did. O(length).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("lock", "mine")?;
+    /// assert!(!db.delex("lock", Comparison::equals("yours"))?);
+    /// assert!(db.delex("lock", Comparison::equals("mine"))?);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn delex(&self, key: impl ToBytes, comparison: Comparison) -> Result<bool> {
+        self.write(key, |txn, key| string::delex(txn, key, &comparison))
+    }
+
+    /// The string's XXH3 hash, to compare with later in place of a long value. O(length).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("page", "first draft")?;
+    /// let unchanged = Comparison::has_digest(db.digest("page")?.unwrap());
+    /// assert!(db.set_with("page", "final", SetOptions::new().if_value(unchanged))?.written);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn digest(&self, key: impl ToBytes) -> Result<Option<u64>> {
+        self.read(key, comparison::digest)
+    }
+
     /// Returns the string under `key` and changes its deadline. O(1).
     ///
     /// ```
@@ -214,6 +247,60 @@ pub trait StringMethods: Access {
         pairs: impl IntoIterator<Item = (impl ToBytes, impl ToBytes)>,
     ) -> Result<bool> {
         mset(self, pairs, &SetOptions::new().if_absent().checked()?)
+    }
+
+    /// Stores all the pairs if the condition of `options` holds for every key, and returns whether
+    /// it did. No old values are returned. O(pairs).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # use std::time::Duration;
+    /// # let db = Keyspace::new();
+    /// let options = SetOptions::new().if_absent().expiry(Duration::from_secs(60));
+    /// assert!(db.mset_with([("a", 1), ("b", 2)], options)?);
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias = "MSETEX")]
+    fn mset_with(
+        &self,
+        pairs: impl IntoIterator<Item = (impl ToBytes, impl ToBytes)>,
+        options: SetOptions,
+    ) -> Result<bool> {
+        mset(self, pairs, &options.checked()?)
+    }
+
+    /// A copy of the string's bytes in `range`, whose ends are read as in a [`Span`]. O(range).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("greeting", "hello world")?;
+    /// assert_eq!(db.getrange("greeting", ..5)?, "hello");
+    /// assert_eq!(db.getrange("greeting", -5..)?, "world");
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias = "SUBSTR")]
+    fn getrange(&self, key: impl ToBytes, range: impl RangeBounds<i64>) -> Result<Bytes> {
+        let span = Span::bytes(range);
+        self.read(key, |key| string::getrange(key, span))
+    }
+
+    /// Writes `bytes` at `offset`, padding with zeros up to there, and returns the string's length.
+    /// O(bytes), plus any growth.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("greeting", "hello world")?;
+    /// db.setrange("greeting", 6, "there")?;
+    /// assert_eq!(db.get("greeting")?.unwrap(), "hello there");
+    /// # larder::Result::Ok(())
+    /// ```
+    fn setrange(&self, key: impl ToBytes, offset: usize, bytes: impl ToBytes) -> Result<usize> {
+        let bytes = bytes.to_bytes();
+        self.write(key, |txn, key| {
+            string::setrange(txn, key, offset, bytes.as_ref())
+        })
     }
 
     /// Adds `suffix` to the string, which starts empty, and returns its length. Amortised O(suffix).
@@ -309,6 +396,103 @@ pub trait StringMethods: Access {
             string::incrbyfloat(txn, key, amount.as_ref())
         })?
         .parse()
+    }
+
+    /// Adds `amount` to the counter within bounds, and changes its deadline in the same step. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # use std::time::Duration;
+    /// # let db = Keyspace::new();
+    /// let window = Duration::from_secs(60);
+    /// let two_a_minute = IncrOptions::new().at_most(2).expiry_if_persistent(window);
+    /// assert_eq!(db.increx("calls", 2, two_a_minute)?.applied, 2);
+    /// assert_eq!(db.increx("calls", 1, two_a_minute)?.applied, 0);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn increx(
+        &self,
+        key: impl ToBytes,
+        amount: i64,
+        options: IncrOptions<i64>,
+    ) -> Result<Increment<i64>> {
+        let mode = options.checked(Ok)?;
+        self.write(key, |txn, key| increx::increx(txn, key, amount, mode))
+    }
+
+    /// Like [`increx`](Self::increx), in the precision of [`incrbyfloat`](Self::incrbyfloat). O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// let done = db.increx_float("volume", 1.5, IncrOptions::new().at_most(1.0).saturate())?;
+    /// assert_eq!(done.value, 1.0);
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias = "BYFLOAT")]
+    fn increx_float(
+        &self,
+        key: impl ToBytes,
+        amount: f64,
+        options: IncrOptions<f64>,
+    ) -> Result<Increment<f64>> {
+        let widen = |number: f64| <LongDouble as Number>::parse(number.to_bytes().as_ref());
+        let (amount, mode) = (widen(amount)?, options.checked(widen)?);
+        let done = self.write(key, |txn, key| increx::increx(txn, key, amount, mode))?;
+        Ok(Increment {
+            value: done.value.print().parse()?,
+            applied: done.applied.print().parse()?,
+        })
+    }
+
+    /// The longest common subsequence of two keys' strings. O(product of the lengths), which must
+    /// be under 2^27.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.mset([("a", "ohmytext"), ("b", "mynewtext")])?;
+    /// assert_eq!(db.lcs("a", "b")?, "mytext");
+    /// # larder::Result::Ok(())
+    /// ```
+    fn lcs(&self, first: impl ToBytes, second: impl ToBytes) -> Result<Bytes> {
+        self.write_two(first, second, Pair::read)?.subsequence()
+    }
+
+    /// The length of [`lcs`](Self::lcs), in the same time and less memory.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.mset([("a", "ohmytext"), ("b", "mynewtext")])?;
+    /// assert_eq!(db.lcs_len("a", "b")?, 6);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn lcs_len(&self, first: impl ToBytes, second: impl ToBytes) -> Result<usize> {
+        self.write_two(first, second, Pair::read)?.subsequence_len()
+    }
+
+    /// Where [`lcs`](Self::lcs) lies, in the same time: its unbroken stretches of at least `min_len`
+    /// bytes, last first.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.mset([("a", "ohmytext"), ("b", "mynewtext")])?;
+    /// assert_eq!(db.lcs_matches("a", "b", 3)?, [larder::LcsMatch { first: 4..8, second: 5..9 }]);
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias("IDX", "MINMATCHLEN"))]
+    fn lcs_matches(
+        &self,
+        first: impl ToBytes,
+        second: impl ToBytes,
+        min_len: usize,
+    ) -> Result<Vec<LcsMatch>> {
+        Ok(self
+            .write_two(first, second, Pair::read)?
+            .matches(min_len)?
+            .0)
     }
 }
 

@@ -4,11 +4,16 @@
 //! [`Txn`](crate::engine::Txn). An operation checks everything before its first change, so an
 //! error leaves the keyspace as it was, and it does no bookkeeping: that is the engine's.
 
+pub(crate) mod bitmap;
+pub(crate) mod comparison;
 pub(crate) mod expiry;
 pub(crate) mod geo;
 pub(crate) mod hash;
+pub(crate) mod hyperloglog;
+pub(crate) mod increx;
 pub(crate) mod index;
 pub(crate) mod key;
+pub(crate) mod lcs;
 pub(crate) mod list;
 pub(crate) mod members;
 pub(crate) mod set;

@@ -1,9 +1,11 @@
 //! Operations on strings, counters included.
 
+use super::comparison::Comparison;
 use super::expiry::NewDeadline;
 use crate::engine::{Bytes, Key, Txn, View};
 use crate::types::integer;
 use crate::types::long_double::LongDouble;
+use crate::types::span::Span;
 use crate::{Error, Result};
 
 /// What must be true of a key for a write to happen.
@@ -17,18 +19,19 @@ pub(crate) enum Condition {
 
 impl Condition {
     #[inline]
-    fn holds(&self, key: View) -> Result<bool> {
-        Ok(match self {
+    fn holds(&self, key: View) -> bool {
+        match self {
             Self::Always => true,
             Self::Absent => !key.exists(),
             Self::Present => key.exists(),
-        })
+        }
     }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct SetMode {
     pub(crate) condition: Condition,
+    pub(crate) comparison: Option<Comparison>,
     pub(crate) deadline: NewDeadline,
     pub(crate) get_old: bool,
 }
@@ -36,9 +39,19 @@ pub(crate) struct SetMode {
 impl SetMode {
     pub(crate) const PLAIN: Self = Self {
         condition: Condition::Always,
+        comparison: None,
         deadline: NewDeadline::Clear,
         get_old: false,
     };
+
+    #[inline]
+    fn allows(&self, key: View) -> Result<bool> {
+        match &self.comparison {
+            _ if !self.condition.holds(key) => Ok(false),
+            Some(comparison) => comparison.holds(key),
+            None => Ok(true),
+        }
+    }
 }
 
 /// What [`set_with`](crate::StringMethods::set_with) did.
@@ -60,7 +73,7 @@ pub(crate) fn set(txn: &mut Txn, key: &Key, value: &[u8], mode: &SetMode) -> Res
     } else {
         None
     };
-    let written = mode.condition.holds(key.view())?;
+    let written = mode.allows(key.view())?;
     if written {
         match deadline.for_key(key.view()) {
             Some(deadline) if deadline < key.now() => _ = key.remove(),
@@ -72,9 +85,10 @@ pub(crate) fn set(txn: &mut Txn, key: &Key, value: &[u8], mode: &SetMode) -> Res
 
 /// Sets every pair if `mode`'s condition holds for every key, and returns whether it did.
 pub(crate) fn mset(txn: &mut Txn, keys: &[Key], values: &[&[u8]], mode: &SetMode) -> Result<bool> {
-    if mode.condition != Condition::Always {
+    mode.deadline.resolve(txn)?;
+    if mode.condition != Condition::Always || mode.comparison.is_some() {
         for key in keys {
-            if !mode.condition.holds(txn.open(key)?.view())? {
+            if !mode.allows(txn.open(key)?.view())? {
                 return Ok(false);
             }
         }
@@ -105,6 +119,12 @@ pub(crate) fn getdel(txn: &mut Txn, key: &Key) -> Result<Option<Bytes>> {
     Ok(value)
 }
 
+/// Deletes the key if `comparison` holds, and returns whether it did.
+pub(crate) fn delex(txn: &mut Txn, key: &Key, comparison: &Comparison) -> Result<bool> {
+    let mut key = txn.open(key)?;
+    Ok(comparison.holds(key.view())? && key.remove())
+}
+
 pub(crate) fn getex(txn: &mut Txn, key: &Key, deadline: NewDeadline) -> Result<Option<Bytes>> {
     let deadline = deadline.resolve(txn)?;
     let mut key = txn.open(key)?;
@@ -117,6 +137,21 @@ pub(crate) fn getex(txn: &mut Txn, key: &Key, deadline: NewDeadline) -> Result<O
 
 pub(crate) fn strlen(key: View) -> Result<usize> {
     Ok(key.text()?.map_or(0, <[u8]>::len))
+}
+
+pub(crate) fn getrange(key: View, span: Span) -> Result<Bytes> {
+    Ok(span.of(key.text()?.unwrap_or_default()).into())
+}
+
+/// Writes `bytes` at `offset` and returns the string's length. Writing nothing creates nothing.
+pub(crate) fn setrange(txn: &mut Txn, key: &Key, offset: usize, bytes: &[u8]) -> Result<usize> {
+    let mut key = txn.open(key)?;
+    let len = strlen(key.view())?;
+    if bytes.is_empty() {
+        Ok(len)
+    } else {
+        key.write_text(offset, bytes)
+    }
 }
 
 /// Adds `suffix` to the string and returns its new length.
@@ -147,7 +182,7 @@ pub(crate) fn incrbyfloat(txn: &mut Txn, key: &Key, amount: &[u8]) -> Result<Byt
     let sum = old
         .checked_add(parse(amount)?)
         .ok_or(Error::NotFinite)?
-        .to_string();
-    key.update_text(sum.as_bytes())?;
-    Ok(sum.into())
+        .digits();
+    key.update_text(&sum)?;
+    Ok(sum[..].into())
 }

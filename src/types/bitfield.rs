@@ -6,16 +6,21 @@ use super::integer;
 use super::patch::Patch;
 
 /// What a write does with a value that its field cannot hold.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Overflow {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Overflow {
+    /// Keeps the low bits.
     #[default]
     Wrap,
+    /// Stores the nearest value that fits. As in Redis, a negative value that is set in an unsigned
+    /// field counts as too large.
+    #[doc(alias = "SAT")]
     Saturate,
+    /// Leaves the field as it is.
     Fail,
 }
 
 /// An integer type whose values all fit an `i64`: `i1` to `i64`, or `u1` to `u63`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Encoding {
     signed: bool,
     bits: u32,
@@ -64,9 +69,9 @@ impl Encoding {
     }
 }
 
-/// An integer's place in a string.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Field {
+/// An integer's width and place in a string. Its highest bit comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BitField {
     pub(crate) encoding: Encoding,
     /// In bits.
     pub(crate) offset: u32,
@@ -77,11 +82,11 @@ pub(crate) struct Field {
 pub(crate) struct Write {
     pub(crate) old: i64,
     pub(crate) new: i64,
-    /// For the string once it has grown to [`Field::len_to_hold`]. `None` if `new` equals `old`.
+    /// For the string once it has grown to [`BitField::len_to_hold`]. `None` if `new` equals `old`.
     pub(crate) patch: Option<Patch>,
 }
 
-impl Field {
+impl BitField {
     /// The length of the shortest string that contains the field.
     pub(crate) fn len_to_hold(self) -> usize {
         (u64::from(self.offset) + u64::from(self.encoding.bits)).div_ceil(8) as usize
@@ -142,9 +147,9 @@ mod tests {
     use super::Overflow::{Fail, Saturate, Wrap};
     use super::*;
 
-    fn field(name: &str, offset: u32) -> Field {
+    fn field(name: &str, offset: u32) -> BitField {
         let encoding = Encoding::parse(name.as_bytes()).unwrap();
-        Field { encoding, offset }
+        BitField { encoding, offset }
     }
 
     #[test]

@@ -2,9 +2,10 @@
 //!
 //! Writes come back as a [`Patch`] for the string once it has grown, with zeros, to hold them.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use super::patch::Patch;
+use super::span::Span;
 
 /// The bit at `offset`.
 pub(crate) fn get(bytes: &[u8], offset: u64) -> bool {
@@ -32,46 +33,6 @@ fn mask_of(offset: u64) -> u8 {
     0x80 >> (offset % 8)
 }
 
-/// What the ends of a [`Span`] count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Unit {
-    Byte,
-    Bit,
-}
-
-/// A part of a string. Both ends are included, and negative ones count from the string's end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Span {
-    pub(crate) start: i64,
-    /// `None` runs on into the zeros after the string.
-    pub(crate) end: Option<i64>,
-    pub(crate) unit: Unit,
-}
-
-impl Span {
-    pub(crate) const ALL: Self = Self {
-        start: 0,
-        end: None,
-        unit: Unit::Byte,
-    };
-
-    /// The bits of `bytes` that the span covers, if any.
-    fn bits(self, bytes: &[u8]) -> Option<Range<u64>> {
-        let unit_bits = match self.unit {
-            Unit::Byte => 8,
-            Unit::Bit => 1,
-        };
-        let len = bytes.len() as u64 * 8 / unit_bits;
-        let resolve = |index: i64| match index {
-            0.. => index.unsigned_abs(),
-            _ => len.saturating_add_signed(index),
-        };
-        let start = resolve(self.start);
-        let end = len.min(resolve(self.end.unwrap_or(-1)) + 1);
-        (start < end).then(|| start * unit_bits..end * unit_bits)
-    }
-}
-
 /// Splits `bits` into the bits before its whole words, those words, and the bits after them.
 fn split(bytes: &[u8], bits: Range<u64>) -> (Range<u64>, &[[u8; 8]], Range<u64>) {
     let start = bits.start.next_multiple_of(8).min(bits.end);
@@ -82,9 +43,7 @@ fn split(bytes: &[u8], bits: Range<u64>) -> (Range<u64>, &[[u8; 8]], Range<u64>)
 
 /// How many bits in `span` are set.
 pub(crate) fn count(bytes: &[u8], span: Span) -> u64 {
-    // Both ends may clamp to the first unit. BITCOUNT sees that they were reversed; BITPOS doesn't.
-    let reversed = span.start < 0 && span.end.is_some_and(|end| end < span.start);
-    let Some(bits) = span.bits(bytes).filter(|_| !reversed) else {
+    let Some(bits) = span.covered(bytes) else {
         return 0;
     };
     let (head, words, tail) = split(bytes, bits);
@@ -95,7 +54,7 @@ pub(crate) fn count(bytes: &[u8], span: Span) -> u64 {
 
 /// The offset of the first bit in `span` that equals `bit`.
 pub(crate) fn position(bytes: &[u8], bit: bool, span: Span) -> Option<u64> {
-    let (mut head, words, mut tail) = split(bytes, span.bits(bytes)?);
+    let (mut head, words, mut tail) = split(bytes, span.clamped(bytes)?);
     let (words_start, end) = (head.end, tail.end);
     let unwanted = if bit { 0 } else { u64::MAX };
     let wanted = |word: &[u8; 8]| u64::from_be_bytes(*word) ^ unwanted;
@@ -106,19 +65,20 @@ pub(crate) fn position(bytes: &[u8], bit: bool, span: Span) -> Option<u64> {
     head.find(|&at| get(bytes, at) == bit)
         .or_else(in_words)
         .or_else(|| tail.find(|&at| get(bytes, at) == bit))
-        .or((!bit && span.end.is_none()).then_some(end))
+        .or((!bit && span.is_open()).then_some(end))
 }
 
-/// An operator of BITOP, by where it sets a bit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Operator {
+/// How [`bitop`](crate::BitmapMethods::bitop) combines its sources, by where it sets a bit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum BitOperator {
     /// In all sources.
     And,
     /// In any source.
     Or,
     /// In an odd number of sources.
     Xor,
-    /// Not in the first source.
+    /// Not in the only source.
     Not,
     /// In the first source and in no other.
     Diff,
@@ -130,11 +90,21 @@ pub(crate) enum Operator {
     One,
 }
 
+impl BitOperator {
+    pub(crate) fn source_counts(self) -> RangeInclusive<usize> {
+        match self {
+            Self::Not => 1..=1,
+            Self::Diff | Self::Diff1 | Self::AndOr => 2..=usize::MAX,
+            Self::And | Self::Or | Self::Xor | Self::One => 1..=usize::MAX,
+        }
+    }
+}
+
 /// Sources are combined a block at a time, so that partial results stay in the CPU's cache.
 const BLOCK_LEN: usize = 4096;
 
 /// Combines `sources` into a string as long as the longest of them.
-pub(crate) fn combine(operator: Operator, sources: &[&[u8]]) -> Vec<u8> {
+pub(crate) fn combine(operator: BitOperator, sources: &[&[u8]]) -> Vec<u8> {
     let len = sources.iter().map(|source| source.len()).max();
     let mut result = vec![0; len.unwrap_or(0)];
     let Some((first, others)) = sources.split_first() else {
@@ -147,7 +117,7 @@ pub(crate) fn combine(operator: Operator, sources: &[&[u8]]) -> Vec<u8> {
         // Sources that have ended must not slow the longer ones.
         let sources_left = others.len();
         others.retain(|other| !other.is_empty());
-        if operator == Operator::And && others.len() < sources_left {
+        if operator == BitOperator::And && others.len() < sources_left {
             break;
         }
     }
@@ -162,42 +132,42 @@ fn take_block<'a>(source: &mut &'a [u8]) -> &'a [u8] {
 
 /// `output` starts as zeros, and no input is longer.
 fn combine_block<'a>(
-    operator: Operator,
+    operator: BitOperator,
     first: &[u8],
     others: impl Iterator<Item = &'a [u8]>,
     output: &mut [u8],
 ) {
     match operator {
-        Operator::And => {
+        BitOperator::And => {
             output[..first.len()].copy_from_slice(first);
             others.for_each(|other| intersect(output, other));
         }
-        Operator::Or => {
+        BitOperator::Or => {
             others.for_each(|other| unite(output, other));
             unite(output, first);
         }
-        Operator::Xor => {
+        BitOperator::Xor => {
             others.for_each(|other| toggle(output, other));
             toggle(output, first);
         }
-        Operator::Not => {
+        BitOperator::Not => {
             output.fill(0xff);
             toggle(output, first);
         }
-        Operator::Diff => {
+        BitOperator::Diff => {
             others.for_each(|other| unite(output, other));
             intersect(output, first);
             toggle(output, first);
         }
-        Operator::Diff1 => {
+        BitOperator::Diff1 => {
             others.for_each(|other| unite(output, other));
             subtract(output, first);
         }
-        Operator::AndOr => {
+        BitOperator::AndOr => {
             others.for_each(|other| unite(output, other));
             intersect(output, first);
         }
-        Operator::One => {
+        BitOperator::One => {
             let mut repeated = [0; BLOCK_LEN];
             output[..first.len()].copy_from_slice(first);
             for other in others {
@@ -234,11 +204,6 @@ fn intersect(output: &mut [u8], input: &[u8]) {
 mod tests {
     use super::*;
 
-    fn span(start: i64, end: i64, unit: Unit) -> Span {
-        let end = Some(end);
-        Span { start, end, unit }
-    }
-
     #[test]
     fn setting_a_bit_patches_one_byte_or_none() {
         assert_eq!(set(b"ab", 15, true), Some(Patch::overwrite(1, b"c")));
@@ -252,7 +217,7 @@ mod tests {
     fn bit_spans_agree_with_reading_each_bit() {
         let bytes = [&[0; 9][..], b"foo", &[0xff; 9]].concat();
         for (start, end) in (0..168).flat_map(|start| (start..168).map(move |end| (start, end))) {
-            let span = span(start as i64, end as i64, Unit::Bit);
+            let span = Span::bits(start as i64..=end as i64);
             let all = |bit| (start..=end).filter(|&at| get(&bytes, at) == bit).collect();
             let (zeros, ones): (Vec<_>, Vec<_>) = (all(false), all(true));
             assert_eq!(count(&bytes, span), ones.len() as u64);
@@ -262,35 +227,36 @@ mod tests {
     }
 
     #[test]
+    #[expect(clippy::reversed_empty_ranges, reason = "commands may give such ends")]
     fn ends_are_clamped_as_in_redis() {
-        assert_eq!(count(b"foobar", span(i64::MIN, i64::MAX, Unit::Byte)), 26);
-        assert_eq!(count(b"foobar", span(-9, -8, Unit::Byte)), 4);
-        assert_eq!(count(b"foobar", span(-8, -9, Unit::Byte)), 0);
-        assert_eq!(position(b"foobar", true, span(-8, -9, Unit::Byte)), Some(1));
+        assert_eq!(count(b"foobar", Span::bytes(i64::MIN..=i64::MAX)), 26);
+        assert_eq!(count(b"foobar", Span::bytes(-9..=-8)), 4);
+        assert_eq!(count(b"foobar", Span::bytes(-8..=-9)), 0);
+        assert_eq!(position(b"foobar", true, Span::bytes(-8..=-9)), Some(1));
     }
 
     #[test]
     fn only_an_open_span_finds_the_zeros_after_the_string() {
-        assert_eq!(position(b"\xff", false, Span::ALL), Some(8));
-        assert_eq!(position(b"\xff", false, span(0, -1, Unit::Byte)), None);
-        assert_eq!(position(b"", false, Span::ALL), None);
+        assert_eq!(position(b"\xff", false, Span::bytes(..)), Some(8));
+        assert_eq!(position(b"\xff", false, Span::bytes(..=-1)), None);
+        assert_eq!(position(b"", false, Span::bytes(..)), None);
     }
 
     #[test]
     fn operators_pad_short_sources_with_zeros() {
         let [a, b, c] = [(0xf0, 1), (0xcc, 3), (0xaa, 2)].map(|(x, n)| vec![x; n * BLOCK_LEN]);
         for (operator, expected) in [
-            (Operator::And, [0x80, 0x00, 0x00]),
-            (Operator::Or, [0xfe, 0xee, 0xcc]),
-            (Operator::Xor, [0x96, 0x66, 0xcc]),
-            (Operator::Diff, [0x10, 0x00, 0x00]),
-            (Operator::Diff1, [0x0e, 0xee, 0xcc]),
-            (Operator::AndOr, [0xe0, 0x00, 0x00]),
-            (Operator::One, [0x16, 0x66, 0xcc]),
+            (BitOperator::And, [0x80, 0x00, 0x00]),
+            (BitOperator::Or, [0xfe, 0xee, 0xcc]),
+            (BitOperator::Xor, [0x96, 0x66, 0xcc]),
+            (BitOperator::Diff, [0x10, 0x00, 0x00]),
+            (BitOperator::Diff1, [0x0e, 0xee, 0xcc]),
+            (BitOperator::AndOr, [0xe0, 0x00, 0x00]),
+            (BitOperator::One, [0x16, 0x66, 0xcc]),
         ] {
             let expected = expected.map(|byte| [byte; BLOCK_LEN]).concat();
             assert!(combine(operator, &[&a, &b, &c]) == expected, "{operator:?}");
         }
-        assert_eq!(combine(Operator::Not, &[b"\x0f"]), b"\xf0");
+        assert_eq!(combine(BitOperator::Not, &[b"\x0f"]), b"\xf0");
     }
 }

@@ -13,11 +13,13 @@ const STRIP_WIDTH: usize = u64::BITS as usize;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct TooLong;
 
-/// A stretch of the subsequence that is unbroken in both strings. The ranges are equally long.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Match {
-    pub(crate) a: Range<usize>,
-    pub(crate) b: Range<usize>,
+/// A stretch of a common subsequence that is unbroken in both strings.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct LcsMatch {
+    /// Its bytes in the first string.
+    pub first: Range<usize>,
+    /// The same bytes in the second string.
+    pub second: Range<usize>,
 }
 
 /// The length of the subsequence. Keeps no table.
@@ -30,11 +32,14 @@ pub(crate) fn len(a: &[u8], b: &[u8]) -> Result<usize, TooLong> {
 /// The subsequence itself.
 pub(crate) fn subsequence(a: &[u8], b: &[u8]) -> Result<Vec<u8>, TooLong> {
     let stretches = matches(a, b)?.into_iter().rev();
-    Ok(stretches.flat_map(|found| &a[found.a]).copied().collect())
+    Ok(stretches
+        .flat_map(|found| &a[found.first])
+        .copied()
+        .collect())
 }
 
 /// Where the subsequence lies in both strings, last stretch first.
-pub(crate) fn matches(a: &[u8], b: &[u8]) -> Result<Vec<Match>, TooLong> {
+pub(crate) fn matches(a: &[u8], b: &[u8]) -> Result<Vec<LcsMatch>, TooLong> {
     check_size(a, b)?;
     let table = Table::new(a, b);
     let mut found = Vec::new();
@@ -43,9 +48,9 @@ pub(crate) fn matches(a: &[u8], b: &[u8]) -> Result<Vec<Match>, TooLong> {
         let pairs = a[..i].iter().rev().zip(b[..j].iter().rev());
         let run = pairs.take_while(|(a, b)| a == b).count();
         if run > 0 {
-            found.push(Match {
-                a: i - run..i,
-                b: j - run..j,
+            found.push(LcsMatch {
+                first: i - run..i,
+                second: j - run..j,
             });
             (i, j) = (i - run, j - run);
         } else if table.needs_b(i - 1, j - 1) {
@@ -131,7 +136,16 @@ mod tests {
     #[test]
     fn matches_come_last_first() {
         let (a, b) = (b"ohmytext", b"mynewtext");
-        let expected = [Match { a: 4..8, b: 5..9 }, Match { a: 2..4, b: 0..2 }];
+        let expected = [
+            LcsMatch {
+                first: 4..8,
+                second: 5..9,
+            },
+            LcsMatch {
+                first: 2..4,
+                second: 0..2,
+            },
+        ];
         assert_eq!(matches(a, b).unwrap(), expected);
         assert_eq!(subsequence(a, b).unwrap(), b"mytext");
         assert_eq!(len(a, b), Ok(6));

@@ -24,6 +24,7 @@ pub(crate) mod patch;
 mod rank_tree;
 pub(crate) mod set;
 pub(crate) mod sorted_set;
+pub(crate) mod span;
 pub(crate) mod text;
 
 /// The two reference counts in front of whatever an `Arc` holds.

@@ -36,8 +36,20 @@ impl Patch {
         })
     }
 
-    #[cfg(test)]
-    pub(super) fn apply(self, string: &mut Vec<u8>) {
-        string.splice(self.range, self.bytes);
+    pub(crate) fn keeps_length(&self) -> bool {
+        self.range.len() == self.bytes.len()
     }
+
+    pub(super) fn apply(&self, string: &mut Vec<u8>) {
+        string.splice(self.range.clone(), self.bytes.iter().copied());
+    }
+}
+
+/// A copy of `string` with `patches` applied in order.
+pub(crate) fn patched(string: &[u8], patches: &[Patch]) -> Vec<u8> {
+    let room = string.len() + patches.iter().map(|patch| patch.bytes.len()).sum::<usize>();
+    let mut copy = Vec::with_capacity(room);
+    copy.extend_from_slice(string);
+    patches.iter().for_each(|patch| patch.apply(&mut copy));
+    copy
 }

@@ -1,5 +1,6 @@
 //! The integration tests: one binary, with a module per topic.
 
+mod bitmap;
 #[cfg(unix)]
 mod case;
 #[cfg(unix)]
@@ -9,6 +10,7 @@ mod differential;
 #[cfg(unix)]
 mod frame;
 mod hashes;
+mod hyperloglog;
 #[cfg(unix)]
 mod larder_server;
 mod list;
@@ -18,3 +20,4 @@ mod serde_values;
 #[cfg(unix)]
 mod server;
 mod set;
+mod string;

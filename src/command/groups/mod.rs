@@ -9,6 +9,7 @@ mod hash;
 mod hash_fields;
 mod help;
 mod hyperloglog;
+mod increx;
 mod list;
 mod scan;
 mod server;

@@ -7,6 +7,7 @@ use crate::engine::effect::Change;
 use crate::engine::entry::Entry;
 use crate::engine::shard::Lane;
 use crate::types::object::Object;
+use crate::types::patch::{Patch, patched};
 use crate::types::text::{MAX_LEN, Text, write_at};
 use crate::{Error, Result};
 
@@ -27,16 +28,45 @@ impl<'e> KeyGuard<'_, 'e> {
         Ok(())
     }
 
+    /// Replaces whatever the key holds with a string of `len` bytes, which is made only once it
+    /// has been admitted.
+    pub(crate) fn set_text_with(
+        &mut self,
+        len: usize,
+        make: impl FnOnce() -> Vec<u8>,
+    ) -> Result<()> {
+        self.check_name()?;
+        let size = Entry::size_with_text(self.key.name.len(), len, false);
+        let _room = self.admit(size, Lane::Lasting)?;
+        self.replace(Entry::with_text(self.key.name, &make(), None));
+        self.record_put();
+        Ok(())
+    }
+
     /// Changes the key's string, or creates it. The key keeps its deadline.
     #[inline]
     pub(crate) fn update_text(&mut self, text: &[u8]) -> Result<()> {
-        let deadline = self.view().deadline();
-        if !self.overwrite(text, deadline) {
-            let (entry, _room) = self.admit_text(text, deadline)?;
-            self.store_update(entry);
-        }
+        self.store_text(text)?;
         self.record_put();
         Ok(())
+    }
+
+    /// Applies patches that were made for the key's string: all of them, or on an error none.
+    pub(crate) fn patch_text(&mut self, patches: &[Patch]) -> Result<()> {
+        if patches.iter().all(Patch::keeps_length) {
+            let write = |patch: &Patch| self.write_text(patch.range.start, &patch.bytes).map(drop);
+            return patches.iter().try_for_each(write);
+        }
+        self.store_text(&patched(self.stored_text()?, patches))?;
+        for patch in patches {
+            self.record(|_| Change::Spliced(patch.clone()));
+        }
+        Ok(())
+    }
+
+    /// Grows the key's string with zeros to at least `len` bytes. Writes within them cannot fail.
+    pub(crate) fn pad_text(&mut self, len: usize) -> Result<()> {
+        self.write_text(len, &[]).map(drop)
     }
 
     /// Writes `bytes` into the key's string at `offset`, creating and padding it as needed.
@@ -107,7 +137,7 @@ impl<'e> KeyGuard<'_, 'e> {
     }
 
     /// The string, empty for a missing key, without counting a use.
-    fn stored_text(&self) -> Result<&[u8]> {
+    pub(crate) fn stored_text(&self) -> Result<&[u8]> {
         self.slot()
             .map_or(Ok(&[]), |slot| slot.entry().text().ok_or(Error::WrongType))
     }
@@ -134,6 +164,16 @@ impl<'e> KeyGuard<'_, 'e> {
     fn replace_text(&mut self, text: &[u8], deadline: Option<Millis>) -> Result<()> {
         let (entry, _room) = self.admit_text(text, deadline)?;
         self.replace(entry);
+        Ok(())
+    }
+
+    #[inline]
+    fn store_text(&mut self, text: &[u8]) -> Result<()> {
+        let deadline = self.view().deadline();
+        if !self.overwrite(text, deadline) {
+            let (entry, _room) = self.admit_text(text, deadline)?;
+            self.store_update(entry);
+        }
         Ok(())
     }
 

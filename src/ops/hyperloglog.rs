@@ -1,0 +1,79 @@
+//! Operations on HyperLogLogs, which are strings in Redis's format.
+
+use crate::engine::{Key, Txn, View};
+use crate::types::hyperloglog::{EMPTY, HyperLogLog, Invalid, Patches, SPARSE_MAX_BYTES, Union};
+use crate::types::patch::patched;
+use crate::{Error, Result};
+
+impl From<Invalid> for Error {
+    fn from(invalid: Invalid) -> Self {
+        match invalid {
+            Invalid::NotHyperLogLog => Self::NotAHyperLogLog,
+            Invalid::Corrupted => Self::CorruptHyperLogLog,
+        }
+    }
+}
+
+pub(crate) fn sketch(key: View<'_>) -> Result<Option<HyperLogLog<'_>>> {
+    Ok(key.text()?.map(HyperLogLog::parse).transpose()?)
+}
+
+/// Adds `elements`, and returns whether that created the key or raised a register.
+pub(crate) fn pfadd(txn: &mut Txn, key: &Key, elements: &[&[u8]]) -> Result<bool> {
+    update(txn, key, |sketch| sketch.add(elements, SPARSE_MAX_BYTES))
+}
+
+/// Estimates the number of distinct elements. The count of a single key is cached in its string.
+pub(crate) fn pfcount(txn: &mut Txn, keys: &[Key]) -> Result<u64> {
+    let [key] = keys else {
+        return Ok(union(txn, keys)?.count());
+    };
+    let mut key = txn.open(key)?;
+    let Some(sketch) = sketch(key.view().counted())? else {
+        return Ok(0);
+    };
+    let (count, cache) = sketch.count()?;
+    key.patch_text(cache.as_slice())?;
+    Ok(count)
+}
+
+/// Adds the elements of `sources` to `destination`, which is created if it is missing.
+pub(crate) fn pfmerge(txn: &mut Txn, destination: &Key, sources: &[Key]) -> Result<()> {
+    let union = union(txn, std::iter::once(destination).chain(sources))?;
+    update(txn, destination, |sketch| {
+        sketch.merge(&union, SPARSE_MAX_BYTES)
+    })
+    .map(drop)
+}
+
+/// Gives the key the dense encoding, and returns whether it lacked it.
+pub(crate) fn make_dense(txn: &mut Txn, key: &Key) -> Result<bool> {
+    update(txn, key, |sketch| sketch.to_dense())
+}
+
+fn union<'k>(txn: &mut Txn, keys: impl IntoIterator<Item = &'k Key<'k>>) -> Result<Union> {
+    let mut union = Union::new();
+    for key in keys {
+        if let Some(sketch) = sketch(txn.view(key)?)? {
+            union.include(sketch)?;
+        }
+    }
+    Ok(union)
+}
+
+/// Changes the key's HyperLogLog, which starts empty, and returns whether the key changed.
+fn update(
+    txn: &mut Txn,
+    key: &Key,
+    change: impl FnOnce(HyperLogLog) -> Result<Patches, Invalid>,
+) -> Result<bool> {
+    let mut key = txn.open(key)?;
+    if let Some(sketch) = sketch(key.view())? {
+        let patches = change(sketch)?;
+        key.patch_text(&patches)?;
+        return Ok(!patches.is_empty());
+    }
+    let patches = change(HyperLogLog::parse(EMPTY)?)?;
+    key.update_text(&patched(EMPTY, &patches))?;
+    Ok(true)
+}

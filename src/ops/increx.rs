@@ -1,0 +1,153 @@
+//! A counter with bounds and a deadline, written once for integers and for floats.
+
+use super::expiry::NewDeadline;
+use crate::engine::{Bytes, Key, Txn};
+use crate::types::integer;
+use crate::types::long_double::LongDouble;
+use crate::{Error, Result};
+
+/// A number that a string can spell.
+pub(crate) trait Number: Copy + PartialOrd {
+    const ZERO: Self;
+    /// The error for a result that the type cannot hold.
+    const OUT_OF_RANGE: Error;
+
+    /// The least and the greatest finite value.
+    fn extremes() -> (Self, Self);
+    fn parse(text: &[u8]) -> Result<Self>;
+    fn print(self) -> Bytes;
+    fn plus(self, other: Self) -> Option<Self>;
+    fn minus(self, other: Self) -> Option<Self>;
+}
+
+impl Number for i64 {
+    const ZERO: Self = 0;
+    const OUT_OF_RANGE: Error = Error::Overflow;
+
+    fn extremes() -> (Self, Self) {
+        (Self::MIN, Self::MAX)
+    }
+
+    fn parse(text: &[u8]) -> Result<Self> {
+        integer::parse(text).ok_or(Error::NotAnInteger)
+    }
+
+    fn print(self) -> Bytes {
+        itoa::Buffer::new().format(self).into()
+    }
+
+    fn plus(self, other: Self) -> Option<Self> {
+        self.checked_add(other)
+    }
+
+    fn minus(self, other: Self) -> Option<Self> {
+        self.checked_sub(other)
+    }
+}
+
+impl Number for LongDouble {
+    const ZERO: Self = Self::ZERO;
+    const OUT_OF_RANGE: Error = Error::NotFinite;
+
+    fn extremes() -> (Self, Self) {
+        (-Self::largest(), Self::largest())
+    }
+
+    fn parse(text: &[u8]) -> Result<Self> {
+        Self::parse(text).ok_or(Error::NotAFloat)
+    }
+
+    fn print(self) -> Bytes {
+        self.digits()[..].into()
+    }
+
+    fn plus(self, other: Self) -> Option<Self> {
+        self.checked_add(other)
+    }
+
+    fn minus(self, other: Self) -> Option<Self> {
+        self.checked_add(-other)
+    }
+}
+
+/// The values that a counter may take.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Bounds<N> {
+    min: N,
+    max: N,
+}
+
+impl<N: Number> Bounds<N> {
+    pub(crate) fn new(min: Option<N>, max: Option<N>) -> Result<Self> {
+        let (least, greatest) = N::extremes();
+        let (min, max) = (min.unwrap_or(least), max.unwrap_or(greatest));
+        if min > max {
+            return Err(Error::InvalidArgument("the lower bound is above the upper"));
+        }
+        Ok(Self { min, max })
+    }
+
+    /// The sum, or else the bound that it passes.
+    fn add(self, value: N, amount: N) -> Result<N, N> {
+        match value.plus(amount) {
+            Some(sum) if sum < self.min => Err(self.min),
+            Some(sum) if sum > self.max => Err(self.max),
+            Some(sum) => Ok(sum),
+            None if amount < N::ZERO => Err(self.min),
+            None => Err(self.max),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct IncrMode<N> {
+    pub(crate) bounds: Bounds<N>,
+    pub(crate) saturate: bool,
+    pub(crate) deadline: NewDeadline,
+    pub(crate) keep_existing_deadline: bool,
+}
+
+/// What [`increx`](crate::StringMethods::increx) did.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Increment<N> {
+    /// The counter's value afterwards.
+    pub value: N,
+    /// How much was added, which is zero if the bounds rejected the amount.
+    pub applied: N,
+}
+
+/// Adds `amount`. A sum out of bounds is cut to them if `mode` says so, and otherwise rejected,
+/// which leaves the key and its deadline as they are.
+pub(crate) fn increx<N: Number>(
+    txn: &mut Txn,
+    key: &Key,
+    amount: N,
+    mode: IncrMode<N>,
+) -> Result<Increment<N>> {
+    let deadline = mode.deadline.resolve(txn)?;
+    let mut key = txn.open(key)?;
+    let old = key.view().text()?.map_or(Ok(N::ZERO), N::parse)?;
+    let (least, greatest) = N::extremes();
+    if old < least || old > greatest {
+        return Err(Error::Conversion("a finite number".into()));
+    }
+    let value = match mode.bounds.add(old, amount) {
+        Ok(sum) => sum,
+        Err(bound) if mode.saturate => bound,
+        Err(_) => {
+            return Ok(Increment {
+                value: old,
+                applied: N::ZERO,
+            });
+        }
+    };
+    let applied = value.minus(old).ok_or(N::OUT_OF_RANGE)?;
+
+    key.update_text(&value.print())?;
+    let old_deadline = key.view().deadline();
+    if deadline != NewDeadline::Keep && !(mode.keep_existing_deadline && old_deadline.is_some()) {
+        key.set_deadline(deadline.for_key(key.view()));
+    }
+    Ok(Increment { value, applied })
+}
