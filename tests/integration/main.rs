@@ -3,8 +3,10 @@
 mod bitmap;
 #[cfg(unix)]
 mod case;
+mod command_table;
 #[cfg(unix)]
 mod conformance;
+mod connection;
 #[cfg(unix)]
 mod differential;
 #[cfg(unix)]
@@ -19,5 +21,7 @@ mod redis_server;
 mod serde_values;
 #[cfg(unix)]
 mod server;
+#[cfg(unix)]
+mod serving;
 mod set;
 mod string;

@@ -9,6 +9,7 @@
 //! | `LARDER_DIFF_ONLY` | groups in lower case and commands in upper case, as in `list,SORT,-LPOS`; a minus leaves one out | all |
 //! | `LARDER_DIFF_CONNECTIONS` | how many connections take turns | 1 |
 
+mod coverage;
 mod episode;
 mod generator;
 mod grammar;
