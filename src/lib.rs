@@ -63,6 +63,7 @@ pub use types::span::Span;
 /// What most programs need: `use larder::prelude::*`.
 pub mod prelude {
     pub use crate::{AddIf, Aggregate, Extreme, SortedSetMethods, ZInputs, ZRange};
+    pub use crate::{AddIf, Aggregate, Extreme, ZInputs, ZRange};
     pub use crate::{BitField, BitFieldOp, BitOperator, BitmapMethods, Overflow, Span};
     pub use crate::{Bytes, Eviction, Keyspace, Kind, ManualClock, Transaction};
     pub use crate::{Comparison, HyperLogLogMethods, IncrOptions};
@@ -72,4 +73,5 @@ pub mod prelude {
     pub use crate::{ExpireOutcome, HashMethods, HsetOptions, Serde};
     pub use crate::{GeoMethods, GeoSearch};
     pub use crate::{KeyMethods, StringMethods};
+    pub use crate::{SortedSetAlgebraMethods, SortedSetMethods};
 }

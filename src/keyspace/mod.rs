@@ -21,7 +21,6 @@ mod options;
 mod scan;
 mod serde_value;
 mod sets;
-mod sorted_set_options;
 mod sorted_sets;
 mod strings;
 mod transaction;
@@ -42,8 +41,7 @@ pub use options::{CopyOptions, Expiry, IncrOptions, SetOptions};
 pub use scan::Scan;
 pub use serde_value::Serde;
 pub use sets::SetMethods;
-pub use sorted_set_options::{ZInputs, ZRange};
-pub use sorted_sets::SortedSetMethods;
+pub use sorted_sets::{SortedSetAlgebraMethods, SortedSetMethods, ZInputs, ZRange};
 pub use strings::StringMethods;
 pub use transaction::Transaction;
 

@@ -11,6 +11,7 @@ mod connection;
 mod differential;
 #[cfg(unix)]
 mod frame;
+mod geo;
 mod hashes;
 mod hyperloglog;
 #[cfg(unix)]
@@ -24,4 +25,5 @@ mod server;
 #[cfg(unix)]
 mod serving;
 mod set;
+mod sorted_sets;
 mod string;

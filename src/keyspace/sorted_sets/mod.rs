@@ -1,13 +1,18 @@
 //! The typed methods for sorted sets.
 
-use std::iter;
+mod algebra;
+mod range;
+
 use std::ops::RangeBounds;
 
+pub use algebra::{SortedSetAlgebraMethods, ZInputs};
+pub use range::ZRange;
+
 use super::access::{Access, Few, with_slices};
-use super::{ElementScan, ToBytes, ZInputs, ZRange};
+use super::{ElementScan, ToBytes};
 use crate::ops::members;
-use crate::ops::sorted_set::algebra::{self, Operator};
-use crate::ops::sorted_set::{self, Members, owned, range};
+use crate::ops::sorted_set::range::{zcount, zrange, zrangestore, zremrange};
+use crate::ops::sorted_set::{self, Members, owned};
 use crate::types::sorted_set::SortedSet;
 use crate::{AddIf, AddOutcome, Bytes, Extreme, Picks, Result};
 
@@ -16,6 +21,8 @@ use crate::{AddIf, AddOutcome, Bytes, Extreme, Picks, Result};
 /// Members are distinct, and ordered by score and then by their bytes. A missing key is an empty
 /// set. NaN as a score, a bound or a weight gives [`Error::NotAFloat`](crate::Error::NotAFloat).
 /// In the complexities, n is the size of the set and m that of the result.
+///
+/// [`SortedSetAlgebraMethods`] combines sets.
 ///
 /// The examples start from `db.zadd("board", [(10.0, "ann"), (20.0, "bo")])`.
 #[expect(private_bounds, reason = "the bound seals the trait")]
@@ -228,7 +235,7 @@ pub trait SortedSetMethods: Access {
     fn zrange(&self, key: impl ToBytes, range: impl Into<ZRange>) -> Result<Vec<Bytes>> {
         let range = range.into();
         self.read(key, |key| {
-            range::zrange(key, range.checked()?, |(member, _)| member.into())
+            zrange(key, range.checked()?, |(member, _)| member.into())
         })
     }
 
@@ -249,7 +256,7 @@ pub trait SortedSetMethods: Access {
         range: impl Into<ZRange>,
     ) -> Result<Vec<(Bytes, f64)>> {
         let range = range.into();
-        self.read(key, |key| range::zrange(key, range.checked()?, owned))
+        self.read(key, |key| zrange(key, range.checked()?, owned))
     }
 
     /// Replaces `destination` with a range of `source`, and returns its size. O(log n + m log m).
@@ -269,7 +276,7 @@ pub trait SortedSetMethods: Access {
     ) -> Result<usize> {
         let range = range.into();
         self.write_two(destination, source, |txn, destination, source| {
-            range::zrangestore(txn, destination, source, range.checked()?)
+            zrangestore(txn, destination, source, range.checked()?)
         })
     }
 
@@ -450,116 +457,6 @@ pub trait SortedSetMethods: Access {
             members::scan::<SortedSet, _>(key, step, owned)
         })
     }
-
-    /// The members of any of `inputs`, which are keys or [`ZInputs`]. O(inputs + m log m).
-    ///
-    /// ```
-    /// # use larder::prelude::*;
-    /// # let db = Keyspace::new();
-    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
-    /// db.zadd("bonus", [(1.0, "bo")])?;
-    /// assert_eq!(db.zunion(["board", "bonus"])?[1], ("bo".into(), 21.0));
-    /// # larder::Result::Ok(())
-    /// ```
-    fn zunion(&self, inputs: impl Into<ZInputs>) -> Result<Vec<(Bytes, f64)>> {
-        combine(self, Operator::Union, &inputs.into())
-    }
-
-    /// Replaces `destination` with a [union](Self::zunion), and returns its size.
-    /// O(inputs + m log m).
-    ///
-    /// ```
-    /// # use larder::prelude::*;
-    /// # let db = Keyspace::new();
-    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
-    /// db.zadd("bonus", [(1.0, "bo")])?;
-    /// assert_eq!(db.zunionstore("total", ["board", "bonus"])?, 2);
-    /// # larder::Result::Ok(())
-    /// ```
-    fn zunionstore(&self, destination: impl ToBytes, inputs: impl Into<ZInputs>) -> Result<usize> {
-        combine_into(self, destination, Operator::Union, &inputs.into())
-    }
-
-    /// The members of all of `inputs`, which are keys or [`ZInputs`]. O(smallest × keys + m log m).
-    ///
-    /// ```
-    /// # use larder::prelude::*;
-    /// # let db = Keyspace::new();
-    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
-    /// db.zadd("bonus", [(1.0, "bo")])?;
-    /// assert_eq!(db.zinter(["board", "bonus"])?, [("bo".into(), 21.0)]);
-    /// # larder::Result::Ok(())
-    /// ```
-    fn zinter(&self, inputs: impl Into<ZInputs>) -> Result<Vec<(Bytes, f64)>> {
-        combine(self, Operator::Intersection, &inputs.into())
-    }
-
-    /// Replaces `destination` with an [intersection](Self::zinter), and returns its size.
-    /// O(smallest × keys + m log m).
-    ///
-    /// ```
-    /// # use larder::prelude::*;
-    /// # let db = Keyspace::new();
-    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
-    /// db.zadd("bonus", [(1.0, "bo")])?;
-    /// assert_eq!(db.zinterstore("both", ["board", "bonus"])?, 1);
-    /// # larder::Result::Ok(())
-    /// ```
-    fn zinterstore(&self, destination: impl ToBytes, inputs: impl Into<ZInputs>) -> Result<usize> {
-        combine_into(self, destination, Operator::Intersection, &inputs.into())
-    }
-
-    /// The size of an intersection, counted no further than `limit`. O(smallest × keys).
-    ///
-    /// ```
-    /// # use larder::prelude::*;
-    /// # let db = Keyspace::new();
-    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
-    /// db.zadd("bonus", [(1.0, "bo")])?;
-    /// assert_eq!(db.zintercard(["board", "bonus"], None)?, 1);
-    /// # larder::Result::Ok(())
-    /// ```
-    fn zintercard(
-        &self,
-        keys: impl IntoIterator<Item: ToBytes>,
-        limit: Option<usize>,
-    ) -> Result<usize> {
-        let limit = limit.unwrap_or(usize::MAX);
-        self.write_many(keys, |txn, keys| algebra::zintercard(txn, keys, limit))
-    }
-
-    /// The members of the first of `keys` that no other has. O(inputs + m log m).
-    ///
-    /// ```
-    /// # use larder::prelude::*;
-    /// # let db = Keyspace::new();
-    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
-    /// db.zadd("bonus", [(1.0, "bo")])?;
-    /// assert_eq!(db.zdiff(["board", "bonus"])?, [("ann".into(), 10.0)]);
-    /// # larder::Result::Ok(())
-    /// ```
-    fn zdiff(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<Vec<(Bytes, f64)>> {
-        combine(self, Operator::Difference, &ZInputs::new(keys))
-    }
-
-    /// Replaces `destination` with a [difference](Self::zdiff), and returns its size.
-    /// O(inputs + m log m).
-    ///
-    /// ```
-    /// # use larder::prelude::*;
-    /// # let db = Keyspace::new();
-    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
-    /// db.zadd("bonus", [(1.0, "bo")])?;
-    /// assert_eq!(db.zdiffstore("rest", ["board", "bonus"])?, 1);
-    /// # larder::Result::Ok(())
-    /// ```
-    fn zdiffstore(
-        &self,
-        destination: impl ToBytes,
-        keys: impl IntoIterator<Item: ToBytes>,
-    ) -> Result<usize> {
-        combine_into(self, destination, Operator::Difference, &ZInputs::new(keys))
-    }
 }
 
 impl SortedSetMethods for super::Keyspace {}
@@ -585,29 +482,9 @@ pub(super) fn with_members<T: Copy, R>(
 }
 
 fn count(db: &impl Access, key: impl ToBytes, range: &ZRange) -> Result<usize> {
-    db.read(key, |key| range::zcount(key, range.checked()?.span))
+    db.read(key, |key| zcount(key, range.checked()?.span))
 }
 
 fn remove(db: &impl Access, key: impl ToBytes, range: &ZRange) -> Result<usize> {
-    db.write(key, |txn, key| {
-        range::zremrange(txn, key, range.checked()?.span)
-    })
-}
-
-fn combine(db: &impl Access, operator: Operator, inputs: &ZInputs) -> Result<Members> {
-    db.write_many(&inputs.keys, |txn, keys| {
-        algebra::combine(txn, inputs.combination(operator, keys))
-    })
-}
-
-fn combine_into(
-    db: &impl Access,
-    destination: impl ToBytes,
-    operator: Operator,
-    inputs: &ZInputs,
-) -> Result<usize> {
-    let destination = Bytes::from(destination.to_bytes().as_ref());
-    db.write_many(iter::once(&destination).chain(&inputs.keys), |txn, keys| {
-        algebra::combine_into(txn, &keys[0], inputs.combination(operator, &keys[1..]))
-    })
+    db.write(key, |txn, key| zremrange(txn, key, range.checked()?.span))
 }

@@ -1,14 +1,11 @@
-//! The ranges and the inputs that the methods for sorted sets take.
+//! The ranges that the methods for sorted sets take.
 
 use std::ops::{Bound, RangeBounds};
 
-use super::ToBytes;
-use crate::engine::Key;
 use crate::ops::index::IndexRange;
-use crate::ops::sorted_set::algebra::{Combination, Operator};
 use crate::ops::sorted_set::range::{Selection, Span};
 use crate::types::sorted_set::LexBound;
-use crate::{Aggregate, Bytes, Result};
+use crate::{Bytes, Result, ToBytes};
 
 /// A part of a sorted set, and the direction to list it in. A range of ranks converts to one.
 ///
@@ -116,70 +113,5 @@ fn lex_bound<'a>(bound: &'a Bound<Bytes>, unbounded: LexBound<'a>) -> LexBound<'
         Bound::Included(member) => LexBound::Included(member),
         Bound::Excluded(member) => LexBound::Excluded(member),
         Bound::Unbounded => unbounded,
-    }
-}
-
-/// The keys of a union or an intersection, and how their scores merge. A list of keys converts to
-/// one. A key may also hold a plain set, whose members score 1.
-///
-/// ```
-/// # use larder::prelude::*;
-/// # let db = Keyspace::new();
-/// db.zadd("old", [(10.0, "ann")])?;
-/// db.zadd("new", [(7.0, "ann")])?;
-/// let inputs = ZInputs::weighted([("old", 0.5), ("new", 1.0)]).aggregate(Aggregate::Max);
-/// assert_eq!(db.zunion(inputs)?, [("ann".into(), 7.0)]);
-/// # larder::Result::Ok(())
-/// ```
-#[derive(Debug, Clone, PartialEq)]
-#[must_use]
-pub struct ZInputs {
-    pub(super) keys: Vec<Bytes>,
-    weights: Vec<f64>,
-    aggregate: Aggregate,
-}
-
-impl ZInputs {
-    /// Keys whose scores count as they are.
-    pub fn new(keys: impl IntoIterator<Item: ToBytes>) -> Self {
-        Self::weighted(keys.into_iter().map(|key| (key, 1.0)))
-    }
-
-    /// Keys, each with a factor for its scores.
-    #[doc(alias = "WEIGHTS")]
-    pub fn weighted(keys: impl IntoIterator<Item = (impl ToBytes, f64)>) -> Self {
-        let (keys, weights) = keys
-            .into_iter()
-            .map(|(key, weight)| (Bytes::from(key.to_bytes().as_ref()), weight))
-            .unzip();
-        Self {
-            keys,
-            weights,
-            aggregate: Aggregate::Sum,
-        }
-    }
-
-    /// Merges scores in another way than by summing them.
-    pub fn aggregate(self, aggregate: Aggregate) -> Self {
-        Self { aggregate, ..self }
-    }
-
-    pub(super) fn combination<'a>(
-        &'a self,
-        operator: Operator,
-        keys: &'a [Key],
-    ) -> Combination<'a> {
-        Combination {
-            operator,
-            keys,
-            weights: &self.weights,
-            aggregate: self.aggregate,
-        }
-    }
-}
-
-impl<I: IntoIterator<Item: ToBytes>> From<I> for ZInputs {
-    fn from(keys: I) -> Self {
-        Self::new(keys)
     }
 }
