@@ -62,7 +62,6 @@ pub use types::span::Span;
 
 /// What most programs need: `use larder::prelude::*`.
 pub mod prelude {
-    pub use crate::{AddIf, Aggregate, Extreme, SortedSetMethods, ZInputs, ZRange};
     pub use crate::{AddIf, Aggregate, Extreme, ZInputs, ZRange};
     pub use crate::{BitField, BitFieldOp, BitOperator, BitmapMethods, Overflow, Span};
     pub use crate::{Bytes, Eviction, Keyspace, Kind, ManualClock, Transaction};

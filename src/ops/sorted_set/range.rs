@@ -85,8 +85,13 @@ pub(crate) fn zrangestore(
     selection: Selection,
 ) -> Result<usize> {
     let source = txn.share::<SortedSet>(source)?;
-    let members = source.iter().flat_map(|set| selection.members(set));
-    store(txn, destination, members.collect())
+    let mut members: Vec<_> = source
+        .iter()
+        .flat_map(|set| selection.members(set))
+        .collect();
+    // Redis adds them one by one, and knows their number only for a range of ranks.
+    SortedSet::unsign_early_zeros(&mut members, matches!(selection.span, Span::Ranks(_)));
+    store(txn, destination, members)
 }
 
 /// Removes a span and returns how many members it had.

@@ -70,6 +70,18 @@ impl SortedSet {
         Self(Form::Small(small))
     }
 
+    /// Drops the sign of each zero that a set would take while still small, if it were given
+    /// `members` one by one. With `is_announced` it knows their number beforehand.
+    pub(crate) fn unsign_early_zeros(members: &mut [Scored<'_>], is_announced: bool) {
+        if is_announced && members.len() > MAX_SMALL_LEN {
+            return;
+        }
+        let early = members.iter_mut().take(MAX_SMALL_LEN);
+        for (_, score) in early.take_while(|(member, _)| member.len() <= MAX_SMALL_MEMBER) {
+            *score += 0.0;
+        }
+    }
+
     pub(crate) fn len(&self) -> usize {
         match &self.0 {
             Form::Small(small) => small.len(),
