@@ -1,0 +1,85 @@
+//! larder beside its peers and against its targets, as Markdown tables.
+//!
+//! ```text
+//! cargo bench                              everything
+//! cargo bench -- speed                     one section
+//! cargo bench -- speed set 1M --quick      a rough look at the rows that match
+//! ```
+//!
+//! A section is one module and one line of [`SECTIONS`].
+
+#[path = "../../examples/replay/contender.rs"]
+mod contender;
+#[path = "../../examples/replay/heap.rs"]
+mod heap;
+#[path = "../../examples/replay/output.rs"]
+mod output;
+#[path = "../../examples/replay/trace.rs"]
+mod trace;
+#[path = "../../examples/replay/workload.rs"]
+mod workload;
+
+mod expiry;
+mod hit_ratio;
+mod lineup;
+mod memory;
+mod options;
+mod report;
+mod speed;
+mod startup;
+mod statistics;
+
+use std::env;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+use crate::options::Options;
+use crate::report::Report;
+
+struct Section {
+    name: &'static str,
+    run: fn(&Options) -> Result<Report>,
+}
+
+#[rustfmt::skip]
+const SECTIONS: &[Section] = &[
+    Section { name: "speed", run: speed::run },
+    Section { name: "memory", run: memory::run },
+    Section { name: "hit-ratio", run: hit_ratio::run },
+    Section { name: "expiry", run: expiry::run },
+    Section { name: "startup", run: startup::run },
+];
+
+fn main() -> ExitCode {
+    // `cargo test --all-targets` runs this program too, unoptimised and with libtest's arguments.
+    if !env::args_os().any(|argument| argument == "--bench") {
+        eprintln!("The benchmarks run only under `cargo bench`, which passes --bench.");
+        return ExitCode::SUCCESS;
+    }
+    output::exit_code(run(&Options::parse()))
+}
+
+fn run(options: &Options) -> Result<()> {
+    if let Some(label) = &options.probe {
+        return memory::run_probe(label, options);
+    }
+    let mut printed = false;
+    for section in SECTIONS {
+        if !options.picks_section(section.name) {
+            continue;
+        }
+        let report = (section.run)(options).context(section.name)?;
+        if !report.is_empty() {
+            output::print(format!("## {}\n\n{report}", section.name))?;
+            printed = true;
+        }
+    }
+    ensure!(
+        printed,
+        "no row's label contains all of {:?}",
+        options.filter
+    );
+    Ok(())
+}

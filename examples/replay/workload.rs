@@ -1,0 +1,32 @@
+//! The generated workload: 16-byte keys, 64-byte values, and a few keys far more popular than the rest.
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use rand_distr::Zipf;
+
+use crate::trace::Trace;
+
+/// The exponent of the Zipf distribution; 0.99 is the YCSB benchmark's.
+pub const SKEW: f64 = 0.99;
+
+pub const VALUE: &[u8] = &[b'v'; 64];
+
+/// The key numbered `id`, such as `key:000000000042`.
+pub fn key(mut id: usize) -> [u8; 16] {
+    let mut key = *b"key:000000000000";
+    for digit in key[4..].iter_mut().rev() {
+        *digit += (id % 10) as u8;
+        id /= 10;
+    }
+    key
+}
+
+/// Draws `accesses` times from the keys numbered below `keys`; key 0 is the most popular.
+pub fn zipf(keys: usize, accesses: usize, seed: u64) -> Trace {
+    let ranks = Zipf::new(keys as f64, SKEW).expect("there is at least one key");
+    Xoshiro256PlusPlus::seed_from_u64(seed)
+        .sample_iter(ranks)
+        .map(|rank| key(rank as usize - 1))
+        .take(accesses)
+        .collect()
+}
