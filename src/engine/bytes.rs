@@ -36,7 +36,7 @@ enum Storage {
 
 impl Bytes {
     /// The value of `entry`, if it is a string.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn text_of(entry: &Entry) -> Option<Self> {
         let text = entry.text()?;
         Some(if text.len() <= SHORT {

@@ -79,7 +79,7 @@ impl Shape {
     #[inline]
     fn size(self) -> usize {
         let (offset, key_len, text_len) = self.tail();
-        (offset + key_len + text_len).next_multiple_of(ALIGN)
+        (offset + key_len + text_len + ALIGN - 1) & !(ALIGN - 1)
     }
 
     #[inline]
@@ -99,7 +99,7 @@ unsafe impl Sync for Entry {}
 const _: fn(&Object) -> &(dyn Send + Sync) = |object| object;
 
 impl Entry {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with_text(key: &[u8], text: &[u8], deadline: Option<Millis>) -> Self {
         let Some(shape) = Shape::inline(key.len(), text.len(), deadline.is_some()) else {
             let text = Text::with_capacity(text, text.len());
@@ -196,7 +196,7 @@ impl Entry {
 
     /// Replaces an inline string and its deadline without allocating. Returns false, having done
     /// nothing, if the entry is shared or would need another size or other parts.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn overwrite(&mut self, text: &[u8], deadline: Option<Millis>) -> bool {
         let old = self.shape();
         let Some(new) = Shape::inline(self.key().len(), text.len(), deadline.is_some()) else {
@@ -296,7 +296,7 @@ impl Entry {
 }
 
 /// Allocates an entry and writes all but its value. `shape` was made for this key and deadline.
-#[inline]
+#[inline(always)]
 fn allocate(shape: Shape, key: &[u8], deadline: Option<Millis>) -> NonNull<Header> {
     let layout = shape.layout();
     // SAFETY: the layout holds at least a header, so its size is not zero.

@@ -5,6 +5,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::Engine;
 use super::bytes::Bytes;
 use super::clock::Millis;
 use super::entry::Entry;
@@ -12,7 +13,6 @@ use super::key::{Address, Key};
 use super::shard::{Database, Lane};
 use super::slot::Tag;
 use super::txn::{Scope, Txn};
-use super::{Engine, SHARDS};
 use crate::Result;
 
 /// Keys looked at under one lock.
@@ -116,20 +116,20 @@ impl Engine {
     /// Sweeps for one round, starting at `shard`, and returns the shard to start the next at.
     pub(super) fn sweep(&self, mut shard: u8) -> Result<u8> {
         let started = Instant::now();
-        for _ in 0..SHARDS {
+        for _ in self.shard_numbers() {
             while self.visit(shard)?.due > TOLERATED {
                 if started.elapsed() > ROUND {
                     return Ok(shard);
                 }
             }
-            shard = shard.wrapping_add(1);
+            shard = shard.wrapping_add(1) & self.last_shard;
         }
         Ok(shard)
     }
 
     /// Removes every key that is due.
     pub(super) fn sweep_everything(&self) -> Result<()> {
-        for shard in 0..=u8::MAX {
+        for shard in self.shard_numbers() {
             while self.visit(shard)?.unfinished {}
         }
         Ok(())

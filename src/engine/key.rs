@@ -1,6 +1,5 @@
 //! A key on its way to the table: hashed once, and placed in a database.
 
-use super::SHARDS;
 use super::slot::Tag;
 use crate::Error;
 
@@ -16,10 +15,9 @@ pub(crate) struct Address {
 
 impl Address {
     #[inline]
-    pub(super) fn from_hash(hash: u64) -> Self {
-        const _: () = assert!(SHARDS == 1 << u8::BITS);
+    pub(super) fn from_hash(hash: u64, last_shard: u8) -> Self {
         Self {
-            shard: hash as u8,
+            shard: hash as u8 & last_shard,
             tag: Tag::from_hash((hash >> 32) as u32),
         }
     }

@@ -180,7 +180,7 @@ impl Ledger {
     }
 
     /// What `me` has spent beyond all that it can lease.
-    #[inline]
+    #[inline(always)]
     pub(super) fn debt(&self, me: &Account) -> Usage {
         // Either this thread sees its lease taken back, or the taker sees what it has spent.
         fence(Ordering::SeqCst);
@@ -208,7 +208,7 @@ impl Ledger {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn debt_in(&self, me: &Account, resource: Resource) -> i64 {
         let budget = &self.budgets[resource as usize];
         let limit = budget.limit.load(Relaxed);

@@ -35,6 +35,7 @@ mod view;
 mod worker;
 
 use std::hash::{BuildHasher, Hasher, RandomState};
+use std::ops::RangeInclusive;
 
 use crossbeam_utils::CachePadded;
 use rand::prelude::*;
@@ -68,11 +69,17 @@ use shard::{Shard, ShardSet};
 use worker::Worker;
 
 /// Enough that threads rarely meet, and that resizing one table takes well under a millisecond.
-const SHARDS: usize = 256;
+const MAX_SHARDS: usize = 1 << u8::BITS;
+const MIN_SHARDS: usize = 16;
+/// A small cache has fewer shards: with a handful of keys in each, tables would be mostly
+/// overhead, and sampling would take a lock for every few keys.
+const KEYS_PER_SHARD: usize = 64;
 
 /// What an engine is made with and keeps for life.
 #[derive(Default)]
 pub(crate) struct Parts {
+    /// About the most keys that it will hold.
+    pub(crate) expected_keys: Option<usize>,
     pub(crate) seed: Option<u64>,
     pub(crate) clock: Option<Box<dyn Clock>>,
     pub(crate) listener: Option<Listener>,
@@ -80,7 +87,9 @@ pub(crate) struct Parts {
 }
 
 pub(crate) struct Engine {
-    shards: Box<[CachePadded<RwLock<Shard>>; SHARDS]>,
+    /// A power of two of them.
+    shards: Box<[CachePadded<RwLock<Shard>>]>,
+    last_shard: u8,
     hasher: ahash::RandomState,
     ledger: Ledger,
     evictions: Evictions,
@@ -115,11 +124,13 @@ impl Engine {
             })
             .into()
         };
-        let shards: Box<[_]> = (0..SHARDS).map(shard).collect();
+        let wanted = parts
+            .expected_keys
+            .map_or(MAX_SHARDS, |keys| keys / KEYS_PER_SHARD);
+        let shards = wanted.clamp(MIN_SHARDS, MAX_SHARDS).next_power_of_two();
         let engine = Arc::new_cyclic(|me| Self {
-            shards: shards
-                .try_into()
-                .unwrap_or_else(|_| unreachable!("there are SHARDS of them")),
+            shards: (0..shards).map(shard).collect(),
+            last_shard: (shards - 1) as u8,
             hasher: ahash::RandomState::with_seeds(k0, k1, k2, k3),
             ledger: Ledger::new(),
             evictions,
@@ -146,7 +157,7 @@ impl Engine {
         let mut hasher = self.hasher.build_hasher();
         hasher.write(name);
         Key {
-            address: Address::from_hash(hasher.finish()),
+            address: Address::from_hash(hasher.finish(), self.last_shard),
             db,
             name,
         }
@@ -171,6 +182,10 @@ impl Engine {
     #[inline]
     fn shard(&self, number: u8) -> &RwLock<Shard> {
         &self.shards[usize::from(number)]
+    }
+
+    fn shard_numbers(&self) -> RangeInclusive<u8> {
+        0..=self.last_shard
     }
 
     fn now(&self) -> Millis {

@@ -30,6 +30,7 @@ impl Cursor {
     /// Visits about `count` keys of this cursor's shard, and returns where to go on.
     fn step(
         self,
+        engine: &Engine,
         shard: &Shard,
         db: u8,
         count: usize,
@@ -40,7 +41,7 @@ impl Cursor {
             shard: number,
             tag: from,
         } = self.0;
-        let next_shard = number.checked_add(1).map(Self::at_shard);
+        let next_shard = (number < engine.last_shard).then(|| Self::at_shard(number + 1));
         let Some(database) = shard.databases.get(db) else {
             return next_shard;
         };
@@ -76,6 +77,6 @@ impl Engine {
     ) -> Result<Option<Cursor>> {
         let _inside = self.enter()?;
         let shard = self.shard(cursor.0.shard).read();
-        Ok(cursor.step(&shard, db, count, self.now(), visit))
+        Ok(cursor.step(self, &shard, db, count, self.now(), visit))
     }
 }

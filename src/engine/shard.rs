@@ -3,7 +3,7 @@
 use std::iter;
 use std::ops::Range;
 
-use super::SHARDS;
+use super::MAX_SHARDS;
 use super::entry::Entry;
 use super::eviction::EvictionPolicy;
 use super::expiry::Schedule;
@@ -64,6 +64,7 @@ impl Databases {
 /// Keys that time can change have a table of their own, so that expiry and the volatile policies
 /// cost in proportion to them, and other keys pay nothing for it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(usize)] // so that a position is two whole words, which copy without stalling
 pub(super) enum Lane {
     Lasting,
     Timed,
@@ -127,13 +128,20 @@ impl Database {
 
     #[inline(always)]
     pub(super) fn find(&self, key: &Key) -> Option<(Position, &Slot)> {
-        for lane in Lane::BOTH {
-            let is_key = |slot: &Slot| same_bytes(slot.entry().key(), key.name);
-            if let Some((index, slot)) = self.table(lane).find(key.address.tag, is_key) {
-                return Some((Position { lane, index }, slot));
-            }
+        match self.find_in(Lane::Lasting, key) {
+            None => self.find_in(Lane::Timed, key),
+            found => found,
         }
-        None
+    }
+
+    #[inline(always)]
+    fn find_in(&self, lane: Lane, key: &Key) -> Option<(Position, &Slot)> {
+        let (index, slot) = self.table(lane).find(
+            key.address.tag,
+            #[inline(always)]
+            |slot| same_bytes(slot.entry().key(), key.name),
+        )?;
+        Some((Position { lane, index }, slot))
     }
 
     #[inline]
@@ -172,7 +180,7 @@ fn same_bytes(a: &[u8], b: &[u8]) -> bool {
 /// A bit changes only under its shard's lock. Inserts set it, and a walk that finds nothing there
 /// clears it.
 #[derive(Default)]
-pub(super) struct ShardSet([AtomicU64; SHARDS / 64]);
+pub(super) struct ShardSet([AtomicU64; MAX_SHARDS / 64]);
 
 impl ShardSet {
     #[inline]

@@ -50,7 +50,7 @@ impl Class {
     }
 }
 
-/// A place in a table. An empty one sorts after every tag.
+/// A place in a table. An empty one sorts after every tag, and counts as pinned.
 #[derive(Debug)]
 pub(super) struct Slot {
     tag_and_class: u32,

@@ -69,15 +69,19 @@ impl Table {
         }
     }
 
+    /// The slots from `tag` on, empty ones included.
+    #[inline]
+    pub(super) fn slots_from(&self, tag: Tag) -> &[Slot] {
+        &self.slots[self.seek(tag)..]
+    }
+
     /// The occupied slots from `tag` on, in order.
     pub(super) fn iter_from(&self, tag: Tag) -> impl Iterator<Item = &Slot> {
-        self.slots[self.seek(tag)..]
-            .iter()
-            .filter(|slot| !slot.is_empty())
+        self.slots_from(tag).iter().filter(|slot| !slot.is_empty())
     }
 
     /// Adds a slot whose key is absent, and returns its index.
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, slot: Slot) -> usize {
         if let Some(homes) = self.grown_homes() {
             self.rebuild(homes);
@@ -99,11 +103,13 @@ impl Table {
 
     /// The most bytes that the next insert can add.
     pub(super) fn growth_bound(&self) -> usize {
-        let homes = self.grown_homes().map_or(0, |homes| homes - self.homes + 1);
+        let homes = self
+            .grown_homes()
+            .map_or(0, |homes| homes - self.homes + WINDOW as u32 - 1);
         (homes as usize + TAIL_STEP) * size_of::<Slot>()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, index: usize) -> Slot {
         let mut hole = index;
         let removed = mem::replace(&mut self.slots[hole], Slot::empty());
@@ -127,7 +133,7 @@ impl Table {
     fn seek(&self, tag: Tag) -> usize {
         let mut index = home(tag, self.homes);
         for _ in 0..4 {
-            let Some(window) = self.slots[index..].first_chunk::<WINDOW>() else {
+            let Some(window) = self.slots.get(index..index + WINDOW) else {
                 break;
             };
             let before = window.iter().filter(|slot| slot.sorts_before(tag)).count();
@@ -187,7 +193,7 @@ impl Table {
             .placements(homes)
             .last()
             .map_or(0, |(_, index)| index + 1);
-        let size = end.max(homes as usize) + 1;
+        let size = (end + 1).max(homes as usize + WINDOW - 1);
         let mut slots: Box<[Slot]> = (0..size).map(|_| Slot::empty()).collect();
         let (len, mut free) = (self.len, 0);
         for slot in mem::take(self)

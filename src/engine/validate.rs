@@ -12,7 +12,7 @@ impl Engine {
     pub(crate) fn validate(&self) {
         let mut total = Usage::of_bytes(self.evictions.policy().memory());
         let (mut fixed, mut volatile) = (total, Usage::default());
-        for number in 0..=u8::MAX {
+        for number in self.shard_numbers() {
             let shard = self.shard(number).read();
             for db in shard.databases.numbers() {
                 let Some(database) = shard.databases.get(db) else {

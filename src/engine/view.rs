@@ -50,19 +50,19 @@ impl<'a> View<'a> {
     }
 
     /// The string, borrowed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn text(self) -> Result<Option<&'a [u8]>> {
         self.value(Entry::text)
     }
 
     /// The string, in a form that outlives the lock.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn shared_text(self) -> Result<Option<Bytes>> {
         self.value(Bytes::text_of)
     }
 
     /// Counts as a use of the key.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn touch(self) {
         if let Some(slot) = self.slot {
             slot.update_word(|word| self.policy.on_hit(word, self.local.roll()));
@@ -75,7 +75,7 @@ impl<'a> View<'a> {
     }
 
     /// Counts the lookup as a hit or a miss.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn counted(self) -> Self {
         let tally = if self.exists() {
             &self.local.hits
@@ -86,7 +86,7 @@ impl<'a> View<'a> {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     fn value<T>(self, of_type: impl FnOnce(&'a Entry) -> Option<T>) -> Result<Option<T>> {
         let Some(entry) = self.entry() else {
             return Ok(None);

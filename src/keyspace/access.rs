@@ -36,7 +36,11 @@ pub(crate) trait Access: Sized {
     ) -> Result<R> {
         let name = key.to_bytes();
         let key = self.key(name.as_ref());
-        self.write_key(&key, |txn| write(txn, &key))
+        self.write_key(
+            &key,
+            #[inline(always)]
+            |txn| write(txn, &key),
+        )
     }
 
     fn write_two<R>(

@@ -7,6 +7,8 @@ use crate::engine::{Engine, Parts, PolicyChoice, Resource};
 use crate::sync::Arc;
 use crate::{Clock, Eviction, EvictionPolicy, Removal, Result};
 
+const TYPICAL_KEY_BYTES: usize = 128;
+
 /// The settings of a new [`Keyspace`]. The defaults are Redis's: no limit, and `noeviction`.
 ///
 /// ```
@@ -123,7 +125,9 @@ impl Builder {
     }
 
     /// Creates the keyspace, in memory and empty.
-    pub fn build(self) -> Result<Keyspace> {
+    pub fn build(mut self) -> Result<Keyspace> {
+        let keys_in_memory = self.max_memory.map(|bytes| bytes / TYPICAL_KEY_BYTES);
+        self.parts.expected_keys = self.max_keys.into_iter().chain(keys_in_memory).min();
         let db = Keyspace::counted(Engine::new(self.parts), 0);
         if let Some(samples) = self.samples {
             db.set_eviction_samples(samples)?;

@@ -73,7 +73,12 @@ pub trait StringMethods: Access {
     /// ```
     #[inline]
     fn set(&self, key: impl ToBytes, value: impl ToBytes) -> Result<()> {
-        set(self, key, value, &SetMode::PLAIN).map(drop)
+        let value = value.to_bytes();
+        self.write(
+            key,
+            #[inline(always)]
+            |txn, key| string::set(txn, key, value.as_ref(), &SetMode::PLAIN).map(drop),
+        )
     }
 
     /// Stores a string that expires after `ttl`, which must not be zero. O(length).
@@ -127,7 +132,8 @@ pub trait StringMethods: Access {
         value: impl ToBytes,
         options: SetOptions,
     ) -> Result<SetOutcome> {
-        set(self, key, value, &options.checked()?)
+        let (value, mode) = (value.to_bytes(), options.checked()?);
+        self.write(key, |txn, key| string::set(txn, key, value.as_ref(), &mode))
     }
 
     /// Stores a string and returns the one that it replaces. O(length).
@@ -314,17 +320,6 @@ pub trait StringMethods: Access {
 
 impl StringMethods for super::Keyspace {}
 impl StringMethods for super::Transaction<'_> {}
-
-#[inline(always)]
-fn set(
-    db: &impl Access,
-    key: impl ToBytes,
-    value: impl ToBytes,
-    mode: &SetMode,
-) -> Result<SetOutcome> {
-    let value = value.to_bytes();
-    db.write(key, |txn, key| string::set(txn, key, value.as_ref(), mode))
-}
 
 fn mset(
     db: &impl Access,

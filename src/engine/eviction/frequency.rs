@@ -44,13 +44,13 @@ impl Frequency {
     }
 }
 
-/// The counter after its decay, and the stamps that have passed since the last use.
+/// The counter, less one for each period since the last use.
 #[inline]
-fn decayed(word: u32, now: u32) -> (u32, u32) {
+fn decayed(word: u32, now: u32) -> u32 {
     let idle = now.wrapping_sub(word >> 8) & STAMP_MASK;
     // A word from another thread may be a little ahead of the clock as this one saw it.
     let idle = if idle > STAMP_MASK - 256 { 0 } else { idle };
-    ((word & 0xff).saturating_sub(idle / 256), idle)
+    (word & 0xff).saturating_sub(idle / 256)
 }
 
 impl EvictionPolicy for Frequency {
@@ -62,11 +62,10 @@ impl EvictionPolicy for Frequency {
         self.named.evictable()
     }
 
-    /// The lowest counter, and among equals the key that has been idle longest.
+    /// Ties are left to chance. Breaking them by age would make a loop over many keys miss always.
     #[inline]
     fn rank(&self, key: &Candidate) -> u64 {
-        let (counter, idle) = decayed(key.word(), self.stamp());
-        u64::from(counter) << 32 | u64::from(STAMP_MASK - idle)
+        u64::from(decayed(key.word(), self.stamp())) << 32 | key.random() >> 32
     }
 
     fn on_insert(&self, _: &Candidate) -> u32 {
@@ -75,7 +74,7 @@ impl EvictionPolicy for Frequency {
 
     fn on_hit(&self, word: u32, random: u32) -> u32 {
         let now = self.stamp();
-        let (counter, _) = decayed(word, now);
+        let counter = decayed(word, now);
         let odds = counter.saturating_sub(INITIAL) * LOG_FACTOR + 1;
         let rises = (u64::from(random) * u64::from(odds)) >> 32 == 0;
         now << 8 | (counter + u32::from(rises)).min(0xff)

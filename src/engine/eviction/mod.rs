@@ -7,24 +7,23 @@ mod policy;
 mod recency;
 mod settings;
 
+use std::slice;
+
 use crossbeam_utils::CachePadded;
-use smallvec::SmallVec;
 
 pub use named::Eviction;
 pub use policy::{Candidate, Evictable, EvictionPolicy};
 pub(crate) use settings::PolicyChoice;
 
 use super::Engine;
-use super::bytes::Bytes;
 use super::effect::Ticket;
 use super::key::{Address, Key, scramble};
 use super::local::Local;
-use super::removal::RemovalCause;
-use super::txn::Txn;
 use super::usage::Usage;
 use crate::Result;
 use crate::sync::{Arc, AtomicU8, AtomicUsize, Mutex, MutexGuard, Ordering::Relaxed};
-use evictor::{Evictor, Request, Victim};
+pub(super) use evictor::Victim;
+use evictor::{Evictor, Request};
 use recency::UseClock;
 
 /// Threads that can look for victims at the same moment.
@@ -116,7 +115,7 @@ impl Engine {
     }
 
     /// Evicts until the thread owes nothing, sparing `own_keys` while any other key can go.
-    #[inline]
+    #[inline(always)]
     pub(super) fn evict_debt(&self, local: &Local, own_keys: &[Key]) -> Result<Option<Ticket>> {
         if self.ledger.debt(&local.account) == Usage::default() {
             return Ok(None);
@@ -126,15 +125,21 @@ impl Engine {
 
     #[inline(never)]
     fn evict(&self, local: &Local, own_keys: &[Key]) -> Result<Option<Ticket>> {
-        let mut spared: SmallVec<[Address; 4]> = own_keys.iter().map(|key| key.address).collect();
-        spared.sort_unstable();
+        let mut several: Vec<_>;
+        let mut spared = if let [key] = own_keys {
+            slice::from_ref(&key.address)
+        } else {
+            several = own_keys.iter().map(|key| key.address).collect();
+            several.sort_unstable();
+            &several
+        };
         let (mut ticket, mut passed_over) = (None, 0);
         loop {
-            let debt = if let Some(victim) = self.next_victim(&spared)? {
+            let debt = if let Some(victim) = self.next_victim(local, spared)? {
                 let insist = passed_over >= PATIENCE;
                 let (gone, last) =
-                    self.run_freeing(victim.address.shard, |txn| remove(txn, &victim, insist))?;
-                passed_over = if gone? { 0 } else { passed_over + 1 };
+                    self.run_freeing(victim.address().shard, |txn| txn.evict(victim, insist))?;
+                passed_over = if gone { 0 } else { passed_over + 1 };
                 ticket = ticket.max(last);
                 self.ledger.debt(&local.account)
             } else if spared.is_empty() {
@@ -142,7 +147,7 @@ impl Engine {
                     .declare_overdrawn(self.ledger.exact_debt(&local.account));
                 return Ok(ticket);
             } else {
-                spared.clear();
+                spared = &[];
                 self.ledger.exact_debt(&local.account)
             };
             if debt == Usage::default() {
@@ -152,8 +157,8 @@ impl Engine {
     }
 
     #[inline]
-    fn next_victim(&self, spared: &[Address]) -> Result<Option<Victim>> {
-        let inside = self.enter()?;
+    fn next_victim(&self, local: &Local, spared: &[Address]) -> Result<Option<Victim>> {
+        let inside = local.enter()?;
         let (evictable, samples) = (self.evictions.evictable(), self.eviction_samples());
         Ok(self.evictions.evictor(&inside).next(
             self,
@@ -164,36 +169,4 @@ impl Engine {
             },
         ))
     }
-}
-
-/// Evicts `victim` if it is still there and still ranks as low. Returns whether it went.
-#[inline]
-fn remove(txn: &mut Txn, victim: &Victim, insist: bool) -> Result<bool> {
-    let Victim {
-        rank,
-        address,
-        db,
-        lane,
-        salt,
-    } = *victim;
-    let evictable = txn.engine().evictions.evictable();
-    let shard = txn.shard(address.shard);
-    let table = shard.databases.get(db).map(|database| database.table(lane));
-    let found = table.and_then(|it| it.find(address.tag, |slot| evictable.includes(slot.class())));
-    let Some((_, slot)) = found else {
-        return Ok(false);
-    };
-    let candidate = Candidate::new(address.shard, slot, salt);
-    if !insist && shard.policy.rank(&candidate) > rank {
-        return Ok(false);
-    }
-    shard.policy.on_evict(&candidate);
-    let name = Bytes::from(candidate.key());
-    txn.open(&Key {
-        address,
-        db,
-        name: &name,
-    })?
-    .remove_because(RemovalCause::Evicted);
-    Ok(true)
 }

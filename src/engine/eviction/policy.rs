@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use super::evictor::Samples;
 use crate::engine::clock::to_time;
 use crate::engine::key::{Address, scramble};
 use crate::engine::slot::{Class, Slot};
@@ -72,6 +73,12 @@ pub trait EvictionPolicy: Send + Sync + 'static {
         self.rank(key)
     }
 
+    /// Calls [`on_sample`](Self::on_sample) for a run of keys, without a dynamic call for each.
+    #[doc(hidden)]
+    fn on_samples(&self, samples: &mut Samples) {
+        samples.rank_with(|key| self.on_sample(key));
+    }
+
     /// The key is about to be evicted.
     fn on_evict(&self, key: &Candidate) {}
 
@@ -107,12 +114,17 @@ impl Evictable {
 
     #[inline]
     pub(in crate::engine) fn includes(self, class: Class) -> bool {
-        !class.is_pinned()
-            && match self {
-                Self::AllKeys => true,
-                Self::Volatile => class.has_deadline(),
-                Self::None => false,
-            }
+        // One bit for each class, so that sampling need not branch.
+        let (lasting, volatile) = (
+            1 << Class::new(false, false).index(),
+            1 << Class::new(true, false).index(),
+        );
+        let classes: u32 = match self {
+            Self::AllKeys => lasting | volatile,
+            Self::Volatile => volatile,
+            Self::None => 0,
+        };
+        classes >> class.index() & 1 != 0
     }
 }
 
@@ -150,7 +162,7 @@ impl<'a> Candidate<'a> {
         self.slot.update_word(|_| word);
     }
 
-    /// A hash of the key, which is the same each time that it is inserted. It has 38 bits of
+    /// A hash of the key, which is the same each time that it is inserted. It has over 32 bits of
     /// entropy, spread over all 64.
     #[inline]
     pub fn hash(&self) -> u64 {
@@ -164,7 +176,7 @@ impl<'a> Candidate<'a> {
     /// A random number, drawn anew each time that the key is sampled.
     #[inline]
     pub fn random(&self) -> u64 {
-        scramble(self.hash() ^ u64::from(self.salt))
+        scramble(u64::from(self.salt) << 32 | u64::from(self.slot.tag().bits()))
     }
 
     /// The key.

@@ -13,7 +13,7 @@ use crate::types::text::MAX_LEN;
 use crate::{Error, Result};
 
 /// A table with a single key in it.
-const SMALLEST_TABLE: usize = 3 * size_of::<Slot>();
+const SMALLEST_TABLE: usize = 5 * size_of::<Slot>();
 
 /// Room held for a write until it has been charged, so that two cannot take the same last byte.
 #[must_use]
@@ -39,7 +39,7 @@ impl<'e> KeyGuard<'_, 'e> {
     }
 
     /// Admits a write that leaves this key with an entry of `size` bytes in `lane`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn admit(&mut self, size: usize, lane: Lane) -> Result<Reservation<'e>> {
         if !self.books.engine.ledger.is_limited() || self.books.replaying {
             return Ok(Reservation(None));

@@ -85,7 +85,7 @@ impl<'e> Books<'e> {
         self.journal.as_mut()?.old_values.as_mut()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn charge(&mut self, class: Class, amount: Usage) {
         self.engine
             .ledger
@@ -105,11 +105,16 @@ impl<'e> Books<'e> {
     }
 
     /// Records an effect, which is built only if something takes it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn record(&mut self, effect: impl FnOnce() -> Effect) {
         if self.engine.sink.is_some() {
-            self.journal().effects.push(effect());
+            self.push_effect(effect());
         }
+    }
+
+    #[inline(never)]
+    fn push_effect(&mut self, effect: Effect) {
+        self.journal().effects.push(effect);
     }
 
     #[inline]
@@ -118,7 +123,7 @@ impl<'e> Books<'e> {
     }
 
     /// Disposes of a value that has left the keyspace.
-    #[inline]
+    #[inline(always)]
     pub(super) fn dismiss(&mut self, db: u8, entry: Entry, cause: RemovalCause) {
         if self.has_listener() {
             self.journal().removals.push(Removal {
@@ -130,7 +135,7 @@ impl<'e> Books<'e> {
         self.free(entry);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn free(&mut self, entry: Entry) {
         let size = entry.size();
         if size >= LARGE {

@@ -41,7 +41,7 @@ impl Engine {
     }
 
     /// Runs a transaction over one shard that only frees memory, and so has no debt to settle.
-    #[inline]
+    #[inline(always)]
     pub(in crate::engine) fn run_freeing<R>(
         &self,
         shard: u8,
@@ -90,7 +90,7 @@ impl Engine {
         Some(sink.append(&journal.effects))
     }
 
-    #[inline]
+    #[inline(always)]
     fn clean_up(&self, aftermath: Aftermath) -> Option<Ticket> {
         let (journal, ticket) = aftermath.journal?;
         self.close_journal(aftermath.local, *journal);

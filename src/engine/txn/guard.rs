@@ -44,15 +44,36 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
 
     #[inline(always)]
     pub(super) fn open(shard: &'g mut Shard, books: &'g mut Books<'e>, key: Key<'g>) -> Self {
-        let mut guard = Self::find(shard, books, key);
-        if guard.position.is_some_and(|at| at.lane == Lane::Timed) {
-            guard.expire_if_due();
+        let Self {
+            mut position,
+            database,
+            policy,
+            books,
+            ..
+        } = Self::find(shard, books, key);
+        if position.is_some_and(|at| at.lane == Lane::Timed) {
+            // A guard of its own, so that the one returned is built once and never copied.
+            let mut timed = KeyGuard {
+                key,
+                position,
+                database,
+                policy,
+                books,
+            };
+            timed.expire_if_due();
+            position = timed.position;
         }
-        guard
+        Self {
+            key,
+            position,
+            database,
+            policy,
+            books,
+        }
     }
 
     /// The key as it is now. This is not counted as a hit or a miss.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn view(&self) -> View<'_> {
         let Self { policy, books, .. } = self;
         View {
@@ -157,7 +178,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     pub(in crate::engine) fn remove_because(&mut self, cause: RemovalCause) -> bool {
         let Some(slot) = self.take() else {
             return false;
@@ -167,8 +188,8 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
             RemovalCause::Evicted => _ = self.books.local.evicted.add(1),
             _ => {}
         }
-        self.books.dismiss(self.key.db, slot.into_entry(), cause);
         self.record(|_| Change::Remove(cause));
+        self.books.dismiss(self.key.db, slot.into_entry(), cause);
         true
     }
 
@@ -189,12 +210,12 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn slot(&self) -> Option<&Slot> {
         self.position.map(|at| self.database.slot(at))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn record(&mut self, change: impl FnOnce(Option<&Slot>) -> Change) {
         let Self {
             key,
@@ -213,13 +234,13 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn record_put(&mut self) {
         self.record(|slot| Change::Put(slot.expect("the key was just written").entry().clone()));
     }
 
     /// Stores a new value, and reports the one that it replaces.
-    #[inline]
+    #[inline(always)]
     pub(super) fn replace(&mut self, entry: Entry) {
         self.view().touch();
         if let Some(old) = self.store(entry) {
@@ -228,7 +249,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     }
 
     /// Stores a new entry and returns the old. A key that exists keeps its pin and its word.
-    #[inline]
+    #[inline(always)]
     pub(super) fn store(&mut self, entry: Entry) -> Option<Entry> {
         let tag = self.key.address.tag;
         let slot = match self.slot() {
@@ -273,7 +294,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     }
 
     /// Takes the slot out of its table.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&mut self) -> Option<Slot> {
         let at = self.position?;
         self.keep_old_value();
@@ -287,7 +308,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     }
 
     /// Puts a slot into its table, and returns the entry that the key had.
-    #[inline]
+    #[inline(always)]
     fn swap_in(&mut self, slot: Slot) -> Option<Entry> {
         self.keep_old_value();
         let (lane, class, size) = (Lane::of(slot.entry()), slot.class(), slot.entry().size());
@@ -319,7 +340,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     }
 
     /// Tells the sweeper when the key is due.
-    #[inline]
+    #[inline(always)]
     pub(super) fn schedule(&mut self, due: Option<Millis>) {
         if let Some(due) = due {
             self.database.schedule.note(due);
@@ -331,14 +352,14 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn keep_old_value(&mut self) {
         if let Some(old_values) = self.books.old_values() {
             old_values.keep(&self.key, self.position.map(|at| self.database.slot(at)));
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn charge(&mut self, class: Class, amount: Usage) {
         self.database.census[class.index()] += amount;
         self.books.charge(class, amount);

@@ -6,6 +6,7 @@
 mod admission;
 mod books;
 mod commit;
+mod evict;
 mod guard;
 mod rollback;
 mod text;
@@ -78,7 +79,9 @@ impl Engine {
         let mut shards: SmallVec<[u8; 16]> = match scope {
             Scope::Keys(keys) => keys.iter().map(|key| key.address.shard).collect(),
             Scope::Shard(shard) => [shard][..].into(),
-            Scope::Everything => (0..=u8::MAX).collect(),
+            Scope::Everything => {
+                return self.shard_numbers().map(|shard| self.lock(shard)).collect();
+            }
         };
         shards.sort_unstable();
         shards.dedup();

@@ -143,7 +143,7 @@ impl<'e> KeyGuard<'_, 'e> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn admit_text(
         &mut self,
         text: &[u8],

@@ -3,7 +3,6 @@
 use std::mem;
 
 use super::Txn;
-use crate::engine::SHARDS;
 use crate::engine::effect::Effect;
 use crate::engine::entry::Entry;
 use crate::engine::key::{Address, Key};
@@ -78,7 +77,7 @@ impl Txn<'_, '_> {
     }
 
     fn databases(&self, db: u8) -> impl Iterator<Item = &Database> {
-        debug_assert_eq!(self.shards.len(), SHARDS);
+        debug_assert_eq!(self.shards.len(), self.books.engine.shards.len());
         self.shards
             .iter()
             .filter_map(move |(_, shard)| shard.databases.get(db))

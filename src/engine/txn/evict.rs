@@ -1,0 +1,55 @@
+//! Removing the victim that sampling has found.
+
+use super::{KeyGuard, Txn, locked};
+use crate::engine::eviction::{Candidate, Victim};
+use crate::engine::key::Key;
+use crate::engine::removal::RemovalCause;
+use crate::engine::shard::Position;
+
+impl Txn<'_, '_> {
+    /// Evicts `victim` if it is still there and, unless told to `insist`, still ranks as low.
+    /// Returns whether it went.
+    #[inline(always)]
+    pub(in crate::engine) fn evict(&mut self, victim: Victim, insist: bool) -> bool {
+        let (address, db, lane) = (victim.address(), victim.db(), victim.lane());
+        let Self { shards, books } = self;
+        let evictable = books.engine.evictions.evictable();
+        let shard = locked(shards, address.shard).expect("the caller chose the scope");
+        let (database, policy) = (shard.databases.get_or_create(db), &*shard.policy);
+
+        let found = database
+            .table(lane)
+            .find(address.tag, |slot| evictable.includes(slot.class()));
+        let Some((index, slot)) = found else {
+            return false;
+        };
+        let candidate = Candidate::new(address.shard, slot, victim.salt());
+        if !insist && policy.rank(&candidate) > victim.rank() {
+            return false;
+        }
+        policy.on_evict(&candidate);
+
+        // Only a sink wants the name, which has to outlive the slot.
+        let named = books.engine.sink.is_some().then(|| slot.entry().clone());
+        let key = Key {
+            address,
+            db,
+            name: named.as_ref().map_or(&[], |entry| entry.key()),
+        };
+        let expired = slot.class().has_deadline() && slot.entry().is_expired(books.now());
+        let cause = if expired {
+            RemovalCause::Expired
+        } else {
+            RemovalCause::Evicted
+        };
+        let position = Some(Position { lane, index });
+        KeyGuard {
+            key,
+            position,
+            database,
+            policy,
+            books,
+        }
+        .remove_because(cause)
+    }
+}
