@@ -25,6 +25,7 @@ const LASTING_KEYS: usize = 10_000;
 const READ_INTERVAL: Duration = Duration::from_micros(20);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const PATIENCE: Duration = Duration::from_secs(15);
+const REST: Duration = Duration::from_secs(1);
 
 struct Sweep {
     /// Infinite if keys were left when [`PATIENCE`] ran out.
@@ -32,6 +33,8 @@ struct Sweep {
     percent_of_memory_left: f64,
     tail_read_micros: f64,
     slowest_read_micros: f64,
+    /// The same reads afterwards: what the machine's own pauses contribute.
+    tail_read_micros_at_rest: f64,
 }
 
 struct Row {
@@ -55,6 +58,11 @@ const ROWS: &[Row] = &[
         label: "99.9th percentile of other reads, µs",
         target: Some(AtMost(1000.0)),
         figure: |sweep| sweep.tail_read_micros,
+    },
+    Row {
+        label: "99.9th percentile with nothing expiring, µs",
+        target: None,
+        figure: |sweep| sweep.tail_read_micros_at_rest,
     },
     Row {
         label: "slowest other read, µs",
@@ -95,19 +103,16 @@ fn sweep() -> Result<Sweep> {
     let lead = deadline.duration_since(SystemTime::now());
     thread::sleep(lead.context("the deadline passed while it was being set")?);
 
-    let done = AtomicBool::new(false);
-    let (seconds, latencies) = thread::scope(|scope| {
-        let reader = scope.spawn(|| read_steadily(&db, &reads, &done));
-        let seconds = seconds_until_freed(&db);
-        done.store(true, Ordering::Relaxed);
-        (seconds, reader.join())
-    });
-    let mut latencies = latencies.expect("the reader panicked");
+    let all_freed = |expired| expired >= EXPIRING_KEYS as u64;
+    let (seconds, mut latencies) = while_reading(&db, &reads, || watch(&db, PATIENCE, all_freed));
+    let memory_after = db.stats().used_memory;
+    let (_, mut at_rest) = while_reading(&db, &reads, || watch(&db, REST, |_| false));
     Ok(Sweep {
         seconds,
-        percent_of_memory_left: 100.0 * db.stats().used_memory as f64 / memory_before as f64,
+        percent_of_memory_left: 100.0 * memory_after as f64 / memory_before as f64,
         tail_read_micros: quantile(&mut latencies, 0.999),
         slowest_read_micros: quantile(&mut latencies, 1.0),
+        tail_read_micros_at_rest: quantile(&mut at_rest, 0.999),
     })
 }
 
@@ -125,18 +130,29 @@ fn about_to_expire() -> Result<(Keyspace, SystemTime)> {
     Ok((db, deadline))
 }
 
-fn seconds_until_freed(db: &Keyspace) -> f64 {
+/// The seconds until the count of expired keys is `enough`; infinite if `patience` runs out.
+fn watch(db: &Keyspace, patience: Duration, enough: impl Fn(u64) -> bool) -> f64 {
     let start = Instant::now();
-    while start.elapsed() < PATIENCE {
+    while start.elapsed() < patience {
         thread::sleep(POLL_INTERVAL);
-        if db.stats().expired >= EXPIRING_KEYS as u64 {
+        if enough(db.stats().expired) {
             return start.elapsed().as_secs_f64();
         }
     }
     f64::INFINITY
 }
 
-/// Returns each read's latency in microseconds.
+/// Runs `wait` while another thread reads, and also returns each read's latency in microseconds.
+fn while_reading<T>(db: &Keyspace, reads: &Trace, wait: impl FnOnce() -> T) -> (T, Vec<f64>) {
+    let done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        let reader = scope.spawn(|| read_steadily(db, reads, &done));
+        let result = wait();
+        done.store(true, Ordering::Relaxed);
+        (result, reader.join().expect("the reader panicked"))
+    })
+}
+
 fn read_steadily(db: &Keyspace, reads: &Trace, done: &AtomicBool) -> Vec<f64> {
     let mut latencies = Vec::with_capacity(PATIENCE.div_duration_f64(READ_INTERVAL) as usize);
     let mut due = Instant::now();

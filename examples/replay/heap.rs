@@ -1,7 +1,8 @@
 //! Counts the bytes asked of the allocator.
 //!
 //! Every request goes to the system allocator unchanged. The count is a plain thread-local
-//! addition, with no atomic or lock to slow the timed code; it misses other threads' work.
+//! addition, with no atomic or lock, and misses other threads' work. Timed code pays for it too:
+//! about 3 ns for each block allocated and freed, whichever cache asked.
 
 use std::alloc::System;
 
