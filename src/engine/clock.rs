@@ -24,11 +24,15 @@ pub(crate) fn to_time(millis: Millis) -> SystemTime {
 }
 
 fn saturating_add(mut time: SystemTime, mut duration: Duration) -> SystemTime {
-    while time.checked_add(duration).is_none() {
-        duration /= 2;
-        time = saturating_add(time, duration);
-    }
-    time + duration
+    time.checked_add(duration).unwrap_or_else(|| {
+        while !duration.is_zero() {
+            match time.checked_add(duration) {
+                Some(later) => time = later,
+                None => duration /= 2,
+            }
+        }
+        time
+    })
 }
 
 /// A source of time for deadlines. The default is the system's; tests use a [`ManualClock`].
