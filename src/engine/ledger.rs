@@ -252,8 +252,12 @@ impl Ledger {
         if adopt_debts || left() < 0 {
             budget.has_spare.store(false, Relaxed);
             fence(Ordering::SeqCst);
-            for other in others().filter(|other| adopt_debts || other.balance(resource) > 0) {
-                other.leased[at].set(other.spent[at].get());
+            for other in others() {
+                // Read once: a lease raised to a newer figure would forgive a debt.
+                let spent = other.spent[at].get();
+                if adopt_debts || spent < other.leased[at].get() {
+                    other.leased[at].set(spent);
+                }
             }
             all_taken_back = true;
         }
