@@ -75,14 +75,8 @@ impl Txn<'_, '_> {
 
         policy.on_time(engine.clock.now());
         evictions.evictable.store(policy.evictable() as u8, Relaxed);
-        for (number, shard) in self.shards_mut() {
-            shard.policy = policy.clone();
-            if !keeps_words {
-                let slots = shard.databases.iter().flat_map(|database| database.slots());
-                slots.for_each(|slot| Candidate::new(number, slot, 0).introduce_to(&*policy));
-            }
-        }
-        engine.charge_policy(local, &*policy);
+        self.shards_mut()
+            .for_each(|(_, shard)| shard.policy = policy.clone());
         // A pool that is in use keeps a few stale ranks, which are checked before they count.
         for mut evictor in evictions
             .evictors
@@ -91,7 +85,16 @@ impl Txn<'_, '_> {
         {
             evictor.forget();
         }
-        let _replaced = std::mem::replace(&mut *evictions.current.lock(), (policy, named));
+        let _replaced = std::mem::replace(&mut *evictions.current.lock(), (policy.clone(), named));
         self.settle_afterwards();
+
+        // The policy is in force everywhere by now, in case it panics.
+        engine.charge_policy(local, &*policy);
+        if !keeps_words {
+            for (number, shard) in self.shards_mut() {
+                let slots = shard.databases.iter().flat_map(|database| database.slots());
+                slots.for_each(|slot| Candidate::new(number, slot, 0).introduce_to(&*policy));
+            }
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! The life of a transaction: lock, run, hand over the effects, unlock, and clean up.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use super::books::{Books, Journal};
 use super::{Locked, Txn};
 use crate::Result;
@@ -7,6 +9,7 @@ use crate::engine::Engine;
 use crate::engine::effect::Ticket;
 use crate::engine::key::Key;
 use crate::engine::local::Local;
+use crate::sync::thread;
 
 /// From this many bytes on, freeing is left to the background thread.
 const VERY_LARGE: usize = 1 << 20;
@@ -37,7 +40,7 @@ impl Engine {
         if let (Some(ticket), Some(sink)) = (ticket, &self.sink) {
             sink.wait(ticket)?;
         }
-        result
+        result.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// Runs a transaction over one shard that only frees memory, and so has no debt to settle.
@@ -48,22 +51,24 @@ impl Engine {
         body: impl FnOnce(&mut Txn) -> R,
     ) -> Result<(R, Option<Ticket>)> {
         let (result, aftermath) = self.run_locked(|| [self.lock(shard)], body)?;
-        Ok((result, self.clean_up(aftermath)))
+        let ticket = self.clean_up(aftermath);
+        Ok((result.unwrap_or_else(|panic| resume_unwind(panic)), ticket))
     }
 
+    /// A panic is held back, since what changed before it has to be committed all the same.
     #[inline(always)]
     fn run_locked<'e, L: AsMut<[Locked<'e>]>, R>(
         &'e self,
         lock: impl FnOnce() -> L,
         body: impl FnOnce(&mut Txn) -> R,
-    ) -> Result<(R, Aftermath<'e>)> {
+    ) -> Result<(thread::Result<R>, Aftermath<'e>)> {
         let inside = self.enter()?;
         let mut shards = lock();
         let mut txn = Txn {
             shards: shards.as_mut(),
             books: Books::new(self, inside.local()),
         };
-        let result = body(&mut txn);
+        let result = catch_unwind(AssertUnwindSafe(|| body(&mut txn)));
         let Books {
             local,
             charged,

@@ -117,6 +117,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     /// Replaces whatever the key holds with `entry`, which has this key's name.
     pub(in crate::engine) fn put(&mut self, entry: Entry) -> Result<()> {
         let _room = self.admit(entry.size(), Lane::of(&entry))?;
+        self.view().touch();
         self.replace(entry);
         self.record_put();
         Ok(())
@@ -130,6 +131,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         self.check_name()?;
         let entry = source.copy_as(self.key.name, source.deadline());
         let _room = self.admit(entry.size(), Lane::of(&entry))?;
+        self.view().touch();
         self.replace(entry);
         self.record(|_| change());
         Ok(())
@@ -221,7 +223,6 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     /// Stores a new value, and reports the one that it replaces.
     #[inline]
     pub(super) fn replace(&mut self, entry: Entry) {
-        self.view().touch();
         if let Some(old) = self.store(entry) {
             self.books.dismiss(self.key.db, old, RemovalCause::Replaced);
         }

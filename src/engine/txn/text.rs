@@ -17,10 +17,9 @@ impl<'e> KeyGuard<'_, 'e> {
     /// Replaces whatever the key holds with a string.
     #[inline(always)]
     pub(crate) fn set_text(&mut self, text: &[u8], deadline: Option<Millis>) -> Result<()> {
+        self.view().touch();
         // A listener is owed the old value, so that cannot be written over.
-        if !self.books.has_listener() && self.overwrite(text, deadline) {
-            self.view().touch();
-        } else {
+        if self.books.has_listener() || !self.overwrite(text, deadline) {
             self.replace_text(text, deadline)?;
         }
         self.record_put();
