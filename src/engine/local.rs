@@ -1,11 +1,10 @@
 //! What the engine keeps for each thread that uses it, so that threads share no counter.
 
-use std::collections::VecDeque;
 use std::ops::Deref;
 
 use super::key::GOLDEN;
 use super::ledger::Account;
-use super::removal::Removal;
+use super::removal::Unannounced;
 use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering::Relaxed, Tally};
 use crate::{Error, Result};
 
@@ -24,8 +23,7 @@ pub(super) struct Local {
     pub(super) inserts_per_telling: Tally,
     /// The evictor that this thread used last.
     pub(super) evictor: AtomicUsize,
-    /// While the thread runs the listener: the removals that it has still to be called for.
-    pub(super) unannounced: Mutex<Option<VecDeque<Removal>>>,
+    pub(super) unannounced: Mutex<Unannounced>,
 }
 
 impl Local {

@@ -8,7 +8,7 @@
 //! | entering ([`Engine::read`], [`Engine::transact`]) | refusing re-entry, locking in ascending order |
 //! | looking up a key | lazy expiry, the type check, the eviction word, hit and miss counts |
 //! | the write guard ([`KeyGuard`](txn::KeyGuard)) | admission, accounting, keeping the old value, recording the effect |
-//! | commit | the sink; after unlocking: freeing, the listener, eviction, waiting for the sink |
+//! | commit | the sink; after unlocking: freeing, eviction, the listener, waiting for the sink |
 //!
 //! `docs/architecture.md` gives the reasons.
 

@@ -1,6 +1,7 @@
 //! Telling a listener which values have left, and why.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::Engine;
@@ -63,29 +64,37 @@ impl Removal {
     }
 }
 
+/// The removals that a thread has still to call the listener for.
+#[derive(Default)]
+pub(super) struct Unannounced {
+    pub(super) removals: VecDeque<Removal>,
+    /// Large values among them, for the background thread to free afterwards.
+    pub(super) garbage: Vec<Box<dyn Send>>,
+    announcing: bool,
+}
+
 impl Engine {
-    /// Calls the listener for each removal, with no lock held.
+    /// Calls the listener for each of the thread's removals, with no lock held and no debt left.
     ///
     /// Removals that the listener itself causes wait their turn, so it is never nested.
-    pub(super) fn announce(&self, local: &Local, removals: Vec<Removal>) {
-        let (Some(listener), Some(engine)) = (&self.listener, self.me.upgrade()) else {
+    #[inline(never)]
+    pub(super) fn announce(&self, local: &Local, listener: &Listener) {
+        let mut waiting = local.unannounced.lock();
+        if waiting.announcing || waiting.removals.is_empty() {
+            return;
+        }
+        let Some(engine) = self.me.upgrade() else {
             return;
         };
-        match &mut *local.unannounced.lock() {
-            Some(queue) => return queue.extend(removals),
-            idle => *idle = Some(removals.into()),
-        }
-        let next = || {
-            local
-                .unannounced
-                .lock()
-                .as_mut()
-                .and_then(VecDeque::pop_front)
-        };
-        while let Some(removal) = next() {
+        waiting.announcing = true;
+        while let Some(removal) = waiting.removals.pop_front() {
+            drop(waiting);
             // The panic hook has reported a panic, and the write that led here has succeeded.
             let _ = catch_unwind(AssertUnwindSafe(|| listener(&engine, &removal)));
+            waiting = local.unannounced.lock();
         }
-        *local.unannounced.lock() = None;
+        for garbage in mem::take(&mut *waiting).garbage {
+            self.free_in_background(garbage);
+        }
     }
 }

@@ -33,10 +33,17 @@ impl Engine {
         let (result, aftermath) = self.run_locked(lock, body)?;
         let must_settle = aftermath.charged && self.ledger.is_limited();
         let local = aftermath.local;
-        let mut ticket = self.clean_up(aftermath);
-        if must_settle {
-            ticket = ticket.max(self.evict_debt(local, own_keys)?);
+        let ticket = self.clean_up(aftermath);
+        let evicted = if must_settle {
+            self.evict_debt(local, own_keys)
+        } else {
+            Ok(None)
+        };
+        // Any sooner, and the listener's writes would evict for this one without sparing its keys.
+        if let Some(listener) = &self.listener {
+            self.announce(local, listener);
         }
+        let ticket = ticket.max(evicted?);
         if let (Some(ticket), Some(sink)) = (ticket, &self.sink) {
             sink.wait(ticket)?;
         }
@@ -44,6 +51,7 @@ impl Engine {
     }
 
     /// Runs a transaction over one shard that only frees memory, and so has no debt to settle.
+    /// The [`run`](Self::run) that it evicts for calls the listener.
     #[inline]
     pub(in crate::engine) fn run_freeing<R>(
         &self,
@@ -108,11 +116,13 @@ impl Engine {
         if journal.needs_worker {
             self.start_worker();
         }
+        let garbage = Some(journal.garbage).filter(|garbage| garbage.bytes >= VERY_LARGE);
         if !journal.removals.is_empty() {
-            self.announce(local, journal.removals);
-        }
-        if journal.garbage.bytes >= VERY_LARGE {
-            self.free_in_background(journal.garbage);
+            let mut waiting = local.unannounced.lock();
+            waiting.removals.extend(journal.removals);
+            waiting.garbage.extend(garbage.map(|it| Box::new(it) as _));
+        } else if let Some(garbage) = garbage {
+            self.free_in_background(garbage);
         }
     }
 }
