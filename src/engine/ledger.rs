@@ -10,7 +10,6 @@
 use std::ptr;
 
 use super::local::Local;
-use super::slot::Class;
 use super::usage::Usage;
 use crate::sync::{AtomicBool, AtomicI64, Mutex, Ordering::Relaxed, PerThread, Tally};
 use crate::sync::{Ordering, fence};
@@ -34,14 +33,30 @@ pub(super) struct Account {
     spent: [Tally; 2],
     /// Written under [`Ledger::leasing`], by any thread.
     leased: [Tally; 2],
-    /// The part of `spent` that the volatile policies may evict.
-    volatile: [Tally; 2],
+    /// The part of `spent` that the volatile policies cannot evict. It has a tally of its own, so
+    /// that no reader sees an eviction in one figure and not yet in the other.
+    lasting: [Tally; 2],
+    /// The bytes of `spent` that are tables.
+    tables: Tally,
 }
 
 impl Account {
     #[inline]
     pub(super) fn spend(&self, amount: Usage) {
-        add(&self.spent, amount);
+        self.book(amount, Usage::default(), 0);
+    }
+
+    /// Spends `total`, of which these parts are volatile keys and tables.
+    #[inline]
+    pub(super) fn book(&self, total: Usage, volatile: Usage, tables: i64) {
+        add(&self.spent, total);
+        add(&self.lasting, total - volatile);
+        self.tables.add(tables);
+    }
+
+    #[inline]
+    fn unused_lease(&self) -> Usage {
+        (read(&self.leased) - read(&self.spent)).max(Usage::default())
     }
 
     #[inline]
@@ -88,6 +103,8 @@ pub(super) struct Ledger {
     /// What no policy may evict: pinned keys, and the policy's own memory.
     fixed: [AtomicI64; 2],
     leasing: Mutex<()>,
+    /// Makes threads that have refused each other the last of the room try again in turn.
+    retrying: Mutex<()>,
 }
 
 impl Ledger {
@@ -98,6 +115,7 @@ impl Ledger {
             limited: false.into(),
             fixed: Default::default(),
             leasing: Mutex::new(()),
+            retrying: Mutex::new(()),
         }
     }
 
@@ -136,14 +154,48 @@ impl Ledger {
         budget.overdrawn.store(false, Relaxed);
     }
 
-    /// Books a change in the entries of one class.
-    #[inline]
-    pub(super) fn charge(&self, me: &Account, class: Class, amount: Usage) {
-        me.spend(amount);
-        if class.is_pinned() {
-            self.note_fixed(amount);
-        } else if class.has_deadline() {
-            add(&me.volatile, amount);
+    /// Spends `amount` if that keeps within the limits, and returns whether it did. Only a
+    /// resource that `amount` adds to can refuse it.
+    ///
+    /// With `spared_volatile`, all volatile keys but that much may be evicted to make room.
+    pub(super) fn reserve(
+        &self,
+        me: &Account,
+        amount: Usage,
+        spared_volatile: Option<Usage>,
+    ) -> bool {
+        let limits = self.limits();
+        let within = |usage: Usage, room: Usage| {
+            (amount.bytes == 0 || limits.bytes == UNLIMITED || usage.bytes <= room.bytes)
+                && (amount.keys == 0 || limits.keys == UNLIMITED || usage.keys <= room.keys)
+        };
+        let is_paid = |debt| within(debt, Usage::default());
+        // This counts every thread's reservation, so that two cannot rely on the same victim.
+        let fits_with = |more: Usage| {
+            let staying = match spared_volatile {
+                Some(spared) => self.total(|account| read(&account.lasting)) + spared,
+                None => self.total(|account| read(&account.spent)),
+            };
+            within(staying, limits - more)
+        };
+        let attempt = || {
+            // A hopeless write holds nothing, even briefly: that would refuse others.
+            if !within(amount, me.unused_lease()) && !fits_with(amount) {
+                return false;
+            }
+            me.spend(amount);
+            let admitted = is_paid(self.debt(me))
+                || fits_with(self.total(Account::unused_lease))
+                || is_paid(self.exact_debt(me))
+                || fits_with(Usage::default());
+            if !admitted {
+                me.spend(-amount);
+            }
+            admitted
+        };
+        attempt() || {
+            let _turn = self.retrying.lock();
+            attempt()
         }
     }
 
@@ -160,8 +212,13 @@ impl Ledger {
         }
     }
 
+    #[cfg(test)]
     pub(super) fn volatile(&self) -> Usage {
-        self.accounts().map(|account| read(&account.volatile)).sum()
+        self.total(|account| read(&account.spent) - read(&account.lasting))
+    }
+
+    pub(super) fn table_bytes(&self) -> i64 {
+        self.accounts().map(|account| account.tables.get()).sum()
     }
 
     pub(super) fn keys_estimate(&self) -> i64 {
@@ -281,6 +338,10 @@ impl Ledger {
             budget.has_spare.store(true, Relaxed);
         }
         (-balance).max(0)
+    }
+
+    fn total(&self, figure: impl Fn(&Account) -> Usage) -> Usage {
+        self.accounts().map(figure).sum()
     }
 
     fn accounts(&self) -> impl Iterator<Item = &Account> {

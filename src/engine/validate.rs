@@ -12,6 +12,7 @@ impl Engine {
     pub(crate) fn validate(&self) {
         let mut total = Usage::of_bytes(self.evictions.policy().memory());
         let (mut fixed, mut volatile) = (total, Usage::default());
+        let mut tables = 0;
         for number in 0..=u8::MAX {
             let shard = self.shard(number).read();
             for db in shard.databases.numbers() {
@@ -50,6 +51,7 @@ impl Engine {
                     }
                 }
                 assert_eq!(census, database.census);
+                tables += database.table_bytes() as i64;
                 total += Usage::of_bytes(database.table_bytes()) + census.into_iter().sum();
                 fixed += census[Class::new(false, true).index()]
                     + census[Class::new(true, true).index()];
@@ -57,6 +59,7 @@ impl Engine {
             }
         }
         assert_eq!(self.ledger.used(), total);
+        assert_eq!(self.ledger.table_bytes(), tables);
         assert_eq!(
             (self.ledger.fixed(), self.ledger.volatile()),
             (fixed, volatile)

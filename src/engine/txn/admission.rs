@@ -5,7 +5,6 @@
 
 use super::KeyGuard;
 use crate::engine::eviction::Evictable;
-use crate::engine::ledger::Account;
 use crate::engine::shard::Lane;
 use crate::engine::slot::Slot;
 use crate::engine::usage::Usage;
@@ -14,21 +13,10 @@ use crate::{Error, Result};
 
 /// A table with a single key in it.
 const SMALLEST_TABLE: usize = 3 * size_of::<Slot>();
+/// The most table that one key keeps alive when its neighbours are evicted.
+const LONE_KEY_TABLE: usize = 18 * size_of::<Slot>();
 
-/// Room held for a write until it has been charged, so that two cannot take the same last byte.
-#[must_use]
-pub(super) struct Reservation<'e>(Option<(&'e Account, Usage)>);
-
-impl Drop for Reservation<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some((account, amount)) = self.0 {
-            account.spend(-amount);
-        }
-    }
-}
-
-impl<'e> KeyGuard<'_, 'e> {
+impl KeyGuard<'_, '_> {
     #[inline]
     pub(super) fn check_name(&self) -> Result<()> {
         if self.key.name.len() > MAX_LEN {
@@ -38,88 +26,97 @@ impl<'e> KeyGuard<'_, 'e> {
         }
     }
 
+    /// Refuses an entry of `size` bytes that would not fit even in an empty keyspace.
+    pub(super) fn check_size(&self, size: usize) -> Result<()> {
+        let (needed, limit) = (
+            (size + SMALLEST_TABLE) as i64,
+            self.books.engine.ledger.limits().bytes,
+        );
+        if needed > limit && !self.books.replaying {
+            return Err(Error::ExceedsLimit {
+                needed: needed as u64,
+                limit: limit as u64,
+            });
+        }
+        Ok(())
+    }
+
     /// Admits a write that leaves this key with an entry of `size` bytes in `lane`.
     #[inline]
-    pub(super) fn admit(&mut self, size: usize, lane: Lane) -> Result<Reservation<'e>> {
-        if !self.books.engine.ledger.is_limited() || self.books.replaying {
-            return Ok(Reservation(None));
+    pub(super) fn admit(&mut self, size: usize, lane: Lane) -> Result<()> {
+        let engine = self.books.engine;
+        if !engine.ledger.is_limited() || self.books.replaying {
+            return Ok(());
         }
-        let (ledger, evictable) = (
-            &self.books.engine.ledger,
-            self.books.engine.evictions.evictable(),
-        );
-        let whole = Usage::of_key(size + SMALLEST_TABLE);
-        let at_most = whole + self.books.growth.max(Usage::default());
-        if evictable == Evictable::AllKeys && (at_most + ledger.fixed()).fits_in(ledger.limits()) {
-            return Ok(Reservation(None));
+        let evictable = engine.evictions.evictable();
+        let staying =
+            Usage::of_key(size) + self.books.growth.max(Usage::default()) + engine.ledger.fixed();
+        if evictable == Evictable::AllKeys
+            && with_tables(staying, i64::MAX).fits_in(engine.ledger.limits())
+        {
+            return Ok(());
         }
         self.reserve(size, lane, evictable)
     }
 
     /// Admits a write that evicting might not make room for.
     #[inline(never)]
-    fn reserve(
-        &mut self,
-        size: usize,
-        lane: Lane,
-        evictable: Evictable,
-    ) -> Result<Reservation<'e>> {
-        let (ledger, account) = (&self.books.engine.ledger, &self.books.local.account);
+    fn reserve(&mut self, size: usize, lane: Lane, evictable: Evictable) -> Result<()> {
+        let (ledger, none) = (&self.books.engine.ledger, Usage::default());
         let old = self
             .slot()
-            .map(|slot| (Usage::of_key(slot.entry().size()), slot.class()));
-        let growth = Usage::of_key(size) - old.map_or_else(Usage::default, |(usage, _)| usage);
+            .map_or(none, |slot| Usage::of_key(slot.entry().size()));
+        let growth = Usage::of_key(size) - old;
         let changes_table = self.position.is_none_or(|at| at.lane != lane);
-        if growth.fits_in(Usage::default()) && !changes_table {
-            return Ok(Reservation(None));
+        if growth.fits_in(none) && !changes_table {
+            return Ok(());
         }
+        self.check_size(size)?;
+        self.check_size((self.books.growth + growth).bytes.max(0) as usize)?;
 
-        let limits = ledger.limits();
-        let whole = Usage::of_key(size + SMALLEST_TABLE);
-        let so_far = self.books.growth + growth;
-        let needed = whole.bytes.max(so_far.bytes);
-        if needed > limits.bytes {
-            return Err(Error::ExceedsLimit {
-                needed: needed as u64,
-                limit: limits.bytes as u64,
-            });
-        }
-
-        let table_growth = if changes_table {
-            self.database.table(lane).growth_bound()
+        let table = self.database.table(lane);
+        let table_growth = Usage::of_bytes(if changes_table {
+            table.growth_bound()
         } else {
             0
-        };
-        let amount = (growth + Usage::of_bytes(table_growth)).max(Usage::default());
-        account.spend(amount);
-        let reservation = Reservation(Some((account, amount)));
-        self.books.charged = true;
-
-        // What evicting could free, apart from this transaction's own keys.
-        let freeable = || {
-            let own = old
-                .filter(|&(_, class)| evictable.includes(class))
-                .map(|(usage, _)| usage);
-            let own = own.unwrap_or_default().max(self.books.growth);
-            let all = match evictable {
-                Evictable::AllKeys => ledger.used() - amount - ledger.fixed(),
-                Evictable::Volatile => ledger.volatile(),
-                Evictable::None => Usage::default(),
-            };
-            (all - own).max(Usage::default())
-        };
-        // A write that adds no key is not refused for a surplus of keys, and likewise for bytes.
-        let payable = |debt: Usage| {
-            let debt = Usage {
-                bytes: if amount.bytes > 0 { debt.bytes } else { 0 },
-                keys: if amount.keys > 0 { debt.keys } else { 0 },
-            };
-            debt == Usage::default() || debt.fits_in(freeable())
-        };
-        if payable(ledger.debt(account)) || payable(ledger.exact_debt(account)) {
-            Ok(reservation)
-        } else {
-            Err(Error::OutOfMemory)
+        });
+        // The transaction's own keys are not evicted for it.
+        let is_evictable = self
+            .slot()
+            .is_some_and(|slot| evictable.includes(slot.class()));
+        let spared = if is_evictable { old } else { none };
+        if evictable == Evictable::AllKeys {
+            let staying = ledger.fixed() + self.books.growth.max(none) + spared + growth;
+            let tables = ledger.table_bytes() + self.books.table_growth + table_growth.bytes;
+            let (needed, limits) = (with_tables(staying, tables), ledger.limits());
+            if needed.bytes <= limits.bytes && (growth.keys == 0 || needed.keys <= limits.keys) {
+                return Ok(());
+            }
         }
+
+        // A write that adds no key is not refused for a surplus of keys, and likewise for bytes.
+        let added = growth + table_growth;
+        let missing = (self.books.unbooked() + added).max(none);
+        let amount = Usage {
+            bytes: if added.bytes > 0 { missing.bytes } else { 0 },
+            keys: if added.keys > 0 { missing.keys } else { 0 },
+        };
+        let spared_volatile = (evictable == Evictable::Volatile)
+            .then(|| spared + (-self.books.volatile_growth).max(none));
+        self.books.charged = true;
+        if !ledger.reserve(&self.books.local.account, amount, spared_volatile) {
+            return Err(Error::OutOfMemory);
+        }
+        self.books.reserved += amount;
+        Ok(())
+    }
+}
+
+/// `entries`, and as much of `tables` bytes as they can keep alive when all others are evicted.
+#[inline]
+fn with_tables(entries: Usage, tables: i64) -> Usage {
+    Usage {
+        bytes: entries.bytes + tables.min(entries.keys * LONE_KEY_TABLE as i64),
+        ..entries
     }
 }

@@ -1,4 +1,7 @@
 //! What a transaction has done so far, and what that leaves to do after unlocking.
+//!
+//! Other threads see its use of memory as what it has reserved, and then as its net result. Room
+//! that it frees and takes again, by replacing a value or rolling back, is never theirs to take.
 
 use super::rollback::OldValues;
 use crate::engine::Engine;
@@ -20,6 +23,11 @@ pub(super) struct Books<'e> {
     now: Option<Millis>,
     /// How much the transaction has added to its keys.
     pub(super) growth: Usage,
+    /// The part of `growth` that the volatile policies may evict.
+    pub(super) volatile_growth: Usage,
+    pub(super) table_growth: i64,
+    /// What the thread's account holds for the transaction so far.
+    pub(super) reserved: Usage,
     /// The thread's account has changed, so it may be in debt or have some to spare.
     pub(super) charged: bool,
     pub(super) replaying: bool,
@@ -54,6 +62,9 @@ impl<'e> Books<'e> {
             local,
             now: None,
             growth,
+            volatile_growth: growth,
+            table_growth: 0,
+            reserved: growth,
             charged: false,
             replaying: false,
             journal: None,
@@ -87,20 +98,37 @@ impl<'e> Books<'e> {
 
     #[inline]
     pub(super) fn charge(&mut self, class: Class, amount: Usage) {
-        self.engine
-            .ledger
-            .charge(&self.local.account, class, amount);
+        if class.is_pinned() {
+            self.engine.ledger.note_fixed(amount);
+        } else if class.has_deadline() {
+            self.volatile_growth += amount;
+        }
         self.growth += amount;
         self.charged = true;
     }
 
     #[inline]
     pub(super) fn charge_tables(&mut self, before: usize, after: usize) {
-        if before != after {
+        self.table_growth += after as i64 - before as i64;
+    }
+
+    /// What the transaction has added and the account does not hold yet.
+    #[inline]
+    pub(super) fn unbooked(&self) -> Usage {
+        let tables = Usage {
+            bytes: self.table_growth,
+            keys: 0,
+        };
+        self.growth + tables - self.reserved
+    }
+
+    /// Books the net result. The transaction has ended, and still holds its locks.
+    #[inline]
+    pub(super) fn close(&self) {
+        if self.charged {
             self.local
                 .account
-                .spend(Usage::of_bytes(after) - Usage::of_bytes(before));
-            self.charged = true;
+                .book(self.unbooked(), self.volatile_growth, self.table_growth);
         }
     }
 

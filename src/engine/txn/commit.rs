@@ -77,6 +77,7 @@ impl Engine {
             books: Books::new(self, inside.local()),
         };
         let result = catch_unwind(AssertUnwindSafe(|| body(&mut txn)));
+        txn.books.close();
         let Books {
             local,
             charged,

@@ -116,7 +116,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
 
     /// Replaces whatever the key holds with `entry`, which has this key's name.
     pub(in crate::engine) fn put(&mut self, entry: Entry) -> Result<()> {
-        let _room = self.admit(entry.size(), Lane::of(&entry))?;
+        self.admit(entry.size(), Lane::of(&entry))?;
         self.view().touch();
         self.replace(entry);
         self.record_put();
@@ -130,7 +130,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     ) -> Result<()> {
         self.check_name()?;
         let entry = source.copy_as(self.key.name, source.deadline());
-        let _room = self.admit(entry.size(), Lane::of(&entry))?;
+        self.admit(entry.size(), Lane::of(&entry))?;
         self.view().touch();
         self.replace(entry);
         self.record(|_| change());

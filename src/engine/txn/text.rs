@@ -1,7 +1,6 @@
 //! The write guard's mutators for strings.
 
 use super::KeyGuard;
-use super::admission::Reservation;
 use crate::engine::clock::Millis;
 use crate::engine::effect::Change;
 use crate::engine::entry::Entry;
@@ -13,7 +12,7 @@ use crate::{Error, Result};
 /// A string that grows beyond this moves out of line, where it has room to grow further.
 const GROWS_INLINE: usize = 256;
 
-impl<'e> KeyGuard<'_, 'e> {
+impl KeyGuard<'_, '_> {
     /// Replaces whatever the key holds with a string.
     #[inline(always)]
     pub(crate) fn set_text(&mut self, text: &[u8], deadline: Option<Millis>) -> Result<()> {
@@ -31,7 +30,7 @@ impl<'e> KeyGuard<'_, 'e> {
     pub(crate) fn update_text(&mut self, text: &[u8]) -> Result<()> {
         let deadline = self.view().deadline();
         if !self.overwrite(text, deadline) {
-            let (entry, _room) = self.admit_text(text, deadline)?;
+            let entry = self.admit_text(text, deadline)?;
             self.store_update(entry);
         }
         self.record_put();
@@ -84,7 +83,7 @@ impl<'e> KeyGuard<'_, 'e> {
             _ => len,
         };
         // Room to grow is not worth refusing the write for.
-        let (capacity, _room) = self
+        let capacity = self
             .admit_capacity(wanted)
             .or_else(|_| self.admit_capacity(len))?;
 
@@ -131,7 +130,7 @@ impl<'e> KeyGuard<'_, 'e> {
 
     #[inline(never)]
     fn replace_text(&mut self, text: &[u8], deadline: Option<Millis>) -> Result<()> {
-        let (entry, _room) = self.admit_text(text, deadline)?;
+        let entry = self.admit_text(text, deadline)?;
         self.replace(entry);
         Ok(())
     }
@@ -143,25 +142,22 @@ impl<'e> KeyGuard<'_, 'e> {
     }
 
     #[inline]
-    fn admit_text(
-        &mut self,
-        text: &[u8],
-        deadline: Option<Millis>,
-    ) -> Result<(Entry, Reservation<'e>)> {
+    fn admit_text(&mut self, text: &[u8], deadline: Option<Millis>) -> Result<Entry> {
         self.check_name()?;
         if text.len() > MAX_LEN {
             return Err(Error::TooLong);
         }
         let size = Entry::size_with_text(self.key.name.len(), text.len(), deadline.is_some());
-        let room = self.admit(size, lane_for(deadline))?;
-        Ok((Entry::with_text(self.key.name, text, deadline), room))
+        self.admit(size, lane_for(deadline))?;
+        Ok(Entry::with_text(self.key.name, text, deadline))
     }
 
-    fn admit_capacity(&mut self, capacity: usize) -> Result<(usize, Reservation<'e>)> {
+    fn admit_capacity(&mut self, capacity: usize) -> Result<usize> {
         self.check_name()?;
         let (deadline, heap_bytes) = (self.view().deadline(), Text::heap_bytes_for(capacity));
         let size = Entry::size_with_object(self.key.name.len(), heap_bytes, deadline.is_some());
-        Ok((capacity, self.admit(size, lane_for(deadline))?))
+        self.admit(size, lane_for(deadline))?;
+        Ok(capacity)
     }
 }
 
