@@ -137,7 +137,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         Ok(())
     }
 
-    /// Gives this key the slot that another has given up. Redis never refuses a rename either.
+    /// Gives this key the slot that another has given up. As in Redis, being full is no obstacle.
     pub(super) fn put_moved(&mut self, slot: Slot, change: impl FnOnce() -> Change) {
         let (pinned, word, entry) = (slot.class().is_pinned(), slot.word(), slot.into_entry());
         let deadline = entry.deadline();

@@ -126,7 +126,13 @@ impl<'e> Txn<'_, 'e> {
 
     /// Moves the value, deadline and pin of `from`, which must exist, to another key.
     pub(crate) fn rename(&mut self, from: &Key, to: &Key) -> Result<()> {
-        self.open(to)?.check_name()?;
+        let source = self.open(from)?.slot().map(|slot| slot.entry().size());
+        let value_size = source.ok_or(Error::NoSuchKey)? - from.name.len();
+        let target = self.open(to)?;
+        target.check_name()?;
+        if to.name.len() > from.name.len() {
+            target.check_size(value_size + to.name.len())?;
+        }
         let slot = self.open(from)?.take().ok_or(Error::NoSuchKey)?;
         let change = || Change::MovedFrom {
             db: from.db,
