@@ -1,1 +1,0 @@
-//! A seeded model test of the typed methods.
