@@ -26,7 +26,11 @@ pub trait StringMethods: Access {
     /// ```
     #[inline]
     fn get(&self, key: impl ToBytes) -> Result<Option<Bytes>> {
-        self.read(key, |key| key.shared_text())
+        self.read(
+            key,
+            #[inline(always)]
+            |key| key.shared_text(),
+        )
     }
 
     /// The string under `key`, read as text or a number. O(length).

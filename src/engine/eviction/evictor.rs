@@ -72,7 +72,10 @@ pub(super) struct Request<'a> {
 impl Request<'_> {
     #[inline]
     fn spares(&self, victim: &Victim) -> bool {
-        self.spared.binary_search(&victim.address()).is_ok()
+        match self.spared {
+            [only] => *only == victim.address(),
+            several => several.binary_search(&victim.address()).is_ok(),
+        }
     }
 }
 

@@ -16,9 +16,9 @@ pub use policy::{Candidate, Evictable, EvictionPolicy};
 pub(crate) use settings::PolicyChoice;
 
 use super::Engine;
-use super::effect::Ticket;
-use super::key::{Address, Key, scramble};
+use super::key::{Key, scramble};
 use super::local::Local;
+use super::txn::Pending;
 use super::usage::Usage;
 use crate::Result;
 use crate::sync::{Arc, AtomicU8, AtomicUsize, Mutex, MutexGuard, Ordering::Relaxed};
@@ -68,7 +68,7 @@ impl Evictions {
 
     /// Threads all start on the first evictor, so that calls made one after another are
     /// repeatable, and move on when they meet.
-    #[inline]
+    #[inline(always)]
     fn evictor(&self, local: &Local) -> MutexGuard<'_, Evictor> {
         let last = local.evictor.load(Relaxed);
         self.evictors[last].try_lock().unwrap_or_else(|| {
@@ -115,16 +115,17 @@ impl Engine {
     }
 
     /// Evicts until the thread owes nothing, sparing `own_keys` while any other key can go.
-    #[inline(always)]
-    pub(super) fn evict_debt(&self, local: &Local, own_keys: &[Key]) -> Result<Option<Ticket>> {
-        if self.ledger.debt(&local.account) == Usage::default() {
-            return Ok(None);
-        }
-        self.evict(local, own_keys)
-    }
-
     #[inline(never)]
-    fn evict(&self, local: &Local, own_keys: &[Key]) -> Result<Option<Ticket>> {
+    pub(super) fn evict_debt(
+        &self,
+        local: &Local,
+        own_keys: &[Key],
+        pending: &mut Pending,
+    ) -> Result<()> {
+        let is_paid = |debt| debt == Usage::default();
+        if is_paid(self.ledger.debt(&local.account)) {
+            return Ok(());
+        }
         let mut several: Vec<_>;
         let mut spared = if let [key] = own_keys {
             slice::from_ref(&key.address)
@@ -133,40 +134,43 @@ impl Engine {
             several.sort_unstable();
             &several
         };
-        let (mut ticket, mut passed_over) = (None, 0);
+        let mut passed_over = 0;
         loop {
-            let debt = if let Some(victim) = self.next_victim(local, spared)? {
+            let inside = local.enter()?;
+            let (evictable, samples) = (self.evictions.evictable(), self.eviction_samples());
+            let victim = self.evictions.evictor(local).next(
+                self,
+                &Request {
+                    evictable,
+                    samples,
+                    spared,
+                },
+            );
+            let debt = if let Some(victim) = victim {
                 let insist = passed_over >= PATIENCE;
-                let (gone, last) =
-                    self.run_freeing(victim.address().shard, |txn| txn.evict(victim, insist))?;
-                passed_over = if gone { 0 } else { passed_over + 1 };
-                ticket = ticket.max(last);
+                match self.run_freeing(
+                    inside,
+                    victim.address().shard,
+                    pending,
+                    #[inline(always)]
+                    |txn| txn.evict(victim, insist),
+                ) {
+                    Some(true) => passed_over = 0,
+                    Some(false) => passed_over += 1,
+                    None => return Ok(()),
+                }
                 self.ledger.debt(&local.account)
             } else if spared.is_empty() {
                 self.ledger
                     .declare_overdrawn(self.ledger.exact_debt(&local.account));
-                return Ok(ticket);
+                return Ok(());
             } else {
                 spared = &[];
                 self.ledger.exact_debt(&local.account)
             };
-            if debt == Usage::default() {
-                return Ok(ticket);
+            if is_paid(debt) {
+                return Ok(());
             }
         }
-    }
-
-    #[inline]
-    fn next_victim(&self, local: &Local, spared: &[Address]) -> Result<Option<Victim>> {
-        let inside = local.enter()?;
-        let (evictable, samples) = (self.evictions.evictable(), self.eviction_samples());
-        Ok(self.evictions.evictor(&inside).next(
-            self,
-            &Request {
-                evictable,
-                samples,
-                spared,
-            },
-        ))
     }
 }

@@ -1,21 +1,25 @@
 //! The life of a transaction: lock, run, hand over the effects, unlock, and clean up.
 
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use super::books::{Books, Journal};
 use super::{Locked, Txn};
 use crate::Result;
 use crate::engine::Engine;
 use crate::engine::effect::Ticket;
 use crate::engine::key::Key;
-use crate::engine::local::Local;
+use crate::engine::local::{Inside, Local};
 
 /// From this many bytes on, freeing is left to the background thread.
 const VERY_LARGE: usize = 1 << 20;
 
-/// What a transaction leaves to do once its locks are released.
-pub(in crate::engine) struct Aftermath<'e> {
-    local: &'e Local,
-    charged: bool,
-    journal: Option<(Box<Journal>, Option<Ticket>)>,
+/// What the caller of a transaction has still to do. A plain write leaves nothing.
+#[derive(Default)]
+pub(in crate::engine) struct Pending {
+    ticket: Option<Ticket>,
+    /// Held back, since what changed before it has to be committed all the same.
+    panic: Option<Box<dyn Any + Send>>,
 }
 
 impl Engine {
@@ -27,62 +31,64 @@ impl Engine {
         own_keys: &[Key],
         body: impl FnOnce(&mut Txn) -> Result<R>,
     ) -> Result<R> {
-        let (result, aftermath) = self.run_locked(lock, body)?;
-        let must_settle = aftermath.charged && self.ledger.is_limited();
-        let local = aftermath.local;
-        let mut ticket = self.clean_up(aftermath);
-        if must_settle {
-            ticket = ticket.max(self.evict_debt(local, own_keys)?);
+        let inside = self.enter()?;
+        let (local, mut pending) = (inside.local(), Pending::default());
+        let (result, charged) = self.run_locked(inside, lock(), &mut pending, body);
+        if charged && self.ledger.is_limited() {
+            self.evict_debt(local, own_keys, &mut pending)?;
         }
-        if let (Some(ticket), Some(sink)) = (ticket, &self.sink) {
-            sink.wait(ticket)?;
+        if self.listener.is_some() || pending.ticket.is_some() || pending.panic.is_some() {
+            self.finish(local, pending)?;
         }
-        result
+        result.expect("a panic has resumed by now")
     }
 
-    /// Runs a transaction over one shard that only frees memory, and so has no debt to settle.
+    /// Runs a transaction over one shard that only frees memory, on behalf of a [`run`](Self::run).
     #[inline(always)]
     pub(in crate::engine) fn run_freeing<R>(
         &self,
+        inside: Inside,
         shard: u8,
+        pending: &mut Pending,
         body: impl FnOnce(&mut Txn) -> R,
-    ) -> Result<(R, Option<Ticket>)> {
-        let (result, aftermath) = self.run_locked(|| [self.lock(shard)], body)?;
-        Ok((result, self.clean_up(aftermath)))
+    ) -> Option<R> {
+        self.run_locked(inside, [self.lock(shard)], pending, body).0
     }
 
+    /// Returns the result, unless `body` panicked, and whether the thread's account changed.
     #[inline(always)]
-    fn run_locked<'e, L: AsMut<[Locked<'e>]>, R>(
+    fn run_locked<'e, R>(
         &'e self,
-        lock: impl FnOnce() -> L,
+        inside: Inside<'e>,
+        mut shards: impl AsMut<[Locked<'e>]>,
+        pending: &mut Pending,
         body: impl FnOnce(&mut Txn) -> R,
-    ) -> Result<(R, Aftermath<'e>)> {
-        let inside = self.enter()?;
-        let mut shards = lock();
+    ) -> (Option<R>, bool) {
+        let local = inside.local();
         let mut txn = Txn {
             shards: shards.as_mut(),
-            books: Books::new(self, inside.local()),
+            books: Books::new(self, local),
         };
-        let result = body(&mut txn);
+        let result = catch_unwind(AssertUnwindSafe(
+            #[inline(always)]
+            || body(&mut txn),
+        ));
+        let result = result.map_err(|panic| pending.panic = Some(panic)).ok();
+        txn.books.close();
         let Books {
-            local,
             charged,
             replaying,
             journal,
             ..
         } = txn.books;
-        let journal = journal.map(|journal| {
-            let ticket = self.commit(&journal);
-            (journal, ticket)
-        });
-        Ok((
-            result,
-            Aftermath {
-                local,
-                charged: charged && !replaying,
-                journal,
-            },
-        ))
+        if let Some(journal) = &journal {
+            pending.ticket = pending.ticket.max(self.commit(journal));
+        }
+        drop((shards, inside));
+        if let Some(journal) = journal {
+            self.clean_up(local, journal);
+        }
+        (result, charged && !replaying)
     }
 
     fn commit(&self, journal: &Journal) -> Option<Ticket> {
@@ -90,24 +96,36 @@ impl Engine {
         Some(sink.append(&journal.effects))
     }
 
-    #[inline(always)]
-    fn clean_up(&self, aftermath: Aftermath) -> Option<Ticket> {
-        let (journal, ticket) = aftermath.journal?;
-        self.close_journal(aftermath.local, *journal);
-        ticket
-    }
-
     #[inline(never)]
-    fn close_journal(&self, local: &Local, journal: Journal) {
+    #[expect(clippy::boxed_local, reason = "unboxing it would bloat every caller")]
+    fn clean_up(&self, local: &Local, journal: Box<Journal>) {
         drop(journal.effects);
         if journal.needs_worker {
             self.start_worker();
         }
+        let garbage = Some(journal.garbage).filter(|garbage| garbage.bytes >= VERY_LARGE);
         if !journal.removals.is_empty() {
-            self.announce(local, journal.removals);
+            let mut waiting = local.unannounced.lock();
+            waiting.removals.extend(journal.removals);
+            waiting.garbage.extend(garbage.map(|it| Box::new(it) as _));
+        } else if let Some(garbage) = garbage {
+            self.free_in_background(garbage);
         }
-        if journal.garbage.bytes >= VERY_LARGE {
-            self.free_in_background(journal.garbage);
+    }
+
+    #[inline(never)]
+    fn finish(&self, local: &Local, pending: Pending) -> Result<()> {
+        // Any sooner, and the listener's writes would evict for this one without sparing its keys.
+        if let Some(listener) = &self.listener {
+            self.announce(local, listener);
+        }
+        let waited = pending
+            .ticket
+            .zip(self.sink.as_ref())
+            .map(|(ticket, sink)| sink.wait(ticket));
+        match pending.panic {
+            Some(panic) => resume_unwind(panic),
+            None => waited.unwrap_or(Ok(())),
         }
     }
 }

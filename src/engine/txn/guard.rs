@@ -137,7 +137,8 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
 
     /// Replaces whatever the key holds with `entry`, which has this key's name.
     pub(in crate::engine) fn put(&mut self, entry: Entry) -> Result<()> {
-        let _room = self.admit(entry.size(), Lane::of(&entry))?;
+        self.admit(entry.size(), Lane::of(&entry))?;
+        self.view().touch();
         self.replace(entry);
         self.record_put();
         Ok(())
@@ -150,13 +151,14 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     ) -> Result<()> {
         self.check_name()?;
         let entry = source.copy_as(self.key.name, source.deadline());
-        let _room = self.admit(entry.size(), Lane::of(&entry))?;
+        self.admit(entry.size(), Lane::of(&entry))?;
+        self.view().touch();
         self.replace(entry);
         self.record(|_| change());
         Ok(())
     }
 
-    /// Gives this key the slot that another has given up. Redis never refuses a rename either.
+    /// Gives this key the slot that another has given up. As in Redis, being full is no obstacle.
     pub(super) fn put_moved(&mut self, slot: Slot, change: impl FnOnce() -> Change) {
         let (pinned, word, entry) = (slot.class().is_pinned(), slot.word(), slot.into_entry());
         let deadline = entry.deadline();
@@ -242,7 +244,6 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     /// Stores a new value, and reports the one that it replaces.
     #[inline(always)]
     pub(super) fn replace(&mut self, entry: Entry) {
-        self.view().touch();
         if let Some(old) = self.store(entry) {
             self.books.dismiss(self.key.db, old, RemovalCause::Replaced);
         }
