@@ -38,11 +38,15 @@ impl Databases {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get_or_create(&mut self, db: u8) -> &mut Database {
-        let Some(other) = db.checked_sub(1).map(usize::from) else {
-            return &mut self.first;
-        };
+        match db.checked_sub(1) {
+            None => &mut self.first,
+            Some(other) => self.other(other.into()),
+        }
+    }
+
+    fn other(&mut self, other: usize) -> &mut Database {
         if self.others.len() <= other {
             self.others.resize_with(other + 1, || None);
         }

@@ -111,15 +111,16 @@ impl Table {
 
     #[inline(always)]
     pub(super) fn remove(&mut self, index: usize) -> Slot {
-        let mut hole = index;
-        let removed = mem::replace(&mut self.slots[hole], Slot::empty());
-        loop {
-            let next = &self.slots[hole + 1];
-            if next.is_empty() | (home(next.tag(), self.homes) > hole) {
+        let (mut hole, after) = self.slots[index..]
+            .split_first_mut()
+            .expect("the slot is in use");
+        let removed = mem::replace(hole, Slot::empty());
+        for (next, hole_index) in after.iter_mut().zip(index..) {
+            if next.is_empty() | (home(next.tag(), self.homes) > hole_index) {
                 break;
             }
-            self.slots.swap(hole, hole + 1);
-            hole += 1;
+            *hole = mem::replace(next, Slot::empty());
+            hole = next;
         }
         self.len -= 1;
         if self.len <= self.shrink_at {

@@ -84,45 +84,105 @@ pub struct Samples<'a> {
     slots: &'a [Slot],
     evictable: Evictable,
     table_bits: u32,
-    /// Room for the samples that are still wanted.
-    room: &'a mut [Victim],
-    taken: usize,
+    pool: &'a mut Pool,
+}
+
+/// The lowest-ranked keys so far, and the samples being added to them.
+struct Pool {
+    wanted: usize,
+    /// Only samples that rank below this can matter to the pool.
+    bar: u64,
+    /// The first `len` count, and the next victim is the last of those.
+    victims: Vec<Victim>,
+    len: usize,
+}
+
+impl Pool {
+    const EMPTY: Self = Self {
+        wanted: 0,
+        bar: u64::MAX,
+        victims: Vec::new(),
+        len: 0,
+    };
+
+    fn make_room(&mut self, samples: usize) {
+        self.wanted = samples;
+        if self.victims.len() < POOL + 2 * samples {
+            self.victims.resize(POOL + 2 * samples, Victim::default());
+        }
+    }
+
+    fn retain(&mut self, keep: impl FnMut(&Victim) -> bool) {
+        self.victims.truncate(self.len);
+        self.victims.retain(keep);
+        self.len = self.victims.len();
+    }
+
+    /// Keeps the lowest. A full pool sets the bar, and one that is running dry lifts it.
+    fn trim(&mut self) {
+        let victims = &mut self.victims[..self.len];
+        victims.sort_unstable_by_key(|victim| !victim.rank);
+        if let Some(surplus) = self.len.checked_sub(POOL) {
+            victims.copy_within(surplus.., 0);
+            (self.len, self.bar) = (POOL, victims[0].rank);
+        } else if self.len < BATCH + BATCH / 2 {
+            self.bar = u64::MAX;
+        }
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<Victim> {
+        self.len = self.len.checked_sub(1)?;
+        Some(self.victims[self.len])
+    }
 }
 
 impl Samples<'_> {
+    /// Neither which slots are in use nor which keys rank low can be predicted, so both are sorted
+    /// out by writing always and advancing sometimes.
     #[inline(always)]
     pub(super) fn rank_with(&mut self, rank: impl Fn(&Candidate) -> u64) {
+        const RUN: usize = 64;
         let table = Victim {
             rank: 0,
             place: self.table_bits.into(),
         };
-        while !self.slots.is_empty() && self.taken < self.room.len() {
-            // Whether a slot is in use cannot be predicted, so it is found without a branch.
-            let (run, rest) = self
-                .slots
-                .split_at(self.slots.len().min(self.room.len() - self.taken).min(64));
-            let wanted = |slot: &Slot| u64::from(self.evictable.includes(slot.class()));
-            let mut chosen = run
-                .iter()
-                .rfold(0, |chosen, slot| chosen << 1 | wanted(slot));
-            while chosen != 0 {
-                let slot = &run[chosen.trailing_zeros() as usize];
-                self.room[self.taken] = Victim {
-                    rank: rank(&Candidate::new(table.address().shard, slot, table.salt())),
+        let (shard, salt, evictable) = (table.address().shard, table.salt(), self.evictable);
+        let Pool {
+            wanted,
+            bar,
+            victims,
+            len,
+        } = self.pool;
+        while *wanted > 0
+            && let Some(first) = self.slots.first()
+        {
+            // About three slots in four are in use.
+            let run = &self.slots[..self.slots.len().min(*wanted * 3 / 2).min(RUN)];
+            let (mut chosen, mut count) = ([first; RUN], 0);
+            for slot in run {
+                chosen[count % RUN] = slot;
+                count += usize::from(evictable.includes(slot.class()));
+            }
+            let (bar, room, mut kept) = (*bar, &mut victims[*len..], 0);
+            for slot in &chosen[..count] {
+                let rank = rank(&Candidate::new(shard, slot, salt));
+                room[kept] = Victim {
+                    rank,
                     place: u64::from(slot.tag().bits()) << 32 | table.place,
                 };
-                self.taken += 1;
-                chosen &= chosen - 1;
+                kept += usize::from(rank <= bar);
             }
-            self.slots = rest;
+            *len += kept;
+            *wanted = wanted.saturating_sub(count);
+            self.slots = &self.slots[run.len()..];
         }
     }
 }
 
 pub(super) struct Evictor {
     hand: Hand,
-    /// The next victim is last.
-    pool: Vec<Victim>,
+    pool: Pool,
     /// Victims to hand out before sampling again.
     ready: usize,
     dice: u64,
@@ -150,14 +210,14 @@ impl Evictor {
         };
         Self {
             hand,
-            pool: Vec::new(),
+            pool: Pool::EMPTY,
             ready: 0,
             dice: seed,
         }
     }
 
     pub(super) fn forget(&mut self) {
-        self.pool.clear();
+        self.pool = Pool::EMPTY;
         self.ready = 0;
     }
 
@@ -173,7 +233,7 @@ impl Evictor {
                     return victim;
                 }
             }
-            if shards_left == 0 && self.pool.is_empty() {
+            if shards_left == 0 && self.pool.len == 0 {
                 return None;
             }
             self.refill(engine, request, &mut shards_left);
@@ -191,14 +251,19 @@ impl Evictor {
             }
         };
         self.dice = self.dice.wrapping_add(GOLDEN);
-        let mut filled = self.pool.len();
-        self.pool
-            .resize(filled + request.samples * BATCH, Victim::default());
+        self.pool.make_room(request.samples * BATCH);
+        // Keys that a bar hides have not been ruled out.
+        let mut shards_left_under_bar = *shards_left;
+        let shards_left = if self.pool.bar == u64::MAX {
+            shards_left
+        } else {
+            &mut shards_left_under_bar
+        };
         while *shards_left > 0 {
             let number = self.hand.shard & engine.last_shard;
             if shards.contains(number) {
                 let shard = engine.shard(number).read();
-                if self.sample(number, &shard, request.evictable, &mut filled) {
+                if self.sample(number, &shard, request.evictable) {
                     break;
                 }
                 if shard.databases.iter().all(|database| database.len() == 0) {
@@ -208,23 +273,20 @@ impl Evictor {
             self.hand.next_shard();
             *shards_left -= 1;
         }
-        self.pool.truncate(filled);
         if request.spared.len() > 1 {
             self.pool.retain(|victim| !request.spares(victim));
         }
-        self.keep_the_lowest();
+        self.pool.trim();
         // With few keys, the newest are a large share of all, and must not wait to be seen.
-        self.ready = self.pool.len().div_ceil(2);
+        self.ready = if self.pool.wanted == 0 {
+            self.pool.len.min(BATCH)
+        } else {
+            self.pool.len.div_ceil(2)
+        };
     }
 
-    /// Samples one shard from the hand on. Returns true if that filled the pool.
-    fn sample(
-        &mut self,
-        number: u8,
-        shard: &Shard,
-        evictable: Evictable,
-        filled: &mut usize,
-    ) -> bool {
+    /// Samples one shard from the hand on. Returns true if that gave all the samples wanted.
+    fn sample(&mut self, number: u8, shard: &Shard, evictable: Evictable) -> bool {
         let Self {
             hand, pool, dice, ..
         } = self;
@@ -240,11 +302,10 @@ impl Evictor {
                     slots: database.table(lane).slots_from(tag),
                     evictable,
                     table_bits: Victim::table_bits(number, db, lane, (*dice >> 45) as u32),
-                    room: pool,
-                    taken: *filled,
+                    pool,
                 };
                 shard.policy.on_samples(&mut samples);
-                *filled = samples.taken;
+
                 if let Some(next) = samples.slots.iter().find(|slot| !slot.is_empty()) {
                     hand.tag = next.tag();
                     return true;
@@ -253,15 +314,6 @@ impl Evictor {
             hand.next_table();
         }
         false
-    }
-
-    fn keep_the_lowest(&mut self) {
-        if self.pool.len() > POOL {
-            self.pool
-                .select_nth_unstable_by_key(POOL, |victim| victim.rank);
-            self.pool.truncate(POOL);
-        }
-        self.pool.sort_unstable_by_key(|victim| !victim.rank);
     }
 }
 

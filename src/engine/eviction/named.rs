@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use super::frequency::Frequency;
 use super::policy::{Evictable, EvictionPolicy};
-use super::recency::{Order, Recency, UseClock};
+use super::recency::{self, UseClock};
 use crate::sync::Arc;
 use crate::{Error, Result};
 
@@ -84,17 +84,16 @@ impl Eviction {
     }
 
     pub(super) fn policy(self, clock: &Arc<UseClock>) -> Arc<dyn EvictionPolicy> {
-        let order = match self {
-            Self::AllKeysLfu | Self::VolatileLfu => return Arc::new(Frequency::new(self)),
-            Self::NoEviction | Self::AllKeysLru | Self::VolatileLru => Order::LastUse,
-            Self::AllKeysRandom | Self::VolatileRandom => Order::Random,
-            Self::VolatileTtl => Order::Deadline,
-        };
-        Arc::new(Recency {
-            named: self,
-            order,
-            clock: clock.clone(),
-        })
+        match self {
+            Self::AllKeysLfu | Self::VolatileLfu => Arc::new(Frequency::new(self)),
+            Self::NoEviction | Self::AllKeysLru | Self::VolatileLru => {
+                recency::policy(self, clock, recency::by_last_use)
+            }
+            Self::AllKeysRandom | Self::VolatileRandom => {
+                recency::policy(self, clock, recency::by_chance)
+            }
+            Self::VolatileTtl => recency::policy(self, clock, recency::by_deadline),
+        }
     }
 }
 

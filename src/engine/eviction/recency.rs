@@ -31,30 +31,48 @@ impl UseClock {
         }
     }
 
-    /// The full tick, of which a word keeps the low 32 bits.
+    /// The full tick of which a word keeps the low 32 bits, plus 2^32 so that it is never negative.
     #[inline]
     fn widen(&self, word: u32) -> u64 {
-        let now = self.now();
+        let now = self.now() + (1 << 32);
         // A word from another thread may be a little ahead of the clock as this one sees it.
         let age = (now as u32).wrapping_sub(word) as i32;
-        now.saturating_add_signed(-i64::from(age))
+        now.wrapping_sub(age as u64)
     }
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Order {
-    LastUse,
-    Random,
-    Deadline,
+pub(super) fn by_last_use(clock: &UseClock, key: &Candidate) -> u64 {
+    clock.widen(key.word())
 }
 
-pub(super) struct Recency {
-    pub(super) named: Eviction,
-    pub(super) order: Order,
-    pub(super) clock: Arc<UseClock>,
+pub(super) fn by_chance(_: &UseClock, key: &Candidate) -> u64 {
+    key.random()
 }
 
-impl EvictionPolicy for Recency {
+pub(super) fn by_deadline(_: &UseClock, key: &Candidate) -> u64 {
+    key.deadline_millis()
+        .map_or(u64::MAX, |millis| millis as u64)
+}
+
+struct Recency<F> {
+    named: Eviction,
+    clock: Arc<UseClock>,
+    rank: F,
+}
+
+pub(super) fn policy(
+    named: Eviction,
+    clock: &Arc<UseClock>,
+    rank: impl Fn(&UseClock, &Candidate) -> u64 + Send + Sync + 'static,
+) -> Arc<dyn EvictionPolicy> {
+    Arc::new(Recency {
+        named,
+        clock: clock.clone(),
+        rank,
+    })
+}
+
+impl<F: Fn(&UseClock, &Candidate) -> u64 + Send + Sync + 'static> EvictionPolicy for Recency<F> {
     fn name(&self) -> &str {
         self.named.name()
     }
@@ -65,13 +83,7 @@ impl EvictionPolicy for Recency {
 
     #[inline]
     fn rank(&self, key: &Candidate) -> u64 {
-        match self.order {
-            Order::LastUse => self.clock.widen(key.word()),
-            Order::Random => key.random(),
-            Order::Deadline => key
-                .deadline_millis()
-                .map_or(u64::MAX, |millis| millis as u64),
-        }
+        (self.rank)(&self.clock, key)
     }
 
     fn on_insert(&self, _: &Candidate) -> u32 {
