@@ -155,19 +155,20 @@ impl Ledger {
     }
 
     /// Spends `amount` if that keeps within the limits, and returns whether it did. Only a
-    /// resource that `amount` adds to can refuse it.
+    /// resource that `at_stake` has some of can refuse it.
     ///
     /// With `spared_volatile`, all volatile keys but that much may be evicted to make room.
     pub(super) fn reserve(
         &self,
         me: &Account,
         amount: Usage,
+        at_stake: Usage,
         spared_volatile: Option<Usage>,
     ) -> bool {
         let limits = self.limits();
         let within = |usage: Usage, room: Usage| {
-            (amount.bytes == 0 || limits.bytes == UNLIMITED || usage.bytes <= room.bytes)
-                && (amount.keys == 0 || limits.keys == UNLIMITED || usage.keys <= room.keys)
+            (at_stake.bytes == 0 || limits.bytes == UNLIMITED || usage.bytes <= room.bytes)
+                && (at_stake.keys == 0 || limits.keys == UNLIMITED || usage.keys <= room.keys)
         };
         let is_paid = |debt| within(debt, Usage::default());
         // This counts every thread's reservation, so that two cannot rely on the same victim.

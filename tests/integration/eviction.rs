@@ -114,6 +114,15 @@ fn volatile_policies_evict_only_keys_with_a_deadline_and_then_refuse() -> Result
 }
 
 #[test]
+fn mset_does_not_count_on_evicting_a_key_that_it_makes_lasting() -> Result<()> {
+    let db = seeded(Eviction::VolatileLru).max_keys(1).build()?;
+    db.set_ex("timed", 1, MINUTE)?;
+    assert_eq!(db.mset([("new", 2), ("timed", 3)]), Err(Error::OutOfMemory));
+    assert_eq!(db.keys("*")?, ["timed"]);
+    Ok(())
+}
+
+#[test]
 fn a_pinned_key_is_never_evicted_until_it_is_unpinned() -> Result<()> {
     for policy in named("allkeys").chain(named("volatile")) {
         let db = seeded(policy).max_keys(5).build()?;

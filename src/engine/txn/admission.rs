@@ -103,8 +103,16 @@ impl KeyGuard<'_, '_> {
         };
         let spared_volatile = (evictable == Evictable::Volatile)
             .then(|| spared + (-self.books.volatile_growth).max(none));
+        // Earlier writes may have counted on evicting this key, which now loses its deadline.
+        let loses_victim = evictable == Evictable::Volatile && is_evictable && changes_table;
+        let at_stake = amount
+            + if loses_victim {
+                self.books.reserved
+            } else {
+                none
+            };
         self.books.charged = true;
-        if !ledger.reserve(&self.books.local.account, amount, spared_volatile) {
+        if !ledger.reserve(&self.books.local.account, amount, at_stake, spared_volatile) {
             return Err(Error::OutOfMemory);
         }
         self.books.reserved += amount;
