@@ -9,7 +9,7 @@ use super::eviction::EvictionPolicy;
 use super::expiry::Schedule;
 use super::key::Key;
 use super::slot::{Class, Slot, Tag};
-use super::table::Table;
+use super::table::{Extent, Table};
 use super::usage::Usage;
 use crate::sync::{Arc, AtomicU64, Ordering};
 
@@ -117,6 +117,10 @@ impl Database {
 
     pub(super) fn table_bytes(&self) -> usize {
         self.tables.iter().map(Table::heap_bytes).sum()
+    }
+
+    pub(super) fn extents(&self) -> [Extent; 2] {
+        self.tables.each_ref().map(Table::extent)
     }
 
     pub(super) fn len(&self) -> usize {

@@ -16,6 +16,13 @@ const TAIL_STEP: usize = 2;
 /// A table does not shrink if that would leave a key further than this from its home.
 const MAX_DISTANCE_AFTER_SHRINKING: usize = 128;
 
+/// The size of a table, to go back to.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    homes: u32,
+    slots: usize,
+}
+
 #[derive(Default)]
 pub(super) struct Table {
     slots: Box<[Slot]>,
@@ -129,6 +136,20 @@ impl Table {
         removed
     }
 
+    pub(super) fn extent(&self) -> Extent {
+        Extent {
+            homes: self.homes,
+            slots: self.slots.len(),
+        }
+    }
+
+    /// Undoes growth, if the keys fit in the earlier size.
+    pub(super) fn shrink_back(&mut self, to: Extent) {
+        if self.slots.len() > to.slots && self.len <= capacity(to.homes) {
+            self.rebuild(to.homes);
+        }
+    }
+
     /// Where `tag` is or would go. From its home on, all the slots that sort before it come first.
     #[inline(always)]
     fn seek(&self, tag: Tag) -> usize {
@@ -152,12 +173,12 @@ impl Table {
         from + self.slots[from..].partition_point(|slot| slot.sorts_before(tag))
     }
 
-    /// The size to grow to, if one more key would fill over seven homes in eight.
+    /// The size to grow to, if there is no room for one more key.
     #[inline]
     fn grown_homes(&self) -> Option<u32> {
         let homes = self.homes;
         let step = if homes < 128 { homes.max(2) } else { homes / 4 };
-        (self.len >= homes - homes.div_ceil(8)).then(|| homes + step)
+        (self.len >= capacity(homes)).then(|| homes + step)
     }
 
     #[cold]
@@ -241,6 +262,12 @@ impl Table {
         assert!(self.slots.last().is_none_or(Slot::is_empty));
         assert_eq!(self.is_empty(), self.slots.is_empty());
     }
+}
+
+/// At most seven homes in eight are filled.
+#[inline]
+fn capacity(homes: u32) -> u32 {
+    homes - homes.div_ceil(8)
 }
 
 #[inline]

@@ -356,7 +356,8 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     #[inline(always)]
     pub(super) fn keep_old_value(&mut self) {
         if let Some(old_values) = self.books.old_values() {
-            old_values.keep(&self.key, self.position.map(|at| self.database.slot(at)));
+            let slot = self.position.map(|at| self.database.slot(at));
+            old_values.keep(&self.key, slot, self.database.extents());
         }
     }
 

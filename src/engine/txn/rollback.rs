@@ -9,7 +9,9 @@ use hashbrown::HashTable;
 use super::{KeyGuard, Txn, locked};
 use crate::engine::bytes::Bytes;
 use crate::engine::key::{Address, Key};
+use crate::engine::shard::Lane;
 use crate::engine::slot::Slot;
+use crate::engine::table::Extent;
 
 /// What each written key held before.
 #[derive(Default)]
@@ -20,6 +22,8 @@ struct OldValue {
     db: u8,
     name: Bytes,
     slot: Option<Slot>,
+    /// The sizes of its tables. Left grown, they would cost other keys their place.
+    extents: [Extent; 2],
 }
 
 impl OldValue {
@@ -34,7 +38,7 @@ impl OldValue {
 
 impl OldValues {
     /// Keeps `slot` as the old value of `key`, unless an older one is kept already.
-    pub(super) fn keep(&mut self, key: &Key, slot: Option<&Slot>) {
+    pub(super) fn keep(&mut self, key: &Key, slot: Option<&Slot>, extents: [Extent; 2]) {
         let Key { address, db, name } = *key;
         self.0
             .entry(
@@ -47,6 +51,7 @@ impl OldValues {
                 db,
                 name: name.into(),
                 slot: slot.cloned(),
+                extents,
             });
     }
 }
@@ -73,7 +78,9 @@ impl Txn<'_, '_> {
             journal.effects.truncate(effects);
             journal.removals.truncate(removals);
             self.books.local.expired.set(expired);
-            inner.0.into_iter().for_each(|old| self.restore(old));
+            let mut inner = inner.0;
+            inner.iter_mut().for_each(|old| self.restore(old));
+            inner.iter().for_each(|old| self.shrink_tables(old));
             self.books.journal().old_values = outer;
         }
         outcome.unwrap_or_else(|panic| resume_unwind(panic))
@@ -81,16 +88,29 @@ impl Txn<'_, '_> {
 
     fn hand_outward(&mut self, old: OldValue) {
         if let Some(outer) = self.books.old_values() {
-            outer.keep(&old.key(), old.slot.as_ref());
+            outer.keep(&old.key(), old.slot.as_ref(), old.extents);
         }
         if let Some(slot) = old.slot {
             self.books.free(slot.into_entry());
         }
     }
 
-    fn restore(&mut self, mut old: OldValue) {
+    fn restore(&mut self, old: &mut OldValue) {
         let slot = old.slot.take();
         let shard = locked(self.shards, old.address.shard).expect("the key was written under it");
         KeyGuard::find(shard, &mut self.books, old.key()).restore(slot);
+    }
+
+    fn shrink_tables(&mut self, old: &OldValue) {
+        let database = self
+            .shard(old.address.shard)
+            .databases
+            .get_or_create(old.db);
+        let before = database.table_bytes();
+        for (lane, extent) in Lane::BOTH.into_iter().zip(old.extents) {
+            database.table_mut(lane).shrink_back(extent);
+        }
+        let after = database.table_bytes();
+        self.books.charge_tables(before, after);
     }
 }

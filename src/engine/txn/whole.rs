@@ -55,6 +55,7 @@ impl Txn<'_, '_> {
                             name: slot.entry().key(),
                         },
                         Some(slot),
+                        database.extents(),
                     );
                 }
             }
