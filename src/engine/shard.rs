@@ -3,13 +3,13 @@
 use std::iter;
 use std::ops::Range;
 
-use super::SHARDS;
+use super::MAX_SHARDS;
 use super::entry::Entry;
 use super::eviction::EvictionPolicy;
 use super::expiry::Schedule;
 use super::key::Key;
 use super::slot::{Class, Slot, Tag};
-use super::table::Table;
+use super::table::{Extent, Table};
 use super::usage::Usage;
 use crate::sync::{Arc, AtomicU64, Ordering};
 
@@ -38,11 +38,15 @@ impl Databases {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get_or_create(&mut self, db: u8) -> &mut Database {
-        let Some(other) = db.checked_sub(1).map(usize::from) else {
-            return &mut self.first;
-        };
+        match db.checked_sub(1) {
+            None => &mut self.first,
+            Some(other) => self.other(other.into()),
+        }
+    }
+
+    fn other(&mut self, other: usize) -> &mut Database {
         if self.others.len() <= other {
             self.others.resize_with(other + 1, || None);
         }
@@ -64,6 +68,7 @@ impl Databases {
 /// Keys that time can change have a table of their own, so that expiry and the volatile policies
 /// cost in proportion to them, and other keys pay nothing for it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(usize)] // so that a position is two whole words, which copy without stalling
 pub(super) enum Lane {
     Lasting,
     Timed,
@@ -114,6 +119,10 @@ impl Database {
         self.tables.iter().map(Table::heap_bytes).sum()
     }
 
+    pub(super) fn extents(&self) -> [Extent; 2] {
+        self.tables.each_ref().map(Table::extent)
+    }
+
     pub(super) fn len(&self) -> usize {
         self.tables.iter().map(Table::len).sum()
     }
@@ -127,13 +136,20 @@ impl Database {
 
     #[inline(always)]
     pub(super) fn find(&self, key: &Key) -> Option<(Position, &Slot)> {
-        for lane in Lane::BOTH {
-            let is_key = |slot: &Slot| same_bytes(slot.entry().key(), key.name);
-            if let Some((index, slot)) = self.table(lane).find(key.address.tag, is_key) {
-                return Some((Position { lane, index }, slot));
-            }
+        match self.find_in(Lane::Lasting, key) {
+            None => self.find_in(Lane::Timed, key),
+            found => found,
         }
-        None
+    }
+
+    #[inline(always)]
+    fn find_in(&self, lane: Lane, key: &Key) -> Option<(Position, &Slot)> {
+        let (index, slot) = self.table(lane).find(
+            key.address.tag,
+            #[inline(always)]
+            |slot| same_bytes(slot.entry().key(), key.name),
+        )?;
+        Some((Position { lane, index }, slot))
     }
 
     #[inline]
@@ -172,7 +188,7 @@ fn same_bytes(a: &[u8], b: &[u8]) -> bool {
 /// A bit changes only under its shard's lock. Inserts set it, and a walk that finds nothing there
 /// clears it.
 #[derive(Default)]
-pub(super) struct ShardSet([AtomicU64; SHARDS / 64]);
+pub(super) struct ShardSet([AtomicU64; MAX_SHARDS / 64]);
 
 impl ShardSet {
     #[inline]

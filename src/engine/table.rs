@@ -16,6 +16,13 @@ const TAIL_STEP: usize = 2;
 /// A table does not shrink if that would leave a key further than this from its home.
 const MAX_DISTANCE_AFTER_SHRINKING: usize = 128;
 
+/// The size of a table, to go back to.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    homes: u32,
+    slots: usize,
+}
+
 #[derive(Default)]
 pub(super) struct Table {
     slots: Box<[Slot]>,
@@ -69,15 +76,19 @@ impl Table {
         }
     }
 
+    /// The slots from `tag` on, empty ones included.
+    #[inline]
+    pub(super) fn slots_from(&self, tag: Tag) -> &[Slot] {
+        &self.slots[self.seek(tag)..]
+    }
+
     /// The occupied slots from `tag` on, in order.
     pub(super) fn iter_from(&self, tag: Tag) -> impl Iterator<Item = &Slot> {
-        self.slots[self.seek(tag)..]
-            .iter()
-            .filter(|slot| !slot.is_empty())
+        self.slots_from(tag).iter().filter(|slot| !slot.is_empty())
     }
 
     /// Adds a slot whose key is absent, and returns its index.
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, slot: Slot) -> usize {
         if let Some(homes) = self.grown_homes() {
             self.rebuild(homes);
@@ -99,21 +110,24 @@ impl Table {
 
     /// The most bytes that the next insert can add.
     pub(super) fn growth_bound(&self) -> usize {
-        let homes = self.grown_homes().map_or(0, |homes| homes - self.homes + 1);
+        let homes = self
+            .grown_homes()
+            .map_or(0, |homes| homes - self.homes + WINDOW as u32 - 1);
         (homes as usize + TAIL_STEP) * size_of::<Slot>()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, index: usize) -> Slot {
-        let mut hole = index;
-        let removed = mem::replace(&mut self.slots[hole], Slot::empty());
-        loop {
-            let next = &self.slots[hole + 1];
-            if next.is_empty() | (home(next.tag(), self.homes) > hole) {
+        let (mut hole, after) = self.slots[index..]
+            .split_first_mut()
+            .expect("the slot is in use");
+        let removed = mem::replace(hole, Slot::empty());
+        for (next, hole_index) in after.iter_mut().zip(index..) {
+            if next.is_empty() | (home(next.tag(), self.homes) > hole_index) {
                 break;
             }
-            self.slots.swap(hole, hole + 1);
-            hole += 1;
+            *hole = mem::replace(next, Slot::empty());
+            hole = next;
         }
         self.len -= 1;
         if self.len <= self.shrink_at {
@@ -122,12 +136,26 @@ impl Table {
         removed
     }
 
+    pub(super) fn extent(&self) -> Extent {
+        Extent {
+            homes: self.homes,
+            slots: self.slots.len(),
+        }
+    }
+
+    /// Undoes growth, if the keys fit in the earlier size.
+    pub(super) fn shrink_back(&mut self, to: Extent) {
+        if self.slots.len() > to.slots && self.len <= capacity(to.homes) {
+            self.rebuild(to.homes);
+        }
+    }
+
     /// Where `tag` is or would go. From its home on, all the slots that sort before it come first.
     #[inline(always)]
     fn seek(&self, tag: Tag) -> usize {
         let mut index = home(tag, self.homes);
         for _ in 0..4 {
-            let Some(window) = self.slots[index..].first_chunk::<WINDOW>() else {
+            let Some(window) = self.slots.get(index..index + WINDOW) else {
                 break;
             };
             let before = window.iter().filter(|slot| slot.sorts_before(tag)).count();
@@ -145,12 +173,12 @@ impl Table {
         from + self.slots[from..].partition_point(|slot| slot.sorts_before(tag))
     }
 
-    /// The size to grow to, if one more key would fill over seven homes in eight.
+    /// The size to grow to, if there is no room for one more key.
     #[inline]
     fn grown_homes(&self) -> Option<u32> {
         let homes = self.homes;
         let step = if homes < 128 { homes.max(2) } else { homes / 4 };
-        (self.len >= homes - homes.div_ceil(8)).then(|| homes + step)
+        (self.len >= capacity(homes)).then(|| homes + step)
     }
 
     #[cold]
@@ -187,7 +215,7 @@ impl Table {
             .placements(homes)
             .last()
             .map_or(0, |(_, index)| index + 1);
-        let size = end.max(homes as usize) + 1;
+        let size = (end + 1).max(homes as usize + WINDOW - 1);
         let mut slots: Box<[Slot]> = (0..size).map(|_| Slot::empty()).collect();
         let (len, mut free) = (self.len, 0);
         for slot in mem::take(self)
@@ -234,6 +262,12 @@ impl Table {
         assert!(self.slots.last().is_none_or(Slot::is_empty));
         assert_eq!(self.is_empty(), self.slots.is_empty());
     }
+}
+
+/// At most seven homes in eight are filled.
+#[inline]
+fn capacity(homes: u32) -> u32 {
+    homes - homes.div_ceil(8)
 }
 
 #[inline]

@@ -9,16 +9,25 @@ mod conformance;
 mod connection;
 #[cfg(unix)]
 mod differential;
+mod eviction;
+mod expiry;
+mod fixtures;
 #[cfg(unix)]
 mod frame;
 mod geo;
 mod hashes;
+mod hit_ratio;
 mod hyperloglog;
+mod keys;
 #[cfg(unix)]
 mod larder_server;
+mod limits;
 mod list;
+mod listener;
+mod policy;
 #[cfg(unix)]
 mod redis_server;
+mod scan;
 mod serde_values;
 #[cfg(unix)]
 mod server;
@@ -27,3 +36,6 @@ mod serving;
 mod set;
 mod sorted_sets;
 mod string;
+mod strings;
+mod threads;
+mod transactions;

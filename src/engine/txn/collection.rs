@@ -7,7 +7,6 @@
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use super::admission::Reservation;
 use super::{KeyGuard, Txn};
 use crate::engine::effect::Change;
 use crate::engine::entry::Entry;
@@ -29,11 +28,7 @@ impl<'e> Txn<'_, 'e> {
         key: &Key<'g>,
     ) -> Result<Option<Writer<'g, 'e, T>>> {
         let key = self.open(key)?;
-        Ok(key
-            .view()
-            .get::<T>()?
-            .is_some()
-            .then(|| Writer::new(key, Reservation::NONE)))
+        Ok(key.view().get::<T>()?.is_some().then(|| Writer::new(key)))
     }
 
     /// Opens a collection, empty if the key is missing, and admits the elements that may be added.
@@ -46,8 +41,8 @@ impl<'e> Txn<'_, 'e> {
     ) -> Result<Writer<'g, 'e, T>> {
         let mut key = self.open(key)?;
         key.view().get::<T>()?;
-        let room = key.admit_elements(incoming)?;
-        Ok(Writer::new(key, room))
+        key.admit_elements(incoming)?;
+        Ok(Writer::new(key))
     }
 
     /// A collection to read while other keys are opened. Drop it before writing to the same key,
@@ -57,7 +52,7 @@ impl<'e> Txn<'_, 'e> {
     }
 }
 
-impl<'e> KeyGuard<'_, 'e> {
+impl KeyGuard<'_, '_> {
     /// Replaces whatever the key holds, and its deadline. An empty collection deletes the key.
     pub(crate) fn set_collection(&mut self, collection: impl Collection) -> Result<()> {
         if collection.is_spent() {
@@ -69,10 +64,7 @@ impl<'e> KeyGuard<'_, 'e> {
     }
 
     #[inline]
-    fn admit_elements<'a>(
-        &mut self,
-        elements: impl IntoIterator<Item = &'a [u8]>,
-    ) -> Result<Reservation<'e>> {
+    fn admit_elements<'a>(&mut self, elements: impl IntoIterator<Item = &'a [u8]>) -> Result<()> {
         self.check_name()?;
         let mut size = match self.slot() {
             Some(slot) => slot.entry().size(),
@@ -118,17 +110,15 @@ pub(crate) struct Writer<'g, 'e, T: Collection> {
     fresh: T,
     /// The entry's size before its first change.
     size_before: Option<usize>,
-    _room: Reservation<'e>,
 }
 
 impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
     #[inline]
-    fn new(key: KeyGuard<'g, 'e>, room: Reservation<'e>) -> Self {
+    fn new(key: KeyGuard<'g, 'e>) -> Self {
         Self {
             key,
             fresh: T::default(),
             size_before: None,
-            _room: room,
         }
     }
 

@@ -7,6 +7,7 @@ mod admission;
 mod books;
 mod collection;
 mod commit;
+mod evict;
 mod guard;
 mod hash;
 mod list;
@@ -20,6 +21,7 @@ use rand::rngs::SmallRng;
 use smallvec::SmallVec;
 
 pub(crate) use collection::{Shared, Writer};
+pub(super) use commit::Pending;
 pub(crate) use guard::KeyGuard;
 pub(crate) use hash::HashChange;
 pub(crate) use list::ListChange;
@@ -89,7 +91,9 @@ impl Engine {
         let mut shards: SmallVec<[u8; 16]> = match scope {
             Scope::Keys(keys) => keys.iter().map(|key| key.address.shard).collect(),
             Scope::Shard(shard) => [shard][..].into(),
-            Scope::Everything => (0..=u8::MAX).collect(),
+            Scope::Everything => {
+                return self.shard_numbers().map(|shard| self.lock(shard)).collect();
+            }
         };
         shards.sort_unstable();
         shards.dedup();
@@ -146,7 +150,13 @@ impl<'e> Txn<'_, 'e> {
 
     /// Moves the value, deadline and pin of `from`, which must exist, to another key.
     pub(crate) fn rename(&mut self, from: &Key, to: &Key) -> Result<()> {
-        self.open(to)?.check_name()?;
+        let source = self.open(from)?.slot().map(|slot| slot.entry().size());
+        let value_size = source.ok_or(Error::NoSuchKey)? - from.name.len();
+        let target = self.open(to)?;
+        target.check_name()?;
+        if to.name.len() > from.name.len() {
+            target.check_size(value_size + to.name.len())?;
+        }
         let slot = self.open(from)?.take().ok_or(Error::NoSuchKey)?;
         let change = || Change::MovedFrom {
             db: from.db,

@@ -3,7 +3,6 @@
 use std::mem;
 
 use super::Txn;
-use crate::engine::SHARDS;
 use crate::engine::clock::Millis;
 use crate::engine::effect::Effect;
 use crate::engine::entry::Entry;
@@ -78,6 +77,7 @@ impl Txn<'_, '_> {
                             name: slot.entry().key(),
                         },
                         Some(slot),
+                        database.extents(),
                     );
                 }
             }
@@ -104,6 +104,7 @@ impl Txn<'_, '_> {
         if first == second || self.len(first) + self.len(second) == 0 {
             return;
         }
+        let empty = Database::default();
         self.books.record(|| Effect::Swap { first, second });
         for (number, shard) in self.shards.iter_mut() {
             let databases = &mut shard.databases;
@@ -127,8 +128,9 @@ impl Txn<'_, '_> {
                         db,
                         name: slot.entry().key(),
                     };
-                    let found = databases.get(db).and_then(|database| database.find(&key));
-                    old_values.keep(&key, found.map(|(_, slot)| slot));
+                    let database = databases.get(db).unwrap_or(&empty);
+                    let found = database.find(&key).map(|(_, slot)| slot);
+                    old_values.keep(&key, found, database.extents());
                 }
             }
             let moved = mem::take(databases.get_or_create(first));
@@ -137,7 +139,7 @@ impl Txn<'_, '_> {
     }
 
     fn databases(&self, db: u8) -> impl Iterator<Item = &Database> {
-        debug_assert_eq!(self.shards.len(), SHARDS);
+        debug_assert_eq!(self.shards.len(), self.books.engine.shards.len());
         self.shards
             .iter()
             .filter_map(move |(_, shard)| shard.databases.get(db))
