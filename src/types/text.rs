@@ -39,7 +39,7 @@ impl Text {
 
     /// The bytes, unshared and with room for `capacity` of them.
     pub(crate) fn make_mut(&mut self, capacity: usize) -> &mut Vec<u8> {
-        if Arc::get_mut(&mut self.0).is_none() {
+        if Arc::strong_count(&self.0) > 1 {
             *self = Self::with_capacity(self, capacity);
         }
         let buffer = Arc::make_mut(&mut self.0);

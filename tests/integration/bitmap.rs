@@ -51,6 +51,15 @@ fn bitop_replaces_any_value_and_its_deadline() -> Result<()> {
 }
 
 #[test]
+fn the_lowest_value_saturates_to_the_minimum() -> Result<()> {
+    let db = Keyspace::new();
+    let field = BitField::signed(8, 0)?;
+    db.bitfield("k", [BitFieldOp::Set(field, i64::MIN, Overflow::Saturate)])?;
+    assert_eq!(db.bitfield_ro("k", [field])?, [-128]);
+    Ok(())
+}
+
+#[test]
 fn widths_and_source_counts_are_checked() {
     let db = Keyspace::new();
     for (operator, count) in [

@@ -109,15 +109,14 @@ impl<'e> KeyGuard<'_, 'e> {
             .slot()
             .and_then(|slot| slot.entry().object()?.as_text());
         let old_capacity = old.map(Text::capacity);
-        let wanted = match old_capacity {
-            Some(capacity) if capacity >= len => capacity,
-            _ if self.exists() => Text::roomy(len),
-            _ => len,
+        let (capacity, _room) = match old_capacity {
+            Some(capacity) if capacity >= len => (capacity, Reservation::NONE),
+            // Room to grow is not worth refusing the write for.
+            _ if self.exists() => self
+                .admit_capacity(Text::roomy(len))
+                .or_else(|_| self.admit_capacity(len))?,
+            _ => self.admit_capacity(len)?,
         };
-        // Room to grow is not worth refusing the write for.
-        let (capacity, _room) = self
-            .admit_capacity(wanted)
-            .or_else(|_| self.admit_capacity(len))?;
 
         if let Some(at) = self.position.filter(|_| old_capacity.is_some()) {
             self.edit(at, |entry| {

@@ -24,7 +24,9 @@ pub fn admits(step: &Step) -> bool {
         }
         "SETRANGE" => outside(5000..1 << 29),
         "SETBIT" => is_near_bit(step.argument(2)),
-        "BITFIELD" => step.after(&["SET", "INCRBY"], 2).all(is_near_bit),
+        "BITFIELD" => {
+            step.after(&["SET", "INCRBY"], 2).all(is_near_bit) && !saturates_wrongly(step)
+        }
         "SRANDMEMBER" | "HRANDFIELD" | "ZRANDMEMBER" => outside(i64::MIN + 1..-2000),
         // Redis cuts this index to 32 bits, which is a bug.
         "LSET" => second.is_none_or(|index| i32::try_from(index).is_ok()),
@@ -59,4 +61,10 @@ fn is_near_bit(offset: &[u8]) -> bool {
         Some(fields) => number(fields).is_none_or(|n| (-1..500).contains(&n)),
         None => number(offset).is_none_or(|bit| !(40_000..1 << 32).contains(&bit)),
     }
+}
+
+/// Whether BITFIELD may set a value so low that Redis's check overflows and stores the maximum.
+fn saturates_wrongly(step: &Step) -> bool {
+    let is_low = |value| number(value).is_some_and(|value| value < i64::MIN / 2);
+    step.has("SAT") && step.after(&["SET"], 3).any(is_low)
 }
