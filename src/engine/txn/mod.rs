@@ -10,6 +10,8 @@ mod commit;
 mod guard;
 mod hash;
 mod list;
+#[cfg(test)]
+mod replay_test;
 mod rollback;
 mod set;
 mod sorted_set;
