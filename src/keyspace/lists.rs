@@ -24,7 +24,7 @@ pub trait ListMethods: Access {
     /// # let db = Keyspace::new();
     /// assert_eq!(db.lpush("jobs", ["a", "b"])?, 2);
     /// assert_eq!(db.lrange("jobs", ..)?, ["b", "a"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[inline]
     fn lpush(
@@ -44,7 +44,7 @@ pub trait ListMethods: Access {
     /// # let db = Keyspace::new();
     /// assert_eq!(db.rpush("jobs", ["a", "b"])?, 2);
     /// assert_eq!(db.lrange("jobs", ..)?, ["a", "b"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[inline]
     fn rpush(
@@ -63,7 +63,7 @@ pub trait ListMethods: Access {
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// assert_eq!(db.lpushx("jobs", ["a"])?, 0);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn lpushx(
         &self,
@@ -81,7 +81,7 @@ pub trait ListMethods: Access {
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// assert_eq!(db.rpushx("jobs", ["a"])?, 0);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn rpushx(
         &self,
@@ -100,7 +100,7 @@ pub trait ListMethods: Access {
     /// # let db = Keyspace::new();
     /// db.rpush("jobs", ["a", "b", "c"])?;
     /// assert_eq!(db.lpop("jobs")?.unwrap(), "a");
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[inline]
     fn lpop(&self, key: impl ToBytes) -> Result<Option<Bytes>> {
@@ -114,7 +114,7 @@ pub trait ListMethods: Access {
     /// # let db = Keyspace::new();
     /// db.rpush("jobs", ["a", "b", "c"])?;
     /// assert_eq!(db.rpop("jobs")?.unwrap(), "c");
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[inline]
     fn rpop(&self, key: impl ToBytes) -> Result<Option<Bytes>> {
@@ -128,7 +128,7 @@ pub trait ListMethods: Access {
     /// # let db = Keyspace::new();
     /// db.rpush("jobs", ["a", "b", "c"])?;
     /// assert_eq!(db.lpop_many("jobs", 2)?, ["a", "b"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("LPOP"))]
     fn lpop_many(&self, key: impl ToBytes, count: usize) -> Result<Vec<Bytes>> {
@@ -143,7 +143,7 @@ pub trait ListMethods: Access {
     /// # let db = Keyspace::new();
     /// db.rpush("jobs", ["a", "b", "c"])?;
     /// assert_eq!(db.rpop_many("jobs", 2)?, ["c", "b"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("RPOP"))]
     fn rpop_many(&self, key: impl ToBytes, count: usize) -> Result<Vec<Bytes>> {
@@ -161,7 +161,7 @@ pub trait ListMethods: Access {
     /// let (key, jobs) = db.lmpop(["urgent", "jobs"], End::Front, 2)?.unwrap();
     /// assert_eq!(key, "jobs");
     /// assert_eq!(jobs, ["a", "b"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn lmpop(
         &self,
@@ -182,7 +182,7 @@ pub trait ListMethods: Access {
     /// db.rpush("jobs", ["a", "b", "c"])?;
     /// assert_eq!(db.lmove("jobs", "running", End::Front, End::Back)?.unwrap(), "a");
     /// assert_eq!(db.lrange("running", ..)?, ["a"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("RPOPLPUSH"))]
     fn lmove(
@@ -204,7 +204,7 @@ pub trait ListMethods: Access {
     /// # let db = Keyspace::new();
     /// db.rpush("jobs", ["a", "b", "c"])?;
     /// assert_eq!(db.llen("jobs")?, 3);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn llen(&self, key: impl ToBytes) -> Result<usize> {
         self.read(key, list::llen)
@@ -218,7 +218,7 @@ pub trait ListMethods: Access {
     /// db.rpush("jobs", ["a", "b", "c"])?;
     /// assert_eq!(db.lindex("jobs", -1)?.unwrap(), "c");
     /// assert_eq!(db.lindex("jobs", 3)?, None);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[inline]
     fn lindex(&self, key: impl ToBytes, index: i64) -> Result<Option<Bytes>> {
@@ -232,7 +232,7 @@ pub trait ListMethods: Access {
     /// # let db = Keyspace::new();
     /// db.rpush("readings", [18.5, 19.0])?;
     /// assert_eq!(db.lindex_as("readings", 0)?, Some(18.5));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn lindex_as<T: FromBytes>(&self, key: impl ToBytes, index: i64) -> Result<Option<T>> {
         self.lindex(key, index)?
@@ -249,7 +249,7 @@ pub trait ListMethods: Access {
     /// assert_eq!(db.lrange("jobs", ..)?, ["a", "b", "c"]);
     /// assert_eq!(db.lrange("jobs", 0..2)?, ["a", "b"]);
     /// assert_eq!(db.lrange("jobs", -2..)?, ["b", "c"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn lrange(&self, key: impl ToBytes, range: impl RangeBounds<i64>) -> Result<Vec<Bytes>> {
         let range = IndexRange::new(range);
@@ -265,7 +265,7 @@ pub trait ListMethods: Access {
     /// # let db = Keyspace::new();
     /// db.rpush("jobs", ["a", "b", "c"])?;
     /// assert_eq!(db.lpos("jobs", "b")?, Some(1));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn lpos(&self, key: impl ToBytes, element: impl ToBytes) -> Result<Option<usize>> {
         Ok(self
@@ -281,7 +281,7 @@ pub trait ListMethods: Access {
     /// db.rpush("rolls", [6, 1, 6, 6])?;
     /// let last_two = PositionOptions::new().starting_at(End::Back).count(2);
     /// assert_eq!(db.lpos_with("rolls", 6, last_two)?, [3, 2]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn lpos_with(
         &self,
@@ -304,7 +304,7 @@ pub trait ListMethods: Access {
     /// db.rpush("jobs", ["a", "b", "c"])?;
     /// db.lset("jobs", -1, "z")?;
     /// assert_eq!(db.lrange("jobs", ..)?, ["a", "b", "z"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn lset(&self, key: impl ToBytes, index: i64, element: impl ToBytes) -> Result<()> {
         let element = element.to_bytes();
@@ -321,7 +321,7 @@ pub trait ListMethods: Access {
     /// db.rpush("jobs", ["a", "b", "c"])?;
     /// assert_eq!(db.linsert_before("jobs", "b", "x")?, Some(4));
     /// assert_eq!(db.lrange("jobs", ..)?, ["a", "x", "b", "c"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("LINSERT"))]
     fn linsert_before(
@@ -341,7 +341,7 @@ pub trait ListMethods: Access {
     /// db.rpush("jobs", ["a", "b", "c"])?;
     /// assert_eq!(db.linsert_after("jobs", "b", "x")?, Some(4));
     /// assert_eq!(db.lrange("jobs", ..)?, ["a", "b", "x", "c"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("LINSERT"))]
     fn linsert_after(
@@ -360,7 +360,7 @@ pub trait ListMethods: Access {
     /// # let db = Keyspace::new();
     /// db.rpush("rolls", [6, 1, 6])?;
     /// assert_eq!(db.lrem("rolls", 6)?, 2);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn lrem(&self, key: impl ToBytes, element: impl ToBytes) -> Result<usize> {
         self.lrem_from(key, element, End::Front, usize::MAX)
@@ -374,7 +374,7 @@ pub trait ListMethods: Access {
     /// db.rpush("rolls", [6, 1, 6])?;
     /// assert_eq!(db.lrem_from("rolls", 6, End::Back, 1)?, 1);
     /// assert_eq!(db.lrange("rolls", ..)?, ["6", "1"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("LREM"))]
     fn lrem_from(
@@ -398,7 +398,7 @@ pub trait ListMethods: Access {
     /// db.rpush("jobs", ["a", "b", "c"])?;
     /// db.ltrim("jobs", -2..)?;
     /// assert_eq!(db.lrange("jobs", ..)?, ["b", "c"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn ltrim(&self, key: impl ToBytes, range: impl RangeBounds<i64>) -> Result<()> {
         let range = IndexRange::new(range);

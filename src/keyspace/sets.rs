@@ -22,7 +22,7 @@ pub trait SetMethods: Access {
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// assert_eq!(db.sadd("tags", ["red", "green", "red"])?, 2);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[inline]
     fn sadd(&self, key: impl ToBytes, members: impl IntoIterator<Item: ToBytes>) -> Result<usize> {
@@ -38,7 +38,7 @@ pub trait SetMethods: Access {
     /// # let db = Keyspace::new();
     /// db.sadd("tags", ["red", "green"])?;
     /// assert_eq!(db.srem("tags", ["red", "blue"])?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[inline]
     fn srem(&self, key: impl ToBytes, members: impl IntoIterator<Item: ToBytes>) -> Result<usize> {
@@ -54,7 +54,7 @@ pub trait SetMethods: Access {
     /// # let db = Keyspace::new();
     /// db.sadd("tags", ["red", "green"])?;
     /// assert_eq!(db.scard("tags")?, 2);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn scard(&self, key: impl ToBytes) -> Result<usize> {
         self.read(key, set::scard)
@@ -67,7 +67,7 @@ pub trait SetMethods: Access {
     /// # let db = Keyspace::new();
     /// db.sadd("tags", ["red", "green"])?;
     /// assert!(db.sismember("tags", "red")?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[inline]
     fn sismember(&self, key: impl ToBytes, member: impl ToBytes) -> Result<bool> {
@@ -82,7 +82,7 @@ pub trait SetMethods: Access {
     /// # let db = Keyspace::new();
     /// db.sadd("tags", ["red", "green"])?;
     /// assert_eq!(db.smismember("tags", ["red", "blue"])?, [true, false]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn smismember(
         &self,
@@ -101,7 +101,7 @@ pub trait SetMethods: Access {
     /// # let db = Keyspace::new();
     /// db.sadd("tags", ["red", "green"])?;
     /// assert_eq!(db.smembers("tags")?, ["red", "green"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn smembers(&self, key: impl ToBytes) -> Result<Vec<Bytes>> {
         self.read(key, |key| {
@@ -119,7 +119,7 @@ pub trait SetMethods: Access {
     ///     db.srem("tags", [tag?])?;
     /// }
     /// assert_eq!(db.smembers("tags")?, ["green"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn sscan(&self, key: impl ToBytes) -> ElementScan<'_, Self, Bytes> {
         ElementScan::new(self, key, |key, step| {
@@ -135,7 +135,7 @@ pub trait SetMethods: Access {
     /// db.sadd("tags", ["red", "green"])?;
     /// let tag = db.srandmember("tags")?.unwrap();
     /// assert!(tag == "red" || tag == "green");
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn srandmember(&self, key: impl ToBytes) -> Result<Option<Bytes>> {
         self.read(key, |key| Ok(members::random::<Set>(key)?.map(Bytes::from)))
@@ -149,7 +149,7 @@ pub trait SetMethods: Access {
     /// db.sadd("tags", ["red", "green"])?;
     /// assert_eq!(db.srandmember_many("tags", Picks::Distinct(5))?.len(), 2);
     /// assert_eq!(db.srandmember_many("tags", Picks::Repeating(5))?.len(), 5);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("SRANDMEMBER"))]
     fn srandmember_many(&self, key: impl ToBytes, picks: Picks) -> Result<Vec<Bytes>> {
@@ -167,7 +167,7 @@ pub trait SetMethods: Access {
     /// db.sadd("tags", ["red", "green"])?;
     /// let tag = db.spop("tags")?.unwrap();
     /// assert!(!db.sismember("tags", tag)?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn spop(&self, key: impl ToBytes) -> Result<Option<Bytes>> {
         self.write(key, set::spop)
@@ -181,7 +181,7 @@ pub trait SetMethods: Access {
     /// db.sadd("tags", ["red", "green"])?;
     /// assert_eq!(db.spop_many("tags", 5)?.len(), 2);
     /// assert!(!db.exists("tags")?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("SPOP"))]
     fn spop_many(&self, key: impl ToBytes, count: usize) -> Result<Vec<Bytes>> {
@@ -198,7 +198,7 @@ pub trait SetMethods: Access {
     /// db.sadd("tags", ["red", "green"])?;
     /// assert!(db.smove("tags", "retired", "red")?);
     /// assert_eq!(db.smembers("retired")?, ["red"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn smove(
         &self,
@@ -220,7 +220,7 @@ pub trait SetMethods: Access {
     /// db.sadd("a", [1, 2, 3])?;
     /// db.sadd("b", [2, 3, 4])?;
     /// assert_eq!(db.sunion(["a", "b"])?, ["1", "2", "3", "4"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn sunion(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<Vec<Bytes>> {
         self.write_many(keys, |txn, keys| {
@@ -236,7 +236,7 @@ pub trait SetMethods: Access {
     /// db.sadd("a", [1, 2, 3])?;
     /// db.sadd("b", [2, 3, 4])?;
     /// assert_eq!(db.sinter(["a", "b"])?, ["2", "3"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn sinter(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<Vec<Bytes>> {
         self.write_many(keys, |txn, keys| {
@@ -252,7 +252,7 @@ pub trait SetMethods: Access {
     /// db.sadd("a", [1, 2, 3])?;
     /// db.sadd("b", [2, 3, 4])?;
     /// assert_eq!(db.sdiff(["a", "b"])?, ["1"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn sdiff(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<Vec<Bytes>> {
         self.write_many(keys, |txn, keys| {
@@ -270,7 +270,7 @@ pub trait SetMethods: Access {
     /// db.sadd("a", [1, 2, 3])?;
     /// db.sadd("b", [2, 3, 4])?;
     /// assert_eq!(db.sunionstore("c", ["a", "b"])?, 4);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn sunionstore(
         &self,
@@ -290,7 +290,7 @@ pub trait SetMethods: Access {
     /// db.sadd("a", [1, 2, 3])?;
     /// db.sadd("b", [2, 3, 4])?;
     /// assert_eq!(db.sinterstore("c", ["a", "b"])?, 2);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn sinterstore(
         &self,
@@ -310,7 +310,7 @@ pub trait SetMethods: Access {
     /// db.sadd("a", [1, 2, 3])?;
     /// db.sadd("b", [2, 3, 4])?;
     /// assert_eq!(db.sdiffstore("c", ["a", "b"])?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn sdiffstore(
         &self,
@@ -328,7 +328,7 @@ pub trait SetMethods: Access {
     /// db.sadd("a", [1, 2, 3])?;
     /// db.sadd("b", [2, 3, 4])?;
     /// assert_eq!(db.sintercard(["a", "b"])?, 2);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn sintercard(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<usize> {
         self.sintercard_up_to(keys, usize::MAX)
@@ -342,7 +342,7 @@ pub trait SetMethods: Access {
     /// db.sadd("a", [1, 2, 3])?;
     /// db.sadd("b", [2, 3, 4])?;
     /// assert_eq!(db.sintercard_up_to(["a", "b"], 1)?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("SINTERCARD"))]
     fn sintercard_up_to(
