@@ -45,6 +45,12 @@ fn a_value_comes_back_from_a_string_and_from_collections() -> Result<()> {
     let bytes = Serde(ann()).encode()?;
     db.set("string", &bytes)?;
     db.hset("hash", [(&bytes, &bytes)])?;
+    db.rpush("list", [&bytes])?;
+    db.sadd("set", [&bytes])?;
+    db.zadd("board", [(1.0, &bytes)])?;
+    assert_eq!(db.lindex_as("list", 0)?, Some(Serde(ann())));
+    assert_eq!(db.smembers("set")?[0].parse(), Ok(Serde(ann())));
+    assert_eq!(db.zscore("board", Serde(ann()).encode()?)?, Some(1.0));
     assert_eq!(db.get_as("string")?, Some(Serde(ann())));
     assert_eq!(db.hget_as("hash", &bytes)?, Some(Serde(ann())));
     assert_eq!(db.hkeys("hash")?[0].parse(), Ok(Serde(ann())));
