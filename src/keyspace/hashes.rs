@@ -25,7 +25,7 @@ pub trait HashMethods: Access {
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// assert_eq!(db.hset("user", [("name", "Ann"), ("city", "Oslo")])?, 2);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("HMSET"))]
     #[inline]
@@ -46,7 +46,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// assert!(db.hset_nx("seats", "1A", "Ann")?);
     /// assert!(!db.hset_nx("seats", "1A", "Bo")?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("HSETNX"))]
     fn hset_nx(&self, key: impl ToBytes, field: impl ToBytes, value: impl ToBytes) -> Result<bool> {
@@ -60,7 +60,7 @@ pub trait HashMethods: Access {
     /// # use std::time::Duration;
     /// # let db = Keyspace::new();
     /// db.hset_ex("codes", [("ann", 4711)], Duration::from_secs(30))?;
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("HSETEX"))]
     fn hset_ex(
@@ -81,7 +81,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// let renew = HsetOptions::new().if_present().expiry(Duration::from_secs(10));
     /// assert!(!db.hset_with("leases", [("printer", "Ann")], renew)?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("HSETEX"))]
     fn hset_with(
@@ -105,7 +105,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("name", "Ann")])?;
     /// assert_eq!(db.hget("user", "name")?.unwrap(), "Ann");
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[inline]
     fn hget(&self, key: impl ToBytes, field: impl ToBytes) -> Result<Option<Bytes>> {
@@ -119,7 +119,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("age", 42)])?;
     /// assert_eq!(db.hget_as("user", "age")?, Some(42));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn hget_as<T: FromBytes>(&self, key: impl ToBytes, field: impl ToBytes) -> Result<Option<T>> {
         self.hget(key, field)?
@@ -134,7 +134,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("name", "Ann")])?;
     /// assert_eq!(db.hget_with("user", "name", |name| name[0])?, Some(b'A'));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[inline]
     fn hget_with<R>(
@@ -154,7 +154,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("name", "Ann")])?;
     /// assert_eq!(db.hmget("user", ["name", "age"])?, [Some("Ann".into()), None]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn hmget(
         &self,
@@ -173,7 +173,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("name", "Ann")])?;
     /// assert_eq!(db.hgetall("user")?, [("name".into(), "Ann".into())]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn hgetall(&self, key: impl ToBytes) -> Result<Vec<(Bytes, Bytes)>> {
         self.read(key, |key| Ok(hash::hgetall(key)?.map(copied).collect()))
@@ -186,7 +186,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("name", "Ann")])?;
     /// assert_eq!(db.hkeys("user")?, ["name"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn hkeys(&self, key: impl ToBytes) -> Result<Vec<Bytes>> {
         self.read(key, |key| {
@@ -201,7 +201,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("name", "Ann")])?;
     /// assert_eq!(db.hvals("user")?, ["Ann"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn hvals(&self, key: impl ToBytes) -> Result<Vec<Bytes>> {
         self.read(key, |key| {
@@ -216,7 +216,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("name", "Ann")])?;
     /// assert_eq!(db.hlen("user")?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn hlen(&self, key: impl ToBytes) -> Result<usize> {
         self.read(key, hash::hlen)
@@ -229,7 +229,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("name", "Ann")])?;
     /// assert!(db.hexists("user", "name")?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn hexists(&self, key: impl ToBytes, field: impl ToBytes) -> Result<bool> {
         Ok(self.hget_with(key, field, |_| ())?.is_some())
@@ -242,7 +242,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("name", "Ann")])?;
     /// assert_eq!(db.hstrlen("user", "name")?, 3);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn hstrlen(&self, key: impl ToBytes, field: impl ToBytes) -> Result<usize> {
         let field = field.to_bytes();
@@ -256,7 +256,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("name", "Ann")])?;
     /// assert_eq!(db.hrandfield("user")?.unwrap(), "name");
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn hrandfield(&self, key: impl ToBytes) -> Result<Option<Bytes>> {
         self.read(key, |key| Ok(hash::hrandfield(key)?.map(Bytes::from)))
@@ -269,7 +269,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("name", "Ann")])?;
     /// assert_eq!(db.hrandfield_many("user", Picks::Repeating(2))?, ["name", "name"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn hrandfield_many(&self, key: impl ToBytes, picks: Picks) -> Result<Vec<Bytes>> {
         self.read(key, |key| {
@@ -284,7 +284,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("name", "Ann")])?;
     /// assert_eq!(db.hrandfield_with_values("user", Picks::Distinct(2))?.len(), 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn hrandfield_with_values(
         &self,
@@ -307,7 +307,7 @@ pub trait HashMethods: Access {
     /// db.hset("user", [("name", "Ann")])?;
     /// let (_, name) = db.hscan("user").matching("n*").next().unwrap()?;
     /// assert_eq!(name, "Ann");
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn hscan(&self, key: impl ToBytes) -> ElementScan<'_, Self, (Bytes, Bytes)> {
         ElementScan::new(self, key, |key, step| {
@@ -322,7 +322,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("name", "Ann")])?;
     /// assert_eq!(db.hscan_fields("user").next().unwrap()?, "name");
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias = "NOVALUES")]
     fn hscan_fields(&self, key: impl ToBytes) -> ElementScan<'_, Self, Bytes> {
@@ -338,7 +338,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("name", "Ann")])?;
     /// assert_eq!(db.hdel("user", ["name", "age"])?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[inline]
     fn hdel(&self, key: impl ToBytes, fields: impl IntoIterator<Item: ToBytes>) -> Result<usize> {
@@ -354,7 +354,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("name", "Ann")])?;
     /// assert_eq!(db.hgetdel("user", ["name"])?, [Some("Ann".into())]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn hgetdel(
         &self,
@@ -374,7 +374,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("name", "Ann")])?;
     /// assert_eq!(db.hgetex("user", ["name"], Duration::from_secs(60))?, [Some("Ann".into())]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn hgetex(
         &self,
@@ -394,7 +394,7 @@ pub trait HashMethods: Access {
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// assert_eq!(db.hincrby("stock", "pears", 5)?, 5);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[inline]
     fn hincrby(&self, key: impl ToBytes, field: impl ToBytes, amount: i64) -> Result<i64> {
@@ -411,7 +411,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hincrbyfloat("prices", "pear", 0.1)?;
     /// assert_eq!(db.hincrbyfloat("prices", "pear", 0.2)?, 0.3);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn hincrbyfloat(&self, key: impl ToBytes, field: impl ToBytes, amount: f64) -> Result<f64> {
         let field = field.to_bytes();
@@ -431,7 +431,7 @@ pub trait HashMethods: Access {
     /// db.hset("user", [("name", "Ann")])?;
     /// let outcomes = db.hexpire("user", ["name", "age"], Duration::from_secs(60))?;
     /// assert_eq!(outcomes, [ExpireOutcome::Set, ExpireOutcome::Missing]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("HPEXPIRE"))]
     fn hexpire(
@@ -451,7 +451,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("name", "Ann")])?;
     /// assert_eq!(db.hexpire_at("user", ["name"], UNIX_EPOCH)?, [ExpireOutcome::Deleted]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("HEXPIREAT", "HPEXPIREAT"))]
     fn hexpire_at(
@@ -472,7 +472,7 @@ pub trait HashMethods: Access {
     /// db.hset_ex("codes", [("ann", 4711)], Duration::from_secs(30))?;
     /// let outcomes = db.hexpire_if("codes", ["ann"], Duration::from_secs(5), ExpireIf::Later)?;
     /// assert_eq!(outcomes, [ExpireOutcome::Skipped]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn hexpire_if(
         &self,
@@ -498,7 +498,7 @@ pub trait HashMethods: Access {
     /// db.hset("user", [("name", "Ann")])?;
     /// let outcomes = db.hexpire_at_if("user", ["name"], UNIX_EPOCH, ExpireIf::Expiring)?;
     /// assert_eq!(outcomes, [ExpireOutcome::Skipped]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn hexpire_at_if(
         &self,
@@ -523,7 +523,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset_ex("codes", [("ann", 4711)], Duration::from_secs(30))?;
     /// assert!(db.hpersist("codes", ["ann"])?[0].expires().is_some());
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn hpersist(
         &self,
@@ -543,7 +543,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset("user", [("name", "Ann")])?;
     /// assert_eq!(db.httl("user", ["name", "age"])?, [Ttl::Persistent, Ttl::Missing]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("HPTTL"))]
     fn httl(
@@ -565,7 +565,7 @@ pub trait HashMethods: Access {
     /// # let db = Keyspace::new();
     /// db.hset_ex("codes", [("ann", 4711)], Duration::from_secs(30))?;
     /// assert!(db.hexpire_time("codes", ["ann"])?[0].expires().is_some());
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("HEXPIRETIME", "HPEXPIRETIME"))]
     fn hexpire_time(

@@ -33,7 +33,7 @@ const MAX_DEPTH: usize = 128;
 /// let Serde(user): Serde<User> = db.get_as("user:1")?.unwrap();
 /// assert_eq!(user, ann);
 /// assert_eq!(db.hget_as("users", 1)?, Some(Serde(ann)));
-/// # larder::Result::Ok(())
+/// # Ok::<(), larder::Error>(())
 /// ```
 ///
 /// The format is MessagePack with field names, so old values stay readable when a struct's fields
