@@ -20,7 +20,7 @@ pub trait GeoMethods: Access {
     /// # let db = Keyspace::new();
     /// # use larder::Point;
     /// assert_eq!(db.geoadd("towns", [(Point::new(10.75, 59.91)?, "Oslo")])?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn geoadd(
         &self,
@@ -39,7 +39,7 @@ pub trait GeoMethods: Access {
     /// # db.geoadd("towns", [(Point::new(10.75, 59.91)?, "Oslo"), (Point::new(5.32, 60.39)?, "Bergen")])?;
     /// let moved = [(Point::new(10.0, 60.0)?, "Oslo")];
     /// assert_eq!(db.geoadd_with("towns", moved, AddIf::Present)?.updated, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn geoadd_with(
         &self,
@@ -61,7 +61,7 @@ pub trait GeoMethods: Access {
     /// # db.geoadd("towns", [(Point::new(10.75, 59.91)?, "Oslo"), (Point::new(5.32, 60.39)?, "Bergen")])?;
     /// let oslo = db.geopos("towns", ["Oslo"])?[0].unwrap();
     /// assert!((oslo.latitude() - 59.91).abs() < 1e-5);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn geopos(
         &self,
@@ -81,7 +81,7 @@ pub trait GeoMethods: Access {
     /// # use larder::{Point, Unit};
     /// # db.geoadd("towns", [(Point::new(10.75, 59.91)?, "Oslo"), (Point::new(5.32, 60.39)?, "Bergen")])?;
     /// assert!(db.geohash("towns", ["Oslo"])?[0].as_ref().unwrap().starts_with("u4x"));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn geohash(
         &self,
@@ -101,7 +101,7 @@ pub trait GeoMethods: Access {
     /// # db.geoadd("towns", [(Point::new(10.75, 59.91)?, "Oslo"), (Point::new(5.32, 60.39)?, "Bergen")])?;
     /// let distance = db.geodist("towns", "Oslo", "Bergen", Unit::Kilometers)?;
     /// assert_eq!(distance.map(f64::floor), Some(305.0));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn geodist(
         &self,
@@ -125,7 +125,7 @@ pub trait GeoMethods: Access {
     /// # db.geoadd("towns", [(Point::new(10.75, 59.91)?, "Oslo"), (Point::new(5.32, 60.39)?, "Bergen")])?;
     /// let search = GeoSearch::around_member("Oslo").radius(500.0, Unit::Kilometers);
     /// assert_eq!(db.geosearch("towns", search.farthest_first())?[0].member, "Bergen");
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("GEORADIUS", "GEORADIUSBYMEMBER"))]
     fn geosearch(&self, key: impl ToBytes, search: GeoSearch) -> Result<Vec<Place>> {
@@ -141,7 +141,7 @@ pub trait GeoMethods: Access {
     /// # db.geoadd("towns", [(Point::new(10.75, 59.91)?, "Oslo"), (Point::new(5.32, 60.39)?, "Bergen")])?;
     /// let search = GeoSearch::around_member("Oslo").radius(50.0, Unit::Miles);
     /// assert_eq!(db.geosearchstore("near", "towns", search)?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn geosearchstore(
         &self,
@@ -161,7 +161,7 @@ pub trait GeoMethods: Access {
     /// # db.geoadd("towns", [(Point::new(10.75, 59.91)?, "Oslo"), (Point::new(5.32, 60.39)?, "Bergen")])?;
     /// db.geosearchstore_distances("near", "towns", GeoSearch::around_member("Oslo"))?;
     /// assert_eq!(db.zrange("near", ..)?, ["Oslo", "Bergen"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("STOREDIST"))]
     fn geosearchstore_distances(

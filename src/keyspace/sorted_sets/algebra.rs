@@ -23,7 +23,7 @@ pub trait SortedSetAlgebraMethods: Access {
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// db.zadd("bonus", [(1.0, "bo")])?;
     /// assert_eq!(db.zunion(["board", "bonus"])?[1], ("bo".into(), 21.0));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zunion(&self, inputs: impl Into<ZInputs>) -> Result<Vec<(Bytes, f64)>> {
         combine(self, Operator::Union, &inputs.into())
@@ -38,7 +38,7 @@ pub trait SortedSetAlgebraMethods: Access {
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// db.zadd("bonus", [(1.0, "bo")])?;
     /// assert_eq!(db.zunionstore("total", ["board", "bonus"])?, 2);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zunionstore(&self, destination: impl ToBytes, inputs: impl Into<ZInputs>) -> Result<usize> {
         combine_into(self, destination, Operator::Union, &inputs.into())
@@ -52,7 +52,7 @@ pub trait SortedSetAlgebraMethods: Access {
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// db.zadd("bonus", [(1.0, "bo")])?;
     /// assert_eq!(db.zinter(["board", "bonus"])?, [("bo".into(), 21.0)]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zinter(&self, inputs: impl Into<ZInputs>) -> Result<Vec<(Bytes, f64)>> {
         combine(self, Operator::Intersection, &inputs.into())
@@ -67,7 +67,7 @@ pub trait SortedSetAlgebraMethods: Access {
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// db.zadd("bonus", [(1.0, "bo")])?;
     /// assert_eq!(db.zinterstore("both", ["board", "bonus"])?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zinterstore(&self, destination: impl ToBytes, inputs: impl Into<ZInputs>) -> Result<usize> {
         combine_into(self, destination, Operator::Intersection, &inputs.into())
@@ -81,7 +81,7 @@ pub trait SortedSetAlgebraMethods: Access {
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// db.zadd("bonus", [(1.0, "bo")])?;
     /// assert_eq!(db.zintercard(["board", "bonus"], None)?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zintercard(
         &self,
@@ -100,7 +100,7 @@ pub trait SortedSetAlgebraMethods: Access {
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// db.zadd("bonus", [(1.0, "bo")])?;
     /// assert_eq!(db.zdiff(["board", "bonus"])?, [("ann".into(), 10.0)]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zdiff(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<Vec<(Bytes, f64)>> {
         combine(self, Operator::Difference, &ZInputs::new(keys))
@@ -115,7 +115,7 @@ pub trait SortedSetAlgebraMethods: Access {
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// db.zadd("bonus", [(1.0, "bo")])?;
     /// assert_eq!(db.zdiffstore("rest", ["board", "bonus"])?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zdiffstore(
         &self,
@@ -157,7 +157,7 @@ fn combine_into(
 /// db.zadd("new", [(7.0, "ann")])?;
 /// let inputs = ZInputs::weighted([("old", 0.5), ("new", 1.0)]).aggregate(Aggregate::Max);
 /// assert_eq!(db.zunion(inputs)?, [("ann".into(), 7.0)]);
-/// # larder::Result::Ok(())
+/// # Ok::<(), larder::Error>(())
 /// ```
 #[derive(Debug, Clone, PartialEq)]
 #[must_use]

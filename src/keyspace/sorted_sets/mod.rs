@@ -33,7 +33,7 @@ pub trait SortedSetMethods: Access {
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// assert_eq!(db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?, 2);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zadd(
         &self,
@@ -51,7 +51,7 @@ pub trait SortedSetMethods: Access {
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// let best = db.zadd_with("board", [(5.0, "ann"), (25.0, "bo")], AddIf::Greater)?;
     /// assert_eq!((best.added, best.updated), (0, 1));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zadd_with(
         &self,
@@ -75,7 +75,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zincrby("board", 2.5, "ann")?, 12.5);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zincrby(&self, key: impl ToBytes, amount: f64, member: impl ToBytes) -> Result<f64> {
         let sum = self.zincrby_with(key, amount, member, AddIf::Always)?;
@@ -89,7 +89,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zincrby_with("board", 1.0, "cy", AddIf::Present)?, None);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zincrby_with(
         &self,
@@ -111,7 +111,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zrem("board", ["ann", "cy"])?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zrem(&self, key: impl ToBytes, members: impl IntoIterator<Item: ToBytes>) -> Result<usize> {
         with_slices(members, |members| {
@@ -126,7 +126,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zcard("board")?, 2);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zcard(&self, key: impl ToBytes) -> Result<usize> {
         self.read(key, sorted_set::zcard)
@@ -139,7 +139,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zscore("board", "bo")?, Some(20.0));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zscore(&self, key: impl ToBytes, member: impl ToBytes) -> Result<Option<f64>> {
         let member = member.to_bytes();
@@ -153,7 +153,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zmscore("board", ["bo", "cy"])?, [Some(20.0), None]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zmscore(
         &self,
@@ -172,7 +172,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zrank("board", "bo")?, Some(1));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zrank(&self, key: impl ToBytes, member: impl ToBytes) -> Result<Option<usize>> {
         Ok(self
@@ -187,7 +187,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zrevrank("board", "bo")?, Some(0));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zrevrank(&self, key: impl ToBytes, member: impl ToBytes) -> Result<Option<usize>> {
         Ok(self
@@ -202,7 +202,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zrank_with_score("board", "bo", Extreme::Max)?, Some((0, 20.0)));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("WITHSCORE"))]
     fn zrank_with_score(
@@ -223,7 +223,7 @@ pub trait SortedSetMethods: Access {
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zrange("board", ..)?, ["ann", "bo"]);
     /// assert_eq!(db.zrange("board", ZRange::by_score(15.0..))?, ["bo"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias(
         "ZRANGEBYSCORE",
@@ -247,7 +247,7 @@ pub trait SortedSetMethods: Access {
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// let top = db.zrange_with_scores("board", ZRange::by_rank(..1).rev())?;
     /// assert_eq!(top, [("bo".into(), 20.0)]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("WITHSCORES"))]
     fn zrange_with_scores(
@@ -266,7 +266,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zrangestore("podium", "board", -3..)?, 2);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zrangestore(
         &self,
@@ -287,7 +287,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zcount("board", 10.0..20.0)?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zcount(&self, key: impl ToBytes, scores: impl RangeBounds<f64>) -> Result<usize> {
         count(self, key, &ZRange::by_score(scores))
@@ -300,7 +300,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// db.zadd("names", [(0.0, "ann"), (0.0, "bo")])?;
     /// assert_eq!(db.zlexcount("names", "a".."b")?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zlexcount<T: ToBytes>(
         &self,
@@ -317,7 +317,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zremrangebyrank("board", ..-1)?, 1); // all but the highest
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zremrangebyrank(&self, key: impl ToBytes, ranks: impl RangeBounds<i64>) -> Result<usize> {
         remove(self, key, &ZRange::by_rank(ranks))
@@ -330,7 +330,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zremrangebyscore("board", ..=10.0)?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zremrangebyscore(&self, key: impl ToBytes, scores: impl RangeBounds<f64>) -> Result<usize> {
         remove(self, key, &ZRange::by_score(scores))
@@ -343,7 +343,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// db.zadd("names", [(0.0, "ann"), (0.0, "bo")])?;
     /// assert_eq!(db.zremrangebylex("names", "b"..)?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zremrangebylex<T: ToBytes>(
         &self,
@@ -360,7 +360,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zpopmin("board")?, Some(("ann".into(), 10.0)));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zpopmin(&self, key: impl ToBytes) -> Result<Option<(Bytes, f64)>> {
         Ok(self.zpop_many(key, Extreme::Min, 1)?.pop())
@@ -373,7 +373,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zpopmax("board")?, Some(("bo".into(), 20.0)));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zpopmax(&self, key: impl ToBytes) -> Result<Option<(Bytes, f64)>> {
         Ok(self.zpop_many(key, Extreme::Max, 1)?.pop())
@@ -386,7 +386,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zpop_many("board", Extreme::Max, 5)?.len(), 2);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zpop_many(
         &self,
@@ -406,7 +406,7 @@ pub trait SortedSetMethods: Access {
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// let (key, popped) = db.zmpop(["empty", "board"], Extreme::Min, 1)?.unwrap();
     /// assert_eq!((key, popped), ("board".into(), vec![("ann".into(), 10.0)]));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zmpop(
         &self,
@@ -424,7 +424,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert!(db.zrandmember("board")?.is_some());
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zrandmember(&self, key: impl ToBytes) -> Result<Option<(Bytes, f64)>> {
         self.read(key, |key| Ok(members::random::<SortedSet>(key)?.map(owned)))
@@ -437,7 +437,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zrandmember_many("board", Picks::Repeating(5))?.len(), 5);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zrandmember_many(&self, key: impl ToBytes, picks: Picks) -> Result<Vec<(Bytes, f64)>> {
         self.read(key, |key| sorted_set::zrandmember(key, picks))
@@ -450,7 +450,7 @@ pub trait SortedSetMethods: Access {
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zscan("board").matching("a*").count(), 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn zscan(&self, key: impl ToBytes) -> ElementScan<'_, Self, (Bytes, f64)> {
         ElementScan::new(self, key, |key, step| {

@@ -15,7 +15,7 @@ use crate::{Bytes, Result, ToBytes};
 /// db.zadd("board", [(10.0, "ann"), (20.0, "bo"), (30.0, "cy")])?;
 /// let second_page = ZRange::by_score(10.0..=30.0).rev().limit(2, 2);
 /// assert_eq!(db.zrange("board", second_page)?, ["ann"]);
-/// # larder::Result::Ok(())
+/// # Ok::<(), larder::Error>(())
 /// ```
 #[derive(Debug, Clone)]
 #[must_use]

@@ -20,7 +20,7 @@ const EARTH_RADIUS_METERS: f64 = 6_372_797.560_856;
 /// ```
 /// let oslo = larder::Point::new(10.75, 59.91)?;
 /// assert_eq!((oslo.longitude(), oslo.latitude()), (10.75, 59.91));
-/// # larder::Result::Ok(())
+/// # Ok::<(), larder::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Point {
