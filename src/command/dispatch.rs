@@ -31,7 +31,7 @@ pub(super) fn execute(engine: &Engine, session: &mut Session, argv: &[&[u8]]) ->
 }
 
 /// The command or subcommand that `argv` names.
-#[inline]
+#[inline(always)]
 pub(super) fn resolve(argv: &[&[u8]]) -> Result<&'static Row, Reply> {
     let name = argv.first().copied().unwrap_or_default();
     let row = table::find(name).ok_or_else(|| unknown_command(name, argv))?;
@@ -82,16 +82,20 @@ fn lock_and_run(engine: &Engine, session: &mut Session, command: &Row, argv: &[&
         Handler::Data(_) => (command.reaches_any_key)(argv),
         Handler::Server(_) | Handler::Subcommands(_) => true,
     };
-    let positions = command.key_positions(argv);
-    let keys: Few<_> = positions
-        .iter()
-        .map(|&at| engine.key(session.db(), argv[at]))
-        .collect();
+    let db = session.db();
+    let key_at = |at: usize| engine.key(db, argv[at]);
     let body = |txn: &mut Txn| Ok(run(engine, session, txn, command, argv));
-    match &keys[..] {
-        _ if everything => engine.transact(Scope::Everything, body)?,
-        [key] => engine.write(key, body)?,
-        keys => engine.transact(Scope::Keys(keys), body)?,
+    if everything {
+        engine.transact(Scope::Everything, body)?
+    } else if let Some(at) = command.only_key().filter(|&at| at < argv.len()) {
+        engine.write(&key_at(at), body)?
+    } else {
+        let keys: Few<_> = command
+            .key_positions(argv)
+            .into_iter()
+            .map(key_at)
+            .collect();
+        engine.transact(Scope::Keys(&keys), body)?
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::{Deref, Range};
 use std::sync::LazyLock;
 
-use hashbrown::HashMap;
+use hashbrown::HashTable;
 
 use super::args::{Args, is_keyword};
 use super::groups;
@@ -155,6 +155,13 @@ impl Command {
         words == arity || (self.arity < 0 && words > arity)
     }
 
+    /// The position of the key, if the command always has exactly one.
+    #[inline]
+    pub(super) fn only_key(&self) -> Option<usize> {
+        let KeyRange { first, last, .. } = self.keys?;
+        (first as isize == last && self.movable_keys.is_none()).then_some(first)
+    }
+
     pub(super) fn key_positions(&self, argv: &[&[u8]]) -> Few<usize> {
         let mut positions = Few::new();
         if let Some(KeyRange { first, last, step }) = self.keys {
@@ -227,7 +234,7 @@ impl Deref for Row {
 struct Table {
     /// The commands, and then the subcommands.
     rows: Vec<Row>,
-    by_name: HashMap<&'static [u8], usize, ahash::RandomState>,
+    by_name: HashTable<usize>,
 }
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
@@ -235,10 +242,11 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
     for (group, commands) in groups::ALL {
         append(&mut rows, group, commands);
     }
-    let mut by_name = HashMap::with_hasher(ahash::RandomState::with_seeds(1, 2, 3, 4));
+    let mut by_name = HashTable::new();
     for id in 0..rows.len() {
         let Row { command, group, .. } = rows[id];
-        by_name.insert(command.name.as_bytes(), id);
+        let hash_of = |id: &usize| hash(rows[*id].name.as_bytes());
+        by_name.insert_unique(hash_of(&id), id, hash_of);
         if let Handler::Subcommands(mut subcommands) = command.handler {
             if subcommands[0].name == command.name {
                 rows[id].command.handler = subcommands[0].handler;
@@ -275,13 +283,21 @@ pub(super) fn commands() -> &'static [Row] {
 /// The command of this name, in any letter case.
 #[inline]
 pub(super) fn find(name: &[u8]) -> Option<&'static Row> {
-    let mut lower = [0; 32];
-    let lower = lower.get_mut(..name.len())?;
-    for (lower, byte) in lower.iter_mut().zip(name) {
-        *lower = byte.to_ascii_lowercase();
-    }
-    let table = &*TABLE;
-    table.by_name.get(&*lower).map(|&id| &table.rows[id])
+    let Table { rows, by_name } = &*TABLE;
+    let id = by_name.find(hash(name), |&id| is_keyword(name, rows[id].name))?;
+    Some(&rows[*id])
+}
+
+/// Ignores letter case, so that a name need not be copied to be looked up.
+#[inline]
+fn hash(name: &[u8]) -> u64 {
+    let add = |sum: u64, byte: &u8| sum.rotate_left(7) ^ u64::from(byte | 0x20);
+    let mixed = name
+        .iter()
+        .take(32)
+        .fold(0, add)
+        .wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    mixed ^ (mixed >> 32)
 }
 
 #[cfg(test)]

@@ -82,7 +82,16 @@ pub(crate) fn with_slices<R>(
     items: impl IntoIterator<Item: ToBytes>,
     body: impl FnOnce(&[&[u8]]) -> R,
 ) -> R {
-    let items: Few<_> = items.into_iter().collect();
-    let converted: Few<_> = items.iter().map(ToBytes::to_bytes).collect();
-    body(&converted.iter().map(AsRef::as_ref).collect::<Few<_>>())
+    // Collecting would copy each list once more, which costs as much as a lookup.
+    let mut owned = Few::new();
+    items.into_iter().for_each(|item| owned.push(item));
+    let mut converted = Few::new();
+    owned
+        .iter()
+        .for_each(|item| converted.push(item.to_bytes()));
+    let mut slices = Few::new();
+    converted
+        .iter()
+        .for_each(|bytes| slices.push(bytes.as_ref()));
+    body(&slices)
 }

@@ -126,9 +126,10 @@ fn document(row: &Row) -> (&'static str, Reply) {
         ("summary", Reply::from(summary)),
         ("group", row.group.into()),
     ];
-    if let rows @ [_, ..] = row.subcommands() {
-        fields.push(("subcommands", Reply::map(rows.iter().map(document))));
-    }
+    fields.push(match row.subcommands() {
+        [] => ("arguments", Reply::Array(Vec::new())),
+        rows => ("subcommands", Reply::map(rows.iter().map(document))),
+    });
     (row.name, Reply::map(fields))
 }
 
