@@ -15,7 +15,7 @@
 //!     tx.decrby("from", 5)?;
 //!     tx.incrby("to", 5)
 //! })?;
-//! # larder::Result::Ok(())
+//! # Ok::<(), larder::Error>(())
 //! ```
 //!
 //! | to | see |

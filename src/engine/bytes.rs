@@ -22,7 +22,7 @@ const SHORT: usize = 22;
 /// let greeting = db.get("greeting")?.unwrap();
 /// db.set("greeting", "goodbye")?;
 /// assert_eq!(greeting, "hello");
-/// # larder::Result::Ok(())
+/// # Ok::<(), larder::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Bytes(Storage);

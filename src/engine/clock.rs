@@ -89,7 +89,7 @@ impl ClockObserver {
 ///
 /// clock.advance(Duration::from_secs(61));
 /// assert_eq!(db.dbsize()?, 0);
-/// # larder::Result::Ok(())
+/// # Ok::<(), larder::Error>(())
 /// ```
 #[derive(Debug, Clone)]
 pub struct ManualClock(Arc<Mutex<Dial>>);

@@ -20,7 +20,7 @@ pub trait BitmapMethods: Access {
     /// # let db = Keyspace::new();
     /// db.set("flags", [0b0100_0000])?;
     /// assert!(db.getbit("flags", 1)?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn getbit(&self, key: impl ToBytes, offset: u32) -> Result<bool> {
         self.read(key, |key| bitmap::getbit(key, offset))
@@ -33,7 +33,7 @@ pub trait BitmapMethods: Access {
     /// # let db = Keyspace::new();
     /// assert!(!db.setbit("seen", 100, true)?);
     /// assert!(db.setbit("seen", 100, false)?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn setbit(&self, key: impl ToBytes, offset: u32, bit: bool) -> Result<bool> {
         self.write(key, |txn, key| bitmap::setbit(txn, key, offset, bit))
@@ -46,7 +46,7 @@ pub trait BitmapMethods: Access {
     /// # let db = Keyspace::new();
     /// db.set("flags", [0xff, 0x01])?;
     /// assert_eq!(db.bitcount("flags")?, 9);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn bitcount(&self, key: impl ToBytes) -> Result<u64> {
         self.bitcount_in(key, Span::bytes(..))
@@ -60,7 +60,7 @@ pub trait BitmapMethods: Access {
     /// db.set("flags", [0xff, 0x01])?;
     /// assert_eq!(db.bitcount_in("flags", Span::bytes(-1..))?, 1);
     /// assert_eq!(db.bitcount_in("flags", Span::bits(4..12))?, 4);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias = "BITCOUNT")]
     fn bitcount_in(&self, key: impl ToBytes, span: Span) -> Result<u64> {
@@ -74,7 +74,7 @@ pub trait BitmapMethods: Access {
     /// # let db = Keyspace::new();
     /// db.set("taken", [0b1110_0000])?;
     /// assert_eq!(db.bitpos("taken", false)?, Some(3));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn bitpos(&self, key: impl ToBytes, bit: bool) -> Result<Option<u64>> {
         self.bitpos_in(key, bit, Span::bytes(..))
@@ -91,7 +91,7 @@ pub trait BitmapMethods: Access {
     /// db.set("taken", [0x00, 0xff])?;
     /// assert_eq!(db.bitpos_in("taken", false, Span::bytes(1..=1))?, None);
     /// assert_eq!(db.bitpos_in("taken", false, Span::bytes(1..))?, Some(16));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias = "BITPOS")]
     fn bitpos_in(&self, key: impl ToBytes, bit: bool, span: Span) -> Result<Option<u64>> {
@@ -107,7 +107,7 @@ pub trait BitmapMethods: Access {
     /// db.mset([("monday", [0b0110]), ("tuesday", [0b0011])])?;
     /// db.bitop(BitOperator::And, "both", ["monday", "tuesday"])?;
     /// assert_eq!(db.bitcount("both")?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn bitop(
         &self,
@@ -132,7 +132,7 @@ pub trait BitmapMethods: Access {
     ///     BitFieldOp::Add(level, 1, Overflow::Fail),
     /// ])?;
     /// assert_eq!(results, [Some(15), None]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn bitfield(
         &self,
@@ -151,7 +151,7 @@ pub trait BitmapMethods: Access {
     /// db.set("pair", [0xf2])?;
     /// let fields = [BitField::signed(4, 0)?, BitField::unsigned(4, 4)?];
     /// assert_eq!(db.bitfield_ro("pair", fields)?, [-1, 2]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn bitfield_ro(
         &self,

@@ -19,7 +19,7 @@ const TYPICAL_KEY_BYTES: usize = 128;
 ///     db.set(id, "value")?;
 /// }
 /// assert_eq!(db.dbsize()?, 100);
-/// # larder::Result::Ok(())
+/// # Ok::<(), larder::Error>(())
 /// ```
 #[derive(Default)]
 #[must_use]
@@ -104,7 +104,7 @@ impl Builder {
     /// db.set("old", 1)?;
     /// db.set("new", 2)?;
     /// assert_eq!(evicted.try_recv().unwrap(), b"old");
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn on_removal(
         mut self,

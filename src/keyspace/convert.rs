@@ -28,7 +28,7 @@ use crate::{Bytes, Error, Result};
 /// let db = Keyspace::new();
 /// db.set(UserId(7), 1.5)?;
 /// assert_eq!(db.get("user:7")?.unwrap(), "1.5");
-/// # larder::Result::Ok(())
+/// # Ok::<(), larder::Error>(())
 /// ```
 pub trait ToBytes {
     /// The bytes to store.

@@ -19,7 +19,7 @@ pub trait HyperLogLogMethods: Access {
     /// # let db = Keyspace::new();
     /// assert!(db.pfadd("visitors", ["ann", "bo"])?);
     /// assert!(!db.pfadd("visitors", ["ann"])?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn pfadd(&self, key: impl ToBytes, elements: impl IntoIterator<Item: ToBytes>) -> Result<bool> {
         with_slices(elements, |elements| {
@@ -34,7 +34,7 @@ pub trait HyperLogLogMethods: Access {
     /// # let db = Keyspace::new();
     /// db.pfadd("visitors", ["ann", "bo", "ann"])?;
     /// assert_eq!(db.pfcount("visitors")?, 2);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn pfcount(&self, key: impl ToBytes) -> Result<u64> {
         self.write(key, |txn, key| hyperloglog::pfcount(txn, &[*key]))
@@ -48,7 +48,7 @@ pub trait HyperLogLogMethods: Access {
     /// db.pfadd("monday", ["ann", "bo"])?;
     /// db.pfadd("tuesday", ["bo", "cy"])?;
     /// assert_eq!(db.pfcount_many(["monday", "tuesday"])?, 3);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias = "PFCOUNT")]
     fn pfcount_many(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<u64> {
@@ -64,7 +64,7 @@ pub trait HyperLogLogMethods: Access {
     /// db.pfadd("today", ["bo", "cy"])?;
     /// db.pfmerge("week", ["today"])?;
     /// assert_eq!(db.pfcount("week")?, 3);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn pfmerge(
         &self,
@@ -77,3 +77,38 @@ pub trait HyperLogLogMethods: Access {
 
 impl HyperLogLogMethods for super::Keyspace {}
 impl HyperLogLogMethods for super::Transaction<'_> {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::{Effect, EffectSink, Ticket};
+    use crate::sync::{Arc, Mutex};
+    use crate::{Keyspace, StringMethods};
+
+    impl EffectSink for Mutex<Vec<Effect>> {
+        fn append(&self, effects: &[Effect]) -> Ticket {
+            self.lock().extend_from_slice(effects);
+            Ticket(0)
+        }
+
+        fn wait(&self, _: Ticket) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn replaying_the_effects_gives_the_same_bytes() -> Result<()> {
+        let log = Arc::new(Mutex::new(Vec::<Effect>::new()));
+        let mut builder = Keyspace::builder();
+        builder.parts.sink = Some(log.clone());
+        let (db, replica) = (builder.build()?, Keyspace::new());
+        for start in (0..3000).step_by(100) {
+            db.pfadd("k", start..start + 100)?;
+            db.pfcount("k")?;
+            db.pfmerge("merged", ["k"])?;
+            replica.engine().apply(&std::mem::take(&mut *log.lock()))?;
+            assert_eq!(replica.mget(["k", "merged"])?, db.mget(["k", "merged"])?);
+        }
+        Ok(())
+    }
+}

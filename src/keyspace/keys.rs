@@ -23,7 +23,7 @@ pub trait KeyMethods: Access {
     /// db.set("key", "value")?;
     /// assert!(db.del("key")?);
     /// assert!(!db.del("key")?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn del(&self, key: impl ToBytes) -> Result<bool> {
         self.write(key, |txn, key| Ok(key::del(txn, &[*key])? == 1))
@@ -36,7 +36,7 @@ pub trait KeyMethods: Access {
     /// # let db = Keyspace::new();
     /// db.mset([("a", 1), ("b", 2)])?;
     /// assert_eq!(db.del_many(["a", "b", "c"])?, 2);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("DEL", "UNLINK"))]
     fn del_many(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<usize> {
@@ -50,7 +50,7 @@ pub trait KeyMethods: Access {
     /// # let db = Keyspace::new();
     /// db.set("key", "value")?;
     /// assert!(db.unlink("key")?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn unlink(&self, key: impl ToBytes) -> Result<bool> {
         self.del(key)
@@ -63,7 +63,7 @@ pub trait KeyMethods: Access {
     /// # let db = Keyspace::new();
     /// db.set("key", "value")?;
     /// assert!(db.exists("key")?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn exists(&self, key: impl ToBytes) -> Result<bool> {
         self.read(key, |key| Ok(key.exists()))
@@ -76,7 +76,7 @@ pub trait KeyMethods: Access {
     /// # let db = Keyspace::new();
     /// db.set("a", 1)?;
     /// assert_eq!(db.exists_many(["a", "b"])?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("EXISTS"))]
     fn exists_many(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<usize> {
@@ -90,7 +90,7 @@ pub trait KeyMethods: Access {
     /// # let db = Keyspace::new();
     /// db.set("key", 1)?;
     /// assert_eq!(db.kind("key")?, Some(Kind::String));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("TYPE"))]
     fn kind(&self, key: impl ToBytes) -> Result<Option<Kind>> {
@@ -105,7 +105,7 @@ pub trait KeyMethods: Access {
     /// # let db = Keyspace::new();
     /// db.set("code", 4711)?;
     /// assert!(db.expire("code", Duration::from_secs(60))?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("PEXPIRE"))]
     fn expire(&self, key: impl ToBytes, ttl: Duration) -> Result<bool> {
@@ -121,7 +121,7 @@ pub trait KeyMethods: Access {
     /// db.set("offer", "tea")?;
     /// assert!(db.expire_at("offer", UNIX_EPOCH)?);
     /// assert!(!db.exists("offer")?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("EXPIREAT", "PEXPIREAT"))]
     fn expire_at(&self, key: impl ToBytes, time: SystemTime) -> Result<bool> {
@@ -136,7 +136,7 @@ pub trait KeyMethods: Access {
     /// # let db = Keyspace::new();
     /// db.set_ex("code", 4711, Duration::from_secs(60))?;
     /// assert!(!db.expire_if("code", Duration::from_secs(5), ExpireIf::Later)?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn expire_if(&self, key: impl ToBytes, ttl: Duration, condition: ExpireIf) -> Result<bool> {
         let when = When::after(ttl)?;
@@ -151,7 +151,7 @@ pub trait KeyMethods: Access {
     /// # let db = Keyspace::new();
     /// db.set("offer", "tea")?;
     /// assert!(!db.expire_at_if("offer", SystemTime::now(), ExpireIf::Expiring)?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn expire_at_if(
         &self,
@@ -172,7 +172,7 @@ pub trait KeyMethods: Access {
     /// db.set_ex("code", 4711, Duration::from_secs(60))?;
     /// assert!(db.persist("code")?);
     /// assert_eq!(db.ttl("code")?, Ttl::Persistent);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn persist(&self, key: impl ToBytes) -> Result<bool> {
         self.write(key, expiry::persist)
@@ -187,7 +187,7 @@ pub trait KeyMethods: Access {
     /// db.set_ex("code", 4711, Duration::from_secs(60))?;
     /// assert_eq!(db.ttl("code")?, Ttl::Expires(Duration::from_secs(60)));
     /// assert_eq!(db.ttl("other")?, Ttl::Missing);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("PTTL"))]
     fn ttl(&self, key: impl ToBytes) -> Result<Ttl> {
@@ -205,7 +205,7 @@ pub trait KeyMethods: Access {
     /// let deadline = UNIX_EPOCH + Duration::from_secs(5_000_000_000);
     /// db.set_with("offer", "tea", SetOptions::new().expiry(deadline))?;
     /// assert_eq!(db.expire_time("offer")?, Ttl::Expires(deadline));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("EXPIRETIME", "PEXPIRETIME"))]
     fn expire_time(&self, key: impl ToBytes) -> Result<Ttl<SystemTime>> {
@@ -222,7 +222,7 @@ pub trait KeyMethods: Access {
     /// db.set("draft", "text")?;
     /// db.rename("draft", "post")?;
     /// assert_eq!(db.keys("*")?, ["post"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn rename(&self, from: impl ToBytes, to: impl ToBytes) -> Result<()> {
         self.write_two(from, to, |txn, from, to| {
@@ -238,7 +238,7 @@ pub trait KeyMethods: Access {
     /// # let db = Keyspace::new();
     /// db.mset([("a", 1), ("b", 2)])?;
     /// assert!(!db.rename_nx("a", "b")?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("RENAMENX"))]
     fn rename_nx(&self, from: impl ToBytes, to: impl ToBytes) -> Result<bool> {
@@ -256,7 +256,7 @@ pub trait KeyMethods: Access {
     /// # let db = Keyspace::new();
     /// db.set("template", "text")?;
     /// assert!(db.copy("template", "letter")?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn copy(&self, from: impl ToBytes, to: impl ToBytes) -> Result<bool> {
         self.copy_with(from, to, CopyOptions::new())
@@ -269,7 +269,7 @@ pub trait KeyMethods: Access {
     /// # let db = Keyspace::new();
     /// db.set("key", "value")?;
     /// assert!(db.copy_with("key", "key", CopyOptions::new().to_database(1).replace())?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn copy_with(
         &self,
@@ -301,7 +301,7 @@ pub trait KeyMethods: Access {
     /// db.set("a", 1)?;
     /// db.set("b", 2)?;
     /// assert!(db.exists("settings")?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn pin(&self, key: impl ToBytes) -> Result<bool> {
         self.write(key, |txn, key| key::pin(txn, key, true))
@@ -316,7 +316,7 @@ pub trait KeyMethods: Access {
     /// db.pin("key")?;
     /// db.unpin("key")?;
     /// assert!(!db.is_pinned("key")?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn unpin(&self, key: impl ToBytes) -> Result<bool> {
         self.write(key, |txn, key| key::pin(txn, key, false))
@@ -330,7 +330,7 @@ pub trait KeyMethods: Access {
     /// db.set("key", "value")?;
     /// db.pin("key")?;
     /// assert!(db.is_pinned("key")?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn is_pinned(&self, key: impl ToBytes) -> Result<bool> {
         self.read(key, |key| Ok(key.is_pinned()))

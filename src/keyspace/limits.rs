@@ -15,7 +15,7 @@ use crate::{Eviction, EvictionPolicy, Result};
 /// db.set_eviction(Eviction::AllKeysRandom)?;
 /// db.set_max_keys(Some(2))?;
 /// assert_eq!(db.dbsize()?, 2);
-/// # larder::Result::Ok(())
+/// # Ok::<(), larder::Error>(())
 /// ```
 impl Keyspace {
     /// The limit in bytes.

@@ -67,7 +67,7 @@ pub(crate) use access::{Few, with_slices};
 /// let shared = db.clone();
 /// std::thread::spawn(move || shared.incr("visits")).join().unwrap()?;
 /// assert_eq!(db.get_as("visits")?, Some(1));
-/// # larder::Result::Ok(())
+/// # Ok::<(), larder::Error>(())
 /// ```
 pub struct Keyspace {
     engine: Arc<Engine>,
@@ -92,7 +92,7 @@ impl Keyspace {
     ///     db.set(id, [0; 500])?;
     /// }
     /// assert!(db.stats().used_memory <= 1 << 20);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn cache(max_memory: usize) -> Self {
         let builder = Self::builder()
@@ -113,7 +113,7 @@ impl Keyspace {
     /// let db = Keyspace::new();
     /// db.select(1)?.set("key", "value")?;
     /// assert!(!db.exists("key")?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn select(&self, db: usize) -> Result<Self> {
         Ok(Self::counted(self.engine.clone(), database_number(db)?))
@@ -131,7 +131,7 @@ impl Keyspace {
     /// let db = Keyspace::new();
     /// db.get("absent")?;
     /// assert_eq!(db.stats().misses, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn stats(&self) -> Stats {
         self.engine.stats()
@@ -146,7 +146,7 @@ impl Keyspace {
     /// # let db = Keyspace::new();
     /// db.mset([("a", 1), ("b", 2)])?;
     /// assert_eq!(db.dbsize()?, 2);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn dbsize(&self) -> Result<usize> {
         self.engine
@@ -161,7 +161,7 @@ impl Keyspace {
     /// # let db = Keyspace::new();
     /// db.mset([("user:1", "Ann"), ("order:1", "tea")])?;
     /// assert_eq!(db.keys("user:*")?, ["user:1"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn keys(&self, pattern: impl ToBytes) -> Result<Vec<Bytes>> {
         let filter = Filter {
@@ -181,7 +181,7 @@ impl Keyspace {
     /// db.set("key", "value")?;
     /// db.flushdb()?;
     /// assert_eq!(db.dbsize()?, 0);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn flushdb(&self) -> Result<()> {
         self.flush(self.db..self.db + 1)
@@ -195,7 +195,7 @@ impl Keyspace {
     /// db.select(3)?.set("key", "value")?;
     /// db.flushall()?;
     /// assert_eq!(db.stats().keys, 0);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn flushall(&self) -> Result<()> {
         self.flush(0..DATABASES)
@@ -209,7 +209,7 @@ impl Keyspace {
     /// db.select(1)?.set("prices", "new")?;
     /// db.swapdb(0, 1)?;
     /// assert_eq!(db.get("prices")?.unwrap(), "new");
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn swapdb(&self, first: usize, second: usize) -> Result<()> {
         let (first, second) = (database_number(first)?, database_number(second)?);

@@ -24,7 +24,7 @@ impl Keyspace {
     ///     db.del(key?)?;
     /// }
     /// assert_eq!(db.keys("*")?, ["post:1"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn scan(&self) -> Scan {
         let cursor = Some(Cursor::start());

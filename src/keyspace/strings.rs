@@ -27,7 +27,7 @@ pub trait StringMethods: Access {
     /// db.set("greeting", "hello")?;
     /// assert_eq!(db.get("greeting")?.unwrap(), "hello");
     /// assert_eq!(db.get("other")?, None);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[inline]
     fn get(&self, key: impl ToBytes) -> Result<Option<Bytes>> {
@@ -46,7 +46,7 @@ pub trait StringMethods: Access {
     /// db.set("code", 4711)?;
     /// let code: Option<u32> = db.get_as("code")?;
     /// assert_eq!(code, Some(4711));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn get_as<T: FromBytes>(&self, key: impl ToBytes) -> Result<Option<T>> {
         self.get(key)?.map(|value| value.parse()).transpose()
@@ -62,7 +62,7 @@ pub trait StringMethods: Access {
     /// # let db = Keyspace::new();
     /// db.set("greeting", "hello")?;
     /// assert_eq!(db.get_with("greeting", |text| text[0])?, Some(b'h'));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[inline]
     fn get_with<R>(&self, key: impl ToBytes, read: impl FnOnce(&[u8]) -> R) -> Result<Option<R>> {
@@ -78,7 +78,7 @@ pub trait StringMethods: Access {
     /// db.set(b"bytes", [0, 255])?;
     /// db.set(7, 1.5)?;
     /// assert_eq!(db.dbsize()?, 3);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[inline]
     fn set(&self, key: impl ToBytes, value: impl ToBytes) -> Result<()> {
@@ -98,7 +98,7 @@ pub trait StringMethods: Access {
     /// # let db = Keyspace::new();
     /// db.set_ex("code", 4711, Duration::from_secs(30))?;
     /// assert!(db.ttl("code")?.expires().is_some());
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("SETEX", "PSETEX"))]
     #[inline]
@@ -114,7 +114,7 @@ pub trait StringMethods: Access {
     /// # let db = Keyspace::new();
     /// assert!(db.set_nx("owner", "Ann")?);
     /// assert!(!db.set_nx("owner", "Bo")?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("SETNX"))]
     fn set_nx(&self, key: impl ToBytes, value: impl ToBytes) -> Result<bool> {
@@ -132,7 +132,7 @@ pub trait StringMethods: Access {
     /// let lease = SetOptions::new().if_absent().expiry(Duration::from_secs(10)).get_old();
     /// assert!(db.set_with("lock", "mine", lease.clone())?.written);
     /// assert_eq!(db.set_with("lock", "yours", lease)?.old.unwrap(), "mine");
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[inline]
     fn set_with(
@@ -152,7 +152,7 @@ pub trait StringMethods: Access {
     /// # let db = Keyspace::new();
     /// db.set("state", "old")?;
     /// assert_eq!(db.getset("state", "new")?.unwrap(), "old");
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn getset(&self, key: impl ToBytes, value: impl ToBytes) -> Result<Option<Bytes>> {
         Ok(self.set_with(key, value, SetOptions::new().get_old())?.old)
@@ -166,7 +166,7 @@ pub trait StringMethods: Access {
     /// db.set("token", "once")?;
     /// assert_eq!(db.getdel("token")?.unwrap(), "once");
     /// assert_eq!(db.getdel("token")?, None);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn getdel(&self, key: impl ToBytes) -> Result<Option<Bytes>> {
         self.write(key, string::getdel)
@@ -180,7 +180,7 @@ pub trait StringMethods: Access {
     /// db.set("lock", "mine")?;
     /// assert!(!db.delex("lock", Comparison::equals("yours"))?);
     /// assert!(db.delex("lock", Comparison::equals("mine"))?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn delex(&self, key: impl ToBytes, comparison: Comparison) -> Result<bool> {
         self.write(key, |txn, key| string::delex(txn, key, &comparison))
@@ -194,7 +194,7 @@ pub trait StringMethods: Access {
     /// db.set("page", "first draft")?;
     /// let unchanged = Comparison::has_digest(db.digest("page")?.unwrap());
     /// assert!(db.set_with("page", "final", SetOptions::new().if_value(unchanged))?.written);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn digest(&self, key: impl ToBytes) -> Result<Option<u64>> {
         self.read(key, comparison::digest)
@@ -209,7 +209,7 @@ pub trait StringMethods: Access {
     /// db.set("visit", "Ann")?;
     /// assert_eq!(db.getex("visit", Duration::from_secs(60))?.unwrap(), "Ann");
     /// assert!(db.ttl("visit")?.expires().is_some());
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn getex(&self, key: impl ToBytes, expiry: impl Into<Expiry>) -> Result<Option<Bytes>> {
         let deadline = expiry.into().checked()?;
@@ -223,7 +223,7 @@ pub trait StringMethods: Access {
     /// # let db = Keyspace::new();
     /// db.set("a", 1)?;
     /// assert_eq!(db.mget(["a", "b"])?, [Some("1".into()), None]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn mget(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<Vec<Option<Bytes>>> {
         self.write_many(keys, string::mget)
@@ -236,7 +236,7 @@ pub trait StringMethods: Access {
     /// # let db = Keyspace::new();
     /// db.mset([("a", 1), ("b", 2)])?;
     /// assert_eq!(db.get_as("b")?, Some(2));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn mset(&self, pairs: impl IntoIterator<Item = (impl ToBytes, impl ToBytes)>) -> Result<()> {
         mset(self, pairs, &SetMode::PLAIN).map(drop)
@@ -249,7 +249,7 @@ pub trait StringMethods: Access {
     /// # let db = Keyspace::new();
     /// assert!(db.mset_nx([("a", 1), ("b", 2)])?);
     /// assert!(!db.mset_nx([("b", 3), ("c", 4)])?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("MSETNX"))]
     fn mset_nx(
@@ -268,7 +268,7 @@ pub trait StringMethods: Access {
     /// # let db = Keyspace::new();
     /// let options = SetOptions::new().if_absent().expiry(Duration::from_secs(60));
     /// assert!(db.mset_with([("a", 1), ("b", 2)], options)?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias = "MSETEX")]
     fn mset_with(
@@ -287,7 +287,7 @@ pub trait StringMethods: Access {
     /// db.set("greeting", "hello world")?;
     /// assert_eq!(db.getrange("greeting", ..5)?, "hello");
     /// assert_eq!(db.getrange("greeting", -5..)?, "world");
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias = "SUBSTR")]
     fn getrange(&self, key: impl ToBytes, range: impl RangeBounds<i64>) -> Result<Bytes> {
@@ -304,7 +304,7 @@ pub trait StringMethods: Access {
     /// db.set("greeting", "hello world")?;
     /// db.setrange("greeting", 6, "there")?;
     /// assert_eq!(db.get("greeting")?.unwrap(), "hello there");
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn setrange(&self, key: impl ToBytes, offset: usize, bytes: impl ToBytes) -> Result<usize> {
         let bytes = bytes.to_bytes();
@@ -320,7 +320,7 @@ pub trait StringMethods: Access {
     /// # let db = Keyspace::new();
     /// db.append("log", "one ")?;
     /// assert_eq!(db.append("log", "two")?, 7);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn append(&self, key: impl ToBytes, suffix: impl ToBytes) -> Result<usize> {
         let suffix = suffix.to_bytes();
@@ -334,7 +334,7 @@ pub trait StringMethods: Access {
     /// # let db = Keyspace::new();
     /// db.set("greeting", "hello")?;
     /// assert_eq!(db.strlen("greeting")?, 5);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn strlen(&self, key: impl ToBytes) -> Result<usize> {
         self.read(key, string::strlen)
@@ -346,7 +346,7 @@ pub trait StringMethods: Access {
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// assert_eq!(db.incr("visits")?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn incr(&self, key: impl ToBytes) -> Result<i64> {
         self.incrby(key, 1)
@@ -358,7 +358,7 @@ pub trait StringMethods: Access {
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// assert_eq!(db.decr("seats")?, -1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn decr(&self, key: impl ToBytes) -> Result<i64> {
         self.incrby(key, -1)
@@ -372,7 +372,7 @@ pub trait StringMethods: Access {
     /// db.set("score", 10)?;
     /// assert_eq!(db.incrby("score", 5)?, 15);
     /// assert_eq!(db.incrby("score", i64::MAX), Err(larder::Error::Overflow));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[inline]
     fn incrby(&self, key: impl ToBytes, amount: i64) -> Result<i64> {
@@ -385,7 +385,7 @@ pub trait StringMethods: Access {
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// assert_eq!(db.decrby("balance", 5)?, -5);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn decrby(&self, key: impl ToBytes, amount: i64) -> Result<i64> {
         self.incrby(key, amount.checked_neg().ok_or(Error::Overflow)?)
@@ -398,7 +398,7 @@ pub trait StringMethods: Access {
     /// # let db = Keyspace::new();
     /// db.incrbyfloat("price", 0.1)?;
     /// assert_eq!(db.incrbyfloat("price", 0.2)?, 0.3);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn incrbyfloat(&self, key: impl ToBytes, amount: f64) -> Result<f64> {
         let amount = amount.to_bytes();
@@ -418,7 +418,7 @@ pub trait StringMethods: Access {
     /// let two_a_minute = IncrOptions::new().at_most(2).expiry_if_persistent(window);
     /// assert_eq!(db.increx("calls", 2, two_a_minute)?.applied, 2);
     /// assert_eq!(db.increx("calls", 1, two_a_minute)?.applied, 0);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn increx(
         &self,
@@ -437,7 +437,7 @@ pub trait StringMethods: Access {
     /// # let db = Keyspace::new();
     /// let done = db.increx_float("volume", 1.5, IncrOptions::new().at_most(1.0).saturate())?;
     /// assert_eq!(done.value, 1.0);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias = "BYFLOAT")]
     fn increx_float(
@@ -463,7 +463,7 @@ pub trait StringMethods: Access {
     /// # let db = Keyspace::new();
     /// db.mset([("a", "ohmytext"), ("b", "mynewtext")])?;
     /// assert_eq!(db.lcs("a", "b")?, "mytext");
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn lcs(&self, first: impl ToBytes, second: impl ToBytes) -> Result<Bytes> {
         self.write_two(first, second, Pair::read)?.subsequence()
@@ -476,7 +476,7 @@ pub trait StringMethods: Access {
     /// # let db = Keyspace::new();
     /// db.mset([("a", "ohmytext"), ("b", "mynewtext")])?;
     /// assert_eq!(db.lcs_len("a", "b")?, 6);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn lcs_len(&self, first: impl ToBytes, second: impl ToBytes) -> Result<usize> {
         self.write_two(first, second, Pair::read)?.subsequence_len()
@@ -490,7 +490,7 @@ pub trait StringMethods: Access {
     /// # let db = Keyspace::new();
     /// db.mset([("a", "ohmytext"), ("b", "mynewtext")])?;
     /// assert_eq!(db.lcs_matches("a", "b", 3)?, [larder::LcsMatch { first: 4..8, second: 5..9 }]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("IDX", "MINMATCHLEN"))]
     fn lcs_matches(

@@ -26,7 +26,7 @@ impl Keyspace {
     /// });
     /// assert!(transfer.is_err());
     /// assert_eq!(db.get_as("from")?, Some(10));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn atomically<R>(
         &self,
@@ -49,7 +49,7 @@ impl Keyspace {
     /// });
     /// assert_eq!(purchase.unwrap_err().to_string(), "sold out");
     /// assert!(!db.exists("stock")?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn try_atomically<R, E: From<Error>>(
         &self,
@@ -104,7 +104,7 @@ impl Transaction<'_> {
     /// # let db = Keyspace::new();
     /// db.atomically(["key"], |tx| tx.select(1)?.set("key", "value"))?;
     /// assert!(db.select(1)?.exists("key")?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn select(&self, db: usize) -> Result<Self> {
         Ok(Self {

@@ -37,7 +37,7 @@ use crate::engine::slot::{Class, Slot};
 /// db.set("large", "x".repeat(1000))?;
 /// db.set("new", "x")?;
 /// assert!(!db.exists("large")?);
-/// # larder::Result::Ok(())
+/// # Ok::<(), larder::Error>(())
 /// ```
 #[allow(unused_variables)]
 pub trait EvictionPolicy: Send + Sync + 'static {

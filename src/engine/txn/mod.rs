@@ -11,6 +11,8 @@ mod evict;
 mod guard;
 mod hash;
 mod list;
+#[cfg(test)]
+mod replay_test;
 mod rollback;
 mod set;
 mod sorted_set;
