@@ -23,7 +23,7 @@ use crate::{Keyspace, ToBytes};
 /// assert!(connection.execute(["SET", "lock", "token", "NX", "PX", "10000"]).is_ok());
 /// assert!(connection.execute(["SET", "lock", "other", "NX"]).is_null());
 /// assert_eq!(db.get("lock")?.unwrap(), "token");
-/// # larder::Result::Ok(())
+/// # Ok::<(), larder::Error>(())
 /// ```
 pub struct Connection {
     pub(super) session: Session,

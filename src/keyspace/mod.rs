@@ -209,7 +209,7 @@ impl Keyspace {
     /// db.select(1)?.set("prices", "new")?;
     /// db.swapdb(0, 1)?;
     /// assert_eq!(db.get("prices")?.unwrap(), "new");
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn swapdb(&self, first: usize, second: usize) -> Result<()> {
         let (first, second) = (database_number(first)?, database_number(second)?);
