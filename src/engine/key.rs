@@ -1,5 +1,8 @@
 //! A key on its way to the table: hashed once, and placed in a database.
 
+use std::hash::{Hash, Hasher};
+
+use super::bytes::Bytes;
 use super::slot::Tag;
 use crate::Error;
 
@@ -58,5 +61,39 @@ impl Key<'_> {
     #[cold]
     pub(crate) fn undeclared(&self) -> Error {
         Error::UndeclaredKey(self.name.escape_ascii().to_string().into())
+    }
+}
+
+/// A key that outlives the call that named it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct OwnedKey {
+    address: Address,
+    db: u8,
+    name: Bytes,
+}
+
+impl OwnedKey {
+    pub(crate) fn as_key(&self) -> Key<'_> {
+        Key {
+            address: self.address,
+            db: self.db,
+            name: &self.name,
+        }
+    }
+}
+
+impl From<&Key<'_>> for OwnedKey {
+    fn from(key: &Key) -> Self {
+        Self {
+            address: key.address,
+            db: key.db,
+            name: key.name.into(),
+        }
+    }
+}
+
+impl Hash for OwnedKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.address.hash());
     }
 }

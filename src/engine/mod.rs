@@ -8,7 +8,7 @@
 //! | entering ([`Engine::read`], [`Engine::transact`]) | refusing re-entry, locking in ascending order |
 //! | looking up a key | lazy expiry, the type check, the eviction word, hit and miss counts |
 //! | the write guard ([`KeyGuard`](txn::KeyGuard)) | admission, accounting, keeping the old value, recording the effect |
-//! | commit | the sink; after unlocking: freeing, eviction, the listener, waiting for the sink |
+//! | commit | the sink, tripping watches; after unlocking: freeing, eviction, the listener, waiting for the sink |
 //!
 //! `docs/architecture.md` gives the reasons.
 
@@ -18,6 +18,7 @@ mod effect;
 mod entry;
 mod eviction;
 mod expiry;
+mod interest;
 mod key;
 mod ledger;
 mod local;
@@ -32,6 +33,7 @@ mod usage;
 #[cfg(test)]
 mod validate;
 mod view;
+mod watch;
 mod worker;
 
 use std::any::Any;
@@ -59,6 +61,7 @@ pub(crate) use scan::Cursor;
 pub use stats::Stats;
 pub(crate) use txn::{Scope, Shared, Txn, Writer};
 pub(crate) use view::View;
+pub(crate) use watch::Watch;
 
 use crate::Result;
 use crate::sync::{
@@ -131,6 +134,7 @@ impl Engine {
             RwLock::new(Shard {
                 policy: policy.clone(),
                 databases: <_>::default(),
+                interests: <_>::default(),
             })
             .into()
         };

@@ -7,6 +7,7 @@ use super::MAX_SHARDS;
 use super::entry::Entry;
 use super::eviction::EvictionPolicy;
 use super::expiry::Schedule;
+use super::interest::Interests;
 use super::key::Key;
 use super::slot::{Class, Slot, Tag};
 use super::table::{Extent, Table};
@@ -19,6 +20,7 @@ pub(super) struct Shard {
     /// The policy that wrote the words of these keys.
     pub(super) policy: Arc<dyn EvictionPolicy>,
     pub(super) databases: Databases,
+    pub(super) interests: Interests,
 }
 
 /// Database 0, and any others that have been written to.

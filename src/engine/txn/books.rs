@@ -8,6 +8,7 @@ use crate::engine::Engine;
 use crate::engine::clock::Millis;
 use crate::engine::effect::Effect;
 use crate::engine::entry::Entry;
+use crate::engine::key::OwnedKey;
 use crate::engine::local::Local;
 use crate::engine::removal::{Removal, RemovalCause};
 use crate::engine::shard::Database;
@@ -41,6 +42,8 @@ pub(super) struct Journal {
     pub(super) old_values: Option<OldValues>,
     pub(super) effects: Vec<Effect>,
     pub(super) removals: Vec<Removal>,
+    /// The changed keys that somebody is interested in. A key may come more than once.
+    pub(super) news: Vec<OwnedKey>,
     pub(super) garbage: Garbage,
     pub(super) needs_worker: bool,
 }

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::books::{Books, Journal};
+use super::news::trip_watchers;
 use super::{Locked, Txn};
 use crate::Result;
 use crate::engine::Engine;
@@ -82,6 +83,7 @@ impl Engine {
             ..
         } = txn.books;
         if let Some(journal) = &journal {
+            trip_watchers(shards.as_mut(), &journal.news);
             pending.ticket = pending.ticket.max(self.commit(journal));
         }
         drop((shards, inside));

@@ -29,8 +29,10 @@ impl Txn<'_, '_> {
         }
         policy.on_evict(&candidate);
 
-        // Only a sink wants the name, which has to outlive the slot.
-        let named = books.engine.sink.is_some().then(|| slot.entry().clone());
+        // Only a sink or the registry wants the name, which has to outlive the slot.
+        let interests = &shard.interests;
+        let wants_name = books.engine.sink.is_some() || !interests.is_empty();
+        let named = wants_name.then(|| slot.entry().clone());
         let key = Key {
             address,
             db,
@@ -48,6 +50,7 @@ impl Txn<'_, '_> {
             position,
             database,
             policy,
+            interests,
             books,
         }
         .remove_because(cause)

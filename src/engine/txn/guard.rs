@@ -11,6 +11,7 @@ use crate::engine::clock::Millis;
 use crate::engine::effect::{Change, Effect};
 use crate::engine::entry::Entry;
 use crate::engine::eviction::{Candidate, EvictionPolicy};
+use crate::engine::interest::Interests;
 use crate::engine::key::Key;
 use crate::engine::removal::RemovalCause;
 use crate::engine::shard::{Database, Lane, Position, Shard};
@@ -24,6 +25,7 @@ pub(crate) struct KeyGuard<'g, 'e> {
     pub(super) position: Option<Position>,
     pub(super) database: &'g mut Database,
     pub(super) policy: &'g dyn EvictionPolicy,
+    pub(super) interests: &'g Interests,
     pub(super) books: &'g mut Books<'e>,
 }
 
@@ -38,6 +40,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
             position,
             database,
             policy: &*shard.policy,
+            interests: &shard.interests,
             books,
         }
     }
@@ -48,6 +51,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
             mut position,
             database,
             policy,
+            interests,
             books,
             ..
         } = Self::find(shard, books, key);
@@ -58,6 +62,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
                 position,
                 database,
                 policy,
+                interests,
                 books,
             };
             timed.expire_if_due();
@@ -68,6 +73,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
             position,
             database,
             policy,
+            interests,
             books,
         }
     }
@@ -223,6 +229,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
 
     #[inline(always)]
     pub(super) fn record(&mut self, change: impl FnOnce(Option<&Slot>) -> Change) {
+        self.note_change();
         let Self {
             key,
             position,

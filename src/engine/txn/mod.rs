@@ -11,6 +11,7 @@ mod evict;
 mod guard;
 mod hash;
 mod list;
+mod news;
 #[cfg(test)]
 mod replay_test;
 mod rollback;
@@ -159,7 +160,9 @@ impl<'e> Txn<'_, 'e> {
         if to.name.len() > from.name.len() {
             target.check_size(value_size + to.name.len())?;
         }
-        let slot = self.open(from)?.take().ok_or(Error::NoSuchKey)?;
+        let mut source = self.open(from)?;
+        let slot = source.take().ok_or(Error::NoSuchKey)?;
+        source.note_change();
         let change = || Change::MovedFrom {
             db: from.db,
             key: from.name.into(),

@@ -53,6 +53,7 @@ impl Txn<'_, '_> {
         if self.len(db) == 0 {
             return;
         }
+        self.note_upheaval(&[db]);
         let books = &mut self.books;
         books.record(|| Effect::Flush { db });
         for (number, shard) in self.shards.iter_mut() {
@@ -104,6 +105,7 @@ impl Txn<'_, '_> {
         if first == second || self.len(first) + self.len(second) == 0 {
             return;
         }
+        self.note_upheaval(&[first, second]);
         let empty = Database::default();
         self.books.record(|| Effect::Swap { first, second });
         for (number, shard) in self.shards.iter_mut() {

@@ -1,0 +1,78 @@
+//! Finding out whether keys have changed since some moment.
+//!
+//! A watch is tripped by the commit of a change to one of its keys, under that key's lock. So a
+//! transaction that holds the locks of all its keys sees whether it is intact for certain.
+
+use std::collections::HashSet;
+
+use super::Engine;
+use super::key::{Key, OwnedKey};
+use super::txn::Txn;
+use crate::Result;
+use crate::sync::{Arc, AtomicBool, Ordering::Relaxed};
+
+/// What the keys of one watch have in common.
+#[derive(Clone, Default)]
+pub(super) struct Tripwire(Arc<AtomicBool>);
+
+impl Tripwire {
+    pub(super) fn trip(&self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+/// Some watched keys. They stay registered until [`Engine::unwatch`].
+#[derive(Default)]
+pub(crate) struct Watch {
+    tripwire: Tripwire,
+    keys: HashSet<OwnedKey>,
+}
+
+impl Watch {
+    pub(crate) fn keys(&self) -> impl ExactSizeIterator<Item = Key<'_>> {
+        self.keys.iter().map(OwnedKey::as_key)
+    }
+
+    /// Whether a change has been committed. A key may also have expired unnoticed.
+    pub(crate) fn is_tripped(&self) -> bool {
+        self.tripwire.0.load(Relaxed)
+    }
+
+    /// Whether no key has changed or expired. `txn` has just locked them all.
+    pub(crate) fn is_intact(&self, txn: &mut Txn) -> Result<bool> {
+        for key in self.keys() {
+            txn.open(&key)?;
+        }
+        Ok(!self.is_tripped() && !txn.has_news())
+    }
+}
+
+impl Engine {
+    /// Adds `key` to `watch`.
+    pub(crate) fn watch(&self, watch: &mut Watch, key: &Key) -> Result<()> {
+        let owned = OwnedKey::from(key);
+        while !watch.keys.contains(&owned) {
+            self.write(key, |txn| {
+                txn.open(key)?;
+                // An expiry that was overdue is news only to earlier watchers, so it commits first.
+                if !txn.has_news() {
+                    let interests = &mut txn.shard(key.address.shard).interests;
+                    interests.edit(key, |it| it.watchers.push(watch.tripwire.clone()));
+                    watch.keys.insert(owned.clone());
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Ends `watch`. A thread that is inside the engine cannot, and leaves its keys registered.
+    pub(crate) fn unwatch(&self, watch: Watch) {
+        let Ok(_inside) = self.enter() else { return };
+        let is_other = |other: &Tripwire| !Arc::ptr_eq(&other.0, &watch.tripwire.0);
+        for key in watch.keys() {
+            let interests = &mut self.shard(key.address.shard).write().interests;
+            interests.edit(&key, |it| it.watchers.retain(is_other));
+        }
+    }
+}
