@@ -11,6 +11,9 @@ mod refusal;
 mod reply;
 pub mod resp;
 mod responder;
+#[cfg(feature = "lua")]
+#[allow(dead_code)]
+mod script;
 mod serve;
 mod session;
 mod state;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::ProtocolError;
 
 /// Appends the unquoted words of `line` to `text`, and where each lies to `words`.
-pub(super) fn split(
+pub(in crate::command) fn split(
     mut line: &[u8],
     text: &mut Vec<u8>,
     words: &mut Vec<Range<usize>>,

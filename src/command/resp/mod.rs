@@ -21,7 +21,7 @@
 
 mod cursor;
 mod encode;
-mod inline;
+pub(super) mod inline;
 mod reply_parser;
 mod request_parser;
 #[cfg(test)]

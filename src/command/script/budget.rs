@@ -1,0 +1,154 @@
+//! The time, memory and stack that a running script may use.
+//!
+//! Lua code is checked by an instruction hook and by its allocator. Rust code that works for a
+//! script reports here. A stop is final: once a limit is passed, every later check fails too.
+
+use std::cell::Cell;
+use std::ops::Deref;
+use std::time::{Duration, Instant};
+
+use mlua::Error;
+use scoped_tls_hkt::scoped_thread_local;
+
+use super::exception::Result;
+use crate::Reply;
+
+/// Steps of work, each a few nanoseconds long, between two looks at the clock.
+const STEPS_PER_CHECK: usize = 4096;
+
+/// Stack enough for Lua's own 200 nested C calls with a command on top.
+const STACK_RESERVE: usize = 512 << 10;
+const STACK_SEGMENT: usize = 2 << 20;
+
+/// How much one run may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Limits {
+    /// Real time, commands included.
+    pub(crate) time: Duration,
+    /// Bytes in the Lua heap. Text and replies being built outside it may take as much again.
+    pub(crate) memory: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            time: Duration::from_secs(5),
+            memory: 256 << 20,
+        }
+    }
+}
+
+/// The limit that ended a script.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Stopped {
+    #[error("Script stopped: it ran past its time limit")]
+    Time,
+    #[error("Script stopped: it ran past its memory limit")]
+    Memory,
+}
+
+impl From<Stopped> for Reply {
+    fn from(stopped: Stopped) -> Self {
+        Self::error(format!("ERR {stopped}"))
+    }
+}
+
+struct Budget {
+    deadline: Option<Instant>,
+    bytes_left: Cell<usize>,
+    steps: Cell<usize>,
+    stopped: Cell<Option<Stopped>>,
+}
+
+scoped_thread_local!(static BUDGET: Budget);
+
+/// Runs `work` under `limits`. Everything else in this module is called from inside it.
+pub(super) fn enforce<T>(limits: Limits, work: impl FnOnce() -> T) -> Result<T, Stopped> {
+    let budget = Budget {
+        deadline: Instant::now().checked_add(limits.time),
+        bytes_left: Cell::new(limits.memory),
+        steps: Cell::new(0),
+        stopped: Cell::new(None),
+    };
+    let result = BUDGET.set(&budget, || with_stack(work));
+    budget.stopped.get().map_or(Ok(result), Err)
+}
+
+/// Runs a step of a bounded recursion, on a new stack if this one is nearly full.
+pub(super) fn with_stack<T>(step: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(STACK_RESERVE, STACK_SEGMENT, step)
+}
+
+/// Ends the run, and returns the error that unwinds it.
+pub(super) fn stop(reason: Stopped) -> Error {
+    BUDGET.with(|budget| budget.stopped.set(budget.stopped.get().or(Some(reason))));
+    Error::external(reason)
+}
+
+/// Fails if the run has been stopped or its time is up.
+pub(super) fn check() -> Result<()> {
+    let reason = BUDGET.with(|budget| {
+        let is_late = budget.deadline.is_some_and(|end| Instant::now() >= end);
+        budget.stopped.get().or(is_late.then_some(Stopped::Time))
+    });
+    reason.map_or(Ok(()), |reason| Err(stop(reason)))
+}
+
+/// Counts work, and [`check`]s after each few microseconds of it.
+pub(super) fn spend(steps: usize) -> Result<()> {
+    let is_due = BUDGET.with(|budget| {
+        let total = budget.steps.get().saturating_add(steps);
+        let is_due = total >= STEPS_PER_CHECK;
+        budget.steps.set(if is_due { 0 } else { total });
+        is_due
+    });
+    if is_due { check() } else { Ok(()) }
+}
+
+/// Memory outside the Lua heap, counted against the limit until this is dropped.
+#[derive(Default)]
+pub(super) struct Lease(usize);
+
+impl Lease {
+    /// Takes `bytes` more, and counts the work of filling them.
+    pub(super) fn grow(&mut self, bytes: usize) -> Result<()> {
+        BUDGET
+            .with(|budget| {
+                let left = budget.bytes_left.get().checked_sub(bytes)?;
+                budget.bytes_left.set(left);
+                Some(())
+            })
+            .ok_or_else(|| stop(Stopped::Memory))?;
+        self.0 += bytes;
+        spend(bytes)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        BUDGET.with(|budget| budget.bytes_left.set(budget.bytes_left.get() + self.0));
+    }
+}
+
+/// Text being built for a script, which cannot outgrow the limits.
+#[derive(Default)]
+pub(super) struct Buffer {
+    bytes: Vec<u8>,
+    lease: Lease,
+}
+
+impl Buffer {
+    pub(super) fn push(&mut self, bytes: &[u8]) -> Result<()> {
+        self.lease.grow(bytes.len())?;
+        self.bytes.extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}

@@ -1,0 +1,160 @@
+//! The scripts of `EVAL` and `SCRIPT LOAD`, by their SHA-1.
+//!
+//! A script is in the cache only if it compiled once.
+
+use std::collections::HashMap;
+
+use super::interpreter::{Engine, Kind, Program};
+use super::shebang::{self, Flags};
+use super::{Invocation, Limits, Outcome, error_reply};
+use crate::Reply;
+
+/// How many scripts that only `EVAL` brought are kept.
+const MAX_RECENT: usize = 500;
+
+/// A SHA-1 in lowercase hexadecimal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Digest([u8; 40]);
+
+impl Digest {
+    pub(crate) fn of(source: &[u8]) -> Self {
+        let hash = sha1_smol::Sha1::from(source).digest().bytes();
+        Self(std::array::from_fn(|at| {
+            let shift = if at % 2 == 0 { 4 } else { 0 };
+            b"0123456789abcdef"[usize::from((hash[at / 2] >> shift) & 0xf)]
+        }))
+    }
+
+    /// Reads 40 characters in either case. What is not hexadecimal names no script.
+    pub(crate) fn parse(text: &[u8]) -> Option<Self> {
+        let mut digits: [u8; 40] = text.try_into().ok()?;
+        digits.make_ascii_lowercase();
+        Some(Self(digits))
+    }
+
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// How long a script stays cached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Retention {
+    /// For `SCRIPT LOAD`.
+    UntilFlushed,
+    /// For `EVAL`, whose callers may never send the same text twice.
+    WhileRecent,
+}
+
+struct Script {
+    source: Box<[u8]>,
+    flags: Option<Flags>,
+    program: Program,
+    last_used: u64,
+}
+
+type ByDigest = HashMap<Digest, Script>;
+
+/// The script cache with its interpreter. A new one costs nothing; replace it to flush.
+#[derive(Default)]
+pub(crate) struct Scripts {
+    engine: Engine,
+    kept: ByDigest,
+    recent: ByDigest,
+    uses: u64,
+}
+
+impl Scripts {
+    /// Compiles and caches `source`, unless it is there already.
+    pub(crate) fn load(
+        &mut self,
+        source: &[u8],
+        retention: Retention,
+        limits: Limits,
+    ) -> Result<Digest, Reply> {
+        let digest = Digest::of(source);
+        if self.kept.contains_key(&digest) {
+            return Ok(digest);
+        }
+        let mut script = match self.recent.remove(&digest) {
+            Some(script) => script,
+            None => Script {
+                flags: shebang::script_flags(source)?,
+                program: compile(&mut self.engine, source, limits)??,
+                source: source.into(),
+                last_used: 0,
+            },
+        };
+        self.uses += 1;
+        script.last_used = self.uses;
+        match retention {
+            Retention::UntilFlushed => self.kept.insert(digest, script),
+            Retention::WhileRecent => self.recent.insert(digest, script),
+        };
+        if self.recent.len() > MAX_RECENT
+            && let Some((&oldest, _)) = self.recent.iter().min_by_key(|(_, old)| old.last_used)
+        {
+            self.recent.remove(&oldest);
+        }
+        Ok(digest)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.kept.len() + self.recent.len()
+    }
+
+    pub(crate) fn contains(&self, digest: &Digest) -> bool {
+        self.get(digest).is_some()
+    }
+
+    /// The flags of a cached script that has a shebang.
+    pub(crate) fn flags(&self, digest: &Digest) -> Option<Flags> {
+        self.get(digest)?.flags
+    }
+
+    fn get(&self, digest: &Digest) -> Option<&Script> {
+        self.kept.get(digest).or_else(|| self.recent.get(digest))
+    }
+
+    /// Runs a cached script, or answers `NOSCRIPT`. Its flags are for the host to enforce.
+    pub(crate) fn run(
+        &mut self,
+        digest: &Digest,
+        invocation: Invocation<impl AsRef<[u8]>>,
+    ) -> Outcome {
+        let cached = self.kept.get_mut(digest);
+        let Some(script) = cached.or_else(|| self.recent.get_mut(digest)) else {
+            return Ok(Reply::error(
+                "NOSCRIPT No matching script. Please use EVAL.",
+            ));
+        };
+        self.uses += 1;
+        script.last_used = self.uses;
+        if !self.engine.holds(&script.program) {
+            match compile(&mut self.engine, &script.source, invocation.limits)? {
+                Ok(program) => script.program = program,
+                Err(refusal) => return Ok(refusal),
+            }
+        }
+        self.engine
+            .run(Kind::Script, &script.program, digest.as_bytes(), invocation)
+    }
+}
+
+fn compile(
+    engine: &mut Engine,
+    source: &[u8],
+    limits: Limits,
+) -> Result<Result<Program, Reply>, super::Stopped> {
+    engine.enter(Kind::Script, limits, |interpreter| {
+        Ok(
+            match interpreter.compile(shebang::code(source), "@user_script")? {
+                Ok(function) => Ok(interpreter.keep(function)?),
+                Err(problem) => Err(error_reply(&[
+                    b"ERR Error compiling script (new function): ",
+                    &problem.as_bytes(),
+                ])),
+            },
+        )
+    })
+}

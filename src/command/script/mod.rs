@@ -1,0 +1,61 @@
+//! Lua scripts and function libraries, run as Redis runs them.
+//!
+//! A script reaches the outside only through its [`Host`], and ends within its [`Limits`]. Sources
+//! are the truth and an interpreter only a cache of them: it is made on first use, and thrown away
+//! after a stop or a panic, so that nothing of a runaway is left for the next script.
+
+mod arguments;
+mod budget;
+mod cache;
+mod convert;
+mod exception;
+mod functions;
+mod heap;
+mod interpreter;
+mod modules;
+mod registration;
+mod sandbox;
+mod shebang;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use budget::{Limits, Stopped};
+#[allow(unused_imports)]
+pub(crate) use {
+    cache::{Digest, Retention, Scripts},
+    functions::{Functions, Library},
+    registration::Declaration,
+    shebang::Flags,
+};
+
+use crate::Reply;
+
+/// What a script runs its commands on.
+pub(crate) trait Host {
+    /// Runs a command, or refuses it with an error reply. `argv` is never empty.
+    fn call(&mut self, argv: &[&[u8]]) -> Reply;
+
+    /// Answers `redis.acl_check_cmd` without running the command: a [`Reply::Boolean`], or an
+    /// error for an unknown command or a wrong number of arguments. `argv` is never empty.
+    fn permits(&mut self, argv: &[&[u8]]) -> Reply;
+
+    /// Takes a line from `redis.log`, whose levels run from 0 (debug) to 3 (warning).
+    fn log(&mut self, _level: u8, _message: &[u8]) {}
+}
+
+/// What one run of a script or function is given.
+pub(crate) struct Invocation<'a, A> {
+    pub(crate) keys: &'a [A],
+    pub(crate) arguments: &'a [A],
+    pub(crate) host: &'a mut dyn Host,
+    pub(crate) limits: Limits,
+}
+
+/// How a run ended. A script's own error is a [`Reply::Error`], and its writes stay; those of a
+/// [`Stopped`] one are to be undone.
+pub(crate) type Outcome = Result<Reply, Stopped>;
+
+/// An error reply made of `parts`, which may hold users' text.
+fn error_reply(parts: &[&[u8]]) -> Reply {
+    Reply::Error(convert::one_line(&parts.concat()))
+}
