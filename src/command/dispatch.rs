@@ -17,12 +17,13 @@ pub(super) fn execute(engine: &Engine, session: &mut Session, argv: &[&[u8]]) ->
         return Reply::error("ERR the connection is closed");
     }
     let mut reply = match admit(engine, session, argv) {
-        Ok(row) => call(engine, session, row, argv),
-        Err(refusal) => refusal,
+        Ok(row) if session.defers(row) => session.enqueue(row, argv),
+        Ok(row) => call(engine, session, row, |session| {
+            lock_and_run(engine, session, row, argv)
+        }),
+        Err(refusal) => session.reject(argv, refusal),
     };
-    if let Reply::Error(line) = &reply {
-        session.server.counters.count_error(line);
-    }
+    session.server.counters.count_if_error(&reply);
     while let Some(client) = session.to_wake.pop() {
         client.wake();
     }
@@ -50,7 +51,7 @@ fn admit(engine: &Engine, session: &Session, argv: &[&[u8]]) -> Result<&'static 
     session.client.begin_command(row);
     let refusal = if !row.accepts(argv.len()) {
         Refusal::Arity
-    } else if row.has(flag::DENYOOM) && engine.is_over_limit() {
+    } else if engine.is_over_limit() && needs_memory(session, row) {
         Error::OutOfMemory.into()
     } else {
         return Ok(row);
@@ -59,12 +60,38 @@ fn admit(engine: &Engine, session: &Session, argv: &[&[u8]]) -> Result<&'static 
     Err(refusal.into_reply(row.name))
 }
 
+/// Whether a command is refused while the keyspace is over its limit.
+#[cold]
+fn needs_memory(session: &Session, row: &Row) -> bool {
+    row.has(flag::DENYOOM) || (row.name == "exec" && session.multi.queue.needs_memory)
+}
+
+/// Runs an admitted command for `EXEC` or a script, whose transaction has locked what it needs.
+pub(super) fn call_within(
+    engine: &Engine,
+    session: &mut Session,
+    txn: &mut Txn,
+    row: &Row,
+    argv: &[&[u8]],
+) -> Reply {
+    call(engine, session, row, |session| {
+        run(engine, session, txn, row, argv)
+    })
+}
+
 /// Runs an admitted command, and counts it.
-#[inline]
-fn call(engine: &Engine, session: &mut Session, row: &Row, argv: &[&[u8]]) -> Reply {
-    let _untouched = (session.no_touch() && row.name != "touch").then(|| engine.suspend_touching());
+#[inline(always)]
+fn call(
+    engine: &Engine,
+    session: &mut Session,
+    row: &Row,
+    run: impl FnOnce(&mut Session) -> Outcome,
+) -> Reply {
+    // Commands that run others leave it to those.
+    let may_touch = || row.name == "touch" || matches!(row.group, "transactions" | "scripting");
+    let _untouched = (session.no_touch() && !may_touch()).then(|| engine.suspend_touching());
     let stopwatch = session.server.counters.begin_call(row);
-    let outcome = lock_and_run(engine, session, row, argv);
+    let outcome = run(session);
     session
         .server
         .counters

@@ -7,6 +7,7 @@ mod args;
 mod connection;
 mod dispatch;
 mod groups;
+mod multi;
 mod refusal;
 mod reply;
 pub mod resp;

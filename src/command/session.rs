@@ -1,5 +1,8 @@
 //! What a connection remembers between commands.
 
+use std::time::SystemTime;
+
+use super::multi::Multi;
 use super::reply::Reply;
 use super::resp::Protocol;
 use super::state::{Client, ServerState};
@@ -12,6 +15,8 @@ pub(super) struct Session {
     protocol: Protocol,
     no_touch: bool,
     pub(super) replies: Replies,
+    pub(super) multi: Multi,
+    time: Time,
     /// The clients to wake once the command has unlocked its shards.
     pub(super) to_wake: Vec<Arc<Client>>,
     pub(super) client: Arc<Client>,
@@ -27,6 +32,14 @@ pub(super) enum Replies {
     AfterThis,
 }
 
+/// What `TIME` answers.
+#[derive(Clone, Copy)]
+enum Time {
+    Passing,
+    /// Whatever it answered first in this transaction or script.
+    Frozen(Option<SystemTime>),
+}
+
 impl Session {
     pub(super) fn open(engine: &Engine, db: u8) -> Self {
         let server = ServerState::of(engine);
@@ -36,6 +49,8 @@ impl Session {
             protocol: Protocol::default(),
             no_touch: false,
             replies: Replies::All,
+            multi: Multi::default(),
+            time: Time::Passing,
             to_wake: Vec::new(),
             client: server.clients.open(engine.time()),
             server,
@@ -72,8 +87,27 @@ impl Session {
         self.client.profile.lock().no_touch = no_touch;
     }
 
+    pub(super) fn time(&mut self, engine: &Engine) -> SystemTime {
+        match &mut self.time {
+            Time::Passing => engine.time(),
+            Time::Frozen(time) => *time.get_or_insert_with(|| engine.time()),
+        }
+    }
+
+    /// Runs the commands of a transaction or a script. Calls may nest.
+    pub(super) fn with_time_frozen<R>(&mut self, run: impl FnOnce(&mut Self) -> R) -> R {
+        if let Time::Frozen(_) = self.time {
+            return run(self);
+        }
+        self.time = Time::Frozen(None);
+        let result = run(self);
+        self.time = Time::Passing;
+        result
+    }
+
     /// Returns to the state of a new connection, but for the ID and the library's name.
     pub(super) fn reset(&mut self) {
+        self.end_multi();
         self.select(0);
         self.set_protocol(Protocol::default());
         self.set_no_touch(false);

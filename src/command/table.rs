@@ -26,9 +26,12 @@ pub(super) mod flag {
     pub(in crate::command) const BLOCKING: Flags = 1 << 6;
     pub(in crate::command) const LOADING: Flags = 1 << 7;
     pub(in crate::command) const STALE: Flags = 1 << 8;
-    pub(in crate::command) const FAST: Flags = 1 << 9;
-    pub(in crate::command) const NO_AUTH: Flags = 1 << 10;
-    pub(in crate::command) const ALLOW_BUSY: Flags = 1 << 11;
+    pub(in crate::command) const SKIP_MONITOR: Flags = 1 << 9;
+    pub(in crate::command) const SKIP_SLOWLOG: Flags = 1 << 10;
+    pub(in crate::command) const FAST: Flags = 1 << 11;
+    pub(in crate::command) const NO_AUTH: Flags = 1 << 12;
+    pub(in crate::command) const NO_MANDATORY_KEYS: Flags = 1 << 13;
+    pub(in crate::command) const ALLOW_BUSY: Flags = 1 << 14;
 
     pub(in crate::command) const NAMES: &[(Flags, &str)] = &[
         (WRITE, "write"),
@@ -40,8 +43,11 @@ pub(super) mod flag {
         (BLOCKING, "blocking"),
         (LOADING, "loading"),
         (STALE, "stale"),
+        (SKIP_MONITOR, "skip_monitor"),
+        (SKIP_SLOWLOG, "skip_slowlog"),
         (FAST, "fast"),
         (NO_AUTH, "no_auth"),
+        (NO_MANDATORY_KEYS, "no_mandatory_keys"),
         (ALLOW_BUSY, "allow_busy"),
     ];
 }
@@ -160,6 +166,23 @@ impl Command {
     pub(super) fn only_key(&self) -> Option<usize> {
         let KeyRange { first, last, .. } = self.keys?;
         (first as isize == last && self.movable_keys.is_none()).then_some(first)
+    }
+
+    /// Whether the locks of its keys are not enough for it.
+    #[inline]
+    pub(super) fn needs_every_shard(&self, argv: &[&[u8]]) -> bool {
+        matches!(self.handler, Handler::Server(_)) || (self.reaches_any_key)(argv)
+    }
+
+    #[inline]
+    pub(super) fn for_each_key<'a>(&self, argv: &[&'a [u8]], mut visit: impl FnMut(&'a [u8])) {
+        match self.only_key().and_then(|at| argv.get(at)) {
+            Some(name) => visit(name),
+            None => self
+                .key_positions(argv)
+                .iter()
+                .for_each(|&at| visit(argv[at])),
+        }
     }
 
     pub(super) fn key_positions(&self, argv: &[&[u8]]) -> Few<usize> {

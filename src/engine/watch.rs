@@ -9,7 +9,7 @@ use super::Engine;
 use super::key::{Key, OwnedKey};
 use super::txn::Txn;
 use crate::Result;
-use crate::sync::{Arc, AtomicBool, Ordering::Relaxed};
+use crate::sync::{Arc, AtomicBool, Ordering::Relaxed, Weak};
 
 /// What the keys of one watch have in common.
 #[derive(Clone, Default)]
@@ -21,14 +21,22 @@ impl Tripwire {
     }
 }
 
-/// Some watched keys. They stay registered until [`Engine::unwatch`].
-#[derive(Default)]
+/// Some watched keys. They stay registered until this is dropped.
 pub(crate) struct Watch {
+    engine: Weak<Engine>,
     tripwire: Tripwire,
     keys: HashSet<OwnedKey>,
 }
 
 impl Watch {
+    pub(crate) fn new(engine: &Engine) -> Self {
+        Self {
+            engine: engine.me.clone(),
+            tripwire: Tripwire::default(),
+            keys: HashSet::new(),
+        }
+    }
+
     pub(crate) fn keys(&self) -> impl ExactSizeIterator<Item = Key<'_>> {
         self.keys.iter().map(OwnedKey::as_key)
     }
@@ -65,14 +73,29 @@ impl Engine {
         }
         Ok(())
     }
+}
 
-    /// Ends `watch`. A thread that is inside the engine cannot, and leaves its keys registered.
-    pub(crate) fn unwatch(&self, watch: Watch) {
-        let Ok(_inside) = self.enter() else { return };
-        let is_other = |other: &Tripwire| !Arc::ptr_eq(&other.0, &watch.tripwire.0);
-        for key in watch.keys() {
-            let interests = &mut self.shard(key.address.shard).write().interests;
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let Some(engine) = self.engine.upgrade() else {
+            return;
+        };
+        // Under a lock it cannot take another, and leaves entries that trip nobody.
+        let Ok(_inside) = engine.enter() else { return };
+        let is_other = |other: &Tripwire| !Arc::ptr_eq(&other.0, &self.tripwire.0);
+        for key in self.keys() {
+            let interests = &mut engine.shard(key.address.shard).write().interests;
             interests.edit(&key, |it| it.watchers.retain(is_other));
         }
+    }
+}
+
+impl Txn<'_, '_> {
+    /// How many keys of the locked shards are being watched.
+    pub(crate) fn count_watched_keys(&mut self) -> usize {
+        let interests = self
+            .shards_mut()
+            .flat_map(|(_, shard)| shard.interests.iter());
+        interests.filter(|it| !it.watchers.is_empty()).count()
     }
 }

@@ -24,6 +24,7 @@ mod sets;
 mod sorted_sets;
 mod strings;
 mod transaction;
+mod watch;
 
 use std::fmt;
 
@@ -44,6 +45,7 @@ pub use sets::SetMethods;
 pub use sorted_sets::{SortedSetAlgebraMethods, SortedSetMethods, ZInputs, ZRange};
 pub use strings::StringMethods;
 pub use transaction::Transaction;
+pub use watch::Watch;
 
 use crate::engine::{DATABASES, Engine, Key, Parts, Scope, Txn, View};
 use crate::ops::{self, key::Filter};

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::access::{Access, Few, with_slices};
 use super::{Keyspace, ToBytes};
-use crate::engine::{Engine, Key, Scope, Txn, View};
+use crate::engine::{Engine, Key, Txn, View};
 use crate::{Error, Result};
 
 impl Keyspace {
@@ -57,19 +57,31 @@ impl Keyspace {
         body: impl FnOnce(&Transaction) -> Result<R, E>,
     ) -> Result<R, E> {
         with_slices(keys, |names| {
-            let mut keys: Few<_> = names.iter().map(|name| self.key(name)).collect();
-            keys.sort_unstable();
-            let (engine, db, declared) = (&*self.engine, self.db, &keys[..]);
-            engine.transact(Scope::Keys(declared), |txn| {
-                Ok(txn.all_or_nothing(|txn| {
-                    body(&Transaction {
-                        engine,
-                        db,
-                        declared,
-                        txn: &RefCell::new(txn),
-                    })
-                }))
-            })?
+            let declared = self.declare(names);
+            self.write_keys(&declared, |txn| Ok(self.run_declared(txn, &declared, body)))?
+        })
+    }
+
+    pub(super) fn declare<'a>(&self, names: &[&'a [u8]]) -> Few<Key<'a>> {
+        let mut keys: Few<_> = names.iter().map(|name| self.key(name)).collect();
+        keys.sort_unstable();
+        keys
+    }
+
+    /// Runs `body` on the keys from [`declare`](Self::declare), which `txn` has locked.
+    pub(super) fn run_declared<R, E>(
+        &self,
+        txn: &mut Txn,
+        declared: &[Key],
+        body: impl FnOnce(&Transaction) -> Result<R, E>,
+    ) -> Result<R, E> {
+        txn.all_or_nothing(|txn| {
+            body(&Transaction {
+                engine: &self.engine,
+                db: self.db,
+                declared,
+                txn: &RefCell::new(txn),
+            })
         })
     }
 }

@@ -31,6 +31,11 @@ fn larder_gives_the_recorded_replies_for_types() {
 }
 
 #[test]
+fn larder_gives_the_recorded_replies_for_transactions() {
+    check_group("transactions", &mut LarderServer::default());
+}
+
+#[test]
 #[ignore = "needs Redis 8.8"]
 fn redis_gives_the_recorded_replies_for_types() {
     check_group("types", &mut RedisServer::start());

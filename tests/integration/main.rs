@@ -24,6 +24,7 @@ mod larder_server;
 mod limits;
 mod list;
 mod listener;
+mod multi;
 mod policy;
 #[cfg(unix)]
 mod redis_server;

@@ -16,6 +16,7 @@ mod server;
 mod set;
 mod sorted_set;
 mod string;
+mod transactions;
 mod wait;
 
 use super::table::Command;
@@ -40,6 +41,7 @@ pub(super) const ALL: &[(&str, &[Command])] = &[
     ("bitmap", bitmap::COMMANDS),
     ("hyperloglog", hyperloglog::COMMANDS),
     ("geo", geo::COMMANDS),
+    ("transactions", transactions::COMMANDS),
     ("connection", connection::COMMANDS),
     ("server", server::COMMANDS),
 ];

@@ -11,6 +11,9 @@ use crate::command::resp::Protocol;
 use crate::command::table::{self, Row};
 use crate::sync::{Arc, AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering::Relaxed, Tally};
 
+/// The length of the queue outside `MULTI`, which reads as -1.
+const NO_QUEUE: usize = usize::MAX;
+
 #[derive(Default)]
 pub(in crate::command) struct Clients {
     last_id: AtomicU64,
@@ -26,6 +29,8 @@ impl Clients {
             activity: CachePadded::new(Activity {
                 commands: Tally::default(),
                 last_row: usize::MAX.into(),
+                queued: NO_QUEUE.into(),
+                watched: 0.into(),
             }),
             last_seen: Mutex::new((0, now)),
             profile: Mutex::default(),
@@ -53,6 +58,11 @@ impl Clients {
     pub(in crate::command) fn count(&self) -> usize {
         self.open.lock().len()
     }
+
+    pub(in crate::command) fn count_watching(&self) -> usize {
+        let is_watching = |client: &&Arc<Client>| client.activity.watched.load(Relaxed) > 0;
+        self.open.lock().values().filter(is_watching).count()
+    }
 }
 
 pub(in crate::command) struct Client {
@@ -71,6 +81,8 @@ pub(in crate::command) struct Client {
 struct Activity {
     commands: Tally,
     last_row: AtomicUsize,
+    queued: AtomicUsize,
+    watched: AtomicUsize,
 }
 
 /// What a client has said of itself, and a copy of the settings that others may see.
@@ -112,6 +124,14 @@ impl Client {
         self.activity.commands.add(1);
     }
 
+    /// Notes how many commands are queued, if `MULTI` is open, and how many keys are watched.
+    pub(in crate::command) fn set_transaction(&self, queued: Option<usize>, watched: usize) {
+        self.activity
+            .queued
+            .store(queued.unwrap_or(NO_QUEUE), Relaxed);
+        self.activity.watched.store(watched, Relaxed);
+    }
+
     /// Dates any commands since the last look to `now`, and returns the date of the latest.
     pub(in crate::command) fn last_active(&self, now: SystemTime) -> SystemTime {
         let commands = self.activity.commands.get();
@@ -148,16 +168,19 @@ impl Client {
             no_evict,
             no_touch,
         } = &*self.profile.lock();
-        let flags = match (no_evict, no_touch) {
-            (false, false) => "N",
-            (true, false) => "e",
-            (false, true) => "T",
-            (true, true) => "eT",
-        };
+        let queued = self.activity.queued.load(Relaxed).cast_signed();
+        let watched = self.activity.watched.load(Relaxed);
+        let flags = [('x', queued >= 0), ('e', *no_evict), ('T', *no_touch)];
+        let flags: String = flags
+            .iter()
+            .filter_map(|&(flag, is_set)| is_set.then_some(flag))
+            .collect();
+        let flags = if flags.is_empty() { "N" } else { &flags };
         let resp = protocol.version();
         format!(
             "id={id} addr={address} laddr={local} fd=-1 name={name} age={age} idle={idle} \
-             flags={flags} db={db} sub=0 psub=0 ssub=0 multi=-1 watch=0 qbuf=0 qbuf-free=0 \
+             flags={flags} db={db} sub=0 psub=0 ssub=0 multi={queued} watch={watched} \
+             qbuf=0 qbuf-free=0 \
              argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll=0 omem=0 tot-mem=0 events=r \
              cmd={command} user=default redir=-1 resp={resp} lib-name={library} \
              lib-ver={library_version} tot-cmds={commands}\n"

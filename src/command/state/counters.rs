@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use crate::Bytes;
 use crate::command::table::{self, Row};
 use crate::sync::{Mutex, PerThread, Tally};
+use crate::{Bytes, Reply};
 
 /// Reading the clock twice costs more than a `GET`, so after this many calls of a command on a
 /// thread, one call in this many is timed and stands for all of them.
@@ -96,6 +96,13 @@ impl Counters {
 
     pub(in crate::command) fn count_rejection(&self, row: &Row) {
         self.calls(row).rejected.add(1);
+    }
+
+    #[inline]
+    pub(in crate::command) fn count_if_error(&self, reply: &Reply) {
+        if let Reply::Error(line) = reply {
+            self.count_error(line);
+        }
     }
 
     #[cold]

@@ -3,7 +3,7 @@
 //! A write is admitted if it fits, or if evicting other keys can make it fit. In the second case
 //! it overshoots, and its caller evicts after unlocking.
 
-use super::KeyGuard;
+use super::{KeyGuard, Txn};
 use crate::engine::eviction::Evictable;
 use crate::engine::shard::Lane;
 use crate::engine::slot::Slot;
@@ -15,6 +15,14 @@ use crate::{Error, Result};
 const SMALLEST_TABLE: usize = 5 * size_of::<Slot>();
 /// The most table that one key keeps alive when its neighbours are evicted.
 const LONE_KEY_TABLE: usize = 19 * size_of::<Slot>();
+
+impl Txn<'_, '_> {
+    /// Admits every further write in advance, however far they overshoot together. Only one that
+    /// would take a single key past the whole limit still fails.
+    pub(crate) fn admit_the_rest(&mut self) {
+        self.books.admitted = true;
+    }
+}
 
 impl KeyGuard<'_, '_> {
     #[inline]
@@ -77,6 +85,9 @@ impl KeyGuard<'_, '_> {
             return Ok(());
         }
         self.check_size(size)?;
+        if self.books.admitted {
+            return Ok(());
+        }
         self.check_size((self.books.growth + growth).bytes.max(0) as usize)?;
 
         let table = self.database.table(lane);

@@ -32,6 +32,8 @@ pub(super) struct Books<'e> {
     /// The thread's account has changed, so it may be in debt or have some to spare.
     pub(super) charged: bool,
     pub(super) replaying: bool,
+    /// No further write is refused for lack of room.
+    pub(super) admitted: bool,
     /// Allocated on first use, which a plain write never makes.
     pub(super) journal: Option<Box<Journal>>,
 }
@@ -70,6 +72,7 @@ impl<'e> Books<'e> {
             reserved: growth,
             charged: false,
             replaying: false,
+            admitted: false,
             journal: None,
         }
     }

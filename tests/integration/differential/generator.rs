@@ -52,10 +52,10 @@ impl<'a> Generator<'a> {
         len: usize,
         connections: usize,
     ) -> Vec<Step> {
-        let mut commands = Vec::new();
+        let mut turns = Vec::new();
         for line in setup {
             for _ in 0..self.rng.random_range(0..6) {
-                commands.push(self.words(&line.pattern));
+                turns.push(vec![self.words(&line.pattern)]);
             }
         }
         let weighted: Vec<&Line> = lines
@@ -66,20 +66,26 @@ impl<'a> Generator<'a> {
             let line = weighted
                 .choose(&mut self.rng)
                 .expect("a command is selected");
-            let mut argv = self.words(&line.pattern);
-            // A second fault shows which of two errors comes first.
-            let mut chance = DAMAGED_SHARE;
-            while self.rng.random_bool(chance) {
-                self.damage(&mut argv);
-                chance = 0.3;
+            let words = self.words(&line.pattern);
+            let mut commands: Vec<Argv> = words.split(|word| word == b";").map(Vec::from).collect();
+            let share = DAMAGED_SHARE / commands.len() as f64;
+            for argv in &mut commands {
+                // A second fault shows which of two errors comes first.
+                let mut chance = share;
+                while self.rng.random_bool(chance) {
+                    self.damage(argv);
+                    chance = 0.3;
+                }
             }
-            commands.push(argv);
+            turns.push(commands);
         }
-        commands
+        turns
             .into_iter()
-            .map(|argv| Step {
-                connection: self.rng.random_range(0..connections),
-                argv,
+            .flat_map(|commands| {
+                let connection = self.rng.random_range(0..connections);
+                commands
+                    .into_iter()
+                    .map(move |argv| Step { connection, argv })
             })
             .filter(screen::admits)
             .collect()

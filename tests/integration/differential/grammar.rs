@@ -7,6 +7,7 @@
 //! | pattern | gives |
 //! |---|---|
 //! | `WORD`, `'(a \x00'` | that argument |
+//! | `';'` | the end of one command; the next follows on the same connection |
 //! | `$name` | the term; `$lifetime`, `$serial`, `$wide` and `$huge` are built in |
 //! | `-5..20` | an integer in that range, ends included |
 //! | `a~b` | both, joined into one argument |
@@ -26,6 +27,7 @@ const FILES: &[(&str, &str)] = &[
     ("terms", include_str!("grammar/terms.txt")),
     ("string", include_str!("grammar/string.txt")),
     ("generic", include_str!("grammar/generic.txt")),
+    ("transactions", include_str!("grammar/transactions.txt")),
     ("server", include_str!("grammar/server.txt")),
     ("list", include_str!("grammar/list.txt")),
     ("hash", include_str!("grammar/hash.txt")),

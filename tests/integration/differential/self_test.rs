@@ -30,10 +30,9 @@ fn a_seed_fixes_the_commands_and_reaches_every_one() {
     let steps = generate(&grammar, 7, 10_000);
     assert_eq!(steps, generate(&grammar, 7, 10_000));
     let names: BTreeSet<String> = steps.iter().map(Step::name).collect();
-    assert_eq!(
-        names,
-        grammar.lines.iter().map(|line| line.name.into()).collect()
-    );
+    for line in &grammar.lines {
+        assert!(names.contains(line.name), "{}", line.name);
+    }
 }
 
 #[test]

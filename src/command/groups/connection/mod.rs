@@ -102,9 +102,14 @@ fn reset(session: &mut Session, _: Args) -> Outcome {
     Ok(Reply::status("RESET"))
 }
 
-fn select(session: &mut Session, mut args: Args) -> Outcome {
+fn select(session: &mut Session, args: Args) -> Outcome {
+    session.select(database(args)?);
+    Ok(Reply::ok())
+}
+
+/// The database that the argument of `SELECT` names.
+pub(super) fn database(mut args: Args) -> Outcome<u8> {
     let db = args.integer_in(i32::MIN.into()..=i32::MAX.into())?;
     let db = u8::try_from(db).ok().filter(|&db| db < DATABASES);
-    session.select(db.ok_or(Error::NoSuchDatabase)?);
-    Ok(Reply::ok())
+    Ok(db.ok_or(Error::NoSuchDatabase)?)
 }

@@ -100,6 +100,7 @@ fn describe(row: &Row) -> Reply {
 fn categories(row: &Row) -> impl Iterator<Item = &'static str> {
     let data_type = match row.group {
         "sorted-set" => "sortedset",
+        "transactions" => "transaction",
         group => group,
     };
     let is_data_type = !matches!(row.group, "generic" | "connection" | "server");

@@ -77,8 +77,10 @@ fn server(report: &mut Report, _: &mut Txn) {
     report.field("uptime_in_days", uptime / (24 * 60 * 60));
 }
 
-fn clients(report: &mut Report, _: &mut Txn) {
+fn clients(report: &mut Report, txn: &mut Txn) {
     report.field("connected_clients", report.state.clients.count());
+    report.field("watching_clients", report.state.clients.count_watching());
+    report.field("total_watched_keys", txn.count_watched_keys());
     report.field("blocked_clients", 0);
 }
 

@@ -93,10 +93,9 @@ fn role(_: &mut Session, _: Args) -> Outcome {
     Ok(Reply::array(["master".into(), offset, replicas]))
 }
 
-fn time(_: &mut Session, args: Args) -> Outcome {
-    let time = args
-        .engine
-        .time()
+fn time(session: &mut Session, args: Args) -> Outcome {
+    let time = session
+        .time(args.engine)
         .duration_since(UNIX_EPOCH)
         .unwrap_or_default();
     Ok((time.as_secs().to_string(), time.subsec_micros().to_string()).into())
