@@ -22,6 +22,7 @@
 //! |---|---|
 //! | read and write | [`StringMethods`], [`KeyMethods`], [`Keyspace::scan`] |
 //! | change several keys at once | [`Keyspace::atomically`] |
+//! | wait for an element | [`BlockingMethods`], [`Blocked`] |
 //! | limit memory | [`Builder`], [`Eviction`], [`EvictionPolicy`] |
 //! | watch it work | [`Keyspace::stats`], [`Builder::on_removal`] |
 //! | control time in tests | [`ManualClock`] |
@@ -64,6 +65,7 @@ pub use types::span::Span;
 pub mod prelude {
     pub use crate::{AddIf, Aggregate, Extreme, ZInputs, ZRange};
     pub use crate::{BitField, BitFieldOp, BitOperator, BitmapMethods, Overflow, Span};
+    pub use crate::{Blocked, BlockingMethods};
     pub use crate::{Bytes, Eviction, Keyspace, Kind, ManualClock, Transaction};
     pub use crate::{Comparison, HyperLogLogMethods, IncrOptions};
     pub use crate::{Connection, Reply};

@@ -1,6 +1,7 @@
 //! A client's view of a keyspace, without a socket.
 
 use std::fmt;
+use std::future::poll_fn;
 
 use super::dispatch;
 use super::reply::Reply;
@@ -50,7 +51,7 @@ impl Connection {
     /// Runs one command: its name, then its arguments.
     ///
     /// A failure is a [`Reply::Error`] with Redis's text. A reply that `CLIENT REPLY` withholds is
-    /// [`Reply::SILENCE`].
+    /// [`Reply::SILENCE`]. A blocking command such as `BLPOP` blocks the thread.
     ///
     /// ```
     /// # use larder::prelude::*;
@@ -62,7 +63,33 @@ impl Connection {
     /// );
     /// ```
     pub fn execute(&mut self, command: impl IntoIterator<Item: ToBytes>) -> Reply {
-        with_slices(command, |argv| self.execute_words(argv))
+        let reply = with_slices(command, |argv| self.execute_words(argv));
+        let Some(parked) = self.session.parked.take() else {
+            return reply;
+        };
+        parked.wait.block();
+        parked.deliver(&mut self.session)
+    }
+
+    /// [`execute`](Self::execute) for a task, on any runtime: a blocking command suspends the task
+    /// and not the thread. Any other command runs to its end in the first poll.
+    ///
+    /// Dropping the future cancels a blocked command. That loses no element, as with
+    /// [`Blocked`](crate::Blocked), and the connection can be used again.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// async fn next_job(connection: &mut Connection) -> Reply {
+    ///     connection.execute_async(["BLPOP", "jobs", "5"]).await
+    /// }
+    /// ```
+    pub async fn execute_async(&mut self, command: impl IntoIterator<Item: ToBytes>) -> Reply {
+        let reply = with_slices(command, |argv| self.execute_words(argv));
+        let Some(parked) = self.session.parked.take() else {
+            return reply;
+        };
+        poll_fn(|context| parked.wait.poll(context)).await;
+        parked.deliver(&mut self.session)
     }
 
     /// Runs commands in order, and returns a reply for each.

@@ -6,7 +6,7 @@ use super::reply::Reply;
 use super::session::Session;
 use super::table::{self, Handler, Row, flag};
 use crate::Error;
-use crate::engine::{Engine, Scope, Txn};
+use crate::engine::{Engine, Key, Scope, Txn};
 use crate::keyspace::Few;
 
 /// Redis quotes no more than this of a name, or of the arguments together.
@@ -14,15 +14,28 @@ const QUOTED: usize = 128;
 
 pub(super) fn execute(engine: &Engine, session: &mut Session, argv: &[&[u8]]) -> Reply {
     if session.client.is_closed() {
-        return Reply::error("ERR the connection is closed");
+        return closed();
     }
-    let mut reply = match admit(engine, session, argv) {
+    let reply = match admit(engine, session, argv) {
         Ok(row) if session.defers(row) => session.enqueue(row, argv),
         Ok(row) => call(engine, session, row, |session| {
             lock_and_run(engine, session, row, argv)
         }),
         Err(refusal) => session.reject(argv, refusal),
     };
+    if session.parked.is_some() {
+        return reply;
+    }
+    conclude(session, reply)
+}
+
+pub(super) fn closed() -> Reply {
+    Reply::error("ERR the connection is closed")
+}
+
+/// What follows every command once it has its reply and holds no lock.
+#[inline(always)]
+pub(super) fn conclude(session: &mut Session, mut reply: Reply) -> Reply {
     session.server.counters.count_if_error(&reply);
     while let Some(client) = session.to_wake.pop() {
         client.wake();
@@ -101,29 +114,39 @@ fn call(
 }
 
 #[inline]
-fn lock_and_run(engine: &Engine, session: &mut Session, command: &Row, argv: &[&[u8]]) -> Outcome {
+fn lock_and_run(
+    engine: &Engine,
+    session: &mut Session,
+    command: &'static Row,
+    argv: &[&[u8]],
+) -> Outcome {
     let mut args = arguments(engine, session, command, argv);
     let everything = match command.handler {
         Handler::Read(read) => return engine.read(&args.key()?, |key| Ok(read(key, args)))?,
         Handler::Session(run) => return run(session, args),
+        Handler::Blocking(demand) => {
+            let keys = keys(engine, args.db, command, argv);
+            let mut body = |txn: &mut Txn| demand(txn, args)?.or_park(txn, session, command);
+            let outcome = engine.transact(Scope::Keys(&keys), |txn| Ok(body(txn)));
+            return outcome.inspect_err(|_| session.parked = None)?;
+        }
         Handler::Data(_) => (command.reaches_any_key)(argv),
         Handler::Server(_) | Handler::Subcommands(_) => true,
     };
     let db = session.db();
-    let key_at = |at: usize| engine.key(db, argv[at]);
     let body = |txn: &mut Txn| Ok(run(engine, session, txn, command, argv));
     if everything {
         engine.transact(Scope::Everything, body)?
     } else if let Some(at) = command.only_key().filter(|&at| at < argv.len()) {
-        engine.write(&key_at(at), body)?
+        engine.write(&engine.key(db, argv[at]), body)?
     } else {
-        let keys: Few<_> = command
-            .key_positions(argv)
-            .into_iter()
-            .map(key_at)
-            .collect();
-        engine.transact(Scope::Keys(&keys), body)?
+        engine.transact(Scope::Keys(&keys(engine, db, command, argv)), body)?
     }
+}
+
+fn keys<'a>(engine: &Engine, db: u8, command: &Row, argv: &[&'a [u8]]) -> Few<Key<'a>> {
+    let positions = command.key_positions(argv).into_iter();
+    positions.map(|at| engine.key(db, argv[at])).collect()
 }
 
 /// Runs a command in a transaction that has locked what it needs.
@@ -138,6 +161,7 @@ pub(super) fn run(
     match command.handler {
         Handler::Read(read) => read(txn.view(&args.key()?)?, args),
         Handler::Data(run) => run(txn, args),
+        Handler::Blocking(demand) => demand(txn, args)?.at_once(txn),
         Handler::Session(run) => run(session, args),
         Handler::Server(run) => run(session, txn, args),
         Handler::Subcommands(_) => Err(Refusal::Arity),

@@ -4,6 +4,7 @@
 //! locks. Its handler parses the arguments, calls one function of `ops`, and shapes the reply.
 
 mod args;
+mod blocking;
 mod connection;
 mod dispatch;
 mod groups;

@@ -3,9 +3,10 @@
 //! Whoever drives it calls [`Responder::respond`] and sends the output, until that asks for input.
 //! It then waits for input or for the waker, whichever comes first.
 
-use std::task::Waker;
+use std::task::{Context, Waker};
 
 use super::args::is_keyword;
+use super::blocking::Parked;
 use super::resp::{MAX_BULK_LEN, RequestParser, encode_reply};
 use super::{Connection, Reply};
 use crate::keyspace::Few;
@@ -34,17 +35,22 @@ pub(super) struct Responder {
     input: Vec<u8>,
     /// How much of the input has been run.
     consumed: usize,
+    waker: Waker,
+    /// A blocked command whose reply is in the output. If that cannot be sent, nothing is lost.
+    unsent: Option<Parked>,
 }
 
 impl Responder {
     /// `waker` is told when there is reason to respond without new input.
     pub(super) fn new(connection: Connection, waker: Waker) -> Self {
-        connection.session.client.set_waker(waker);
+        connection.session.client.set_waker(waker.clone());
         Self {
             connection,
             parser: RequestParser::new(),
             input: Vec::new(),
             consumed: 0,
+            waker,
+            unsent: None,
         }
     }
 
@@ -67,13 +73,18 @@ impl Responder {
     /// Runs the requests that are complete, and appends their replies to `output`.
     pub(super) fn respond(&mut self, output: &mut Vec<u8>) -> Next {
         let start = output.len();
+        if let Some(sent) = self.unsent.take() {
+            sent.wait.keep();
+        }
         let next = loop {
-            if self.connection.is_closed() {
+            if self.unsent.is_some() {
+                break Next::Respond;
+            } else if self.connection.is_closed() {
                 break Next::Close;
             } else if output.len() >= BATCH {
                 break Next::Respond;
             }
-            let Some(reply) = self.run_request() else {
+            let Some(reply) = self.next_reply() else {
                 self.discard_consumed();
                 break Next::Receive;
             };
@@ -93,6 +104,26 @@ impl Responder {
             .add((output.len() - start) as i64);
         session.client.last_active(db.engine().time());
         next
+    }
+
+    /// The next reply, unless that takes more input or a wake-up.
+    fn next_reply(&mut self) -> Option<Reply> {
+        let session = &mut self.connection.session;
+        let Some(parked) = &session.parked else {
+            return self.run_request();
+        };
+        if parked
+            .wait
+            .poll(&mut Context::from_waker(&self.waker))
+            .is_pending()
+        {
+            return None;
+        }
+        let parked = session.parked.take()?;
+        let reply = parked
+            .reply(session)
+            .inspect(|_| self.unsent = Some(parked));
+        Some(reply.unwrap_or(Reply::SILENCE))
     }
 
     /// The reply to the next request, if all of that has arrived.

@@ -25,7 +25,8 @@ impl Connection {
     /// down a socket does. It may be called twice.
     ///
     /// Pipelined requests are answered in one write. The end of input, `QUIT`, `CLIENT KILL`, a
-    /// protocol error and a request of over 1 GiB all end the connection with `Ok`.
+    /// protocol error and a request of over 1 GiB all end the connection with `Ok`. A command that
+    /// is blocked then is cancelled, and an element that could not be sent goes back to its key.
     ///
     /// # Errors
     ///
@@ -135,9 +136,12 @@ impl Inbox {
     /// Waits for input or a wake-up, and swaps the input for `empty`. False at the end of input.
     fn wait(&self, empty: &mut Vec<u8>) -> bool {
         let mut mail = self.mail.lock();
-        while mail.bytes.is_empty() && !mem::take(&mut mail.woken) {
+        while mail.bytes.is_empty() {
+            // The end goes first, or a client that has left might still be sent an element.
             if mail.input_ended {
                 return false;
+            } else if mem::take(&mut mail.woken) {
+                break;
             }
             self.changed.wait(&mut mail);
         }

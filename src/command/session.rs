@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use super::blocking::Parked;
 use super::multi::Multi;
 use super::reply::Reply;
 use super::resp::Protocol;
@@ -19,6 +20,8 @@ pub(super) struct Session {
     time: Time,
     /// The clients to wake once the command has unlocked its shards.
     pub(super) to_wake: Vec<Arc<Client>>,
+    /// The last command, if it is waiting. Its reply was silence, and the real one is to come.
+    pub(super) parked: Option<Parked>,
     pub(super) client: Arc<Client>,
     pub(super) server: Arc<ServerState>,
 }
@@ -52,6 +55,7 @@ impl Session {
             multi: Multi::default(),
             time: Time::Passing,
             to_wake: Vec::new(),
+            parked: None,
             client: server.clients.open(engine.time()),
             server,
         };

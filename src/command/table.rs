@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use hashbrown::HashTable;
 
 use super::args::{Args, is_keyword};
+use super::blocking::Demand;
 use super::groups;
 use super::refusal::Outcome;
 use super::session::Session;
@@ -61,6 +62,8 @@ pub(super) enum Handler {
     Read(fn(View, Args) -> Outcome),
     /// Works on its keys in a transaction.
     Data(fn(&mut Txn, Args) -> Outcome),
+    /// Works on its keys, and may wait for them unless it is part of a wider transaction.
+    Blocking(fn(&mut Txn, Args) -> Outcome<Demand>),
     /// Needs the connection's state and no lock.
     Session(fn(&mut Session, Args) -> Outcome),
     /// Needs the connection's state and every shard.

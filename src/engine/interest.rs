@@ -6,6 +6,7 @@
 use hashbrown::HashTable;
 
 use super::key::{Key, OwnedKey};
+use super::wait::Queue;
 use super::watch::Tripwire;
 
 /// One shard's registry. It is unallocated while it is empty.
@@ -16,6 +17,7 @@ pub(super) struct Interests(Option<Box<HashTable<Interest>>>);
 pub(super) struct Interest {
     pub(super) key: OwnedKey,
     pub(super) watchers: Vec<Tripwire>,
+    pub(super) waiters: Queue,
 }
 
 impl Interest {
@@ -23,11 +25,12 @@ impl Interest {
         Self {
             key: key.into(),
             watchers: Vec::new(),
+            waiters: Queue::default(),
         }
     }
 
     fn is_over(&self) -> bool {
-        self.watchers.is_empty()
+        self.watchers.is_empty() && self.waiters.is_empty()
     }
 }
 

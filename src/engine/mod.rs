@@ -8,7 +8,7 @@
 //! | entering ([`Engine::read`], [`Engine::transact`]) | refusing re-entry, locking in ascending order |
 //! | looking up a key | lazy expiry, the type check, the eviction word, hit and miss counts |
 //! | the write guard ([`KeyGuard`](txn::KeyGuard)) | admission, accounting, keeping the old value, recording the effect |
-//! | commit | the sink, tripping watches; after unlocking: freeing, eviction, the listener, waiting for the sink |
+//! | commit | serving waiters, the sink, tripping watches; after unlocking: freeing, eviction, the listener, waiting for the sink |
 //!
 //! `docs/architecture.md` gives the reasons.
 
@@ -33,6 +33,7 @@ mod usage;
 #[cfg(test)]
 mod validate;
 mod view;
+mod wait;
 mod watch;
 mod worker;
 
@@ -61,6 +62,7 @@ pub(crate) use scan::Cursor;
 pub use stats::Stats;
 pub(crate) use txn::{Scope, Shared, Txn, Writer};
 pub(crate) use view::View;
+pub(crate) use wait::{Request, Taken, Wait, Waiter, Wanted};
 pub(crate) use watch::Watch;
 
 use crate::Result;
@@ -73,6 +75,7 @@ use key::Address;
 use ledger::Ledger;
 use local::Inside;
 use shard::{Shard, ShardSet};
+use wait::Roster;
 use worker::Worker;
 
 /// Enough that threads rarely meet, and that resizing one table takes well under a millisecond.
@@ -112,6 +115,7 @@ pub(crate) struct Engine {
     listener: Option<Listener>,
     sink: Option<Arc<dyn EffectSink>>,
     worker: Worker,
+    roster: Arc<Roster>,
     /// The handles that users hold, which the worker's and the clock's are not.
     handles: CachePadded<AtomicUsize>,
     /// The counters when they were last reset.
@@ -135,6 +139,7 @@ impl Engine {
                 policy: policy.clone(),
                 databases: <_>::default(),
                 interests: <_>::default(),
+                links: <_>::default(),
             })
             .into()
         };
@@ -158,6 +163,7 @@ impl Engine {
             listener: parts.listener,
             sink: parts.sink,
             worker: Worker::default(),
+            roster: Arc::default(),
             handles: CachePadded::default(),
             stats_at_reset: Mutex::default(),
             attachment: OnceLock::new(),

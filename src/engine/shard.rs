@@ -12,6 +12,7 @@ use super::key::Key;
 use super::slot::{Class, Slot, Tag};
 use super::table::{Extent, Table};
 use super::usage::Usage;
+use super::wait::Links;
 use crate::sync::{Arc, AtomicU64, Ordering};
 
 // The fields that a read needs come first, next to the lock.
@@ -21,6 +22,7 @@ pub(super) struct Shard {
     pub(super) policy: Arc<dyn EvictionPolicy>,
     pub(super) databases: Databases,
     pub(super) interests: Interests,
+    pub(super) links: Links,
 }
 
 /// Database 0, and any others that have been written to.

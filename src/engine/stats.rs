@@ -21,6 +21,9 @@ pub struct Stats {
     /// Bytes asked of the allocator for keys, values, tables and the eviction policy. The memory
     /// limit applies to this figure.
     pub used_memory: usize,
+    /// Blocking calls and commands that are waiting.
+    #[doc(alias = "blocked_clients")]
+    pub blocked: usize,
 }
 
 impl Stats {
@@ -64,6 +67,7 @@ impl Engine {
             evicted: total(|local| &local.evicted),
             keys: used.keys as usize,
             used_memory: used.bytes as usize,
+            blocked: self.roster.count(),
         }
     }
 }

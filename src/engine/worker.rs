@@ -1,4 +1,5 @@
-//! The background thread: it sweeps, frees large values, and tells the policy the time.
+//! The background thread: it sweeps, frees large values, times out waiters, and tells the policy
+//! the time.
 //!
 //! It starts when first needed and ends with the last of the user's handles.
 
@@ -13,6 +14,8 @@ const PERIOD: Duration = Duration::from_millis(100);
 /// With this much waiting to be freed, writers free their own, so memory cannot pile up.
 const MAX_BACKLOG: usize = 8;
 
+type Chore = Box<dyn FnOnce(&Engine) + Send>;
+
 #[derive(Default)]
 pub(super) struct Worker {
     started: AtomicBool,
@@ -24,7 +27,9 @@ pub(super) struct Worker {
 struct Orders {
     thread: Option<thread::JoinHandle<()>>,
     garbage: Vec<Box<dyn Send>>,
-    catch_up: bool,
+    chores: Vec<Chore>,
+    /// When the thread will wake up by itself.
+    alarm: Option<Instant>,
     stop: bool,
 }
 
@@ -32,6 +37,14 @@ impl Worker {
     #[inline]
     pub(super) fn is_started(&self) -> bool {
         self.started.load(Relaxed)
+    }
+
+    /// Tells the thread of a new timeout, if it would sleep past it.
+    pub(super) fn set_alarm(&self, deadline: Instant) {
+        let mut orders = self.orders.lock();
+        if orders.alarm.take_if(|alarm| deadline < *alarm).is_some() {
+            self.new_orders.notify_one();
+        }
     }
 }
 
@@ -74,18 +87,23 @@ impl Engine {
         }
     }
 
+    /// Does `chore` now, or in the background if this thread holds locks of the keyspace.
+    pub(super) fn once_outside(&self, chore: impl FnOnce(&Self) + Send + 'static) {
+        if self.enter().is_ok() {
+            return chore(self);
+        }
+        self.start_worker();
+        self.worker.orders.lock().chores.push(Box::new(chore));
+        self.worker.new_orders.notify_one();
+    }
+
     /// Does all that a jump of the clock has made due.
     pub(super) fn catch_up(&self) {
-        if self
-            .tell_policy_the_time()
-            .and_then(|()| self.sweep_everything())
-            .is_err()
-        {
-            // The clock was moved under a lock of this keyspace.
-            self.start_worker();
-            self.worker.orders.lock().catch_up = true;
-            self.worker.new_orders.notify_one();
-        }
+        self.once_outside(|engine| {
+            engine.time_out_by_clock();
+            let _ = engine.tell_policy_the_time();
+            let _ = engine.sweep_everything();
+        });
     }
 
     fn work(&self) {
@@ -93,30 +111,36 @@ impl Engine {
         let mut shard = 0;
         loop {
             let mut orders = self.worker.orders.lock();
-            let idle = |it: &mut Orders| it.garbage.is_empty() && !it.catch_up && !it.stop;
+            let alarm = next_round.min(self.roster.next_timeout().unwrap_or(next_round));
+            orders.alarm = Some(alarm);
+            let idle = |it: &mut Orders| {
+                it.garbage.is_empty() && it.chores.is_empty() && it.alarm.is_some() && !it.stop
+            };
             self.worker
                 .new_orders
-                .wait_while_until(&mut orders, idle, next_round);
-            if orders.stop {
+                .wait_while_until(&mut orders, idle, alarm);
+            let (garbage, chores) = (
+                mem::take(&mut orders.garbage),
+                mem::take(&mut orders.chores),
+            );
+            let stop = orders.stop;
+            drop(orders);
+            // A user's clock or policy that panics once must not end expiry for good.
+            for chore in chores {
+                let _ = catch_unwind(AssertUnwindSafe(|| chore(self)));
+            }
+            if stop {
                 return;
             }
-            let (garbage, catch_up) = (
-                mem::take(&mut orders.garbage),
-                mem::take(&mut orders.catch_up),
-            );
-            drop(orders);
+            self.roster.time_out_overdue();
             drop(garbage);
 
-            let round_is_due = Instant::now() >= next_round;
-            if round_is_due {
-                next_round = Instant::now() + PERIOD;
+            if Instant::now() < next_round {
+                continue;
             }
-            // A user's clock or policy that panics once must not end expiry for good.
+            next_round = Instant::now() + PERIOD;
             let _ = catch_unwind(AssertUnwindSafe(|| {
-                if catch_up {
-                    self.catch_up();
-                }
-                if round_is_due && self.polls_clock() {
+                if self.polls_clock() {
                     shard = self.sweep(shard).unwrap_or(shard);
                     if !self.repeatable {
                         let _ = self.tell_policy_the_time();

@@ -1,15 +1,18 @@
 //! How a typed method reaches the engine, from a keyspace or from inside a transaction.
 
+use std::time::Duration;
+
 use smallvec::SmallVec;
 
+use super::Blocked;
 use super::convert::ToBytes;
-use crate::Result;
-use crate::engine::{Key, Txn, View};
+use crate::engine::{Key, Request, Txn, View};
+use crate::{Error, Result};
 
 /// A list of arguments, which is usually short.
 pub(crate) type Few<T> = SmallVec<[T; 8]>;
 
-/// The three things in which a keyspace and a transaction differ, and what follows from them.
+/// The few things in which a keyspace and a transaction differ, and what follows from them.
 pub(crate) trait Access: Sized {
     /// The key of this name in the selected database.
     fn key<'a>(&self, name: &'a [u8]) -> Key<'a>;
@@ -17,6 +20,9 @@ pub(crate) trait Access: Sized {
     fn read_key<R>(&self, key: &Key, read: impl FnOnce(View) -> Result<R>) -> Result<R>;
 
     fn write_keys<R>(&self, keys: &[Key], write: impl FnOnce(&mut Txn) -> Result<R>) -> Result<R>;
+
+    /// Whether a call may wait for others to write.
+    const MAY_WAIT: bool;
 
     /// A faster [`write_keys`](Self::write_keys) for one key.
     fn write_key<R>(&self, key: &Key, write: impl FnOnce(&mut Txn) -> Result<R>) -> Result<R> {
@@ -63,6 +69,36 @@ pub(crate) trait Access: Sized {
             let keys: Few<_> = names.iter().map(|name| self.key(name)).collect();
             self.write_keys(&keys, |txn| write(txn, &keys))
         })
+    }
+
+    /// Attempts a request for `keys`, and waits if that finds nothing.
+    fn block<T: Send>(
+        &self,
+        keys: impl IntoIterator<Item: ToBytes>,
+        timeout: Option<Duration>,
+        request: impl FnOnce(&[Key]) -> Result<Request<T>>,
+    ) -> Blocked<T> {
+        self.block_with(keys, timeout, |_, keys| request(keys))
+    }
+
+    /// [`block`](Self::block), for a request that depends on what its keys hold at first.
+    fn block_with<T: Send>(
+        &self,
+        keys: impl IntoIterator<Item: ToBytes>,
+        timeout: Option<Duration>,
+        request: impl FnOnce(&mut Txn, &[Key]) -> Result<Request<T>>,
+    ) -> Blocked<T> {
+        let call = self.write_many(keys, |txn, keys| {
+            if keys.is_empty() {
+                return Err(Error::InvalidArgument("there is no key to wait for"));
+            }
+            let mut request = request(txn, keys)?;
+            Ok(match Self::MAY_WAIT {
+                true => Blocked::begun(txn.take_or_wait(request, timeout)?),
+                false => Blocked::settled(Ok(request.attempt(txn)?.map(|it| it.value))),
+            })
+        });
+        call.unwrap_or_else(|error| Blocked::settled(Err(error)))
     }
 
     fn write_into<R>(

@@ -5,6 +5,8 @@
 
 mod access;
 mod bitmaps;
+mod blocked;
+mod blocking;
 mod builder;
 mod convert;
 mod element_scan;
@@ -29,6 +31,8 @@ mod watch;
 use std::fmt;
 
 pub use bitmaps::BitmapMethods;
+pub use blocked::Blocked;
+pub use blocking::BlockingMethods;
 pub use builder::Builder;
 pub use convert::{FromBytes, ToBytes};
 pub use element_scan::ElementScan;
@@ -250,6 +254,8 @@ fn database_number(db: usize) -> Result<u8> {
 }
 
 impl Access for Keyspace {
+    const MAY_WAIT: bool = true;
+
     #[inline(always)]
     fn key<'a>(&self, name: &'a [u8]) -> Key<'a> {
         self.engine.key(self.db, name)

@@ -136,6 +136,8 @@ impl Transaction<'_> {
 }
 
 impl Access for Transaction<'_> {
+    const MAY_WAIT: bool = false;
+
     fn key<'a>(&self, name: &'a [u8]) -> Key<'a> {
         self.engine.key(self.db, name)
     }

@@ -5,6 +5,7 @@
 //! error leaves the keyspace as it was, and it does no bookkeeping: that is the engine's.
 
 pub(crate) mod bitmap;
+pub(crate) mod blocking;
 pub(crate) mod comparison;
 pub(crate) mod expiry;
 pub(crate) mod geo;

@@ -4,8 +4,8 @@
 use std::fmt;
 use std::ops::Neg;
 
-use rustc_apfloat::Float;
 use rustc_apfloat::ieee::X87DoubleExtended;
+use rustc_apfloat::{Float, Round};
 
 use smallvec::SmallVec;
 
@@ -107,6 +107,13 @@ impl LongDouble {
     pub(crate) fn checked_add(self, other: Self) -> Option<Self> {
         let sum = (self.0 + other.0).value;
         sum.is_finite().then_some(Self(sum))
+    }
+
+    /// A thousand times the value, rounded up, or the nearest that an `i64` holds.
+    pub(crate) fn thousandths_rounded_up(self) -> i64 {
+        let product = (self.0 * X87DoubleExtended::from_u128(1000).value).value;
+        let rounded = product.to_i128_r(64, Round::TowardPositive, &mut false);
+        rounded.value as i64
     }
 
     pub(crate) fn is_finite(self) -> bool {

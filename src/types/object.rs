@@ -7,7 +7,7 @@ use super::sorted_set::SortedSet;
 use super::text::Text;
 
 /// The type of a key's value.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Kind {
     /// Bytes, which may also spell a number, a bitmap or a HyperLogLog.

@@ -67,6 +67,20 @@ impl RedisServer {
         self.folder.path().join("socket")
     }
 
+    /// Sends a command without waiting for its reply.
+    pub fn send(&mut self, step: &Step) {
+        let mut request = Vec::new();
+        resp::encode_request(&step.argv, &mut request);
+        let client = self.client(step.connection).unwrap();
+        client.0.get_mut().write_all(&request).unwrap();
+    }
+
+    /// Waits for the next reply on a connection.
+    pub fn receive(&mut self, connection: usize) -> io::Result<Vec<u8>> {
+        let mut reply = Vec::new();
+        frame::read(&mut self.client(connection)?.0, &mut reply).map(|()| reply)
+    }
+
     fn log(&self) -> String {
         fs::read_to_string(self.folder.path().join("log")).unwrap_or_default()
     }

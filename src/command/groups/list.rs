@@ -29,7 +29,7 @@ pub(super) const COMMANDS: &[Command] = &[
     Command::new("rpushx", -3, WRITE | DENYOOM | FAST, Data(|txn, args| pushx(txn, args, Back))),
 ];
 
-const ENDS: &[(&str, End)] = &[("LEFT", Front), ("RIGHT", Back)];
+pub(super) const ENDS: &[(&str, End)] = &[("LEFT", Front), ("RIGHT", Back)];
 
 fn push(txn: &mut Txn, mut args: Args, end: End) -> Outcome {
     Ok(list::push(txn, &args.key()?, end, args.rest)?.into())

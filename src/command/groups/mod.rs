@@ -1,6 +1,7 @@
 //! The rows of the command table and their handlers, in Redis's groups.
 
 mod bitmap;
+mod blocking;
 mod connection;
 mod deadline;
 mod generic;
@@ -35,9 +36,11 @@ pub(super) const ALL: &[(&str, &[Command])] = &[
     ("generic", generic::COMMANDS),
     ("generic", wait::COMMANDS),
     ("list", list::COMMANDS),
+    ("list", blocking::LIST_COMMANDS),
     ("hash", hash::COMMANDS),
     ("set", set::COMMANDS),
     ("sorted-set", sorted_set::COMMANDS),
+    ("sorted-set", blocking::SORTED_SET_COMMANDS),
     ("bitmap", bitmap::COMMANDS),
     ("hyperloglog", hyperloglog::COMMANDS),
     ("geo", geo::COMMANDS),

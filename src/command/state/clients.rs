@@ -9,6 +9,7 @@ use crossbeam_utils::CachePadded;
 use super::seconds_between;
 use crate::command::resp::Protocol;
 use crate::command::table::{self, Row};
+use crate::engine::Waiter;
 use crate::sync::{Arc, AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering::Relaxed, Tally};
 
 /// The length of the queue outside `MULTI`, which reads as -1.
@@ -35,6 +36,7 @@ impl Clients {
             last_seen: Mutex::new((0, now)),
             profile: Mutex::default(),
             waker: Mutex::default(),
+            blockage: Mutex::default(),
         });
         self.open.lock().insert(client.id, client.clone());
         client
@@ -43,6 +45,7 @@ impl Clients {
     /// Takes a client off the list. It runs no further command.
     pub(in crate::command) fn close(&self, client: &Client) {
         client.closed.store(true, Relaxed);
+        client.unblock(false);
         self.open.lock().remove(&client.id);
     }
 
@@ -75,6 +78,15 @@ pub(in crate::command) struct Client {
     pub(in crate::command) profile: Mutex<Profile>,
     /// Wakes whoever serves the connection, when something other than input concerns it.
     waker: Mutex<Option<Waker>>,
+    blockage: Mutex<Blockage>,
+}
+
+#[derive(Default)]
+struct Blockage {
+    /// That of the last command that had to wait, which may have ended since.
+    waiter: Option<Arc<Waiter>>,
+    /// `CLIENT UNBLOCK` ended it, and asked for an error.
+    is_refused: bool,
 }
 
 /// What each command writes.
@@ -150,6 +162,39 @@ impl Client {
     pub(in crate::command) fn wake(&self) {
         let waker = self.waker.lock().clone();
         waker.into_iter().for_each(Waker::wake);
+        self.waiter().inspect(|waiter| waiter.wake());
+    }
+
+    pub(in crate::command) fn block(&self, waiter: Arc<Waiter>) {
+        *self.blockage.lock() = Blockage {
+            waiter: Some(waiter),
+            is_refused: false,
+        };
+        if self.is_closed() {
+            self.unblock(false);
+        }
+    }
+
+    /// Ends the client's wait, and returns whether it had one. It has still to be woken.
+    pub(in crate::command) fn unblock(&self, with_error: bool) -> bool {
+        let mut blockage = self.blockage.lock();
+        let was_blocked = blockage.waiter.as_ref().is_some_and(|it| it.end());
+        blockage.is_refused |= was_blocked && with_error;
+        was_blocked
+    }
+
+    /// Forgets a wait that has ended, and returns whether it was unblocked with an error.
+    pub(in crate::command) fn resume(&self) -> bool {
+        let blockage = std::mem::take(&mut *self.blockage.lock());
+        blockage.is_refused
+    }
+
+    fn is_blocked(&self) -> bool {
+        self.waiter().is_some_and(|waiter| waiter.is_open())
+    }
+
+    fn waiter(&self) -> Option<Arc<Waiter>> {
+        self.blockage.lock().waiter.clone()
     }
 
     /// The client's line in `CLIENT LIST`. Parsers insist on the fields that are always 0 here.
@@ -170,7 +215,12 @@ impl Client {
         } = &*self.profile.lock();
         let queued = self.activity.queued.load(Relaxed).cast_signed();
         let watched = self.activity.watched.load(Relaxed);
-        let flags = [('x', queued >= 0), ('e', *no_evict), ('T', *no_touch)];
+        let flags = [
+            ('x', queued >= 0),
+            ('b', self.is_blocked()),
+            ('e', *no_evict),
+            ('T', *no_touch),
+        ];
         let flags: String = flags
             .iter()
             .filter_map(|&(flag, is_set)| is_set.then_some(flag))

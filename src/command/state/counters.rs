@@ -94,6 +94,11 @@ impl Counters {
         }
     }
 
+    /// For a call that was counted before it failed.
+    pub(in crate::command) fn count_failure(&self, row: &Row) {
+        self.calls(row).failed.add(1);
+    }
+
     pub(in crate::command) fn count_rejection(&self, row: &Row) {
         self.calls(row).rejected.add(1);
     }

@@ -14,6 +14,8 @@ use crate::engine::removal::{Removal, RemovalCause};
 use crate::engine::shard::Database;
 use crate::engine::slot::Class;
 use crate::engine::usage::Usage;
+use crate::engine::wait::Waiter;
+use crate::sync::Arc;
 
 /// Values from this size on are freed after unlocking.
 const LARGE: usize = 8 << 10;
@@ -46,6 +48,8 @@ pub(super) struct Journal {
     pub(super) removals: Vec<Removal>,
     /// The changed keys that somebody is interested in. A key may come more than once.
     pub(super) news: Vec<OwnedKey>,
+    /// The waiters to wake after unlocking.
+    pub(super) served: Vec<Arc<Waiter>>,
     pub(super) garbage: Garbage,
     pub(super) needs_worker: bool,
 }

@@ -45,6 +45,16 @@ impl<'e> Txn<'_, 'e> {
         Ok(Writer::new(key))
     }
 
+    /// Opens a collection for elements that were taken from it. Being full is no reason to lose them.
+    pub(crate) fn take_back<'g, T: Collection>(
+        &'g mut self,
+        key: &Key<'g>,
+    ) -> Result<Writer<'g, 'e, T>> {
+        let key = self.open(key)?;
+        key.view().get::<T>()?;
+        Ok(Writer::new(key))
+    }
+
     /// A collection to read while other keys are opened. Drop it before writing to the same key,
     /// or the write has to copy it.
     pub(crate) fn share<T: Collection>(&mut self, key: &Key) -> Result<Option<Shared<T>>> {

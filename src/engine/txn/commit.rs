@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::books::{Books, Journal};
 use super::news::trip_watchers;
+use super::serve::{Locks, serve_waiters};
 use super::{Locked, Txn};
 use crate::Result;
 use crate::engine::Engine;
@@ -26,7 +27,7 @@ pub(in crate::engine) struct Pending {
 impl Engine {
     /// Runs a transaction, and then evicts whatever it has pushed over a limit.
     #[inline(always)]
-    pub(super) fn run<'e, L: AsMut<[Locked<'e>]>, R>(
+    pub(super) fn run<'e, L: Locks<'e>, R>(
         &'e self,
         lock: impl FnOnce() -> L,
         own_keys: &[Key],
@@ -34,7 +35,7 @@ impl Engine {
     ) -> Result<R> {
         let inside = self.enter()?;
         let (local, mut pending) = (inside.local(), Pending::default());
-        let (result, charged) = self.run_locked(inside, lock(), &mut pending, body);
+        let (result, charged) = self.run_locked(inside, lock(), own_keys, &mut pending, body);
         if charged && self.ledger.is_limited() {
             self.evict_debt(local, own_keys, &mut pending)?;
         }
@@ -53,7 +54,8 @@ impl Engine {
         pending: &mut Pending,
         body: impl FnOnce(&mut Txn) -> R,
     ) -> Option<R> {
-        self.run_locked(inside, [self.lock(shard)], pending, body).0
+        self.run_locked(inside, [self.lock(shard)], &[], pending, body)
+            .0
     }
 
     /// Returns the result, unless `body` panicked, and whether the thread's account changed.
@@ -61,36 +63,70 @@ impl Engine {
     fn run_locked<'e, R>(
         &'e self,
         inside: Inside<'e>,
-        mut shards: impl AsMut<[Locked<'e>]>,
+        mut shards: impl Locks<'e>,
+        own_keys: &[Key],
         pending: &mut Pending,
         body: impl FnOnce(&mut Txn) -> R,
     ) -> (Option<R>, bool) {
-        let local = inside.local();
+        let mut for_waiters = None;
+        if shards.as_mut().iter().any(|(_, it)| !it.links.is_empty()) {
+            (shards, for_waiters) = self.lock_for_waiters(shards, own_keys);
+        }
         let mut txn = Txn {
             shards: shards.as_mut(),
-            books: Books::new(self, local),
+            books: Books::new(self, inside.local()),
         };
         let result = catch_unwind(AssertUnwindSafe(
             #[inline(always)]
             || body(&mut txn),
         ));
         let result = result.map_err(|panic| pending.panic = Some(panic)).ok();
-        txn.books.close();
-        let Books {
-            charged,
-            replaying,
-            journal,
-            ..
-        } = txn.books;
-        if let Some(journal) = &journal {
-            trip_watchers(shards.as_mut(), &journal.news);
-            pending.ticket = pending.ticket.max(self.commit(journal));
+        let books = &mut txn.books;
+        match for_waiters {
+            None => self.conclude(inside, shards, books, pending),
+            Some(others) => self.conclude_with(others, inside, shards, books, pending),
         }
+        (result, books.charged && !books.replaying)
+    }
+
+    #[cold]
+    fn conclude_with<'e>(
+        &'e self,
+        mut others: Vec<Locked<'e>>,
+        inside: Inside<'e>,
+        shards: impl Locks<'e>,
+        books: &mut Books<'e>,
+        pending: &mut Pending,
+    ) {
+        others.extend(shards);
+        others.sort_unstable_by_key(|(number, _)| *number);
+        self.conclude(inside, others, books, pending);
+    }
+
+    /// Serves waiters, commits, unlocks and cleans up.
+    #[inline(always)]
+    fn conclude<'e>(
+        &'e self,
+        inside: Inside<'e>,
+        mut shards: impl Locks<'e>,
+        books: &mut Books<'e>,
+        pending: &mut Pending,
+    ) {
+        let Some(journal) = &books.journal else {
+            books.close();
+            return drop((shards, inside));
+        };
+        if !journal.news.is_empty()
+            && let Err(panic) = serve_waiters(shards.as_mut(), books)
+        {
+            pending.panic.get_or_insert(panic);
+        }
+        books.close();
+        let journal = books.journal.take().expect("it was there before serving");
+        trip_watchers(shards.as_mut(), &journal.news);
+        pending.ticket = pending.ticket.max(self.commit(&journal));
         drop((shards, inside));
-        if let Some(journal) = journal {
-            self.clean_up(local, journal);
-        }
-        (result, charged && !replaying)
+        self.clean_up(books.local, journal);
     }
 
     fn commit(&self, journal: &Journal) -> Option<Ticket> {
@@ -101,6 +137,7 @@ impl Engine {
     #[inline(never)]
     #[expect(clippy::boxed_local, reason = "unboxing it would bloat every caller")]
     fn clean_up(&self, local: &Local, journal: Box<Journal>) {
+        journal.served.iter().for_each(|waiter| waiter.wake());
         drop(journal.effects);
         if journal.needs_worker {
             self.start_worker();

@@ -15,6 +15,7 @@ mod news;
 #[cfg(test)]
 mod replay_test;
 mod rollback;
+mod serve;
 mod set;
 mod sorted_set;
 mod text;

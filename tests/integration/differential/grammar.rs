@@ -30,6 +30,7 @@ const FILES: &[(&str, &str)] = &[
     ("transactions", include_str!("grammar/transactions.txt")),
     ("server", include_str!("grammar/server.txt")),
     ("list", include_str!("grammar/list.txt")),
+    ("blocking", include_str!("grammar/blocking.txt")),
     ("hash", include_str!("grammar/hash.txt")),
     ("set", include_str!("grammar/set.txt")),
     ("sorted-set", include_str!("grammar/sorted-set.txt")),

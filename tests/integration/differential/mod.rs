@@ -9,6 +9,7 @@
 //! | `LARDER_DIFF_ONLY` | groups in lower case and commands in upper case, as in `list,SORT,-LPOS`; a minus leaves one out | all |
 //! | `LARDER_DIFF_CONNECTIONS` | how many connections take turns | 1 |
 
+mod blocking;
 mod coverage;
 mod episode;
 mod generator;
@@ -83,6 +84,7 @@ impl Settings {
         let allowed = grammar
             .lines
             .iter()
+            .filter(|line| line.group != blocking::GROUP)
             .filter(|line| !self.excludes(line.name) && !self.excludes(line.group));
         let tested: Vec<&Line> = allowed
             .clone()

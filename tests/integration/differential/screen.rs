@@ -40,6 +40,10 @@ pub fn admits(step: &Step) -> bool {
         "SET" if step.has("GET") => step
             .after(&["IFDEQ", "IFDNE"], 1)
             .all(|digest| digest.len() == 16),
+        "BLPOP" | "BRPOP" | "BLMOVE" | "BRPOPLPUSH" | "BZPOPMIN" | "BZPOPMAX" => {
+            is_long_wait(step.argument(step.argv.len() - 1))
+        }
+        "BLMPOP" | "BZMPOP" => is_long_wait(step.argument(1)),
         // It takes seconds.
         "PFSELFTEST" => step.argv.len() > 1,
         _ => true,
@@ -53,6 +57,12 @@ fn is_steady_ttl(ttl: &[u8]) -> bool {
     number(ttl).is_none_or(|ttl| {
         ttl <= 0 || ttl >= i64::MAX - 1 || lifetimes.contains(&ttl) && ttl % LIFETIME_SPACING == 0
     })
+}
+
+/// Whether a timeout in seconds is refused, or outlasts an episode.
+fn is_long_wait(timeout: &[u8]) -> bool {
+    let seconds = String::from_utf8_lossy(timeout).parse::<f64>();
+    timeout != b"1e-400" && !seconds.is_ok_and(|it| it > 0.0 && it < 100.0)
 }
 
 /// Whether writing at this bit offset is refused or keeps the string short.

@@ -22,6 +22,7 @@ pub(super) const SUBCOMMANDS: &[Command] = &[
     Command::new("client|reply", 3, OWN, Session(reply)),
     Command::new("client|setinfo", 4, OWN, Session(setinfo)),
     Command::new("client|setname", 3, OWN, Session(setname)),
+    Command::new("client|unblock", -3, ADMIN | OWN, Session(unblock)),
 ];
 
 const SWITCH: &[(&str, bool)] = &[("on", true), ("off", false)];
@@ -57,6 +58,10 @@ fn help(_: &mut Session, _: Args) -> Outcome {
             "Name the client library.",
         ),
         ("SETNAME <name>", "Name this connection."),
+        (
+            "UNBLOCK <id> [TIMEOUT|ERROR]",
+            "End the wait of a blocked connection.",
+        ),
     ];
     Ok(help::help("CLIENT", &subcommands))
 }
@@ -166,6 +171,29 @@ fn is_normal_type(word: &[u8]) -> Outcome<bool> {
     let types = ["normal", "master", "replica", "slave", "pubsub"];
     let known = types.into_iter().find(|name| is_keyword(word, name));
     Ok(known.ok_or_else(|| Refusal::quoting("Unknown client type", word))? == "normal")
+}
+
+fn unblock(session: &mut Session, mut args: Args) -> Outcome {
+    let with_error = match args.rest {
+        [_] => false,
+        [_, reason] if is_keyword(reason, "timeout") => false,
+        [_, reason] if is_keyword(reason, "error") => true,
+        [_, _] => {
+            return Err(Refusal::Err(
+                "CLIENT UNBLOCK reason should be TIMEOUT or ERROR",
+            ));
+        }
+        _ => {
+            return Err(Refusal::Err(
+                "unknown subcommand or wrong number of arguments for 'unblock'. Try CLIENT HELP.",
+            ));
+        }
+    };
+    let id = u64::try_from(args.integer()?).ok();
+    let client = id.and_then(|id| session.server.clients.get(id));
+    let unblocked = client.filter(|client| client.unblock(with_error));
+    session.to_wake.extend(unblocked.clone());
+    Ok(unblocked.is_some().into())
 }
 
 fn kill(session: &mut Session, args: Args) -> Outcome {

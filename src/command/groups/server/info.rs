@@ -81,7 +81,7 @@ fn clients(report: &mut Report, txn: &mut Txn) {
     report.field("connected_clients", report.state.clients.count());
     report.field("watching_clients", report.state.clients.count_watching());
     report.field("total_watched_keys", txn.count_watched_keys());
-    report.field("blocked_clients", 0);
+    report.field("blocked_clients", report.engine.stats().blocked);
 }
 
 fn memory(report: &mut Report, _: &mut Txn) {

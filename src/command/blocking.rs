@@ -1,0 +1,87 @@
+//! A command that may have to wait, from its request to its late reply.
+//!
+//! Dispatch leaves such a command in the session as [`Parked`]. Whoever drives the connection
+//! waits for it in their own way, and runs nothing else on it meanwhile.
+
+use std::time::Duration;
+
+use super::dispatch;
+use super::refusal::{Outcome, Refusal};
+use super::reply::Reply;
+use super::session::Session;
+use super::table::Row;
+use crate::engine::{Request, Txn, Wait};
+
+/// What a blocking command asks for.
+pub(super) struct Demand {
+    pub(super) request: Request<Reply>,
+    pub(super) timeout: Option<Duration>,
+    /// The reply if there is nothing to take and the command may not wait.
+    pub(super) otherwise: Reply,
+}
+
+impl Demand {
+    pub(super) fn new(
+        request: Request<impl Into<Reply> + 'static>,
+        timeout: Option<Duration>,
+    ) -> Self {
+        Self {
+            request: request.map(Into::into),
+            timeout,
+            otherwise: Reply::NullArray,
+        }
+    }
+
+    /// The reply inside a wider transaction, where nothing blocks.
+    pub(super) fn at_once(mut self, txn: &mut Txn) -> Outcome {
+        let taken = self.request.attempt(txn)?;
+        Ok(taken.map_or(self.otherwise, |taken| taken.value))
+    }
+
+    /// The reply, or silence if the command is now parked in `session`.
+    pub(super) fn or_park(
+        mut self,
+        txn: &mut Txn,
+        session: &mut Session,
+        row: &'static Row,
+    ) -> Outcome {
+        if let Some(taken) = self.request.attempt(txn)? {
+            return Ok(taken.value);
+        }
+        let wait = txn.wait(self.request, self.timeout);
+        session.client.block(wait.waiter());
+        session.parked = Some(Parked { wait, row });
+        Ok(Reply::SILENCE)
+    }
+}
+
+/// A command that waits. Unless the wait is kept, dropping this gives back what it was served.
+pub(super) struct Parked {
+    pub(super) wait: Wait<Reply>,
+    row: &'static Row,
+}
+
+impl Parked {
+    /// The reply once the wait has ended, unless the connection has been closed.
+    pub(super) fn reply(&self, session: &mut Session) -> Option<Reply> {
+        let is_refused = session.client.resume();
+        if session.client.is_closed() {
+            return None;
+        }
+        let reply = match self.wait.outcome() {
+            Ok(None) if is_refused => Reply::error("UNBLOCKED client unblocked via CLIENT UNBLOCK"),
+            Ok(reply) => reply.unwrap_or(Reply::NullArray),
+            Err(error) => Refusal::from(error).into_reply(self.row.name),
+        };
+        if reply.is_error() {
+            session.server.counters.count_failure(self.row);
+        }
+        Some(dispatch::conclude(session, reply))
+    }
+
+    /// The reply for a caller who has it as soon as this returns.
+    pub(super) fn deliver(self, session: &mut Session) -> Reply {
+        let reply = self.reply(session).inspect(|_| self.wait.keep());
+        reply.unwrap_or_else(dispatch::closed)
+    }
+}

@@ -1,0 +1,154 @@
+//! Waiting for a key to have something to take.
+//!
+//! A [`Request`] that finds nothing becomes a [`Waiter`] in the [`Queue`] of each key that it
+//! waits for. Whoever commits a change to such a key attempts the request again on the waiter's
+//! behalf, so while anybody waits, nobody else can see what they wait for. The owner holds a
+//! [`Wait`], which a thread blocks on and a task polls.
+//!
+//! A waiter ends once, under its own lock: served, timed out or given up. What it was served
+//! belongs to the keyspace until the owner [keeps](Wait::keep) it.
+
+mod queue;
+mod request;
+mod roster;
+mod waiter;
+
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::{Duration, Instant};
+
+pub(super) use queue::{Links, Queue};
+pub(crate) use request::{Request, Taken, Wanted};
+pub(super) use roster::Roster;
+pub(crate) use waiter::Waiter;
+
+use super::{Engine, Scope, Txn};
+use crate::Result;
+use crate::sync::{Arc, thread};
+use roster::Deadlines;
+use waiter::State;
+
+/// The owner's side of a waiter. It counts as a handle, so that the timeout has a thread to fire
+/// on, and what was served has a keyspace to go back to.
+pub(crate) struct Wait<T: Send + 'static> {
+    engine: Arc<Engine>,
+    waiter: Arc<Waiter<State<T>>>,
+}
+
+impl Txn<'_, '_> {
+    /// Attempts `request`, whose keys are locked, and waits if that finds nothing.
+    pub(crate) fn take_or_wait<T: Send>(
+        &mut self,
+        mut request: Request<T>,
+        timeout: Option<Duration>,
+    ) -> Result<Wait<T>> {
+        let taken = request.attempt(self)?;
+        Ok(if taken.is_some() || timeout == Some(Duration::ZERO) {
+            let engine = self.engine();
+            Wait::new(engine, Waiter::ended(&engine.roster, request, taken))
+        } else {
+            self.wait(request, timeout)
+        })
+    }
+
+    /// Waits with a request that has just found nothing.
+    pub(crate) fn wait<T: Send>(
+        &mut self,
+        request: Request<T>,
+        timeout: Option<Duration>,
+    ) -> Wait<T> {
+        let engine = self.engine();
+        let deadlines = Deadlines {
+            real: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            by_clock: timeout
+                .filter(|_| !engine.polls_clock())
+                .and_then(|timeout| engine.time().checked_add(timeout)),
+        };
+        let wait = Wait::new(engine, Waiter::open(&engine.roster, request, deadlines));
+        self.enqueue(&wait.waiter());
+        engine.roster.enter(&wait.waiter());
+        if let Some(deadline) = deadlines.real {
+            self.set_alarm(deadline);
+        }
+        wait
+    }
+}
+
+impl<T: Send> Wait<T> {
+    fn new(engine: &Engine, waiter: Waiter<State<T>>) -> Self {
+        engine.add_handle();
+        Self {
+            engine: engine.me.upgrade().expect("it is in use"),
+            waiter: Arc::new(waiter),
+        }
+    }
+
+    /// The side that others may end.
+    pub(crate) fn waiter(&self) -> Arc<Waiter> {
+        self.waiter.clone()
+    }
+
+    /// Ready once the wait has ended. Waiting under the keyspace's locks ends it with an error.
+    pub(crate) fn poll(&self, context: &mut Context) -> Poll<()> {
+        let waiter: &Waiter = &*self.waiter;
+        waiter.set_waker(context.waker());
+        if !waiter.is_open() {
+            return Poll::Ready(());
+        }
+        // The background thread may be busy with a listener, which may even be the caller.
+        let is_overdue = |_inside| waiter.deadlines.have_passed(&self.engine);
+        match self.engine.enter().map(is_overdue) {
+            Ok(false) => return Poll::Pending,
+            Ok(true) => waiter.end(),
+            Err(error) => waiter.fail(error),
+        };
+        Poll::Ready(())
+    }
+
+    /// Blocks the thread until the wait has ended.
+    pub(crate) fn block(&self) {
+        let waker = Waker::from(Arc::new(Unpark(thread::current())));
+        while self.poll(&mut Context::from_waker(&waker)).is_pending() {
+            match self.waiter.deadlines.real {
+                Some(at) => thread::park_timeout(at.saturating_duration_since(Instant::now())),
+                None => thread::park(),
+            }
+        }
+    }
+
+    /// Takes the outcome of a wait that has ended: `None` if nothing came.
+    pub(crate) fn outcome(&self) -> Result<Option<T>> {
+        self.waiter.state.lock().outcome.take().transpose()
+    }
+
+    /// Confirms that the outcome has reached its user, so that it is not given back.
+    pub(crate) fn keep(&self) {
+        self.waiter.state.lock().give_back = None;
+    }
+}
+
+impl<T: Send> Drop for Wait<T> {
+    fn drop(&mut self) {
+        let waiter = self.waiter();
+        waiter.end();
+        let give_back = self.waiter.state.lock().give_back.take();
+        if give_back.is_some() || waiter.is_queued() {
+            self.engine.once_outside(move |engine| {
+                let keys = waiter.keys();
+                // It fails if a key has been given another type, which discards a value anyway.
+                let _ = engine.transact(Scope::Keys(&keys), |txn| {
+                    txn.dequeue(&waiter);
+                    give_back.map_or(Ok(()), |give_back| give_back(txn, &keys))
+                });
+            });
+        }
+        self.engine.drop_handle();
+    }
+}
+
+struct Unpark(thread::Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}

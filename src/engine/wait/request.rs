@@ -1,0 +1,92 @@
+//! What a waiter wants done, as `ops` describes it to the engine.
+
+use smallvec::SmallVec;
+
+use crate::Result;
+use crate::engine::key::OwnedKey;
+use crate::engine::{Key, Txn};
+use crate::types::object::Kind;
+
+pub(super) type Attempt<T> = Box<dyn FnMut(&mut Txn, &[Key]) -> Result<Option<Taken<T>>> + Send>;
+pub(super) type GiveBack = Box<dyn FnOnce(&mut Txn, &[Key]) -> Result<()> + Send>;
+
+/// Which changes to a key are worth another attempt.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Wanted {
+    /// Those that leave it with a value of this kind.
+    Value(Kind),
+    /// All, its removal too.
+    AnyChange,
+}
+
+pub(crate) struct Request<T> {
+    /// Every key that an attempt may open.
+    pub(super) keys: Box<[OwnedKey]>,
+    /// How many of the keys, from the first, are waited for.
+    pub(super) awaited: usize,
+    pub(super) wanted: Wanted,
+    pub(super) attempt: Attempt<T>,
+}
+
+impl<T: 'static> Request<T> {
+    /// Waits for any of `keys`. Each `attempt` gets them all, locked, and gives `None` to wait on.
+    pub(crate) fn new(
+        keys: &[Key],
+        wanted: Wanted,
+        attempt: impl FnMut(&mut Txn, &[Key]) -> Result<Option<Taken<T>>> + Send + 'static,
+    ) -> Self {
+        Self {
+            keys: keys.iter().map(OwnedKey::from).collect(),
+            awaited: keys.len(),
+            wanted,
+            attempt: Box::new(attempt),
+        }
+    }
+
+    /// Waits for the first key alone, and only uses the others.
+    pub(crate) fn awaiting_first(self) -> Self {
+        Self { awaited: 1, ..self }
+    }
+
+    pub(crate) fn map<U>(self, convert: impl Fn(T) -> U + Send + 'static) -> Request<U> {
+        let mut attempt = self.attempt;
+        Request {
+            keys: self.keys,
+            awaited: self.awaited,
+            wanted: self.wanted,
+            attempt: Box::new(move |txn, keys| {
+                Ok(attempt(txn, keys)?.map(|taken| Taken {
+                    value: convert(taken.value),
+                    give_back: taken.give_back,
+                }))
+            }),
+        }
+    }
+
+    pub(crate) fn attempt(&mut self, txn: &mut Txn) -> Result<Option<Taken<T>>> {
+        (self.attempt)(txn, &borrowed(&self.keys))
+    }
+}
+
+/// What an attempt has found.
+pub(crate) struct Taken<T> {
+    pub(crate) value: T,
+    pub(super) give_back: Option<GiveBack>,
+}
+
+impl<T> Taken<T> {
+    /// A value that has left its key, and how to return it if nobody collects it.
+    pub(crate) fn removed(
+        value: T,
+        give_back: impl FnOnce(&mut Txn, &[Key]) -> Result<()> + Send + 'static,
+    ) -> Self {
+        Self {
+            value,
+            give_back: Some(Box::new(give_back)),
+        }
+    }
+}
+
+pub(super) fn borrowed(keys: &[OwnedKey]) -> SmallVec<[Key<'_>; 4]> {
+    keys.iter().map(OwnedKey::as_key).collect()
+}

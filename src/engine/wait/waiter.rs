@@ -1,0 +1,163 @@
+//! One request that waits, as its owner, its keys and the timers share it.
+//!
+//! Its lock is taken after any shard's, and before the roster's.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::task::Waker;
+
+use smallvec::SmallVec;
+
+use super::request::{Attempt, GiveBack, Request, Taken, Wanted, borrowed};
+use super::roster::{Deadlines, Roster};
+use crate::engine::key::OwnedKey;
+use crate::engine::{Key, Txn};
+use crate::sync::{Arc, AtomicBool, Mutex, Ordering::Relaxed};
+use crate::{Error, Result};
+
+pub(crate) struct Waiter<S: ?Sized = dyn Claim> {
+    /// Rises in the order of arrival.
+    pub(super) number: u64,
+    pub(super) wanted: Wanted,
+    pub(super) deadlines: Deadlines,
+    keys: Box<[OwnedKey]>,
+    awaited: usize,
+    /// Changes only under the locks of all its keys. A waiter that has ended may still be queued.
+    queued: AtomicBool,
+    roster: Arc<Roster>,
+    waker: Mutex<Option<Waker>>,
+    pub(super) state: Mutex<S>,
+}
+
+pub(super) struct State<T> {
+    /// Present until the waiter ends.
+    attempt: Option<Attempt<T>>,
+    pub(super) outcome: Option<Result<T>>,
+    pub(super) give_back: Option<GiveBack>,
+}
+
+/// A [`State`], whatever it is to receive.
+pub(crate) trait Claim: Send {
+    fn is_open(&self) -> bool;
+    fn attempt(&mut self, txn: &mut Txn, keys: &[Key]);
+    fn end(&mut self, error: Option<Error>);
+}
+
+impl<T> State<T> {
+    fn receive(&mut self, taken: Option<Taken<T>>) {
+        self.attempt = None;
+        if let Some(Taken { value, give_back }) = taken {
+            (self.outcome, self.give_back) = (Some(Ok(value)), give_back);
+        }
+    }
+}
+
+impl<T: Send> Claim for State<T> {
+    fn is_open(&self) -> bool {
+        self.attempt.is_some()
+    }
+
+    fn attempt(&mut self, txn: &mut Txn, keys: &[Key]) {
+        match self.attempt.as_mut().map(|attempt| attempt(txn, keys)) {
+            None | Some(Ok(None)) => {}
+            Some(Ok(taken)) => self.receive(taken),
+            Some(Err(error)) => self.end(Some(error)),
+        }
+    }
+
+    fn end(&mut self, error: Option<Error>) {
+        (self.attempt, self.outcome) = (None, error.map(Err));
+    }
+}
+
+impl<T> Waiter<State<T>> {
+    pub(super) fn open(roster: &Arc<Roster>, request: Request<T>, deadlines: Deadlines) -> Self {
+        Self {
+            number: roster.next_number(),
+            wanted: request.wanted,
+            deadlines,
+            keys: request.keys,
+            awaited: request.awaited,
+            queued: false.into(),
+            roster: roster.clone(),
+            waker: Mutex::default(),
+            state: Mutex::new(State {
+                attempt: Some(request.attempt),
+                outcome: None,
+                give_back: None,
+            }),
+        }
+    }
+
+    /// A waiter that did not have to wait.
+    pub(super) fn ended(
+        roster: &Arc<Roster>,
+        request: Request<T>,
+        taken: Option<Taken<T>>,
+    ) -> Self {
+        let mut waiter = Self::open(roster, request, Deadlines::default());
+        waiter.state.get_mut().receive(taken);
+        waiter
+    }
+}
+
+impl Waiter {
+    pub(crate) fn is_open(&self) -> bool {
+        self.state.lock().is_open()
+    }
+
+    /// Ends the wait with nothing, and returns whether it was open. Wakes nobody.
+    pub(crate) fn end(&self) -> bool {
+        self.advance(|state| state.end(None))
+    }
+
+    pub(super) fn fail(&self, error: Error) -> bool {
+        self.advance(|state| state.end(Some(error)))
+    }
+
+    /// Attempts the request, whose keys are locked, and returns whether that ended the wait.
+    pub(in crate::engine) fn serve(&self, txn: &mut Txn) -> bool {
+        self.advance(|state| state.attempt(txn, &self.keys()))
+    }
+
+    /// Tells the owner to look again. No lock may be held.
+    pub(crate) fn wake(&self) {
+        let waker = self.waker.lock().take();
+        // The panic hook reports a panic, and other waiters have still to be woken.
+        let _ = catch_unwind(AssertUnwindSafe(|| waker.map(Waker::wake)));
+    }
+
+    pub(super) fn set_waker(&self, waker: &Waker) {
+        let waker = waker.clone();
+        let _dropped_after_unlocking = self.waker.lock().replace(waker);
+    }
+
+    pub(in crate::engine) fn keys(&self) -> SmallVec<[Key<'_>; 4]> {
+        borrowed(&self.keys)
+    }
+
+    pub(super) fn awaited_keys(&self) -> impl Iterator<Item = Key<'_>> {
+        self.keys[..self.awaited].iter().map(OwnedKey::as_key)
+    }
+
+    pub(super) fn is_queued(&self) -> bool {
+        self.queued.load(Relaxed)
+    }
+
+    /// Returns whether it was queued before.
+    pub(super) fn set_queued(&self, queued: bool) -> bool {
+        self.queued.swap(queued, Relaxed)
+    }
+
+    /// Takes a step if the waiter is open, and returns whether that step ended it.
+    fn advance(&self, step: impl FnOnce(&mut dyn Claim)) -> bool {
+        let mut state = self.state.lock();
+        if !state.is_open() {
+            return false;
+        }
+        step(&mut *state);
+        if !state.is_open() {
+            self.roster.leave(self);
+        }
+        !state.is_open()
+    }
+}

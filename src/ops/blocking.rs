@@ -1,0 +1,81 @@
+//! The pops that can wait, each with the way to put back what nobody collects.
+
+use super::list;
+use super::sorted_set::{self, Extreme, Members};
+use crate::engine::{Key, Request, Taken, Txn, Wanted};
+use crate::types::list::{End, List};
+use crate::types::object::Kind;
+use crate::types::sorted_set::SortedSet;
+use crate::{Bytes, Result};
+
+/// Pops up to `count` elements from the first of `keys` that exists, and names that key.
+pub(crate) fn blmpop(keys: &[Key], end: End, count: usize) -> Request<(Bytes, Vec<Bytes>)> {
+    Request::new(keys, Wanted::Value(Kind::List), move |txn, keys| {
+        Ok(list::lmpop(txn, keys, end, count)?.map(|popped| {
+            let (name, elements) = popped.clone();
+            Taken::removed(popped, move |txn, keys| {
+                unpop(txn, &txn.key(keys[0].db, &name), end, &elements)
+            })
+        }))
+    })
+}
+
+pub(crate) fn bpop(keys: &[Key], end: End) -> Request<(Bytes, Bytes)> {
+    blmpop(keys, end, 1).map(|(name, mut elements)| (name, elements.swap_remove(0)))
+}
+
+/// Moves an element from an end of `source` to an end of `destination`.
+pub(crate) fn blmove(source: Key, destination: Key, from: End, to: End) -> Request<Bytes> {
+    let attempt = move |txn: &mut Txn, keys: &[Key]| {
+        let moved = list::lmove(txn, &keys[0], &keys[1], from, to)?;
+        Ok(moved.map(|element| {
+            Taken::removed(element.clone(), move |txn, keys| {
+                // If either key has moved on, the element stays wherever it is by now.
+                txn.write::<List>(&keys[0])?;
+                match list::lrem(txn, &keys[1], &element, to, 1)? {
+                    0 => Ok(()),
+                    _ => unpop(txn, &keys[0], from, &[element]),
+                }
+            })
+        }))
+    };
+    Request::new(&[source, destination], Wanted::Value(Kind::List), attempt).awaiting_first()
+}
+
+/// Pops up to `count` members from the first of `keys` that exists, and names that key.
+pub(crate) fn bzmpop(keys: &[Key], end: Extreme, count: usize) -> Request<(Bytes, Members)> {
+    Request::new(keys, Wanted::Value(Kind::SortedSet), move |txn, keys| {
+        Ok(sorted_set::zmpop(txn, keys, end, count)?.map(|popped| {
+            let (name, members) = popped.clone();
+            Taken::removed(popped, move |txn, keys| {
+                unzpop(txn, &txn.key(keys[0].db, &name), &members)
+            })
+        }))
+    })
+}
+
+pub(crate) fn bzpop(keys: &[Key], end: Extreme) -> Request<(Bytes, Bytes, f64)> {
+    bzmpop(keys, end, 1).map(|(name, mut members)| {
+        let (member, score) = members.swap_remove(0);
+        (name, member, score)
+    })
+}
+
+fn unpop(txn: &mut Txn, key: &Key, end: End, popped: &[Bytes]) -> Result<()> {
+    let mut list = txn.take_back::<List>(key)?;
+    for element in popped.iter().rev() {
+        list.push(end, element);
+    }
+    Ok(())
+}
+
+/// A member that has been added again keeps its newer score.
+fn unzpop(txn: &mut Txn, key: &Key, popped: &Members) -> Result<()> {
+    let mut set = txn.take_back::<SortedSet>(key)?;
+    for (member, score) in popped {
+        if set.score(member).is_none() {
+            set.insert(member, *score);
+        }
+    }
+    Ok(())
+}
