@@ -91,6 +91,21 @@ pub enum Error {
     #[error("repeated fields may add at most 512 MiB to a result")]
     TooManyRepeats,
 
+    /// A sort would read too much through its [`Lookups`](crate::Lookups).
+    #[error("a sort may look up at most 1 GiB of keys and values")]
+    TooManyLookups,
+
+    /// A glob pattern would take too long to match.
+    #[error(
+        "the pattern is too complex: a class is limited to 256 bytes, and so is a part between \
+         two stars that is not plain text"
+    )]
+    PatternTooComplex,
+
+    /// The eviction policy does not keep what was asked for.
+    #[error("the eviction policy does not track that: LFU has frequencies, the others idle times")]
+    NotTracked,
+
     /// The keyspace is at its limit, and the eviction policy has no key to give up.
     #[error(
         "the keyspace is full and no key may be evicted: delete or unpin keys, raise the limit, \

@@ -50,6 +50,7 @@ pub use ops::hash::ExpireOutcome;
 pub use ops::increx::Increment;
 pub use ops::list::PositionOptions;
 pub use ops::members::Picks;
+pub use ops::sort::{Lookups, SortOptions};
 pub use ops::sorted_set::{AddIf, AddOutcome, Extreme, algebra::Aggregate};
 pub use ops::string::SetOutcome;
 pub use types::bitfield::{BitField, Overflow};
@@ -72,5 +73,6 @@ pub mod prelude {
     pub use crate::{ExpireOutcome, HashMethods, HsetOptions, Serde};
     pub use crate::{GeoMethods, GeoSearch};
     pub use crate::{KeyMethods, StringMethods};
+    pub use crate::{Lookups, SortMethods, SortOptions};
     pub use crate::{SortedSetAlgebraMethods, SortedSetMethods};
 }

@@ -75,6 +75,7 @@ fn call(engine: &Engine, session: &mut Session, row: &Row, argv: &[&[u8]]) -> Re
 
 #[inline]
 fn lock_and_run(engine: &Engine, session: &mut Session, command: &Row, argv: &[&[u8]]) -> Outcome {
+    engine.note_time()?;
     let mut args = arguments(engine, session, command, argv);
     let everything = match command.handler {
         Handler::Read(read) => return engine.read(&args.key()?, |key| Ok(read(key, args)))?,

@@ -138,6 +138,7 @@ impl Engine {
             .expected_keys
             .map_or(MAX_SHARDS, |keys| keys / KEYS_PER_SHARD);
         let shards = wanted.clamp(MIN_SHARDS, MAX_SHARDS).next_power_of_two();
+        let has_system_clock = parts.clock.is_none();
         let engine = Arc::new_cyclic(|me| Self {
             shards: (0..shards).map(shard).collect(),
             last_shard: (shards - 1) as u8,
@@ -163,6 +164,10 @@ impl Engine {
         engine
             .clock_reports_moves
             .store(reports_moves, Ordering::Relaxed);
+        // A user's clock that has to be polled is not read before something needs the time.
+        if reports_moves || has_system_clock {
+            engine.evictions.start_at(engine.now());
+        }
         engine
     }
 

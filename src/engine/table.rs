@@ -5,7 +5,10 @@
 //! size and stay dense, resizing is one sequential pass that reads no key, and a tag is a cursor
 //! that no resize disturbs. Probes never wrap around: the last slot is always empty.
 
-use std::mem;
+use std::{iter, mem};
+
+use rand::Rng;
+use rand::seq::IndexedRandom;
 
 use super::slot::{Slot, Tag};
 
@@ -85,6 +88,11 @@ impl Table {
     /// The occupied slots from `tag` on, in order.
     pub(super) fn iter_from(&self, tag: Tag) -> impl Iterator<Item = &Slot> {
         self.slots_from(tag).iter().filter(|slot| !slot.is_empty())
+    }
+
+    /// Any occupied slot, each as likely as another.
+    pub(super) fn pick(&self, rng: &mut impl Rng) -> Option<&Slot> {
+        iter::from_fn(|| self.slots.choose(rng)).find(|slot| !slot.is_empty())
     }
 
     /// Adds a slot whose key is absent, and returns its index.

@@ -1,10 +1,12 @@
 //! Reading one key.
 
+use std::time::Duration;
+
 use rand::rngs::SmallRng;
 
 use super::Engine;
 use super::bytes::Bytes;
-use super::clock::Millis;
+use super::clock::{Millis, to_time};
 use super::entry::Entry;
 use super::eviction::EvictionPolicy;
 use super::key::Key;
@@ -58,6 +60,27 @@ impl<'a> View<'a> {
         Some(self.entry()?.size() + size_of::<Slot>())
     }
 
+    /// The time since the last use, if the key exists and the policy knows.
+    pub(crate) fn idle_time(self) -> Option<Duration> {
+        let last_use = self.policy.last_use(self.slot?.word())?;
+        let now = to_time(self.engine.now());
+        Some(now.duration_since(last_use).unwrap_or_default())
+    }
+
+    /// How often the key is used, if it exists and the policy knows.
+    pub(crate) fn frequency(self) -> Option<u8> {
+        self.policy.frequency(self.slot?.word())
+    }
+
+    /// Keeps the policy's time current from here on, without the help of commands.
+    pub(crate) fn watch_clock(self) {
+        let engine = self.engine;
+        engine.glance_at_clock();
+        if engine.polls_clock() && !engine.repeatable && !engine.worker.is_started() {
+            engine.start_worker();
+        }
+    }
+
     /// The string, borrowed.
     #[inline(always)]
     pub(crate) fn text(self) -> Result<Option<&'a [u8]>> {
@@ -97,7 +120,7 @@ impl<'a> View<'a> {
     }
 
     #[inline]
-    pub(super) fn entry(self) -> Option<&'a Entry> {
+    pub(crate) fn entry(self) -> Option<&'a Entry> {
         self.slot.map(Slot::entry)
     }
 

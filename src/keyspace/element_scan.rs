@@ -6,7 +6,8 @@ use super::ToBytes;
 use super::access::Access;
 use crate::engine::View;
 use crate::ops::members::{Page, Step};
-use crate::{Bytes, Result};
+use crate::types::glob::Glob;
+use crate::{Bytes, Error, Result};
 
 /// Elements looked at under one lock.
 const STEP: usize = 128;
@@ -25,6 +26,7 @@ pub struct ElementScan<'a, Db, T> {
     key: Bytes,
     take_step: TakeStep<T>,
     step: Step,
+    refusal: Option<Error>,
     finished: bool,
     found: std::vec::IntoIter<T>,
 }
@@ -40,6 +42,7 @@ impl<'a, Db, T> ElementScan<'a, Db, T> {
                 count: STEP,
                 pattern: None,
             },
+            refusal: None,
             finished: false,
             found: Default::default(),
         }
@@ -49,7 +52,10 @@ impl<'a, Db, T> ElementScan<'a, Db, T> {
     /// [`Scan::matching`](super::Scan::matching).
     #[doc(alias = "MATCH")]
     pub fn matching(mut self, pattern: impl ToBytes) -> Self {
-        self.step.pattern = Some(pattern.to_bytes().as_ref().into());
+        match Glob::new(pattern.to_bytes().as_ref()) {
+            Ok(pattern) => self.step.pattern = Some(pattern),
+            Err(error) => self.refusal = Some(error),
+        }
         self
     }
 }
@@ -58,6 +64,10 @@ impl<Db: Access, T> Iterator for ElementScan<'_, Db, T> {
     type Item = Result<T>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        if let Some(error) = self.refusal.take() {
+            self.finished = true;
+            return Some(Err(error));
+        }
         while self.found.len() == 0 && !self.finished {
             match self
                 .db

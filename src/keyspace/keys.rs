@@ -7,6 +7,7 @@ use super::{CopyOptions, ToBytes, database_number};
 use crate::engine::to_time;
 use crate::ops::expiry::{self, When};
 use crate::ops::key::{self, IfTaken};
+use crate::ops::object;
 use crate::{ExpireIf, Kind, Result, Ttl};
 
 /// Deleting, expiring, renaming and pinning keys of any type, on a
@@ -286,6 +287,79 @@ pub trait KeyMethods: Access {
         self.write_two(from, to, |txn, from, to| {
             key::copy(txn, from, &to.in_database(db.unwrap_or(to.db)), if_taken)
         })
+    }
+
+    /// Moves `key` to another database, unless it exists there. Returns whether it did. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("key", "value")?;
+    /// assert!(db.move_to("key", 1)?);
+    /// assert!(db.select(1)?.exists("key")?);
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias = "MOVE")]
+    fn move_to(&self, key: impl ToBytes, database: usize) -> Result<bool> {
+        let db = database_number(database)?;
+        self.write(key, |txn, key| key::move_to(txn, key, db))
+    }
+
+    /// Counts as a use of each of `keys`, for eviction, and returns how many exist. O(keys).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("a", 1)?;
+    /// assert_eq!(db.touch(["a", "b"])?, 1);
+    /// # larder::Result::Ok(())
+    /// ```
+    fn touch(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<usize> {
+        self.write_many(keys, key::touch)
+    }
+
+    /// How long ago `key` was last read or written. Asking is not a use. O(1).
+    ///
+    /// The answer may be too long by a fraction of a second, or by 2% once it is over a minute.
+    /// Typed methods do not read the clock, so a use counts from when the keyspace last saw it: at
+    /// a command, a move of a [`ManualClock`](crate::ManualClock), a call of this method or, unless
+    /// it has a seed, a round of its background thread, which this method starts.
+    ///
+    /// Gives [`Error::NotTracked`](crate::Error::NotTracked) under an LFU policy.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # use std::time::Duration;
+    /// let clock = ManualClock::new();
+    /// let db = Keyspace::builder().clock(clock.clone()).build()?;
+    /// db.set("key", "value")?;
+    /// clock.advance(Duration::from_secs(90));
+    /// assert_eq!(db.idle_time("key")?, Some(Duration::from_secs(90)));
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias("OBJECT", "IDLETIME"))]
+    fn idle_time(&self, key: impl ToBytes) -> Result<Option<Duration>> {
+        self.read(key, |key| {
+            key.watch_clock();
+            object::idle_time(key)
+        })
+    }
+
+    /// The logarithmic count of recent uses of `key`, which starts at 5. Asking is not a use. O(1).
+    ///
+    /// Gives [`Error::NotTracked`](crate::Error::NotTracked) unless the policy is LFU.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// let db = Keyspace::builder().eviction(Eviction::AllKeysLfu).build()?;
+    /// db.set("key", "value")?;
+    /// db.get("key")?;
+    /// assert_eq!(db.frequency("key")?, Some(6));
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias("OBJECT", "FREQ"))]
+    fn frequency(&self, key: impl ToBytes) -> Result<Option<u8>> {
+        self.read(key, object::frequency)
     }
 
     /// Keeps `key` from being evicted, and returns whether it exists. O(1).

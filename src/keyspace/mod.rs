@@ -21,6 +21,7 @@ mod options;
 mod scan;
 mod serde_value;
 mod sets;
+mod sort;
 mod sorted_sets;
 mod strings;
 mod transaction;
@@ -41,6 +42,7 @@ pub use options::{CopyOptions, Expiry, IncrOptions, SetOptions};
 pub use scan::Scan;
 pub use serde_value::Serde;
 pub use sets::SetMethods;
+pub use sort::SortMethods;
 pub use sorted_sets::{SortedSetAlgebraMethods, SortedSetMethods, ZInputs, ZRange};
 pub use strings::StringMethods;
 pub use transaction::Transaction;
@@ -164,13 +166,25 @@ impl Keyspace {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn keys(&self, pattern: impl ToBytes) -> Result<Vec<Bytes>> {
-        let filter = Filter {
-            pattern: Some(pattern.to_bytes().as_ref().into()),
-            kind: None,
-        };
+        let filter = Filter::matching(pattern.to_bytes().as_ref())?;
         self.engine.transact(Scope::Everything, |txn| {
             Ok(ops::key::keys(txn, self.db, &filter))
         })
+    }
+
+    /// One of the selected database's keys, each as likely as any other. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("only", 1)?;
+    /// assert_eq!(db.random_key()?, Some("only".into()));
+    /// # larder::Result::Ok(())
+    /// ```
+    #[doc(alias = "RANDOMKEY")]
+    pub fn random_key(&self) -> Result<Option<Bytes>> {
+        self.engine
+            .transact(Scope::Everything, |txn| Ok(ops::key::random(txn, self.db)))
     }
 
     /// Deletes every key of the selected database. O(1); a large one is freed in the background.

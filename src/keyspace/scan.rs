@@ -5,6 +5,7 @@ use std::iter::FusedIterator;
 use super::{Keyspace, ToBytes};
 use crate::engine::Cursor;
 use crate::ops::key::Filter;
+use crate::types::glob::Glob;
 use crate::{Bytes, Kind, Result};
 
 /// Keys looked at under one lock.
@@ -27,7 +28,7 @@ impl Keyspace {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn scan(&self) -> Scan {
-        let cursor = Some(Cursor::start());
+        let cursor = Some(Ok(Cursor::start()));
         Scan {
             db: self.clone(),
             filter: Filter::default(),
@@ -43,15 +44,20 @@ impl Keyspace {
 pub struct Scan {
     db: Keyspace,
     filter: Filter,
-    cursor: Option<Cursor>,
+    cursor: Option<Result<Cursor>>,
     found: Vec<Bytes>,
 }
 
 impl Scan {
     /// Yields only keys that match a glob pattern: `*`, `?`, `[a-z]`, `[^a]`, and `\` to escape.
+    ///
+    /// A pattern that would be slow yields [`PatternTooComplex`](crate::Error::PatternTooComplex).
     #[doc(alias = "MATCH")]
     pub fn matching(mut self, pattern: impl ToBytes) -> Self {
-        self.filter.pattern = Some(pattern.to_bytes().as_ref().into());
+        match Glob::new(pattern.to_bytes().as_ref()) {
+            Ok(pattern) => self.filter.pattern = Some(pattern),
+            Err(error) => self.cursor = Some(Err(error)),
+        }
         self
     }
 
@@ -74,10 +80,13 @@ impl Iterator for Scan {
             found,
         } = self;
         while found.is_empty() {
-            match db.engine.scan(db.db, cursor.take()?, STEP, |entry| {
-                found.extend(filter.key_of(entry))
-            }) {
-                Ok(next) => *cursor = next,
+            let step = |from| {
+                db.engine.scan(db.db, from, STEP, |entry| {
+                    found.extend(filter.key_of(entry))
+                })
+            };
+            match cursor.take()?.and_then(step) {
+                Ok(next) => *cursor = next.map(Ok),
                 Err(error) => return Some(Err(error)),
             }
             found.reverse();

@@ -1,7 +1,8 @@
 //! Operations on keys of any type.
 
-use crate::engine::{Bytes, Entry, Key, Txn};
-use crate::types::glob;
+use super::members::Page;
+use crate::engine::{Bytes, Cursor, Entry, Key, Txn};
+use crate::types::glob::Glob;
 use crate::types::object::Kind;
 use crate::{Error, Result};
 
@@ -15,14 +16,21 @@ pub(crate) enum IfTaken {
 /// Which keys a listing includes.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Filter {
-    pub(crate) pattern: Option<Bytes>,
+    pub(crate) pattern: Option<Glob>,
     pub(crate) kind: Option<Kind>,
 }
 
 impl Filter {
+    pub(crate) fn matching(pattern: &[u8]) -> Result<Self> {
+        Ok(Self {
+            pattern: Some(Glob::new(pattern)?),
+            kind: None,
+        })
+    }
+
     /// The entry's key, if it passes.
     pub(crate) fn key_of(&self, entry: &Entry) -> Option<Bytes> {
-        let matches = |pattern: &Bytes| *pattern == "*" || glob::matches(pattern, entry.key());
+        let matches = |pattern: &Glob| pattern.matches(entry.key());
         let passes = self.kind.is_none_or(|kind| kind == entry.kind())
             && self.pattern.as_ref().is_none_or(matches);
         passes.then(|| entry.key().into())
@@ -67,6 +75,24 @@ pub(crate) fn copy(txn: &mut Txn, from: &Key, to: &Key, if_taken: IfTaken) -> Re
     Ok(true)
 }
 
+/// Moves the key to another database, unless it exists there. Returns whether it moved.
+pub(crate) fn move_to(txn: &mut Txn, key: &Key, db: u8) -> Result<bool> {
+    if db == key.db {
+        return Err(Error::SameKey);
+    }
+    Ok(txn.open(key)?.exists() && rename(txn, key, &key.in_database(db), IfTaken::Skip)?)
+}
+
+/// Counts a use of each key, and returns how many exist.
+pub(crate) fn touch(txn: &mut Txn, keys: &[Key]) -> Result<usize> {
+    let touch = |key| {
+        let key = txn.view(key)?;
+        key.touch();
+        Ok(usize::from(key.exists()))
+    };
+    keys.iter().map(touch).sum()
+}
+
 /// Pins or unpins the key, and returns whether it exists.
 pub(crate) fn pin(txn: &mut Txn, key: &Key, pinned: bool) -> Result<bool> {
     let mut key = txn.open(key)?;
@@ -78,4 +104,25 @@ pub(crate) fn keys(txn: &mut Txn, db: u8, filter: &Filter) -> Vec<Bytes> {
     txn.entries(db)
         .filter_map(|entry| filter.key_of(entry))
         .collect()
+}
+
+/// Looks at about `count` keys from `cursor` on, and returns those that pass.
+pub(crate) fn scan(
+    txn: &mut Txn,
+    db: u8,
+    cursor: u64,
+    count: usize,
+    filter: &Filter,
+) -> Page<Bytes> {
+    let mut items = Vec::new();
+    let visit = |entry: &Entry| items.extend(filter.key_of(entry));
+    let next = Cursor::from_number(cursor).and_then(|from| txn.scan(db, from, count, visit));
+    Page {
+        cursor: next.map_or(0, Cursor::number),
+        items,
+    }
+}
+
+pub(crate) fn random(txn: &mut Txn, db: u8) -> Option<Bytes> {
+    txn.random_entry(db).map(|entry| entry.key().into())
 }

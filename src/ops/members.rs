@@ -4,8 +4,8 @@
 
 use rand::Rng;
 
-use crate::engine::{Bytes, View};
-use crate::types::glob;
+use crate::engine::View;
+use crate::types::glob::Glob;
 use crate::types::hash::Hash;
 use crate::types::object::Collection;
 use crate::types::set::Set;
@@ -33,7 +33,7 @@ pub(crate) struct Step {
     pub(crate) cursor: u64,
     /// About how many elements to look at.
     pub(crate) count: usize,
-    pub(crate) pattern: Option<Bytes>,
+    pub(crate) pattern: Option<Glob>,
 }
 
 /// What a step found.
@@ -49,10 +49,10 @@ pub(crate) fn scan<'a, T: Members, R>(
     step: &Step,
     read: impl Fn(T::Element<'a>) -> R,
 ) -> Result<Page<R>> {
-    let pattern = step.pattern.as_ref().filter(|pattern| **pattern != "*");
+    let pattern = step.pattern.as_ref();
     let mut items = Vec::new();
     let visit = |element| {
-        if pattern.is_none_or(|pattern| glob::matches(pattern, T::name(element))) {
+        if pattern.is_none_or(|pattern| pattern.matches(T::name(element))) {
             items.push(read(element));
         }
     };

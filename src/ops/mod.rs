@@ -16,6 +16,8 @@ pub(crate) mod key;
 pub(crate) mod lcs;
 pub(crate) mod list;
 pub(crate) mod members;
+pub(crate) mod object;
 pub(crate) mod set;
+pub(crate) mod sort;
 pub(crate) mod sorted_set;
 pub(crate) mod string;

@@ -1,72 +1,122 @@
 //! Glob patterns, as KEYS matches them: `*`, `?`, `[a-z]`, `[^abc]` and `\` to escape.
 //!
-//! Every pattern is valid. Only the latest `*` is ever retried, so a match takes constant space
-//! and at worst the product of the two lengths in time.
+//! Stars cut a pattern into stretches, and each takes the earliest place where it fits, so nothing
+//! is retried. A match takes time in proportion to the text, however long the pattern is.
+
+use crate::{Error, Result};
 
 /// Redis matches nothing once it has to look past this many runs of `*`.
 const MAX_STARS: usize = 1000;
+/// The most bytes of pattern that one byte of text is compared with. It limits a class, and a
+/// stretch between two stars unless that is plain text, which has a linear search.
+const MAX_COMPARED: usize = 256;
 
-/// Whether `pattern` matches the whole of `text`.
-pub(crate) fn matches(pattern: &[u8], text: &[u8]) -> bool {
-    if text.is_empty() {
-        // Redis lets no run of stars match the empty key, but treats a lone one as "all keys".
-        return matches!(pattern, b"" | b"*");
+/// A pattern that is known to be quick to match.
+#[derive(Debug, Clone)]
+pub(crate) struct Glob {
+    /// Before the first star.
+    head: Stretch,
+    /// After each run of stars. The last one ends the text.
+    after_stars: Vec<Stretch>,
+    /// Redis lets no run of stars match the empty key, but treats a lone one as "all keys".
+    matches_empty: bool,
+}
+
+impl Glob {
+    pub(crate) fn new(mut pattern: &[u8]) -> Result<Self> {
+        let matches_empty = matches!(pattern, b"" | b"*");
+        let head = Stretch::split_off(&mut pattern)?;
+        let mut after_stars = Vec::new();
+        while !pattern.is_empty() && after_stars.len() <= MAX_STARS {
+            while let [b'*', rest @ ..] = pattern {
+                pattern = rest;
+            }
+            let stretch = Stretch::split_off(&mut pattern)?;
+            if !pattern.is_empty() && !stretch.is_plain && stretch.pattern.len() > MAX_COMPARED {
+                return Err(Error::PatternTooComplex);
+            }
+            after_stars.push(stretch);
+        }
+        Ok(Self {
+            head,
+            after_stars,
+            matches_empty,
+        })
     }
-    let Some((mut pattern, mut text)) = match_to_star(pattern, text) else {
-        return false;
-    };
-    if pattern.is_empty() {
-        return text.is_empty();
-    }
-    for stars in 1.. {
-        while let [b'*', rest @ ..] = pattern {
-            pattern = rest;
+
+    /// Whether the pattern matches the whole of `text`.
+    pub(crate) fn matches(&self, text: &[u8]) -> bool {
+        if text.is_empty() {
+            return self.matches_empty;
         }
-        if pattern.is_empty() {
-            return true;
-        }
-        if stars > MAX_STARS {
-            break;
-        }
-        let (width, is_last) = measure_to_star(pattern);
-        let Some(slack) = text.len().checked_sub(width) else {
-            break;
+        let Some((tail, middle)) = self.after_stars.split_last() else {
+            return text.len() == self.head.width && self.head.starts(text);
         };
-        if is_last {
-            return match_to_star(pattern, &text[slack..]).is_some();
+        if !self.head.starts(text) || (middle.len() == MAX_STARS && tail.width > 0) {
+            return false;
         }
-        // The earliest fit leaves the most text for the rest of the pattern.
-        match (0..=slack).find_map(|skip| match_to_star(pattern, &text[skip..])) {
-            Some(rest) => (pattern, text) = rest,
-            None => break,
-        }
+        let rest = middle
+            .iter()
+            .try_fold(&text[self.head.width..], |text, it| it.skip_in(text));
+        rest.is_some_and(|rest| tail.ends(rest))
     }
-    false
 }
 
-/// Matches the pattern up to its next `*` against the start of `text`. Returns the rest of both.
-fn match_to_star<'p, 't>(
-    mut pattern: &'p [u8],
-    mut text: &'t [u8],
-) -> Option<(&'p [u8], &'t [u8])> {
-    while !matches!(pattern, [] | [b'*', ..]) {
-        let (accepted, rest) = match_byte(pattern, *text.split_off_first()?);
-        if !accepted {
-            return None;
-        }
-        pattern = rest;
-    }
-    Some((pattern, text))
+/// A part of a pattern that has no star.
+#[derive(Debug, Clone)]
+struct Stretch {
+    pattern: Box<[u8]>,
+    /// How many bytes it matches.
+    width: usize,
+    is_plain: bool,
 }
 
-/// How many bytes the pattern matches up to its next `*`, and whether it ends there instead.
-fn measure_to_star(mut pattern: &[u8]) -> (usize, bool) {
-    let mut width = 0;
-    while !matches!(pattern, [] | [b'*', ..]) {
-        (_, pattern) = match_byte(pattern, 0);
-        width += 1;
+impl Stretch {
+    fn split_off(pattern: &mut &[u8]) -> Result<Self> {
+        let (whole, mut width) = (*pattern, 0);
+        while !matches!(pattern, [] | [b'*', ..]) {
+            let (_, rest) = match_byte(pattern, 0);
+            if pattern.len() - rest.len() > MAX_COMPARED {
+                return Err(Error::PatternTooComplex);
+            }
+            *pattern = rest;
+            width += 1;
+        }
+        let own = &whole[..whole.len() - pattern.len()];
+        let is_plain = memchr::memchr3(b'?', b'[', b'\\', own).is_none();
+        Ok(Self {
+            pattern: own.into(),
+            width,
+            is_plain,
+        })
     }
-    (width, pattern.is_empty())
+
+    fn starts(&self, text: &[u8]) -> bool {
+        let mut pattern = &*self.pattern;
+        let accept = |&byte| {
+            let accepted;
+            (accepted, pattern) = match_byte(pattern, byte);
+            accepted
+        };
+        text.get(..self.width)
+            .is_some_and(|start| start.iter().all(accept))
+    }
+
+    fn ends(&self, text: &[u8]) -> bool {
+        let slack = text.len().checked_sub(self.width);
+        slack.is_some_and(|slack| self.starts(&text[slack..]))
+    }
+
+    /// The text after the earliest fit, which leaves the most for the rest of the pattern.
+    fn skip_in<'t>(&self, text: &'t [u8]) -> Option<&'t [u8]> {
+        let slack = text.len().checked_sub(self.width)?;
+        let start = if self.is_plain {
+            memchr::memmem::find(text, &self.pattern)?
+        } else {
+            (0..=slack).find(|&start| self.starts(&text[start..]))?
+        };
+        Some(&text[start + self.width..])
+    }
 }
 
 /// Whether the pattern's first element accepts `byte`, and the pattern after that element.
@@ -103,7 +153,29 @@ fn match_class(mut class: &[u8], byte: u8) -> (bool, &[u8]) {
 
 #[cfg(test)]
 mod tests {
-    use super::matches;
+    use super::*;
+
+    fn matches(pattern: &[u8], text: &[u8]) -> bool {
+        Glob::new(pattern).unwrap().matches(text)
+    }
+
+    #[test]
+    fn a_megabyte_between_stars_is_found_or_missed_in_a_longer_text() {
+        let (needle, mut text) = ("a".repeat(1 << 20) + "b", "a".repeat(2 << 20));
+        let glob = Glob::new(format!("*{needle}*").as_bytes()).unwrap();
+        assert!(!glob.matches(text.as_bytes()));
+        text += "bc";
+        assert!(glob.matches(text.as_bytes()));
+    }
+
+    #[test]
+    fn only_what_would_be_slow_is_refused() {
+        let is_valid = |pattern: String| Glob::new(pattern.as_bytes()).is_ok();
+        let (most, more) = ("?".repeat(256), "?".repeat(257));
+        assert!(is_valid(format!("{more}*{most}*{more}")));
+        assert!(!is_valid(format!("*{more}*")));
+        assert!(!is_valid(format!("[{most}]")));
+    }
 
     #[test]
     fn patterns_match_as_in_redis() {
@@ -145,6 +217,8 @@ mod tests {
     fn more_than_a_thousand_stars_match_nothing() {
         let text = [b'a'; 2000];
         assert!(matches(&b"*a".repeat(1000), &text));
+        assert!(matches(("*a".repeat(1000) + "*").as_bytes(), &text));
         assert!(!matches(&b"*a".repeat(1001), &text));
+        assert!(!matches(&b"*a".repeat(1002), &text));
     }
 }

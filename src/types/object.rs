@@ -52,6 +52,10 @@ macro_rules! objects {
             $($collection($collection)),*
         }
 
+        impl Kind {
+            pub(crate) const ALL: &[Self] = &[Self::String, $(Self::$collection),*];
+        }
+
         impl Object {
             pub(crate) fn kind(&self) -> Kind {
                 match self {

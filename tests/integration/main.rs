@@ -1,5 +1,7 @@
 //! The integration tests: one binary, with a module per topic.
 
+#[cfg(unix)]
+mod bad_input;
 mod bitmap;
 #[cfg(unix)]
 mod case;
@@ -14,6 +16,7 @@ mod expiry;
 mod fixtures;
 #[cfg(unix)]
 mod frame;
+mod generic;
 mod geo;
 mod hashes;
 mod hit_ratio;

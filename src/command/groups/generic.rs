@@ -2,10 +2,12 @@
 
 use super::deadline::{CONDITIONS, Unit, ttl_reply};
 use super::vocabulary::*;
+use super::{object, scan, sort};
 use crate::command::args::{is_keyword, printed};
 use crate::engine::{DATABASES, Millis};
 use crate::ops::expiry;
 use crate::ops::key::{self, Filter, IfTaken};
+use crate::ops::members::Page;
 use crate::types::object::Kind;
 use crate::{Error, ExpireIf};
 
@@ -18,13 +20,20 @@ pub(super) const COMMANDS: &[Command] = &[
     Command::new("expireat", -3, WRITE | FAST, Data(|txn, args| expire(txn, args, Unit::UnixSeconds))),
     Command::new("expiretime", 2, READONLY | FAST, Read(expiretime)),
     Command::new("keys", 2, READONLY, Data(keys)).whole_keyspace(),
+    Command::new("move", 3, WRITE | FAST, Data(move_to)),
+    Command::new("object", -2, 0, Subcommands(object::SUBCOMMANDS)),
     Command::new("persist", 2, WRITE | FAST, Data(persist)),
     Command::new("pexpire", -3, WRITE | FAST, Data(|txn, args| expire(txn, args, Unit::Millis))),
     Command::new("pexpireat", -3, WRITE | FAST, Data(|txn, args| expire(txn, args, Unit::UnixMillis))),
     Command::new("pexpiretime", 2, READONLY | FAST, Read(pexpiretime)),
     Command::new("pttl", 2, READONLY | FAST, Read(pttl)),
+    Command::new("randomkey", 1, READONLY, Data(randomkey)).whole_keyspace(),
     Command::new("rename", 3, WRITE, Data(rename)).keys(1, 2, 1),
     Command::new("renamenx", 3, WRITE | FAST, Data(renamenx)).keys(1, 2, 1),
+    Command::new("scan", -2, READONLY, Data(scan)).whole_keyspace(),
+    Command::new("sort", -2, WRITE | DENYOOM, Data(sort::sort)).movable_keys(sort::find_destination).reaches_any_key(sort::looks_up_keys),
+    Command::new("sort_ro", -2, READONLY, Data(sort::sort_ro)).movable_keys(|_, _| {}).reaches_any_key(sort::looks_up_keys),
+    Command::new("touch", -2, READONLY | FAST, Data(touch)).keys(1, -1, 1),
     Command::new("ttl", 2, READONLY | FAST, Read(ttl)),
     Command::new("type", 2, READONLY | FAST, Read(kind)),
     Command::new("unlink", -2, WRITE | FAST, Data(del)).keys(1, -1, 1),
@@ -60,11 +69,52 @@ fn exists(txn: &mut Txn, mut args: Args) -> Outcome {
 }
 
 fn keys(txn: &mut Txn, mut args: Args) -> Outcome {
-    let filter = Filter {
-        pattern: Some(args.bytes()?.into()),
-        kind: None,
-    };
+    let filter = Filter::matching(args.bytes()?)?;
     Ok(key::keys(txn, args.db, &filter).into())
+}
+
+fn scan(txn: &mut Txn, mut args: Args) -> Outcome {
+    let mut type_name = None;
+    let step = scan::options(scan::cursor(&mut args)?, args, |args| {
+        let is_type = args.accept("TYPE");
+        if is_type {
+            type_name = Some(args.bytes()?);
+        }
+        Ok(is_type)
+    })?;
+    let named = |name| {
+        Kind::ALL
+            .iter()
+            .copied()
+            .find(|kind| is_keyword(printed(name), kind.name()))
+    };
+    let page = match type_name.map(named) {
+        // No key has an unknown type.
+        Some(None) => Page {
+            cursor: 0,
+            items: Vec::new(),
+        },
+        kind => {
+            let filter = Filter {
+                pattern: step.pattern,
+                kind: kind.flatten(),
+            };
+            key::scan(txn, args.db, step.cursor, step.count, &filter)
+        }
+    };
+    Ok((itoa::Buffer::new().format(page.cursor), page.items).into())
+}
+
+fn randomkey(txn: &mut Txn, args: Args) -> Outcome {
+    Ok(key::random(txn, args.db).into())
+}
+
+fn touch(txn: &mut Txn, mut args: Args) -> Outcome {
+    Ok(key::touch(txn, &args.remaining_keys()?)?.into())
+}
+
+fn move_to(txn: &mut Txn, mut args: Args) -> Outcome {
+    Ok(key::move_to(txn, &args.key()?, database(&mut args)?)?.into())
 }
 
 fn rename(txn: &mut Txn, mut args: Args) -> Outcome {

@@ -3,6 +3,7 @@
 use super::vocabulary::*;
 use crate::command::args::printed;
 use crate::ops::members::{Page, Step};
+use crate::types::glob::Glob;
 use crate::types::integer;
 use crate::types::object::Collection;
 
@@ -39,7 +40,7 @@ pub(super) fn options<'a>(
     };
     while !args.is_empty() {
         if args.accept("MATCH") {
-            step.pattern = Some(args.bytes()?.into());
+            step.pattern = Some(Glob::new(args.bytes()?)?);
         } else if args.accept("COUNT") {
             step.count = match args.integer()? {
                 ..=0 => return Err(Refusal::SYNTAX),

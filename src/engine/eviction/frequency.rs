@@ -80,6 +80,10 @@ impl EvictionPolicy for Frequency {
         now << 8 | (counter + u32::from(rises)).min(0xff)
     }
 
+    fn frequency(&self, word: u32) -> Option<u8> {
+        Some(decayed(word, self.stamp()) as u8)
+    }
+
     fn on_turnover(&self, inserts: usize, keys: usize) {
         let period_in_inserts = TURNOVERS_PER_PERIOD * keys.max(1) as u64;
         self.clock

@@ -6,6 +6,7 @@ mod named;
 mod policy;
 mod recency;
 mod settings;
+mod timeline;
 
 use std::slice;
 
@@ -16,6 +17,7 @@ pub use policy::{Candidate, Evictable, EvictionPolicy};
 pub(crate) use settings::PolicyChoice;
 
 use super::Engine;
+use super::clock::{Millis, to_time};
 use super::key::{Key, scramble};
 use super::local::Local;
 use super::txn::Pending;
@@ -55,6 +57,10 @@ impl Evictions {
             use_clock,
             evictors: (0..EVICTORS).map(evictor).collect(),
         }
+    }
+
+    pub(super) fn start_at(&self, now: Millis) {
+        self.use_clock.mark(now);
     }
 
     pub(super) fn policy(&self) -> Arc<dyn EvictionPolicy> {
@@ -112,6 +118,33 @@ impl Engine {
         let _inside = self.enter()?;
         self.evictions.policy().on_time(self.clock.now());
         Ok(())
+    }
+
+    /// Lets the uses that follow be dated, with no thread to watch the clock. Commands call this;
+    /// typed methods save the clock read.
+    #[inline]
+    pub(crate) fn note_time(&self) -> Result<()> {
+        let _inside = self.enter()?;
+        self.glance_at_clock();
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn glance_at_clock(&self) {
+        if !self.polls_clock() {
+            return;
+        }
+        let (now, use_clock) = (self.now(), &self.evictions.use_clock);
+        if self.repeatable {
+            // Calls alone decide the ticks, and so the order of eviction. Time only labels them.
+            use_clock.tick();
+            if use_clock.is_behind(now) {
+                use_clock.mark(now);
+            }
+        } else if use_clock.is_behind(now) {
+            use_clock.note_time(now);
+            self.evictions.policy().on_time(to_time(now));
+        }
     }
 
     /// Evicts until the thread owes nothing, sparing `own_keys` while any other key can go.

@@ -91,6 +91,16 @@ pub trait EvictionPolicy: Send + Sync + 'static {
     /// whenever a [`ManualClock`](crate::ManualClock) moves.
     fn on_time(&self, now: SystemTime) {}
 
+    /// When a key with this word was last used, if words tell: the basis of `OBJECT IDLETIME`.
+    fn last_use(&self, word: u32) -> Option<SystemTime> {
+        None
+    }
+
+    /// How often a key with this word is used, if words tell: the answer to `OBJECT FREQ`.
+    fn frequency(&self, word: u32) -> Option<u8> {
+        None
+    }
+
     /// The bytes that the policy holds, which count toward the memory limit. Asked when it takes
     /// over and after each [`on_turnover`](Self::on_turnover).
     fn memory(&self) -> usize {

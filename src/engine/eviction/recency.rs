@@ -4,15 +4,20 @@ use std::time::SystemTime;
 
 use super::named::Eviction;
 use super::policy::{Candidate, Evictable, EvictionPolicy};
-use crate::engine::clock::{Millis, to_millis};
-use crate::sync::{Arc, AtomicI64, AtomicU64, Ordering::Relaxed};
+use super::timeline::Timeline;
+use crate::engine::clock::{Millis, to_millis, to_time};
+use crate::sync::{Arc, AtomicI64, AtomicU64, Mutex, Ordering::Relaxed};
+
+/// Well under a second, so that a key that was just used never seems idle for one.
+const PERIOD: Millis = 250;
 
 /// A clock that ticks with inserts, since one of seconds cannot order the keys of a fast cache,
-/// and once a second, since one of inserts stands still in a cache that only hits.
+/// and with time, since one of inserts stands still in a cache that only hits.
 #[derive(Default)]
 pub(super) struct UseClock {
     ticks: AtomicU64,
-    last_second: AtomicI64,
+    last_period: AtomicI64,
+    timeline: Mutex<Timeline>,
 }
 
 impl UseClock {
@@ -21,13 +26,27 @@ impl UseClock {
         self.ticks.load(Relaxed)
     }
 
-    fn tick(&self) {
+    pub(super) fn tick(&self) {
         self.ticks.fetch_add(1, Relaxed);
     }
 
-    fn note_time(&self, now: Millis) {
-        if self.last_second.swap(now / 1000, Relaxed) != now / 1000 {
+    /// Whether a period has begun since the last mark.
+    #[inline]
+    pub(super) fn is_behind(&self, now: Millis) -> bool {
+        self.last_period.load(Relaxed) != now / PERIOD
+    }
+
+    /// Records what time the current tick is.
+    pub(super) fn mark(&self, now: Millis) {
+        let mut timeline = self.timeline.lock();
+        timeline.mark(self.now(), now);
+        self.last_period.store(now / PERIOD, Relaxed);
+    }
+
+    pub(super) fn note_time(&self, now: Millis) {
+        if self.is_behind(now) {
             self.tick();
+            self.mark(now);
         }
     }
 
@@ -92,6 +111,11 @@ impl<F: Fn(&UseClock, &Candidate) -> u64 + Send + Sync + 'static> EvictionPolicy
 
     fn on_hit(&self, _: u32, _: u32) -> u32 {
         self.clock.now() as u32
+    }
+
+    fn last_use(&self, word: u32) -> Option<SystemTime> {
+        let tick = self.clock.widen(word).saturating_sub(1 << 32);
+        self.clock.timeline.lock().time_of(tick).map(to_time)
     }
 
     fn on_turnover(&self, _: usize, _: usize) {

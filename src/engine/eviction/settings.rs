@@ -73,6 +73,8 @@ impl Txn<'_, '_> {
             .iter()
             .all(|it| it.is_some_and(Eviction::tracks_recency));
 
+        // After this tick, one that depends on the time cannot change the order of keys.
+        evictions.use_clock.tick();
         policy.on_time(engine.clock.now());
         evictions.evictable.store(policy.evictable() as u8, Relaxed);
         self.shards_mut()

@@ -32,7 +32,7 @@ impl KeyGuard<'_, '_> {
     }
 
     /// Refuses an entry of `size` bytes that would not fit even in an empty keyspace.
-    pub(super) fn check_size(&self, size: usize) -> Result<()> {
+    pub(crate) fn check_size(&self, size: usize) -> Result<()> {
         let (needed, limit) = (
             (size + SMALLEST_TABLE) as i64,
             self.books.engine.ledger.limits().bytes,

@@ -2,6 +2,8 @@
 
 use std::mem;
 
+use rand::seq::{IndexedRandom, IteratorRandom};
+
 use super::Txn;
 use crate::engine::clock::Millis;
 use crate::engine::effect::Effect;
@@ -10,6 +12,9 @@ use crate::engine::key::{Address, Key};
 use crate::engine::removal::{Removal, RemovalCause};
 use crate::engine::shard::{Database, Lane};
 use crate::engine::slot::{Class, Tag};
+
+/// After drawing this many expired keys in a row, a random pick goes through all keys instead.
+const DRAWS: usize = 100;
 
 impl Txn<'_, '_> {
     /// The number of keys, including expired ones that are not freed yet, as in Redis.
@@ -41,6 +46,27 @@ impl Txn<'_, '_> {
     /// Every live key's entry.
     pub(crate) fn entries(&mut self, db: u8) -> impl Iterator<Item = &Entry> {
         let now = self.now();
+        self.entries_at(db, now)
+    }
+
+    /// Any live key's entry, each as likely as another.
+    pub(crate) fn random_entry(&mut self, db: u8) -> Option<&Entry> {
+        let (now, mut rng) = (self.now(), self.rng());
+        let tables = self
+            .databases(db)
+            .flat_map(|it| Lane::BOTH.map(|lane| it.table(lane)));
+        let tables: Vec<_> = tables.filter(|table| !table.is_empty()).collect();
+        for _ in 0..DRAWS {
+            let table = tables.choose_weighted(&mut rng, |table| table.len()).ok()?;
+            let entry = table.pick(&mut rng)?.entry();
+            if !entry.is_gone(now) {
+                return Some(entry);
+            }
+        }
+        self.entries_at(db, now).choose(&mut rng)
+    }
+
+    fn entries_at(&self, db: u8, now: Millis) -> impl Iterator<Item = &Entry> {
         let entries = self
             .databases(db)
             .flat_map(Database::slots)

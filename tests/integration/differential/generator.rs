@@ -73,7 +73,9 @@ impl<'a> Generator<'a> {
                 self.damage(&mut argv);
                 chance = 0.3;
             }
+            let repack = repack_after_sort(&argv);
             commands.push(argv);
+            commands.extend(repack);
         }
         commands
             .into_iter()
@@ -85,7 +87,8 @@ impl<'a> Generator<'a> {
             .collect()
     }
 
-    fn words(&mut self, pattern: &Pattern) -> Argv {
+    /// One command that follows `pattern`.
+    pub fn words(&mut self, pattern: &Pattern) -> Argv {
         let mut argv = Vec::new();
         self.expand(pattern, &mut argv);
         argv
@@ -171,6 +174,18 @@ impl<'a> Generator<'a> {
             _ => argv[at] = garbage,
         }
     }
+}
+
+/// Redis unpacks a sorted set for good in order to sort it, and larder does not. Storing the set
+/// anew leaves both with the same encoding.
+fn repack_after_sort(argv: &Argv) -> Option<Argv> {
+    let is_sort = argv[0].to_ascii_uppercase().starts_with(b"SORT");
+    let key = argv.get(1).filter(|_| is_sort)?;
+    Some(
+        [&b"ZRANGESTORE"[..], key, key, b"0", b"-1"]
+            .map(Vec::from)
+            .into(),
+    )
 }
 
 fn decimal(number: impl ToString) -> Vec<u8> {

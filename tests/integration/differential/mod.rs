@@ -11,8 +11,8 @@
 
 mod coverage;
 mod episode;
-mod generator;
-mod grammar;
+pub mod generator;
+pub mod grammar;
 mod report;
 mod rule;
 mod screen;

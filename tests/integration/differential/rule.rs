@@ -72,6 +72,8 @@ impl Rule {
             "KEYS" => Self::Keys,
             "OBJECT" if step.has("ENCODING") => Self::Encoding,
             "OBJECT" if step.has("IDLETIME") || step.has("REFCOUNT") => Self::Kind,
+            // Help is in larder's own words.
+            "OBJECT" if step.has("HELP") => Self::Kind,
             "TTL" | "HTTL" => Self::TimeLeft(1000),
             "PTTL" | "HPTTL" => Self::TimeLeft(1),
             "EXPIRETIME" | "HEXPIRETIME" => Self::Deadline(1000),
@@ -196,6 +198,10 @@ impl Judge {
             }
             Rule::Keys => by(Compare::Unordered),
             Rule::Encoding if self.sets_shuffled && probes[0] == b"+set\r\n" => by(Compare::Kind),
+            // In Redis a string's encoding shows which commands made it. Only `int` shows its value.
+            Rule::Encoding if probes[0] == b"+string\r\n" && bulk(expected) != Some(b"int") => {
+                by(Compare::Kind)
+            }
             Rule::Kind => by(Compare::Kind),
             Rule::TimeLeft(unit) => self.times(seen, unit, i64::MAX),
             Rule::Deadline(unit) => self.times(seen, unit, ABSOLUTE_DEADLINES * 1000 / unit),

@@ -6,7 +6,7 @@ use crate::command::groups::{help, vocabulary::*};
 use crate::command::session::Session;
 use crate::command::state::REDIS_VERSION;
 use crate::command::table::{self, Row, flag};
-use crate::types::glob;
+use crate::types::glob::Glob;
 
 const FLAGS: Flags = LOADING | STALE;
 
@@ -151,8 +151,8 @@ fn list(_: &mut Session, mut args: Args) -> Outcome {
         let wanted = args.bytes()?;
         names(&|row| categories(row).any(|name| is_keyword(wanted, name)))
     } else if args.accept("pattern") {
-        let pattern = args.bytes()?.to_ascii_lowercase();
-        names(&|row| glob::matches(&pattern, row.name.as_bytes()))
+        let pattern = Glob::new(&args.bytes()?.to_ascii_lowercase())?;
+        names(&|row| pattern.matches(row.name.as_bytes()))
     } else {
         Err(Refusal::SYNTAX)
     }

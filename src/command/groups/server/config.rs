@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::command::groups::{help, vocabulary::*};
 use crate::command::session::Session;
 use crate::command::state::Parameter;
-use crate::types::glob;
+use crate::types::glob::Glob;
 
 const FLAGS: Flags = ADMIN | NOSCRIPT | LOADING | STALE;
 
@@ -37,9 +37,9 @@ fn get(session: &mut Session, args: Args) -> Outcome {
         if let Some((parameter, name)) = Parameter::find(word) {
             found.entry(name).or_insert((word, parameter));
         } else if word.iter().any(|byte| b"*?[".contains(byte)) {
-            let pattern = word.to_ascii_lowercase();
+            let pattern = Glob::new(&word.to_ascii_lowercase())?;
             for (parameter, name) in Parameter::spellings() {
-                if glob::matches(&pattern, name.as_bytes()) {
+                if pattern.matches(name.as_bytes()) {
                     found.entry(name).or_insert((name.as_bytes(), parameter));
                 }
             }

@@ -1,0 +1,92 @@
+//! `SORT` and `SORT_RO`, whose options decide what they lock.
+
+use std::iter;
+
+use super::vocabulary::*;
+use crate::command::args::is_keyword;
+use crate::engine::Key;
+use crate::keyspace::Few;
+use crate::ops::sort::{self, Weight};
+use crate::{Error, Lookups, SortOptions};
+
+pub(super) fn sort(txn: &mut Txn, args: Args) -> Outcome {
+    run(txn, parse(args, true)?)
+}
+
+pub(super) fn sort_ro(txn: &mut Txn, args: Args) -> Outcome {
+    run(txn, parse(args, false)?)
+}
+
+pub(super) fn find_destination(argv: &[&[u8]], positions: &mut Few<usize>) {
+    positions.extend(operands_of("STORE", argv).last());
+}
+
+pub(super) fn looks_up_keys(argv: &[&[u8]]) -> bool {
+    let mut patterns = operands_of("BY", argv).chain(operands_of("GET", argv));
+    patterns.any(|at| argv[at].contains(&b'*'))
+}
+
+/// The position after each use of `option`, which an operand of the same spelling is not.
+fn operands_of(option: &str, argv: &[&[u8]]) -> impl Iterator<Item = usize> {
+    const OPERANDS: [(&str, usize); 4] = [("LIMIT", 2), ("BY", 1), ("GET", 1), ("STORE", 1)];
+    let next_option = |&at: &usize| {
+        let word = argv.get(at)?;
+        let known = OPERANDS.iter().find(|(name, _)| is_keyword(word, name));
+        Some(at + 1 + known.map_or(0, |&(_, operands)| operands))
+    };
+    iter::successors(Some(2), next_option)
+        .filter(move |&at| at + 1 < argv.len() && is_keyword(argv[at], option))
+        .map(|at| at + 1)
+}
+
+struct Request<'a> {
+    key: Key<'a>,
+    options: SortOptions,
+    lookups: Lookups,
+    destination: Option<Key<'a>>,
+}
+
+fn parse(mut args: Args<'_>, may_store: bool) -> Outcome<Request<'_>> {
+    let key = args.key()?;
+    let (mut options, mut lookups, mut destination) = (SortOptions::new(), Lookups::new(), None);
+    while !args.is_empty() {
+        if let Some(descending) = args.accept_any(&[("ASC", false), ("DESC", true)]) {
+            options.descending = descending;
+        } else if args.accept("ALPHA") {
+            options.alphabetic = true;
+        } else if args.len() > 2 && args.accept("LIMIT") {
+            let unsigned = |number: i64| usize::try_from(number).unwrap_or(usize::MAX);
+            options.limit = Some((unsigned(args.integer()?.max(0)), unsigned(args.integer()?)));
+        } else if may_store && args.accept("STORE") {
+            destination = Some(args.key()?);
+        } else if args.accept("BY") {
+            let by = Weight::of(args.bytes()?);
+            // Once sorting is switched off, no later pattern switches it on.
+            if lookups.by != Weight::Nothing {
+                lookups.by = by;
+            }
+        } else if args.accept("GET") {
+            lookups.get.push(args.bytes()?.into());
+        } else {
+            return Err(Refusal::SYNTAX);
+        }
+    }
+    Ok(Request {
+        key,
+        options,
+        lookups,
+        destination,
+    })
+}
+
+fn run(txn: &mut Txn, request: Request) -> Outcome {
+    let (key, options, lookups) = (&request.key, request.options, &request.lookups);
+    let reply = match &request.destination {
+        Some(destination) => sort::store(txn, destination, key, options, lookups).map(Reply::from),
+        None => sort::sort(txn, key, options, lookups).map(Reply::from),
+    };
+    reply.map_err(|error| match error {
+        Error::NotAFloat => Refusal::Err("One or more scores can't be converted into double"),
+        other => other.into(),
+    })
+}
