@@ -297,7 +297,7 @@ pub trait KeyMethods: Access {
     /// db.set("key", "value")?;
     /// assert!(db.move_to("key", 1)?);
     /// assert!(db.select(1)?.exists("key")?);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias = "MOVE")]
     fn move_to(&self, key: impl ToBytes, database: usize) -> Result<bool> {
@@ -312,7 +312,7 @@ pub trait KeyMethods: Access {
     /// # let db = Keyspace::new();
     /// db.set("a", 1)?;
     /// assert_eq!(db.touch(["a", "b"])?, 1);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn touch(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<usize> {
         self.write_many(keys, key::touch)
@@ -335,7 +335,7 @@ pub trait KeyMethods: Access {
     /// db.set("key", "value")?;
     /// clock.advance(Duration::from_secs(90));
     /// assert_eq!(db.idle_time("key")?, Some(Duration::from_secs(90)));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("OBJECT", "IDLETIME"))]
     fn idle_time(&self, key: impl ToBytes) -> Result<Option<Duration>> {
@@ -355,7 +355,7 @@ pub trait KeyMethods: Access {
     /// db.set("key", "value")?;
     /// db.get("key")?;
     /// assert_eq!(db.frequency("key")?, Some(6));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("OBJECT", "FREQ"))]
     fn frequency(&self, key: impl ToBytes) -> Result<Option<u8>> {

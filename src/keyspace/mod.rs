@@ -179,7 +179,7 @@ impl Keyspace {
     /// # let db = Keyspace::new();
     /// db.set("only", 1)?;
     /// assert_eq!(db.random_key()?, Some("only".into()));
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias = "RANDOMKEY")]
     pub fn random_key(&self) -> Result<Option<Bytes>> {

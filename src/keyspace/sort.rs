@@ -20,7 +20,7 @@ pub trait SortMethods: Access {
     /// # let db = Keyspace::new();
     /// db.rpush("sizes", [10, 9, 42])?;
     /// assert_eq!(db.sort("sizes", SortOptions::new())?, ["9", "10", "42"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias = "SORT_RO")]
     fn sort(&self, key: impl ToBytes, options: SortOptions) -> Result<Vec<Bytes>> {
@@ -38,7 +38,7 @@ pub trait SortMethods: Access {
     /// # let db = Keyspace::new();
     /// db.sadd("names", ["Bo", "Ann"])?;
     /// assert_eq!(db.sort_store("index", "names", SortOptions::new().alphabetic())?, 2);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     fn sort_store(
         &self,
@@ -67,7 +67,7 @@ impl Keyspace {
     /// let lookups = Lookups::new().by("price:*").get("#").get("stock:*");
     /// let menu = db.sort_with("drinks", SortOptions::new(), &lookups)?;
     /// assert_eq!(menu, [Some("water".into()), None, Some("tea".into()), None]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn sort_with(
         &self,
@@ -92,7 +92,7 @@ impl Keyspace {
     /// db.mset([("name:1", "Ann"), ("name:2", "Bo")])?;
     /// db.sort_store_with("names", "ids", SortOptions::new(), &Lookups::new().get("name:*"))?;
     /// assert_eq!(db.lrange("names", ..)?, ["Ann", "Bo"]);
-    /// # larder::Result::Ok(())
+    /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn sort_store_with(
         &self,
