@@ -14,6 +14,7 @@ use super::shard::{Database, Lane};
 use super::slot::Tag;
 use super::txn::{Scope, Txn};
 use crate::Result;
+use crate::sync::thread;
 use crate::types::hash::Hash;
 use crate::types::object::{Collection, Object};
 
@@ -137,6 +138,8 @@ impl Engine {
                 if started.elapsed() > ROUND {
                     return Ok(shard);
                 }
+                // Locking again at once would keep this shard's readers waiting.
+                thread::yield_now();
             }
             shard = shard.wrapping_add(1) & self.last_shard;
         }
