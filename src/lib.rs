@@ -76,3 +76,9 @@ pub mod prelude {
     pub use crate::{Lookups, SortMethods, SortOptions};
     pub use crate::{SortedSetAlgebraMethods, SortedSetMethods};
 }
+
+/// The manual's samples run as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/eviction.md")]
+struct Manual;
