@@ -6,6 +6,8 @@
 //! cargo bench -- speed set 1M --quick      a rough look at the rows that match
 //! ```
 //!
+//! The `type-` sections start the Redis that `LARDER_REDIS_SERVER` names, to compare with it.
+//!
 //! A section is one module and one line of [`SECTIONS`].
 
 #[path = "../../examples/replay/contender.rs"]
@@ -28,6 +30,8 @@ mod report;
 mod speed;
 mod startup;
 mod statistics;
+#[cfg(unix)]
+mod types;
 
 use std::env;
 use std::process::ExitCode;
@@ -47,6 +51,9 @@ struct Section {
 const SECTIONS: &[Section] = &[
     Section { name: "speed", run: speed::run },
     Section { name: "memory", run: memory::run },
+    #[cfg(unix)] Section { name: "type-speed", run: types::speed::run },
+    #[cfg(unix)] Section { name: "type-scaling", run: types::scaling::run },
+    #[cfg(unix)] Section { name: "type-memory", run: types::memory::run },
     Section { name: "hit-ratio", run: hit_ratio::run },
     Section { name: "expiry", run: expiry::run },
     Section { name: "startup", run: startup::run },
@@ -63,6 +70,10 @@ fn main() -> ExitCode {
 
 fn run(options: &Options) -> Result<()> {
     if let Some(label) = &options.probe {
+        #[cfg(unix)]
+        if let Some(row) = types::memory::Resident::labelled(label) {
+            return output::print(row.in_this_process()?);
+        }
         return memory::run_probe(label, options);
     }
     let mut printed = false;

@@ -98,7 +98,7 @@ pub fn run(options: &Options) -> Result<Report> {
         options.picks_row(probe.label) && (probe.target.is_some() || !options.quick)
     };
     for probe in PROBES.iter().filter(wanted) {
-        let figure = in_child_process(probe, options).context(probe.label)?;
+        let figure = in_child_process(probe.label, options).context(probe.label)?;
         table.add_row(report::score(probe.label, figure, probe.target));
     }
     let caption = format!(
@@ -111,9 +111,10 @@ pub fn run(options: &Options) -> Result<Report> {
     Ok(report)
 }
 
-fn in_child_process(probe: &Probe, options: &Options) -> Result<f64> {
+/// The figure of the row with this label, from a process that has measured nothing else.
+pub fn in_child_process(label: &str, options: &Options) -> Result<f64> {
     let child = Command::new(env::current_exe()?)
-        .args(["--bench", "--probe", probe.label])
+        .args(["--bench", "--probe", label])
         .args(options.quick.then_some("--quick"))
         .stderr(Stdio::inherit())
         .output()?;
@@ -135,7 +136,7 @@ fn resident_per_key<T>(build: impl FnOnce() -> Result<T>) -> Result<f64> {
     Ok(resident_growth(build)? / KEYS as f64)
 }
 
-fn resident_growth<T>(build: impl FnOnce() -> Result<T>) -> Result<f64> {
+pub fn resident_growth<T>(build: impl FnOnce() -> Result<T>) -> Result<f64> {
     let before = resident_bytes()?;
     let _alive = build()?;
     Ok(resident_bytes()? - before)
@@ -148,7 +149,7 @@ fn resident_bytes() -> Result<f64> {
 }
 
 /// How far `used_memory` lies above the bytes that the allocator handed out.
-fn miscount_percent(build: impl FnOnce() -> Result<Keyspace>) -> Result<f64> {
+pub fn miscount_percent(build: impl FnOnce() -> Result<Keyspace>) -> Result<f64> {
     let mut allocated = 0;
     let db = heap::tally(&mut allocated, build)?;
     Ok(100.0 * (db.stats().used_memory as f64 / allocated as f64 - 1.0))

@@ -1,0 +1,113 @@
+//! A Redis server of the benchmark's own, and a client that costs it as little as a client can.
+//!
+//! It listens on a Unix socket in a temporary folder, which spares it the TCP stack. Requests are
+//! encoded before the clock starts, sent all at once, and their replies parsed after it stops.
+
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use anyhow::{Context, Result, ensure};
+use larder::Reply;
+use larder::resp::{self, ReplyParser};
+use tempfile::TempDir;
+
+pub const ABSENT: &str = "Redis is left out: set `LARDER_REDIS_SERVER` to a redis-server 8.8.";
+
+const PATIENCE: Duration = Duration::from_secs(30);
+/// Echoed after each pipeline, so that its end is found without parsing.
+const LAST_WORDS: &str = "the end of the pipeline";
+
+pub struct Redis {
+    stream: UnixStream,
+    _process: Process,
+    _folder: TempDir,
+}
+
+/// Killed when dropped.
+struct Process(Child);
+
+impl Redis {
+    /// Starts `$LARDER_REDIS_SERVER`, if that is set.
+    pub fn start() -> Result<Option<Self>> {
+        let Some(program) = env::var_os("LARDER_REDIS_SERVER") else {
+            return Ok(None);
+        };
+        let folder = tempfile::tempdir()?;
+        let child = Command::new(&program)
+            .args(["--port", "0", "--unixsocket", "socket", "--save", ""])
+            .arg("--dir")
+            .arg(folder.path())
+            .stdout(Stdio::null())
+            .spawn();
+        let mut process = Process(child.with_context(|| format!("cannot start {program:?}"))?);
+        let started = Instant::now();
+        let stream = loop {
+            if let Ok(stream) = UnixStream::connect(folder.path().join("socket")) {
+                break stream;
+            }
+            let may_yet = process.0.try_wait()?.is_none() && started.elapsed() < PATIENCE;
+            ensure!(may_yet, "{program:?} does not listen");
+            thread::sleep(Duration::from_millis(5));
+        };
+        stream.set_read_timeout(Some(PATIENCE))?;
+        Ok(Some(Self {
+            stream,
+            _process: process,
+            _folder: folder,
+        }))
+    }
+
+    /// Writing everything first cannot deadlock, because Redis buffers replies without limit.
+    pub fn pipeline(&mut self, commands: &[Vec<&[u8]>]) -> Result<(Duration, Vec<Reply>)> {
+        let mut requests = Vec::new();
+        for command in commands {
+            resp::encode_request(command, &mut requests);
+        }
+        resp::encode_request(&["ECHO", LAST_WORDS], &mut requests);
+        let end = format!("{LAST_WORDS}\r\n");
+        let mut received = Vec::with_capacity(requests.len());
+        let mut buffer = vec![0; 64 << 10];
+
+        let start = Instant::now();
+        self.stream.write_all(&requests)?;
+        while !received.ends_with(end.as_bytes()) {
+            let count = self.stream.read(&mut buffer)?;
+            ensure!(count > 0, "Redis hung up");
+            received.extend_from_slice(&buffer[..count]);
+        }
+        let elapsed = start.elapsed();
+
+        let (mut parser, mut rest) = (ReplyParser::new(), &received[..]);
+        let replies = commands.iter().map(|_| {
+            let (reply, length) = parser.parse(rest)?.context("a reply is missing")?;
+            rest = &rest[length..];
+            Ok(reply)
+        });
+        Ok((elapsed, replies.collect::<Result<_>>()?))
+    }
+
+    /// One field of `INFO`.
+    pub fn info(&mut self, field: &str) -> Result<String> {
+        let (_, replies) = self.pipeline(&[vec![b"INFO"]])?;
+        let mut lines = replies[0].as_str().unwrap_or_default().lines();
+        let value = lines.find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        Ok(value.with_context(|| format!("no {field} in INFO"))?.into())
+    }
+
+    pub fn resident_bytes(&mut self) -> Result<f64> {
+        // Redis looks at its own size ten times a second.
+        thread::sleep(Duration::from_millis(250));
+        Ok(self.info("used_memory_rss")?.parse()?)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Either fails only if the server is gone already.
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
