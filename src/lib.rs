@@ -32,7 +32,6 @@ mod error;
 mod keyspace;
 mod ops;
 mod sync;
-#[allow(dead_code)]
 mod types;
 
 pub use command::{Connection, Reply, resp};

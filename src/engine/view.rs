@@ -11,7 +11,7 @@ use super::entry::Entry;
 use super::eviction::EvictionPolicy;
 use super::key::Key;
 use super::local::Local;
-use super::shard::Lane;
+use super::shard::{Lane, Position};
 use super::slot::Slot;
 use super::txn::Shared;
 use crate::types::object::{Collection, Kind};
@@ -150,42 +150,47 @@ impl<'a> View<'a> {
 }
 
 impl Engine {
-    /// Runs `read` on one key, under the shared lock unless something has to expire first.
+    /// Runs `read` on one key under the shared lock, after expiring whatever is due in it.
     #[inline(always)]
     pub(crate) fn read<R>(&self, key: &Key, read: impl FnOnce(View) -> Result<R>) -> Result<R> {
-        {
+        loop {
             let local = self.enter()?;
             let shard = self.shard(key.address.shard).read();
-            let found = shard
-                .databases
-                .get(key.db)
-                .and_then(|database| database.find(key));
-            let (now, alive) = match found {
-                Some((at, slot)) if at.lane == Lane::Timed => {
-                    let now = self.now();
-                    (now, !slot.entry().is_due(now))
+            let found = shard.databases.get(key.db).and_then(
+                #[inline(always)]
+                |database| database.find(key),
+            );
+            let mut now = 0;
+            if let Some((
+                Position {
+                    lane: Lane::Timed, ..
+                },
+                slot,
+            )) = found
+            {
+                now = self.now();
+                if slot.entry().is_due(now) {
+                    drop((shard, local));
+                    self.expire(*key)?;
+                    continue;
                 }
-                _ => (0, true),
-            };
-            if alive {
-                let slot = found.map(|(_, slot)| slot);
-                return read(
-                    View {
-                        engine: self,
-                        slot,
-                        policy: &*shard.policy,
-                        local: &local,
-                        now,
-                    }
-                    .counted(),
-                );
             }
+            let (slot, policy) = (found.map(|(_, slot)| slot), &*shard.policy);
+            return read(
+                View {
+                    engine: self,
+                    slot,
+                    policy,
+                    local: &local,
+                    now,
+                }
+                .counted(),
+            );
         }
-        self.expire_and_read(key, read)
     }
 
     #[cold]
-    fn expire_and_read<R>(&self, key: &Key, read: impl FnOnce(View) -> Result<R>) -> Result<R> {
-        self.write(key, |txn| read(txn.view(key)?))
+    fn expire(&self, key: Key) -> Result<()> {
+        self.write(&key, |txn| txn.open(&key).map(drop))
     }
 }

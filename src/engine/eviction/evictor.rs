@@ -154,18 +154,20 @@ impl Samples<'_> {
             victims,
             len,
         } = self.pool;
-        while *wanted > 0
-            && let Some(first) = self.slots.first()
-        {
+        let mut chosen = [0; RUN];
+        while *wanted > 0 && !self.slots.is_empty() {
             // About three slots in four are in use.
             let run = &self.slots[..self.slots.len().min(*wanted * 3 / 2).min(RUN)];
-            let (mut chosen, mut count) = ([first; RUN], 0);
-            for slot in run {
-                chosen[count % RUN] = slot;
+            let mut count = 0;
+            for (index, slot) in run.iter().enumerate() {
+                chosen[count % RUN] = index as u8;
                 count += usize::from(evictable.includes(slot.class()));
             }
             let (bar, room, mut kept) = (*bar, &mut victims[*len..], 0);
-            for slot in &chosen[..count] {
+            for slot in chosen[..count]
+                .iter()
+                .map(|&index| &run[usize::from(index)])
+            {
                 let rank = rank(&Candidate::new(shard, slot, salt));
                 room[kept] = Victim {
                     rank,
