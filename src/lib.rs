@@ -33,7 +33,6 @@ mod error;
 mod keyspace;
 mod ops;
 mod sync;
-#[allow(dead_code)]
 mod types;
 
 pub use command::{Connection, Reply, resp};
@@ -51,6 +50,7 @@ pub use ops::hash::ExpireOutcome;
 pub use ops::increx::Increment;
 pub use ops::list::PositionOptions;
 pub use ops::members::Picks;
+pub use ops::sort::{Lookups, SortOptions};
 pub use ops::sorted_set::{AddIf, AddOutcome, Extreme, algebra::Aggregate};
 pub use ops::string::SetOutcome;
 pub use types::bitfield::{BitField, Overflow};
@@ -74,5 +74,12 @@ pub mod prelude {
     pub use crate::{ExpireOutcome, HashMethods, HsetOptions, Serde};
     pub use crate::{GeoMethods, GeoSearch};
     pub use crate::{KeyMethods, StringMethods};
+    pub use crate::{Lookups, SortMethods, SortOptions};
     pub use crate::{SortedSetAlgebraMethods, SortedSetMethods};
 }
+
+/// The manual's samples run as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/eviction.md")]
+struct Manual;

@@ -120,6 +120,7 @@ fn lock_and_run(
     command: &'static Row,
     argv: &[&[u8]],
 ) -> Outcome {
+    engine.note_time()?;
     let mut args = arguments(engine, session, command, argv);
     let everything = match command.handler {
         Handler::Read(read) => return engine.read(&args.key()?, |key| Ok(read(key, args)))?,

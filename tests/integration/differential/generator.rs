@@ -77,7 +77,11 @@ impl<'a> Generator<'a> {
                     chance = 0.3;
                 }
             }
-            turns.push(commands);
+            let with_repack = |argv: Argv| {
+                let repack = repack_after_sort(&argv);
+                [argv].into_iter().chain(repack)
+            };
+            turns.push(commands.into_iter().flat_map(with_repack).collect());
         }
         turns
             .into_iter()
@@ -91,7 +95,8 @@ impl<'a> Generator<'a> {
             .collect()
     }
 
-    fn words(&mut self, pattern: &Pattern) -> Argv {
+    /// One command that follows `pattern`.
+    pub fn words(&mut self, pattern: &Pattern) -> Argv {
         let mut argv = Vec::new();
         self.expand(pattern, &mut argv);
         argv
@@ -177,6 +182,18 @@ impl<'a> Generator<'a> {
             _ => argv[at] = garbage,
         }
     }
+}
+
+/// Redis unpacks a sorted set for good in order to sort it, and larder does not. Storing the set
+/// anew leaves both with the same encoding.
+fn repack_after_sort(argv: &Argv) -> Option<Argv> {
+    let is_sort = argv[0].to_ascii_uppercase().starts_with(b"SORT");
+    let key = argv.get(1).filter(|_| is_sort)?;
+    Some(
+        [&b"ZRANGESTORE"[..], key, key, b"0", b"-1"]
+            .map(Vec::from)
+            .into(),
+    )
 }
 
 fn decimal(number: impl ToString) -> Vec<u8> {

@@ -12,8 +12,8 @@
 mod blocking;
 mod coverage;
 mod episode;
-mod generator;
-mod grammar;
+pub mod generator;
+pub mod grammar;
 mod report;
 mod rule;
 mod screen;
