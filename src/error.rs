@@ -118,6 +118,14 @@ pub enum Error {
     #[error("the key \"{0}\" is not among those passed to `atomically`")]
     UndeclaredKey(Box<str>),
 
+    /// A subscriber's buffer was full, and this many of its messages were dropped.
+    #[error("the subscriber fell behind and missed {0} messages")]
+    Lagged(u64),
+
+    /// No further message can arrive: the keyspace is gone, or the connection is closed.
+    #[error("the keyspace is gone or the connection is closed")]
+    Closed,
+
     /// An argument breaks the rule that this states.
     #[error("{0}")]
     InvalidArgument(&'static str),

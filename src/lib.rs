@@ -23,6 +23,7 @@
 //! | read and write | [`StringMethods`], [`KeyMethods`], [`Keyspace::scan`] |
 //! | change several keys at once | [`Keyspace::atomically`] |
 //! | wait for an element | [`BlockingMethods`], [`Blocked`] |
+//! | publish, subscribe, hear of changes | [`PublishMethods`], [`Subscription`], [`KeyspaceEvents`] |
 //! | limit memory | [`Builder`], [`Eviction`], [`EvictionPolicy`] |
 //! | watch it work | [`Keyspace::stats`], [`Builder::on_removal`] |
 //! | control time in tests | [`ManualClock`] |
@@ -37,6 +38,7 @@ mod sync;
 mod types;
 
 pub use command::{Connection, Reply, resp};
+pub use engine::{BufferLimit, KeyspaceEvents, Message};
 pub use engine::{
     Bytes, Candidate, Clock, ClockObserver, Evictable, Eviction, EvictionPolicy, ManualClock,
     Removal, RemovalCause, Stats,
@@ -74,5 +76,6 @@ pub mod prelude {
     pub use crate::{ExpireOutcome, HashMethods, HsetOptions, Serde};
     pub use crate::{GeoMethods, GeoSearch};
     pub use crate::{KeyMethods, StringMethods};
+    pub use crate::{KeyspaceEvents, PublishMethods};
     pub use crate::{SortedSetAlgebraMethods, SortedSetMethods};
 }

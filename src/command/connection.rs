@@ -129,7 +129,8 @@ impl Connection {
         self.session.protocol()
     }
 
-    /// Whether `QUIT` or `CLIENT KILL` has ended the connection. Every command then fails.
+    /// Whether `QUIT`, `CLIENT KILL` or too many unreceived messages have ended the connection.
+    /// Every command then fails.
     ///
     /// ```
     /// # use larder::prelude::*;

@@ -66,6 +66,12 @@ fn admit(engine: &Engine, session: &Session, argv: &[&[u8]]) -> Result<&'static 
         Refusal::Arity
     } else if engine.is_over_limit() && needs_memory(session, row) {
         Error::OutOfMemory.into()
+    } else if session.only_listens() && !is_allowed_while_listening(row) {
+        Refusal::err(format!(
+            "Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET \
+             are allowed in this context",
+            row.name
+        ))
     } else {
         return Ok(row);
     };
@@ -90,6 +96,10 @@ pub(super) fn call_within(
     call(engine, session, row, |session| {
         run(engine, session, txn, row, argv)
     })
+}
+
+fn is_allowed_while_listening(row: &Row) -> bool {
+    row.name.ends_with("subscribe") || matches!(row.name, "ping" | "quit" | "reset")
 }
 
 /// Runs an admitted command, and counts it.

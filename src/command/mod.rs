@@ -9,6 +9,7 @@ mod connection;
 mod dispatch;
 mod groups;
 mod multi;
+mod push;
 mod refusal;
 mod reply;
 pub mod resp;

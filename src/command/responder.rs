@@ -7,7 +7,7 @@ use std::task::{Context, Waker};
 
 use super::args::is_keyword;
 use super::blocking::Parked;
-use super::resp::{MAX_BULK_LEN, RequestParser, encode_reply};
+use super::resp::{MAX_BULK_LEN, Protocol, RequestParser, encode_reply};
 use super::{Connection, Reply};
 use crate::keyspace::Few;
 
@@ -31,11 +31,11 @@ pub(super) enum Next {
 
 pub(super) struct Responder {
     connection: Connection,
+    waker: Waker,
     parser: RequestParser,
     input: Vec<u8>,
     /// How much of the input has been run.
     consumed: usize,
-    waker: Waker,
     /// A blocked command whose reply is in the output. If that cannot be sent, nothing is lost.
     unsent: Option<Parked>,
 }
@@ -46,10 +46,10 @@ impl Responder {
         connection.session.client.set_waker(waker.clone());
         Self {
             connection,
+            waker,
             parser: RequestParser::new(),
             input: Vec::new(),
             consumed: 0,
-            waker,
             unsent: None,
         }
     }
@@ -70,7 +70,7 @@ impl Responder {
         }
     }
 
-    /// Runs the requests that are complete, and appends their replies to `output`.
+    /// Runs the requests that are complete, and appends their replies and any pushes to `output`.
     pub(super) fn respond(&mut self, output: &mut Vec<u8>) -> Next {
         let start = output.len();
         if let Some(sent) = self.unsent.take() {
@@ -84,10 +84,22 @@ impl Responder {
             } else if output.len() >= BATCH {
                 break Next::Respond;
             }
+            let Connection { session, .. } = &self.connection;
+            let (protocol, subscriptions) = (session.protocol(), session.subscriptions.total());
+            self.send_pushes(protocol, output);
             let Some(reply) = self.next_reply() else {
                 self.discard_consumed();
-                break Next::Receive;
+                // A mailbox that overflowed just now has not woken anybody.
+                break if self.connection.is_closed() {
+                    Next::Close
+                } else {
+                    Next::Receive
+                };
             };
+            // No message may follow the confirmation that its subscription has ended.
+            if self.connection.session.subscriptions.total() < subscriptions {
+                self.send_pushes(protocol, output);
+            }
             let reply = if text_len(&reply) > MAX_REPLY as u64 {
                 Reply::error("ERR reply exceeds maximum allowed size (1 GiB)")
             } else {
@@ -124,6 +136,15 @@ impl Responder {
             .reply(session)
             .inspect(|_| self.unsent = Some(parked));
         Some(reply.unwrap_or(Reply::SILENCE))
+    }
+
+    #[inline]
+    fn send_pushes(&self, protocol: Protocol, output: &mut Vec<u8>) {
+        if let Some(subscriber) = self.connection.session.client.subscriber_if_any() {
+            for message in subscriber.take_all(&self.waker) {
+                encode_reply(&message.into(), protocol, output);
+            }
+        }
     }
 
     /// The reply to the next request, if all of that has arrived.

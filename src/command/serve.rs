@@ -24,9 +24,11 @@ impl Connection {
     /// when serving is over, and must make a read or write that is under way return, as shutting
     /// down a socket does. It may be called twice.
     ///
-    /// Pipelined requests are answered in one write. The end of input, `QUIT`, `CLIENT KILL`, a
-    /// protocol error and a request of over 1 GiB all end the connection with `Ok`. A command that
-    /// is blocked then is cancelled, and an element that could not be sent goes back to its key.
+    /// Pipelined requests are answered in one write, and published messages are sent as they come.
+    /// The end of input, `QUIT`, `CLIENT KILL`, a protocol error, a request of over 1 GiB and
+    /// a full [buffer](crate::BufferLimit) of messages all end the connection with `Ok`. A
+    /// command that is blocked then is cancelled, and an element that could not be sent goes back
+    /// to its key.
     ///
     /// # Errors
     ///

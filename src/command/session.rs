@@ -7,7 +7,7 @@ use super::multi::Multi;
 use super::reply::Reply;
 use super::resp::Protocol;
 use super::state::{Client, ServerState};
-use crate::engine::Engine;
+use crate::engine::{Census, Engine};
 use crate::sync::Arc;
 
 /// Commands read these fields without a lock. A setter also tells the client's profile.
@@ -18,6 +18,7 @@ pub(super) struct Session {
     pub(super) replies: Replies,
     pub(super) multi: Multi,
     time: Time,
+    pub(super) subscriptions: Census,
     /// The clients to wake once the command has unlocked its shards.
     pub(super) to_wake: Vec<Arc<Client>>,
     /// The last command, if it is waiting. Its reply was silence, and the real one is to come.
@@ -54,6 +55,7 @@ impl Session {
             replies: Replies::All,
             multi: Multi::default(),
             time: Time::Passing,
+            subscriptions: Census::default(),
             to_wake: Vec::new(),
             parked: None,
             client: server.clients.open(engine.time()),
@@ -79,6 +81,17 @@ impl Session {
     pub(super) fn set_protocol(&mut self, protocol: Protocol) {
         self.protocol = protocol;
         self.client.profile.lock().protocol = protocol;
+    }
+
+    /// Whether the command runs for `EXEC` or a script.
+    pub(super) fn is_nested(&self) -> bool {
+        matches!(self.time, Time::Frozen(_))
+    }
+
+    /// Whether messages could be taken for replies, so that most commands are refused.
+    #[inline]
+    pub(super) fn only_listens(&self) -> bool {
+        self.subscriptions.total() > 0 && self.protocol == Protocol::Resp2
     }
 
     /// Whether the eviction policy is not to hear of this connection's reads.
@@ -116,6 +129,8 @@ impl Session {
         self.set_protocol(Protocol::default());
         self.set_no_touch(false);
         self.replies = Replies::All;
+        self.subscriptions = Census::default();
+        self.client.unsubscribe_from_all();
         let mut profile = self.client.profile.lock();
         profile.name.clear();
         profile.no_evict = false;
@@ -134,7 +149,11 @@ impl Session {
             Replies::AfterNext => Replies::AfterThis,
             Replies::AfterThis => Replies::All,
         };
-        *reply = Reply::SILENCE;
+        // Confirmations of subscriptions are pushes, not replies.
+        match reply {
+            Reply::Sequence(parts) => parts.retain(|part| matches!(part, Reply::Push(_))),
+            _ => *reply = Reply::SILENCE,
+        }
     }
 }
 

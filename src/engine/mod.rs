@@ -8,7 +8,7 @@
 //! | entering ([`Engine::read`], [`Engine::transact`]) | refusing re-entry, locking in ascending order |
 //! | looking up a key | lazy expiry, the type check, the eviction word, hit and miss counts |
 //! | the write guard ([`KeyGuard`](txn::KeyGuard)) | admission, accounting, keeping the old value, recording the effect |
-//! | commit | serving waiters, the sink, tripping watches; after unlocking: freeing, eviction, the listener, waiting for the sink |
+//! | commit | serving waiters, the sink, tripping watches, delivering messages; after unlocking: waking subscribers, freeing, eviction, the listener, waiting for the sink |
 //!
 //! `docs/architecture.md` gives the reasons.
 
@@ -22,6 +22,7 @@ mod interest;
 mod key;
 mod ledger;
 mod local;
+mod pubsub;
 mod removal;
 mod scan;
 mod shard;
@@ -56,11 +57,13 @@ pub(crate) use eviction::PolicyChoice;
 pub use eviction::{Candidate, Evictable, Eviction, EvictionPolicy};
 pub(crate) use key::{DATABASES, Key};
 pub(crate) use ledger::Resource;
+pub use pubsub::{BufferLimit, KeyspaceEvents, Message};
+pub(crate) use pubsub::{Census, Event, Subscriber, Topic, WhenFull};
 pub(crate) use removal::Listener;
 pub use removal::{Removal, RemovalCause};
 pub(crate) use scan::Cursor;
 pub use stats::Stats;
-pub(crate) use txn::{Scope, Shared, Txn, Writer};
+pub(crate) use txn::{KeyGuard, Scope, Shared, Txn, Writer};
 pub(crate) use view::View;
 pub(crate) use wait::{Request, Taken, Wait, Waiter, Wanted};
 pub(crate) use watch::Watch;
@@ -74,6 +77,7 @@ use eviction::Evictions;
 use key::Address;
 use ledger::Ledger;
 use local::Inside;
+use pubsub::Broker;
 use shard::{Shard, ShardSet};
 use wait::Roster;
 use worker::Worker;
@@ -114,6 +118,7 @@ pub(crate) struct Engine {
     repeatable: bool,
     listener: Option<Listener>,
     sink: Option<Arc<dyn EffectSink>>,
+    pub(crate) broker: Broker,
     worker: Worker,
     roster: Arc<Roster>,
     /// The handles that users hold, which the worker's and the clock's are not.
@@ -162,6 +167,7 @@ impl Engine {
             repeatable: parts.seed.is_some(),
             listener: parts.listener,
             sink: parts.sink,
+            broker: Broker::default(),
             worker: Worker::default(),
             roster: Arc::default(),
             handles: CachePadded::default(),
@@ -217,10 +223,11 @@ impl Engine {
         self.handles.fetch_add(1, Ordering::Relaxed);
     }
 
-    /// Stops the background thread if this was the last handle.
+    /// Stops the background thread and ends the subscriptions if this was the last handle.
     pub(crate) fn drop_handle(&self) {
         if self.handles.fetch_sub(1, Ordering::AcqRel) == 1 {
             self.stop_worker();
+            self.broker.shut_down();
         }
     }
 

@@ -9,6 +9,7 @@ use super::entry::Entry;
 use super::eviction::EvictionPolicy;
 use super::key::Key;
 use super::local::Local;
+use super::pubsub::Event;
 use super::shard::Lane;
 use super::slot::Slot;
 use super::txn::Shared;
@@ -127,7 +128,7 @@ impl<'a> View<'a> {
 }
 
 impl Engine {
-    /// Runs `read` on one key, under the shared lock unless something has to expire first.
+    /// Runs `read` on one key, under the shared lock unless it expires or its miss is published.
     #[inline(always)]
     pub(crate) fn read<R>(&self, key: &Key, read: impl FnOnce(View) -> Result<R>) -> Result<R> {
         {
@@ -137,14 +138,15 @@ impl Engine {
                 .databases
                 .get(key.db)
                 .and_then(|database| database.find(key));
-            let (now, alive) = match found {
+            let (now, is_quiet) = match found {
                 Some((at, slot)) if at.lane == Lane::Timed => {
                     let now = self.now();
                     (now, !slot.entry().is_due(now))
                 }
-                _ => (0, true),
+                Some(_) => (0, true),
+                None => (0, !Event::MISS.is_among(self.broker.wanted())),
             };
-            if alive {
+            if is_quiet {
                 let slot = found.map(|(_, slot)| slot);
                 return read(
                     View {
@@ -158,11 +160,11 @@ impl Engine {
                 );
             }
         }
-        self.expire_and_read(key, read)
+        self.read_in_transaction(key, read)
     }
 
     #[cold]
-    fn expire_and_read<R>(&self, key: &Key, read: impl FnOnce(View) -> Result<R>) -> Result<R> {
+    fn read_in_transaction<R>(&self, key: &Key, read: impl FnOnce(View) -> Result<R>) -> Result<R> {
         self.write(key, |txn| read(txn.view(key)?))
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use super::Keyspace;
 use crate::engine::{Engine, Parts, PolicyChoice, Resource};
 use crate::sync::Arc;
-use crate::{Clock, Eviction, EvictionPolicy, Removal, Result};
+use crate::{BufferLimit, Clock, Eviction, EvictionPolicy, KeyspaceEvents, Removal, Result};
 
 const TYPICAL_KEY_BYTES: usize = 128;
 
@@ -28,6 +28,8 @@ pub struct Builder {
     max_keys: Option<usize>,
     policy: Option<PolicyChoice>,
     samples: Option<usize>,
+    events: KeyspaceEvents,
+    subscriber_buffer: BufferLimit,
     pub(super) parts: Parts,
 }
 
@@ -62,6 +64,20 @@ impl Builder {
     #[doc(alias = "maxmemory-samples")]
     pub fn eviction_samples(mut self, samples: usize) -> Self {
         self.samples = Some(samples);
+        self
+    }
+
+    /// Chooses which changes are published to subscribers. By default, none are.
+    #[doc(alias = "notify-keyspace-events")]
+    pub fn keyspace_events(mut self, events: KeyspaceEvents) -> Self {
+        self.events = events;
+        self
+    }
+
+    /// Limits what may wait for each subscriber.
+    #[doc(alias = "client-output-buffer-limit")]
+    pub fn subscriber_buffer(mut self, limit: BufferLimit) -> Self {
+        self.subscriber_buffer = limit;
         self
     }
 
@@ -129,6 +145,8 @@ impl Builder {
         let keys_in_memory = self.max_memory.map(|bytes| bytes / TYPICAL_KEY_BYTES);
         self.parts.expected_keys = self.max_keys.into_iter().chain(keys_in_memory).min();
         let db = Keyspace::counted(Engine::new(self.parts), 0);
+        db.set_keyspace_events(self.events);
+        db.set_subscriber_buffer(self.subscriber_buffer);
         if let Some(samples) = self.samples {
             db.set_eviction_samples(samples)?;
         }

@@ -185,7 +185,14 @@ fn store(
     stored: Stored,
 ) -> Result<usize> {
     db.write_two(destination, source, |txn, destination, source| {
-        geo::geosearchstore(txn, destination, source, search.checked()?, stored)
+        geo::geosearchstore(
+            txn,
+            destination,
+            source,
+            search.checked()?,
+            stored,
+            geo::SEARCH_STORED,
+        )
     })
 }
 

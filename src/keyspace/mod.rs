@@ -20,11 +20,13 @@ mod lists;
 #[cfg(test)]
 mod model_test;
 mod options;
+mod pubsub;
 mod scan;
 mod serde_value;
 mod sets;
 mod sorted_sets;
 mod strings;
+mod subscription;
 mod transaction;
 mod watch;
 
@@ -43,11 +45,13 @@ pub use hyperloglogs::HyperLogLogMethods;
 pub use keys::KeyMethods;
 pub use lists::ListMethods;
 pub use options::{CopyOptions, Expiry, IncrOptions, SetOptions};
+pub use pubsub::PublishMethods;
 pub use scan::Scan;
 pub use serde_value::Serde;
 pub use sets::SetMethods;
 pub use sorted_sets::{SortedSetAlgebraMethods, SortedSetMethods, ZInputs, ZRange};
 pub use strings::StringMethods;
+pub use subscription::Subscription;
 pub use transaction::Transaction;
 pub use watch::Watch;
 

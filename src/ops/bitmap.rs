@@ -1,10 +1,12 @@
 //! Operations on strings as arrays of bits, and of integers of any width.
 
-use crate::engine::{Bytes, Key, Txn, View};
+use crate::engine::{Bytes, Event, Key, Txn, View};
 use crate::types::bitfield::{BitField, Overflow};
 use crate::types::bitmap::{self, BitOperator};
 use crate::types::span::Span;
 use crate::{Error, Result};
+
+const SETBIT: Event = Event::string("setbit");
 
 /// One step of [`bitfield`](crate::BitmapMethods::bitfield).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -40,12 +42,16 @@ pub(crate) fn getbit(key: View, offset: u32) -> Result<bool> {
 /// Sets or clears a bit, growing the string to hold it, and returns what it was.
 pub(crate) fn setbit(txn: &mut Txn, key: &Key, offset: u32, bit: bool) -> Result<bool> {
     let mut key = txn.open(key)?;
-    match bitmap::set(bits(key.view())?, offset, bit) {
+    let (text, len) = (bits(key.view())?, bitmap::len_to_hold(offset));
+    let old = match bitmap::set(text, offset, bit) {
         Some(patch) => key
             .write_text(patch.range.start, &patch.bytes)
-            .map(|_| !bit),
-        None => key.pad_text(bitmap::len_to_hold(offset)).map(|()| bit),
-    }
+            .map(|_| !bit)?,
+        None if text.len() < len => key.pad_text(len).map(|()| bit)?,
+        None => return Ok(bit),
+    };
+    key.notify(SETBIT);
+    Ok(old)
 }
 
 pub(crate) fn bitcount(key: View, span: Span) -> Result<u64> {
@@ -83,6 +89,7 @@ pub(crate) fn bitop(
         destination.remove();
     } else {
         destination.set_text_with(len, || bitmap::combine(operator, &sources))?;
+        destination.notify(super::string::SET);
     }
     Ok(len)
 }
@@ -91,14 +98,16 @@ pub(crate) fn bitop(
 pub(crate) fn bitfield(txn: &mut Txn, key: &Key, steps: &[BitFieldOp]) -> Result<Vec<Option<i64>>> {
     let mut key = txn.open(key)?;
     let written = steps.iter().filter_map(|step| step.written());
+    let old_len = key.stored_text().map(<[u8]>::len);
     // Growing is the only part that can be refused, so it comes first.
     match written.map(BitField::len_to_hold).max() {
         Some(len) => key.pad_text(len)?,
-        None => _ = key.view().counted(),
+        None => _ = key.counted(),
     }
-    key.view().text()?;
+    let grew = bits(key.view())?.len() > old_len?;
 
-    let mut run = |step| {
+    let mut changed = false;
+    let mut run = |step: BitFieldOp| {
         let text = key.stored_text()?;
         let outcome = match step {
             BitFieldOp::Get(field) => Some((field.get(text), None)),
@@ -112,9 +121,16 @@ pub(crate) fn bitfield(txn: &mut Txn, key: &Key, steps: &[BitFieldOp]) -> Result
         if let Some((_, Some(patch))) = &outcome {
             key.write_text(patch.range.start, &patch.bytes)?;
         }
+        let wrote =
+            |(_, patch): &(_, Option<_>)| patch.is_some() || (grew && step.written().is_some());
+        changed |= outcome.as_ref().is_some_and(wrote);
         Ok(outcome.map(|(value, _)| value))
     };
-    steps.iter().map(|&step| run(step)).collect()
+    let values = steps.iter().map(|&step| run(step)).collect();
+    if changed {
+        key.notify(SETBIT);
+    }
+    values
 }
 
 pub(crate) fn bitfield_ro(key: View, fields: &[BitField]) -> Result<Vec<i64>> {

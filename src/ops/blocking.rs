@@ -66,16 +66,20 @@ fn unpop(txn: &mut Txn, key: &Key, end: End, popped: &[Bytes]) -> Result<()> {
     for element in popped.iter().rev() {
         list.push(end, element);
     }
+    list.notify(list::push_event(end));
     Ok(())
 }
 
 /// A member that has been added again keeps its newer score.
 fn unzpop(txn: &mut Txn, key: &Key, popped: &Members) -> Result<()> {
     let mut set = txn.take_back::<SortedSet>(key)?;
+    let mut added = 0;
     for (member, score) in popped {
         if set.score(member).is_none() {
             set.insert(member, *score);
+            added += 1;
         }
     }
+    set.notify_if_any(sorted_set::ZADD, added);
     Ok(())
 }

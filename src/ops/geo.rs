@@ -3,7 +3,7 @@
 use std::ops::Bound;
 
 use super::sorted_set::{self, AddIf, AddOutcome};
-use crate::engine::{Key, Txn, View};
+use crate::engine::{Event, Key, Txn, View};
 use crate::types::geohash::search::{Area, Shape};
 use crate::types::geohash::{Point, Unit};
 use crate::types::partial_sort::sort_front;
@@ -53,6 +53,9 @@ pub struct Place {
     /// Its score in the sorted set, which is a 52-bit geohash (`WITHHASH`).
     pub score: f64,
 }
+
+pub(crate) const SEARCH_STORED: Event = Event::sorted_set("geosearchstore");
+pub(crate) const RADIUS_STORED: Event = Event::sorted_set("georadiusstore");
 
 /// What a search stores as each place's score.
 #[derive(Clone, Copy)]
@@ -108,6 +111,7 @@ pub(crate) fn geosearchstore(
     source: &Key,
     search: &Search,
     stored: Stored,
+    event: Event,
 ) -> Result<usize> {
     let source = txn.share::<SortedSet>(source)?;
     let hits = source
@@ -117,7 +121,7 @@ pub(crate) fn geosearchstore(
         Stored::Position => (hit.member, hit.score),
         Stored::Distance => (hit.member, hit.meters / search.unit.meters()),
     });
-    sorted_set::store(txn, destination, members.collect())
+    sorted_set::store(txn, destination, members.collect(), event)
 }
 
 pub(crate) fn locate(set: &SortedSet, member: &[u8]) -> Result<Point> {

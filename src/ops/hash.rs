@@ -1,8 +1,10 @@
 //! Operations on hashes. The engine has removed every field that is due before one of them looks.
 
+use smallvec::SmallVec;
+
 use super::expiry::{ExpireIf, NewDeadline, Ttl, When};
 use super::members::{self, Picks};
-use crate::engine::{Bytes, Key, Millis, Txn, View, Writer};
+use crate::engine::{Bytes, Event, Key, Millis, Txn, View, Writer};
 use crate::types::hash::Hash;
 use crate::types::integer;
 use crate::types::long_double::LongDouble;
@@ -14,8 +16,14 @@ const LATEST_DEADLINE: Millis = (1 << 46) - 1;
 /// How much more than the whole hash a read may copy, by naming fields more than once.
 const MAX_REPEATED_BYTES: usize = 512 << 20;
 
+const HSET: Event = Event::hash("hset");
+const HDEL: Event = Event::hash("hdel");
+const HPERSIST: Event = Event::hash("hpersist");
+
 /// A field and its value.
 pub(crate) type Pair<'a> = [&'a [u8]; 2];
+
+type Fields<'a> = SmallVec<[&'a [u8]; 8]>;
 
 /// What must be true of the fields for any of them to be written.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -58,7 +66,9 @@ pub(crate) fn hset(txn: &mut Txn, key: &Key, pairs: &[Pair]) -> Result<usize> {
     let added = pairs
         .iter()
         .filter(|[field, value]| hash.insert(field, value));
-    Ok(added.count())
+    let added = added.count();
+    hash.notify_of(HSET, fields_of(pairs));
+    Ok(added)
 }
 
 /// Sets all the fields if `condition` holds, and returns whether it did.
@@ -70,6 +80,7 @@ pub(crate) fn hsetex(
     deadline: NewDeadline,
 ) -> Result<bool> {
     let deadline = resolve(txn, deadline)?;
+    let timing = timing_event(txn, deadline);
     let mut hash = txn.grow::<Hash>(key, pairs.as_flattened().iter().copied())?;
     if !condition.holds(&hash, pairs) {
         return Ok(false);
@@ -85,6 +96,10 @@ pub(crate) fn hsetex(
             }
         }
     }
+    hash.notify_of(HSET, fields_of(pairs));
+    if let NewDeadline::Set(_) = deadline {
+        hash.notify_of(timing, fields_of(pairs));
+    }
     Ok(true)
 }
 
@@ -96,6 +111,7 @@ pub(crate) fn hincrby(txn: &mut Txn, key: &Key, field: &[u8], amount: i64) -> Re
     let old = old.ok_or(Error::NotAnInteger)?;
     let sum = old.checked_add(amount).ok_or(Error::Overflow)?;
     hash.update(field, itoa::Buffer::new().format(sum).as_bytes());
+    hash.notify_of(Event::hash("hincrby"), [field]);
     Ok(sum)
 }
 
@@ -109,7 +125,9 @@ pub(crate) fn hincrbyfloat(
     let old = hget(txn.open(key)?.view(), field)?.map_or(Some(LongDouble::ZERO), LongDouble::parse);
     let sum = old.ok_or(Error::NotAFloat)?.checked_add(amount);
     let sum = Bytes::from(sum.ok_or(Error::NotFinite)?.to_string());
-    txn.grow::<Hash>(key, [field, &sum])?.update(field, &sum);
+    let mut hash = txn.grow::<Hash>(key, [field, &sum])?;
+    hash.update(field, &sum);
+    hash.notify_of(Event::hash("hincrbyfloat"), [field]);
     Ok(sum)
 }
 
@@ -119,15 +137,20 @@ pub(crate) fn hdel(txn: &mut Txn, key: &Key, fields: &[&[u8]]) -> Result<usize> 
     let Some(mut hash) = txn.write::<Hash>(key)? else {
         return Ok(0);
     };
-    Ok(fields.iter().filter(|field| hash.remove(field)).count())
+    let removed: Fields = fields
+        .iter()
+        .copied()
+        .filter(|field| hash.remove(field))
+        .collect();
+    hash.notify_of(HDEL, removed.iter().copied());
+    Ok(removed.len())
 }
 
 pub(crate) fn hgetdel(txn: &mut Txn, key: &Key, fields: &[&[u8]]) -> Result<Vec<Option<Bytes>>> {
     let hash = txn.write::<Hash>(key)?;
-    Ok(change_each(hash, fields, None, |hash, field| {
+    Ok(change_each(hash, fields, HDEL, None, |hash, field| {
         let value = hash.get(field).map(Bytes::from);
-        hash.remove(field);
-        value
+        (value, hash.remove(field))
     }))
 }
 
@@ -139,16 +162,20 @@ pub(crate) fn hgetex(
     deadline: NewDeadline,
 ) -> Result<Vec<Option<Bytes>>> {
     let deadline = resolve(txn, deadline)?;
+    let event = timing_event(txn, deadline);
     let hash = txn.write::<Hash>(key)?;
     check_repeats(hash.as_deref(), fields)?;
-    Ok(change_each(hash, fields, None, |hash, field| {
+    Ok(change_each(hash, fields, event, None, |hash, field| {
         let value = hash.get(field).map(Bytes::from);
-        match deadline {
+        let changed = match deadline {
             NewDeadline::Clear => hash.set_deadline(field, None),
-            NewDeadline::Keep => {}
-            NewDeadline::Set(deadline) => hash.set_deadline(field, Some(deadline)),
-        }
-        value
+            NewDeadline::Keep => false,
+            NewDeadline::Set(deadline) => {
+                hash.set_deadline(field, Some(deadline));
+                true
+            }
+        };
+        (value, changed)
     }))
 }
 
@@ -162,20 +189,22 @@ pub(crate) fn hexpire(
 ) -> Result<Vec<ExpireOutcome>> {
     let now = txn.now();
     let deadline = field_deadline(when, now)?;
+    let event = timing_event(txn, NewDeadline::Set(deadline));
     let hash = txn.write::<Hash>(key)?;
     Ok(change_each(
         hash,
         fields,
+        event,
         ExpireOutcome::Missing,
         |hash, field| {
             if !condition.holds(hash.deadline(field), deadline) {
-                return ExpireOutcome::Skipped;
+                return (ExpireOutcome::Skipped, false);
             }
             hash.set_deadline(field, Some(deadline));
             if deadline > now {
-                ExpireOutcome::Set
+                (ExpireOutcome::Set, true)
             } else {
-                ExpireOutcome::Deleted
+                (ExpireOutcome::Deleted, true)
             }
         },
     ))
@@ -185,11 +214,17 @@ pub(crate) fn hexpire(
 pub(crate) fn hpersist(txn: &mut Txn, key: &Key, fields: &[&[u8]]) -> Result<Vec<Ttl<Millis>>> {
     let now = txn.now();
     let hash = txn.write::<Hash>(key)?;
-    Ok(change_each(hash, fields, Ttl::Missing, |hash, field| {
-        let old = lifetime(hash, field);
-        hash.set_deadline(field, None);
-        old.map(|deadline| deadline.saturating_sub(now))
-    }))
+    Ok(change_each(
+        hash,
+        fields,
+        HPERSIST,
+        Ttl::Missing,
+        |hash, field| {
+            let old = lifetime(hash, field);
+            let left = old.map(|deadline| deadline.saturating_sub(now));
+            (left, hash.set_deadline(field, None))
+        },
+    ))
 }
 
 #[inline]
@@ -281,19 +316,41 @@ fn lifetime(hash: &Hash, field: &[u8]) -> Ttl<Millis> {
     }
 }
 
+fn fields_of<'a>(pairs: &[Pair<'a>]) -> impl ExactSizeIterator<Item = &'a [u8]> {
+    pairs.iter().map(|[field, _]| *field)
+}
+
+/// What giving a field this deadline is called.
+fn timing_event(txn: &mut Txn, deadline: NewDeadline<Millis>) -> Event {
+    match deadline {
+        NewDeadline::Set(deadline) if deadline > txn.now() => Event::hash("hexpire"),
+        NewDeadline::Set(_) => HDEL,
+        NewDeadline::Clear | NewDeadline::Keep => HPERSIST,
+    }
+}
+
 /// Runs `change` on each of `fields` in turn. One that does not exist by then gives `missing`.
+/// With its outcome, `change` says whether `event` happened to the field.
 fn change_each<T: Clone>(
     hash: Option<Writer<Hash>>,
     fields: &[&[u8]],
+    event: Event,
     missing: T,
-    mut change: impl FnMut(&mut Writer<Hash>, &[u8]) -> T,
+    mut change: impl FnMut(&mut Writer<Hash>, &[u8]) -> (T, bool),
 ) -> Vec<T> {
     let Some(mut hash) = hash else {
         return vec![missing; fields.len()];
     };
-    let outcomes = fields.iter().map(|field| match hash.get(field) {
-        Some(_) => change(&mut hash, field),
-        None => missing.clone(),
+    let mut changed = Fields::new();
+    let outcomes = fields.iter().map(|&field| {
+        let (outcome, happened) = match hash.get(field) {
+            Some(_) => change(&mut hash, field),
+            None => (missing.clone(), false),
+        };
+        changed.extend(happened.then_some(field));
+        outcome
     });
-    outcomes.collect()
+    let outcomes = outcomes.collect();
+    hash.notify_of(event, changed.iter().copied());
+    outcomes
 }

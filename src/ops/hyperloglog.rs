@@ -1,9 +1,11 @@
 //! Operations on HyperLogLogs, which are strings in Redis's format.
 
-use crate::engine::{Key, Txn, View};
+use crate::engine::{Event, Key, KeyGuard, Txn, View};
 use crate::types::hyperloglog::{EMPTY, HyperLogLog, Invalid, Patches, SPARSE_MAX_BYTES, Union};
 use crate::types::patch::patched;
 use crate::{Error, Result};
+
+const PFADD: Event = Event::string("pfadd");
 
 impl From<Invalid> for Error {
     fn from(invalid: Invalid) -> Self {
@@ -20,7 +22,12 @@ pub(crate) fn sketch(key: View<'_>) -> Result<Option<HyperLogLog<'_>>> {
 
 /// Adds `elements`, and returns whether that created the key or raised a register.
 pub(crate) fn pfadd(txn: &mut Txn, key: &Key, elements: &[&[u8]]) -> Result<bool> {
-    update(txn, key, |sketch| sketch.add(elements, SPARSE_MAX_BYTES))
+    let mut key = txn.open(key)?;
+    let changed = update(&mut key, |sketch| sketch.add(elements, SPARSE_MAX_BYTES))?;
+    if changed {
+        key.notify(PFADD);
+    }
+    Ok(changed)
 }
 
 /// Estimates the number of distinct elements. The count of a single key is cached in its string.
@@ -29,7 +36,7 @@ pub(crate) fn pfcount(txn: &mut Txn, keys: &[Key]) -> Result<u64> {
         return Ok(union(txn, keys)?.count());
     };
     let mut key = txn.open(key)?;
-    let Some(sketch) = sketch(key.view().counted())? else {
+    let Some(sketch) = sketch(key.counted())? else {
         return Ok(0);
     };
     let (count, cache) = sketch.count()?;
@@ -40,15 +47,15 @@ pub(crate) fn pfcount(txn: &mut Txn, keys: &[Key]) -> Result<u64> {
 /// Adds the elements of `sources` to `destination`, which is created if it is missing.
 pub(crate) fn pfmerge(txn: &mut Txn, destination: &Key, sources: &[Key]) -> Result<()> {
     let union = union(txn, std::iter::once(destination).chain(sources))?;
-    update(txn, destination, |sketch| {
-        sketch.merge(&union, SPARSE_MAX_BYTES)
-    })
-    .map(drop)
+    let mut key = txn.open(destination)?;
+    update(&mut key, |sketch| sketch.merge(&union, SPARSE_MAX_BYTES))?;
+    key.notify(PFADD);
+    Ok(())
 }
 
 /// Gives the key the dense encoding, and returns whether it lacked it.
 pub(crate) fn make_dense(txn: &mut Txn, key: &Key) -> Result<bool> {
-    update(txn, key, |sketch| sketch.to_dense())
+    update(&mut txn.open(key)?, |sketch| sketch.to_dense())
 }
 
 fn union<'k>(txn: &mut Txn, keys: impl IntoIterator<Item = &'k Key<'k>>) -> Result<Union> {
@@ -63,11 +70,9 @@ fn union<'k>(txn: &mut Txn, keys: impl IntoIterator<Item = &'k Key<'k>>) -> Resu
 
 /// Changes the key's HyperLogLog, which starts empty, and returns whether the key changed.
 fn update(
-    txn: &mut Txn,
-    key: &Key,
+    key: &mut KeyGuard,
     change: impl FnOnce(HyperLogLog) -> Result<Patches, Invalid>,
 ) -> Result<bool> {
-    let mut key = txn.open(key)?;
     if let Some(sketch) = sketch(key.view())? {
         let patches = change(sketch)?;
         key.patch_text(&patches)?;

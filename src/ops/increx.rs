@@ -1,7 +1,7 @@
 //! A counter with bounds and a deadline, written once for integers and for floats.
 
 use super::expiry::NewDeadline;
-use crate::engine::{Bytes, Key, Txn};
+use crate::engine::{Bytes, Event, Key, Txn};
 use crate::types::integer;
 use crate::types::long_double::LongDouble;
 use crate::{Error, Result};
@@ -11,6 +11,8 @@ pub(crate) trait Number: Copy + PartialOrd {
     const ZERO: Self;
     /// The error for a result that the type cannot hold.
     const OUT_OF_RANGE: Error;
+    /// What adding one to a key is called.
+    const EVENT: Event;
 
     /// The least and the greatest finite value.
     fn extremes() -> (Self, Self);
@@ -23,6 +25,7 @@ pub(crate) trait Number: Copy + PartialOrd {
 impl Number for i64 {
     const ZERO: Self = 0;
     const OUT_OF_RANGE: Error = Error::Overflow;
+    const EVENT: Event = Event::string("incrby");
 
     fn extremes() -> (Self, Self) {
         (Self::MIN, Self::MAX)
@@ -48,6 +51,7 @@ impl Number for i64 {
 impl Number for LongDouble {
     const ZERO: Self = Self::ZERO;
     const OUT_OF_RANGE: Error = Error::NotFinite;
+    const EVENT: Event = Event::string("incrbyfloat");
 
     fn extremes() -> (Self, Self) {
         (-Self::largest(), Self::largest())
@@ -144,10 +148,15 @@ pub(crate) fn increx<N: Number>(
     };
     let applied = value.minus(old).ok_or(N::OUT_OF_RANGE)?;
 
-    key.update_text(&value.print())?;
-    let old_deadline = key.view().deadline();
-    if deadline != NewDeadline::Keep && !(mode.keep_existing_deadline && old_deadline.is_some()) {
-        key.set_deadline(deadline.for_key(key.view()));
+    let keeps_deadline = deadline == NewDeadline::Keep
+        || (mode.keep_existing_deadline && key.view().deadline().is_some());
+    let deadline = deadline.for_key(key.view());
+    if keeps_deadline || deadline.is_none_or(|deadline| deadline > key.now()) {
+        key.update_text(&value.print())?;
+        key.notify(N::EVENT);
+    }
+    if !keeps_deadline {
+        key.set_deadline(deadline);
     }
     Ok(Increment { value, applied })
 }

@@ -1,6 +1,6 @@
 //! Operations on keys of any type.
 
-use crate::engine::{Bytes, Entry, Key, Txn};
+use crate::engine::{Bytes, Entry, Event, Key, Txn};
 use crate::types::glob;
 use crate::types::object::Kind;
 use crate::{Error, Result};
@@ -51,7 +51,15 @@ pub(crate) fn rename(txn: &mut Txn, from: &Key, to: &Key, if_taken: IfTaken) -> 
     if from == to || (if_taken == IfTaken::Skip && txn.open(to)?.exists()) {
         return Ok(false);
     }
-    txn.rename(from, to)?;
+    let overwrite = txn.rename(from, to)?;
+    let [left, arrived] = if from.db == to.db {
+        ["rename_from", "rename_to"]
+    } else {
+        ["move_from", "move_to"]
+    };
+    txn.notify(from, Event::generic(left));
+    txn.notify(to, Event::generic(arrived));
+    txn.notify_overwrite(to, overwrite);
     Ok(true)
 }
 
@@ -63,7 +71,9 @@ pub(crate) fn copy(txn: &mut Txn, from: &Key, to: &Key, if_taken: IfTaken) -> Re
     if !txn.view(from)?.exists() || (if_taken == IfTaken::Skip && txn.open(to)?.exists()) {
         return Ok(false);
     }
-    txn.copy(from, to)?;
+    let overwrite = txn.copy(from, to)?;
+    txn.notify(to, Event::generic("copy_to"));
+    txn.notify_overwrite(to, overwrite);
     Ok(true)
 }
 

@@ -3,7 +3,7 @@
 use either::Either::{Left, Right};
 
 use super::index::{self, IndexRange};
-use crate::engine::{Bytes, Key, Txn, View};
+use crate::engine::{Bytes, Event, Key, Txn, View, Writer};
 use crate::types::list::{End, List};
 use crate::types::text::MAX_LEN;
 use crate::{Error, Result};
@@ -15,6 +15,7 @@ pub(crate) fn push(txn: &mut Txn, key: &Key, end: End, elements: &[&[u8]]) -> Re
     for element in elements {
         list.push(end, element);
     }
+    list.notify_if_any(push_event(end), elements.len());
     Ok(list.len())
 }
 
@@ -32,7 +33,7 @@ pub(crate) fn pop(txn: &mut Txn, key: &Key, end: End) -> Result<Option<Bytes>> {
         return Ok(None);
     };
     let element = list.peek(end).map(Bytes::from);
-    list.discard(end, 1);
+    discard(&mut list, end, 1);
     Ok(element)
 }
 
@@ -47,7 +48,7 @@ pub(crate) fn pop_many(
         return Ok(None);
     };
     let elements = walk(&list, end).take(count).map(Bytes::from).collect();
-    list.discard(end, count);
+    discard(&mut list, end, count);
     Ok(Some(elements))
 }
 
@@ -83,7 +84,7 @@ pub(crate) fn lmove(
     // Only the push can be refused, so it goes first.
     push(txn, destination, to, &[&element])?;
     if let Some(mut list) = txn.write::<List>(source)? {
-        list.discard(from, 1);
+        discard(&mut list, from, 1);
     }
     Ok(Some(element))
 }
@@ -113,7 +114,9 @@ pub(crate) fn lset(txn: &mut Txn, key: &Key, index: i64, element: &[u8]) -> Resu
     let old_len = list.get(position).map_or(0, <[u8]>::len);
     let growth = element.get(old_len..).filter(|excess| !excess.is_empty());
     drop(list);
-    txn.grow::<List>(key, growth)?.set(position, element);
+    let mut list = txn.grow::<List>(key, growth)?;
+    list.set(position, element);
+    list.notify(Event::list("lset"));
     Ok(())
 }
 
@@ -133,6 +136,7 @@ pub(crate) fn linsert(
     };
     let mut list = txn.grow::<List>(key, [element])?;
     list.insert(position + usize::from(side == End::Back), element);
+    list.notify(Event::list("linsert"));
     Ok(Some(list.len()))
 }
 
@@ -144,8 +148,11 @@ pub(crate) fn lrem(
     from: End,
     limit: usize,
 ) -> Result<usize> {
-    let list = txn.write::<List>(key)?;
-    Ok(list.map_or(0, |mut list| list.remove_matching(element, from, limit)))
+    let Some(mut list) = txn.write::<List>(key)? else {
+        return Ok(0);
+    };
+    let removed = list.remove_matching(element, from, limit);
+    Ok(list.notify_if_any(Event::list("lrem"), removed))
 }
 
 /// Removes the elements outside `keep`.
@@ -155,6 +162,7 @@ pub(crate) fn ltrim(txn: &mut Txn, key: &Key, keep: IndexRange) -> Result<()> {
         let keep = keep.within(len);
         list.discard(End::Back, len - keep.end);
         list.discard(End::Front, keep.start);
+        list.notify(Event::list("ltrim"));
     }
     Ok(())
 }
@@ -227,6 +235,25 @@ pub(crate) fn lpos(key: View, element: &[u8], options: PositionOptions) -> Resul
             End::Back => list.len() - 1 - distance,
         });
     Ok(positions.skip(options.skip).take(options.count).collect())
+}
+
+#[inline]
+pub(super) fn push_event(end: End) -> Event {
+    Event::list(match end {
+        End::Front => "lpush",
+        End::Back => "rpush",
+    })
+}
+
+/// The part of a pop that changes the list.
+#[inline]
+fn discard(list: &mut Writer<List>, end: End, count: usize) {
+    list.discard(end, count);
+    let name = match end {
+        End::Front => "lpop",
+        End::Back => "rpop",
+    };
+    list.notify_if_any(Event::list(name), count);
 }
 
 fn walk(list: &List, from: End) -> impl Iterator<Item = &[u8]> {

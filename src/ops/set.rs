@@ -7,15 +7,18 @@ use std::collections::BTreeSet;
 use std::ptr;
 
 use crate::Result;
-use crate::engine::{Bytes, Key, Shared, Txn, View};
+use crate::engine::{Bytes, Event, Key, Shared, Txn, View};
 use crate::types::set::Set;
+
+const SPOP: Event = Event::set("spop");
 
 /// Adds `members` and returns how many were new.
 #[inline]
 pub(crate) fn sadd(txn: &mut Txn, key: &Key, members: &[&[u8]]) -> Result<usize> {
     let mut set = txn.grow::<Set>(key, members.iter().copied())?;
     set.reserve(members);
-    Ok(members.iter().filter(|member| set.insert(member)).count())
+    let added = members.iter().filter(|member| set.insert(member)).count();
+    Ok(set.notify_if_any(Event::set("sadd"), added))
 }
 
 /// Removes `members` and returns how many were there.
@@ -24,7 +27,8 @@ pub(crate) fn srem(txn: &mut Txn, key: &Key, members: &[&[u8]]) -> Result<usize>
     let Some(mut set) = txn.write::<Set>(key)? else {
         return Ok(0);
     };
-    Ok(members.iter().filter(|member| set.remove(member)).count())
+    let removed = members.iter().filter(|member| set.remove(member)).count();
+    Ok(set.notify_if_any(Event::set("srem"), removed))
 }
 
 pub(crate) fn scard(key: View) -> Result<usize> {
@@ -53,7 +57,10 @@ pub(crate) fn spop(txn: &mut Txn, key: &Key) -> Result<Option<Bytes>> {
         return Ok(None);
     };
     let member = set.random(&mut rng).map(Bytes::from);
-    Ok(member.inspect(|member| _ = set.remove(member)))
+    Ok(member.inspect(|member| {
+        set.remove(member);
+        set.notify(SPOP);
+    }))
 }
 
 /// Removes up to `count` random members and returns them.
@@ -70,6 +77,7 @@ pub(crate) fn spop_many(txn: &mut Txn, key: &Key, count: usize) -> Result<Vec<By
     for member in &members {
         set.remove(member);
     }
+    set.notify_if_any(SPOP, members.len());
     Ok(members)
 }
 
@@ -80,11 +88,13 @@ pub(crate) fn smove(txn: &mut Txn, source: &Key, destination: &Key, member: &[u8
     };
     let arrived = sismember(txn.open(destination)?.view(), member)?;
     if found && source != destination {
-        // Only the addition can be refused, so it goes first.
-        if !arrived {
-            sadd(txn, destination, &[member])?;
+        let remove = |txn: &mut Txn| srem(txn, source, &[member]).map(drop);
+        if arrived {
+            remove(txn)?;
+        } else {
+            // Only the addition can be refused, so it goes first. Redis tells of it last.
+            txn.with_events_swapped(|txn| sadd(txn, destination, &[member]).map(drop), remove)?;
         }
-        srem(txn, source, &[member])?;
     }
     Ok(found)
 }
@@ -118,7 +128,12 @@ pub(crate) fn store(
 ) -> Result<usize> {
     let set = build(how, &share_all(txn, keys)?, txn.collection_seed());
     let len = set.len();
-    txn.open(destination)?.set_collection(set)?;
+    let event = Event::set(match how {
+        Combination::Union => "sunionstore",
+        Combination::Intersection => "sinterstore",
+        Combination::Difference => "sdiffstore",
+    });
+    txn.open(destination)?.set_collection(set, event)?;
     Ok(len)
 }
 

@@ -2,11 +2,14 @@
 
 use super::comparison::Comparison;
 use super::expiry::NewDeadline;
-use crate::engine::{Bytes, Key, Txn, View};
+use super::increx::Number;
+use crate::engine::{Bytes, Event, Key, KeyGuard, Millis, Txn, View};
 use crate::types::integer;
 use crate::types::long_double::LongDouble;
 use crate::types::span::Span;
 use crate::{Error, Result};
+
+pub(super) const SET: Event = Event::string("set");
 
 /// What must be true of a key for a write to happen.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -69,23 +72,39 @@ pub(crate) fn set(txn: &mut Txn, key: &Key, value: &[u8], mode: &SetMode) -> Res
     let deadline = mode.deadline.resolve(txn)?;
     let mut key = txn.open(key)?;
     let old = if mode.get_old {
-        key.view().counted().shared_text()?
+        key.counted().shared_text()?
     } else {
         None
     };
     let written = mode.allows(key.view())?;
     if written {
-        match deadline.for_key(key.view()) {
-            Some(deadline) if deadline < key.now() => _ = key.remove(),
-            deadline => key.set_text(value, deadline)?,
-        }
+        store(&mut key, value, deadline, [SET, Event::EXPIRE])?;
     }
     Ok(SetOutcome { written, old })
 }
 
+/// Setting a deadline along with the value makes two events, in the order given.
+#[inline(always)]
+fn store(
+    key: &mut KeyGuard,
+    value: &[u8],
+    deadline: NewDeadline<Millis>,
+    [first, second]: [Event; 2],
+) -> Result<()> {
+    match deadline {
+        NewDeadline::Set(deadline) if deadline < key.now() => _ = key.remove(),
+        NewDeadline::Set(deadline) => {
+            key.set_text(value, Some(deadline), first)?;
+            key.notify(second);
+        }
+        _ => key.set_text(value, deadline.for_key(key.view()), SET)?,
+    }
+    Ok(())
+}
+
 /// Sets every pair if `mode`'s condition holds for every key, and returns whether it did.
 pub(crate) fn mset(txn: &mut Txn, keys: &[Key], values: &[&[u8]], mode: &SetMode) -> Result<bool> {
-    mode.deadline.resolve(txn)?;
+    let deadline = mode.deadline.resolve(txn)?;
     if mode.condition != Condition::Always || mode.comparison.is_some() {
         for key in keys {
             if !mode.allows(txn.open(key)?.view())? {
@@ -93,14 +112,10 @@ pub(crate) fn mset(txn: &mut Txn, keys: &[Key], values: &[&[u8]], mode: &SetMode
             }
         }
     }
-    let mode = SetMode {
-        deadline: mode.deadline,
-        ..SetMode::PLAIN
-    };
     txn.all_or_nothing(|txn| {
-        keys.iter()
-            .zip(values)
-            .try_for_each(|(key, value)| set(txn, key, value, &mode).map(drop))
+        keys.iter().zip(values).try_for_each(|(key, value)| {
+            store(&mut txn.open(key)?, value, deadline, [Event::EXPIRE, SET])
+        })
     })?;
     Ok(true)
 }
@@ -114,7 +129,7 @@ pub(crate) fn mget(txn: &mut Txn, keys: &[Key]) -> Result<Vec<Option<Bytes>>> {
 
 pub(crate) fn getdel(txn: &mut Txn, key: &Key) -> Result<Option<Bytes>> {
     let mut key = txn.open(key)?;
-    let value = key.view().counted().shared_text()?;
+    let value = key.counted().shared_text()?;
     key.remove();
     Ok(value)
 }
@@ -128,7 +143,7 @@ pub(crate) fn delex(txn: &mut Txn, key: &Key, comparison: &Comparison) -> Result
 pub(crate) fn getex(txn: &mut Txn, key: &Key, deadline: NewDeadline) -> Result<Option<Bytes>> {
     let deadline = deadline.resolve(txn)?;
     let mut key = txn.open(key)?;
-    let value = key.view().counted().shared_text()?;
+    let value = key.counted().shared_text()?;
     if deadline != NewDeadline::Keep {
         key.set_deadline(deadline.for_key(key.view()));
     }
@@ -148,17 +163,20 @@ pub(crate) fn setrange(txn: &mut Txn, key: &Key, offset: usize, bytes: &[u8]) ->
     let mut key = txn.open(key)?;
     let len = strlen(key.view())?;
     if bytes.is_empty() {
-        Ok(len)
-    } else {
-        key.write_text(offset, bytes)
+        return Ok(len);
     }
+    let len = key.write_text(offset, bytes)?;
+    key.notify(Event::string("setrange"));
+    Ok(len)
 }
 
 /// Adds `suffix` to the string and returns its new length.
 pub(crate) fn append(txn: &mut Txn, key: &Key, suffix: &[u8]) -> Result<usize> {
     let mut key = txn.open(key)?;
     let end = strlen(key.view())?;
-    key.write_text(end, suffix)
+    let len = key.write_text(end, suffix)?;
+    key.notify(Event::string("append"));
+    Ok(len)
 }
 
 #[inline]
@@ -171,6 +189,7 @@ pub(crate) fn incrby(txn: &mut Txn, key: &Key, amount: i64) -> Result<i64> {
         .ok_or(Error::NotAnInteger)?;
     let sum = old.checked_add(amount).ok_or(Error::Overflow)?;
     key.update_text(itoa::Buffer::new().format(sum).as_bytes())?;
+    key.notify(i64::EVENT);
     Ok(sum)
 }
 
@@ -184,5 +203,6 @@ pub(crate) fn incrbyfloat(txn: &mut Txn, key: &Key, amount: &[u8]) -> Result<Byt
         .ok_or(Error::NotFinite)?
         .digits();
     key.update_text(&sum)?;
+    key.notify(LongDouble::EVENT);
     Ok(sum[..].into())
 }

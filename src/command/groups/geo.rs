@@ -105,7 +105,12 @@ fn list_or_store(txn: &mut Txn, mut args: Args, form: Form) -> Outcome {
     };
     Ok(match options.destination {
         Some(destination) => {
-            geo::geosearchstore(txn, &destination, &source, &search, stored)?.into()
+            let event = if form == Form::Search {
+                geo::SEARCH_STORED
+            } else {
+                geo::RADIUS_STORED
+            };
+            geo::geosearchstore(txn, &destination, &source, &search, stored, event)?.into()
         }
         None => options.listing(geo::geosearch(txn.view(&source)?, &search)?),
     })

@@ -12,6 +12,7 @@ mod help;
 mod hyperloglog;
 mod increx;
 mod list;
+mod pubsub;
 mod scan;
 mod server;
 mod set;
@@ -45,6 +46,7 @@ pub(super) const ALL: &[(&str, &[Command])] = &[
     ("hyperloglog", hyperloglog::COMMANDS),
     ("geo", geo::COMMANDS),
     ("transactions", transactions::COMMANDS),
+    ("pubsub", pubsub::COMMANDS),
     ("connection", connection::COMMANDS),
     ("server", server::COMMANDS),
 ];

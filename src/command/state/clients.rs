@@ -9,8 +9,10 @@ use crossbeam_utils::CachePadded;
 use super::seconds_between;
 use crate::command::resp::Protocol;
 use crate::command::table::{self, Row};
-use crate::engine::Waiter;
-use crate::sync::{Arc, AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering::Relaxed, Tally};
+use crate::engine::{Census, Engine, Subscriber, Waiter, WhenFull};
+use crate::sync::{
+    Arc, AtomicBool, AtomicU64, AtomicUsize, Mutex, OnceLock, Ordering::Relaxed, Tally,
+};
 
 /// The length of the queue outside `MULTI`, which reads as -1.
 const NO_QUEUE: usize = usize::MAX;
@@ -37,6 +39,7 @@ impl Clients {
             profile: Mutex::default(),
             waker: Mutex::default(),
             blockage: Mutex::default(),
+            subscriber: OnceLock::new(),
         });
         self.open.lock().insert(client.id, client.clone());
         client
@@ -44,22 +47,27 @@ impl Clients {
 
     /// Takes a client off the list. It runs no further command.
     pub(in crate::command) fn close(&self, client: &Client) {
-        client.closed.store(true, Relaxed);
+        client.close();
         client.unblock(false);
         self.open.lock().remove(&client.id);
     }
 
     pub(in crate::command) fn get(&self, id: u64) -> Option<Arc<Client>> {
-        self.open.lock().get(&id).cloned()
+        let client = self.open.lock().get(&id).cloned();
+        client.filter(|client| !client.is_closed())
     }
 
-    /// Oldest first.
+    /// Oldest first. One that was closed for falling behind is still in the map.
     pub(in crate::command) fn all(&self) -> Vec<Arc<Client>> {
-        self.open.lock().values().cloned().collect()
+        let open = self.open.lock();
+        open.values()
+            .filter(|it| !it.is_closed())
+            .cloned()
+            .collect()
     }
 
     pub(in crate::command) fn count(&self) -> usize {
-        self.open.lock().len()
+        self.all().len()
     }
 
     pub(in crate::command) fn count_watching(&self) -> usize {
@@ -78,6 +86,8 @@ pub(in crate::command) struct Client {
     pub(in crate::command) profile: Mutex<Profile>,
     /// Wakes whoever serves the connection, when something other than input concerns it.
     waker: Mutex<Option<Waker>>,
+    /// Set with the profile locked, so that closing cannot miss it.
+    subscriber: OnceLock<Subscriber>,
     blockage: Mutex<Blockage>,
 }
 
@@ -119,7 +129,47 @@ impl Client {
 
     #[inline]
     pub(in crate::command) fn is_closed(&self) -> bool {
-        self.closed.load(Relaxed)
+        self.closed.load(Relaxed) || self.subscriber.get().is_some_and(Subscriber::is_closed)
+    }
+
+    fn close(&self) {
+        let _profile = self.profile.lock();
+        self.closed.store(true, Relaxed);
+        self.subscriber.get().inspect(|it| it.close());
+    }
+
+    /// The client's subscriptions and messages, which exist from first use.
+    pub(in crate::command) fn subscriber(&self, engine: &Engine) -> &Subscriber {
+        self.subscriber.get().unwrap_or_else(|| {
+            let _profile = self.profile.lock();
+            let subscriber = Subscriber::new(engine, WhenFull::Close);
+            if self.is_closed() {
+                subscriber.close();
+            }
+            self.subscriber.get_or_init(|| subscriber)
+        })
+    }
+
+    #[inline]
+    pub(in crate::command) fn subscriber_if_any(&self) -> Option<&Subscriber> {
+        self.subscriber.get()
+    }
+
+    pub(in crate::command) fn unsubscribe_from_all(&self) {
+        self.subscriber
+            .get()
+            .inspect(|it| it.unsubscribe_from_all());
+    }
+
+    pub(in crate::command) fn subscriptions(&self) -> Census {
+        self.subscriber
+            .get()
+            .map(Subscriber::census)
+            .unwrap_or_default()
+    }
+
+    pub(in crate::command) fn is_subscribed(&self) -> bool {
+        self.subscriptions().total() > 0
     }
 
     pub(in crate::command) fn age(&self, now: SystemTime) -> u64 {
@@ -162,6 +212,7 @@ impl Client {
     pub(in crate::command) fn wake(&self) {
         let waker = self.waker.lock().clone();
         waker.into_iter().for_each(Waker::wake);
+        self.subscriber.get().inspect(|it| it.wake());
         self.waiter().inspect(|waiter| waiter.wake());
     }
 
@@ -215,7 +266,13 @@ impl Client {
         } = &*self.profile.lock();
         let queued = self.activity.queued.load(Relaxed).cast_signed();
         let watched = self.activity.watched.load(Relaxed);
+        let Census {
+            channels,
+            patterns,
+            shard_channels,
+        } = self.subscriptions();
         let flags = [
+            ('P', self.is_subscribed()),
             ('x', queued >= 0),
             ('b', self.is_blocked()),
             ('e', *no_evict),
@@ -229,8 +286,8 @@ impl Client {
         let resp = protocol.version();
         format!(
             "id={id} addr={address} laddr={local} fd=-1 name={name} age={age} idle={idle} \
-             flags={flags} db={db} sub=0 psub=0 ssub=0 multi={queued} watch={watched} \
-             qbuf=0 qbuf-free=0 \
+             flags={flags} db={db} sub={channels} psub={patterns} ssub={shard_channels} \
+             multi={queued} watch={watched} qbuf=0 qbuf-free=0 \
              argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll=0 omem=0 tot-mem=0 events=r \
              cmd={command} user=default redir=-1 resp={resp} lib-name={library} \
              lib-ver={library_version} tot-cmds={commands}\n"

@@ -5,6 +5,7 @@
 
 mod clients;
 mod counters;
+mod output_limits;
 mod parameters;
 
 use std::hash::{BuildHasher, RandomState};

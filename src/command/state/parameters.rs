@@ -6,11 +6,12 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
+use super::output_limits::{self, OutputLimit, OutputLimits};
 use crate::command::args::is_keyword;
 use crate::engine::{Engine, PolicyChoice, Resource, Txn};
 use crate::sync::Mutex;
 use crate::types::integer;
-use crate::{Eviction, Result};
+use crate::{Error, Eviction, KeyspaceEvents, Result};
 
 pub(in crate::command) struct Parameter {
     /// The name, and any older one.
@@ -43,6 +44,8 @@ pub(in crate::command) enum Setting {
     Limit(Resource, Option<usize>),
     Policy(Eviction),
     Samples(usize),
+    Events(KeyspaceEvents),
+    OutputLimits(Vec<OutputLimit>),
     /// Read back, and otherwise without effect.
     Remembered(&'static str, String),
 }
@@ -129,6 +132,10 @@ impl Parameter {
             "maxkeys" => Setting::Limit(Resource::Keys, limit()),
             "maxmemory-policy" => Setting::Policy(value.parse().map_err(|_| unsupported())?),
             "maxmemory-samples" => Setting::Samples(value.parse().map_err(|_| unsupported())?),
+            "notify-keyspace-events" => {
+                Setting::Events(value.parse().map_err(|it: Error| it.to_string())?)
+            }
+            "client-output-buffer-limit" => Setting::OutputLimits(output_limits::parse(&value)?),
             name => Setting::Remembered(name, value),
         })
     }
@@ -169,7 +176,7 @@ impl Syntax {
     }
 }
 
-fn parse_memory(value: &[u8]) -> Option<i64> {
+pub(super) fn parse_memory(value: &[u8]) -> Option<i64> {
     const UNITS: &[(&str, i64)] = &[
         ("", 1),
         ("b", 1),
@@ -189,7 +196,10 @@ fn parse_memory(value: &[u8]) -> Option<i64> {
 
 /// The values that were set and that the engine does not hold.
 #[derive(Default)]
-pub(in crate::command) struct Parameters(Mutex<BTreeMap<&'static str, String>>);
+pub(in crate::command) struct Parameters {
+    remembered: Mutex<BTreeMap<&'static str, String>>,
+    output_limits: Mutex<OutputLimits>,
+}
 
 impl Parameters {
     pub(in crate::command) fn get(&self, engine: &Engine, parameter: &Parameter) -> String {
@@ -199,8 +209,10 @@ impl Parameters {
             "maxkeys" => limit(Resource::Keys),
             "maxmemory-policy" => engine.policy_name(),
             "maxmemory-samples" => engine.eviction_samples().to_string(),
+            "notify-keyspace-events" => engine.broker.events().to_string(),
+            "client-output-buffer-limit" => self.output_limits.lock().describe(engine),
             name => self
-                .0
+                .remembered
                 .lock()
                 .get(name)
                 .map_or(parameter.default, String::as_str)
@@ -219,7 +231,9 @@ impl Parameters {
             Setting::Limit(resource, limit) => txn.set_limit(resource, limit),
             Setting::Policy(policy) => txn.set_policy(PolicyChoice::Named(policy)),
             Setting::Samples(samples) => engine.set_eviction_samples(samples)?,
-            Setting::Remembered(name, value) => _ = self.0.lock().insert(name, value),
+            Setting::Events(events) => engine.broker.set_events(events),
+            Setting::OutputLimits(limits) => self.output_limits.lock().set(engine, &limits),
+            Setting::Remembered(name, value) => _ = self.remembered.lock().insert(name, value),
         }
         Ok(())
     }

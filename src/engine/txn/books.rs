@@ -10,6 +10,7 @@ use crate::engine::effect::Effect;
 use crate::engine::entry::Entry;
 use crate::engine::key::OwnedKey;
 use crate::engine::local::Local;
+use crate::engine::pubsub::{Mailbox, Notice};
 use crate::engine::removal::{Removal, RemovalCause};
 use crate::engine::shard::Database;
 use crate::engine::slot::Class;
@@ -50,6 +51,9 @@ pub(super) struct Journal {
     pub(super) news: Vec<OwnedKey>,
     /// The waiters to wake after unlocking.
     pub(super) served: Vec<Arc<Waiter>>,
+    pub(super) notices: Vec<Notice>,
+    /// The mailboxes that commit has delivered to.
+    pub(super) to_wake: Vec<Arc<Mailbox>>,
     pub(super) garbage: Garbage,
     pub(super) needs_worker: bool,
 }

@@ -4,13 +4,16 @@
 //! own, with the element-level change that they record. Dropping the writer settles the key:
 //! it is created, charged for its new size, or removed if it is now empty.
 
+use std::iter;
 use std::marker::PhantomData;
+use std::mem;
 use std::ops::Deref;
 
 use super::{KeyGuard, Txn};
 use crate::engine::effect::Change;
 use crate::engine::entry::Entry;
 use crate::engine::key::Key;
+use crate::engine::pubsub::Event;
 use crate::engine::removal::RemovalCause;
 use crate::engine::shard::{Lane, Position};
 use crate::engine::usage::Usage;
@@ -64,13 +67,19 @@ impl<'e> Txn<'_, 'e> {
 
 impl KeyGuard<'_, '_> {
     /// Replaces whatever the key holds, and its deadline. An empty collection deletes the key.
-    pub(crate) fn set_collection(&mut self, collection: impl Collection) -> Result<()> {
+    pub(crate) fn set_collection(
+        &mut self,
+        collection: impl Collection,
+        event: Event,
+    ) -> Result<()> {
         if collection.is_spent() {
             self.remove();
             return Ok(());
         }
         self.check_name()?;
-        self.put(Entry::with_object(self.key.name, collection.into(), None))
+        self.put(Entry::with_object(self.key.name, collection.into(), None))?;
+        self.emit(event);
+        Ok(())
     }
 
     #[inline]
@@ -104,7 +113,8 @@ impl KeyGuard<'_, '_> {
         }
         // In a replay, a key that was emptied for good has a removal of its own.
         if is_spent && !self.books.replaying {
-            self.remove_because(cause);
+            self.remove_silently(cause);
+            self.emit(Event::DEL);
         } else if lane != at.lane {
             self.rebuild_slot(|entry, pinned| (entry, pinned));
         } else {
@@ -120,6 +130,8 @@ pub(crate) struct Writer<'g, 'e, T: Collection> {
     fresh: T,
     /// The entry's size before its first change.
     size_before: Option<usize>,
+    /// Subscribers have been told that `fresh` is a new key.
+    announced: bool,
 }
 
 impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
@@ -129,6 +141,47 @@ impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
             key,
             fresh: T::default(),
             size_before: None,
+            announced: false,
+        }
+    }
+
+    /// Names what the operation did. That counts as a change, even if the value is the same.
+    #[inline]
+    pub(crate) fn notify(&mut self, event: Event) {
+        self.name_event(event, iter::empty());
+    }
+
+    /// The same if `count` elements are any. Returns `count`.
+    #[inline]
+    pub(crate) fn notify_if_any(&mut self, event: Event, count: usize) -> usize {
+        if count > 0 {
+            self.notify(event);
+        }
+        count
+    }
+
+    /// The same for an event that concerns these fields, if they are any.
+    #[inline]
+    pub(crate) fn notify_of<'f>(
+        &mut self,
+        event: Event,
+        fields: impl IntoIterator<Item = &'f [u8], IntoIter: ExactSizeIterator>,
+    ) {
+        let fields = fields.into_iter();
+        if fields.len() > 0 {
+            self.name_event(event, fields);
+        }
+    }
+
+    #[inline]
+    fn name_event<'f>(&mut self, event: Event, fields: impl Iterator<Item = &'f [u8]>) {
+        let key = &mut self.key;
+        key.note_change();
+        if key.books.wants_events() {
+            if !key.exists() && !mem::replace(&mut self.announced, true) {
+                key.emit(Event::NEW);
+            }
+            key.books.emit(key.key, event, fields);
         }
     }
 
@@ -183,9 +236,11 @@ impl<T: Collection> Drop for Writer<'_, '_, T> {
         if let Some((at, size_before)) = key.position.zip(self.size_before) {
             key.settle::<T>(at, size_before, RemovalCause::Deleted);
         } else if !self.fresh.is_spent() {
-            let object = std::mem::take(&mut self.fresh).into();
+            let object = mem::take(&mut self.fresh).into();
             key.store(Entry::with_object(key.key.name, object, None));
             key.record_put();
+        } else if self.announced {
+            key.emit(Event::DEL);
         }
     }
 }

@@ -122,14 +122,17 @@ impl Engine {
             pending.panic.get_or_insert(panic);
         }
         books.close();
-        let journal = books.journal.take().expect("it was there before serving");
+        let mut journal = books.journal.take().expect("it was there before serving");
         trip_watchers(shards.as_mut(), &journal.news);
-        pending.ticket = pending.ticket.max(self.commit(&journal));
+        pending.ticket = pending.ticket.max(self.commit(&mut journal));
         drop((shards, inside));
         self.clean_up(books.local, journal);
     }
 
-    fn commit(&self, journal: &Journal) -> Option<Ticket> {
+    fn commit(&self, journal: &mut Journal) -> Option<Ticket> {
+        if !journal.notices.is_empty() {
+            journal.to_wake = self.broker.deliver(&journal.notices);
+        }
         let sink = self.sink.as_ref().filter(|_| !journal.effects.is_empty())?;
         Some(sink.append(&journal.effects))
     }
@@ -138,6 +141,7 @@ impl Engine {
     #[expect(clippy::boxed_local, reason = "unboxing it would bloat every caller")]
     fn clean_up(&self, local: &Local, journal: Box<Journal>) {
         journal.served.iter().for_each(|waiter| waiter.wake());
+        journal.to_wake.iter().for_each(|mailbox| mailbox.wake());
         drop(journal.effects);
         if journal.needs_worker {
             self.start_worker();

@@ -29,9 +29,10 @@ impl Txn<'_, '_> {
         }
         policy.on_evict(&candidate);
 
-        // Only a sink or the registry wants the name, which has to outlive the slot.
+        // Only a sink, the registry or a subscriber wants the name, which has to outlive the slot.
         let interests = &shard.interests;
-        let wants_name = books.engine.sink.is_some() || !interests.is_empty();
+        let wants_events = books.wants_events();
+        let wants_name = books.engine.sink.is_some() || !interests.is_empty() || wants_events;
         let named = wants_name.then(|| slot.entry().clone());
         let key = Key {
             address,
@@ -45,14 +46,18 @@ impl Txn<'_, '_> {
             RemovalCause::Evicted
         };
         let position = Some(Position { lane, index });
-        KeyGuard {
+        let mut victim = KeyGuard {
             key,
             position,
             database,
             policy,
             interests,
             books,
+        };
+        if wants_events {
+            victim.remove_because(cause)
+        } else {
+            victim.remove_silently(cause)
         }
-        .remove_because(cause)
     }
 }

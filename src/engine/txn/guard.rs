@@ -6,6 +6,7 @@
 use std::mem;
 
 use super::books::Books;
+use super::notify::Overwrite;
 use crate::Result;
 use crate::engine::clock::Millis;
 use crate::engine::effect::{Change, Effect};
@@ -13,11 +14,13 @@ use crate::engine::entry::Entry;
 use crate::engine::eviction::{Candidate, EvictionPolicy};
 use crate::engine::interest::Interests;
 use crate::engine::key::Key;
+use crate::engine::pubsub::Event;
 use crate::engine::removal::RemovalCause;
 use crate::engine::shard::{Database, Lane, Position, Shard};
 use crate::engine::slot::{Class, Slot};
 use crate::engine::usage::Usage;
 use crate::engine::view::View;
+use crate::types::object::Kind;
 
 /// One key, present or not, locked for writing.
 pub(crate) struct KeyGuard<'g, 'e> {
@@ -129,7 +132,15 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     pub(crate) fn set_deadline(&mut self, deadline: Option<Millis>) -> bool {
         match deadline {
             Some(deadline) if deadline <= self.now() => self.remove(),
-            _ => self.store_deadline(deadline),
+            _ => {
+                let changed = self.store_deadline(deadline);
+                if deadline.is_some() && self.exists() {
+                    self.notify(Event::EXPIRE);
+                } else if changed {
+                    self.notify(Event::PERSIST);
+                }
+                changed
+            }
         }
     }
 
@@ -156,25 +167,42 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         &mut self,
         source: &Entry,
         change: impl FnOnce() -> Change,
-    ) -> Result<()> {
+    ) -> Result<Overwrite> {
         self.check_name()?;
         let entry = source.copy_as(self.key.name, source.deadline());
         self.admit(entry.size(), Lane::of(&entry))?;
         self.view().touch();
-        self.replace(entry);
-        self.record(|_| change());
-        Ok(())
+        let (new, old) = (entry.kind(), self.store(entry));
+        Ok(self.arrive(old, new, change))
     }
 
     /// Gives this key the slot that another has given up. As in Redis, being full is no obstacle.
-    pub(super) fn put_moved(&mut self, slot: Slot, change: impl FnOnce() -> Change) {
+    pub(super) fn put_moved(&mut self, slot: Slot, change: impl FnOnce() -> Change) -> Overwrite {
         let (pinned, word, entry) = (slot.class().is_pinned(), slot.word(), slot.into_entry());
         let deadline = entry.deadline();
         let entry = entry.move_as(self.key.name, deadline);
-        if let Some(old) = self.swap_in(Slot::new(self.key.address.tag, entry, pinned, word)) {
+        let new = entry.kind();
+        let old = self.swap_in(Slot::new(self.key.address.tag, entry, pinned, word));
+        self.arrive(old, new, change)
+    }
+
+    /// Records a value from another key. To Redis the key is then new, even if it had one before.
+    fn arrive(
+        &mut self,
+        old: Option<Entry>,
+        new: Kind,
+        change: impl FnOnce() -> Change,
+    ) -> Overwrite {
+        self.record(|_| change());
+        self.emit(Event::NEW);
+        let overwrite = Overwrite {
+            old: old.as_ref().map(Entry::kind),
+            new,
+        };
+        if let Some(old) = old {
             self.books.dismiss(self.key.db, old, RemovalCause::Replaced);
         }
-        self.record(|_| change());
+        overwrite
     }
 
     pub(in crate::engine) fn store_deadline(&mut self, deadline: Option<Millis>) -> bool {
@@ -190,6 +218,20 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
 
     #[inline(always)]
     pub(in crate::engine) fn remove_because(&mut self, cause: RemovalCause) -> bool {
+        let existed = self.remove_silently(cause);
+        if existed {
+            self.emit(match cause {
+                RemovalCause::Expired => Event::EXPIRED,
+                RemovalCause::Evicted => Event::EVICTED,
+                _ => Event::DEL,
+            });
+        }
+        existed
+    }
+
+    /// Removes the key, and names no event.
+    #[inline(always)]
+    pub(super) fn remove_silently(&mut self, cause: RemovalCause) -> bool {
         let Some(slot) = self.take() else {
             return false;
         };
@@ -255,6 +297,9 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     /// Stores a new value, and reports the one that it replaces.
     #[inline(always)]
     pub(super) fn replace(&mut self, entry: Entry) {
+        if self.books.wants_events() {
+            self.emit_replacement(entry.kind());
+        }
         if let Some(old) = self.store(entry) {
             self.books.dismiss(self.key.db, old, RemovalCause::Replaced);
         }

@@ -4,6 +4,7 @@ use super::{KeyGuard, Writer};
 use crate::engine::bytes::Bytes;
 use crate::engine::clock::Millis;
 use crate::engine::effect::Change;
+use crate::engine::pubsub::Event;
 use crate::engine::removal::RemovalCause;
 use crate::types::Written;
 use crate::types::hash::Hash;
@@ -71,18 +72,17 @@ impl Writer<'_, '_, Hash> {
     }
 
     /// Sets or clears the deadline of a field that exists. One that is not in the future removes it.
-    pub(crate) fn set_deadline(&mut self, field: &[u8], deadline: Option<Millis>) {
+    /// Returns whether that changed anything.
+    pub(crate) fn set_deadline(&mut self, field: &[u8], deadline: Option<Millis>) -> bool {
         let changed = match deadline {
-            Some(deadline) if deadline <= self.key.now() => {
-                self.remove(field);
-                return;
-            }
+            Some(deadline) if deadline <= self.key.now() => return self.remove(field),
             Some(deadline) => self.unshared().set_deadline(field, deadline),
             None => self.unshared().clear_deadline(field),
         };
         if changed {
             self.record(|| HashChange::Deadline(field.into(), deadline));
         }
+        changed
     }
 
     pub(in crate::engine) fn apply(&mut self, change: &HashChange) {
@@ -90,7 +90,7 @@ impl Writer<'_, '_, Hash> {
             HashChange::Reserve(count) => self.reserve(*count),
             HashChange::Insert(field, value) => _ = self.insert(field, value),
             HashChange::Update(field, value) => self.update(field, value),
-            HashChange::Deadline(field, deadline) => self.set_deadline(field, *deadline),
+            HashChange::Deadline(field, deadline) => _ = self.set_deadline(field, *deadline),
             HashChange::Remove(field) => _ = self.remove(field),
             HashChange::Expire(field) => {
                 if self.unshared().remove(field) {
@@ -108,11 +108,17 @@ impl KeyGuard<'_, '_> {
         let Some(at) = self.position else { return };
         self.keep_old_value();
         let size_before = self.database.slot(at).entry().size();
+        let mut expired = Vec::new();
         while let Some(field) = (self.database.slot_mut(at).entry_mut().object_mut())
             .and_then(Hash::of_mut)
             .and_then(|hash| hash.pop_due(now))
         {
-            self.record(|_| HashChange::Expire(field.into()).into());
+            self.record(|_| HashChange::Expire(field[..].into()).into());
+            expired.extend(self.books.wants_events().then_some(field));
+        }
+        if !expired.is_empty() {
+            let fields = expired.iter().map(|field| &field[..]);
+            self.books.emit(self.key, Event::hash("hexpired"), fields);
         }
         self.settle::<Hash>(at, size_before, RemovalCause::Expired);
     }

@@ -12,6 +12,7 @@ mod guard;
 mod hash;
 mod list;
 mod news;
+mod notify;
 #[cfg(test)]
 mod replay_test;
 mod rollback;
@@ -29,6 +30,7 @@ pub(super) use commit::Pending;
 pub(crate) use guard::KeyGuard;
 pub(crate) use hash::HashChange;
 pub(crate) use list::ListChange;
+use notify::Overwrite;
 pub(crate) use set::SetChange;
 pub(crate) use sorted_set::SortedSetChange;
 
@@ -134,11 +136,13 @@ impl<'e> Txn<'_, 'e> {
     /// Looks up a key to read it, which counts as a hit or a miss.
     #[inline]
     pub(crate) fn view<'g>(&'g mut self, key: &Key<'g>) -> Result<View<'g>> {
-        Ok(self.open(key)?.into_view().counted())
+        let mut key = self.open(key)?;
+        key.emit_if_missing();
+        Ok(key.into_view().counted())
     }
 
     /// Gives `to` the value and deadline of `from`, which must exist.
-    pub(crate) fn copy(&mut self, from: &Key, to: &Key) -> Result<()> {
+    pub(crate) fn copy(&mut self, from: &Key, to: &Key) -> Result<Overwrite> {
         let source = self
             .open(from)?
             .view()
@@ -153,7 +157,7 @@ impl<'e> Txn<'_, 'e> {
     }
 
     /// Moves the value, deadline and pin of `from`, which must exist, to another key.
-    pub(crate) fn rename(&mut self, from: &Key, to: &Key) -> Result<()> {
+    pub(crate) fn rename(&mut self, from: &Key, to: &Key) -> Result<Overwrite> {
         let source = self.open(from)?.slot().map(|slot| slot.entry().size());
         let value_size = source.ok_or(Error::NoSuchKey)? - from.name.len();
         let target = self.open(to)?;
@@ -168,8 +172,7 @@ impl<'e> Txn<'_, 'e> {
             db: from.db,
             key: from.name.into(),
         };
-        self.open(to)?.put_moved(slot, change);
-        Ok(())
+        Ok(self.open(to)?.put_moved(slot, change))
     }
 
     /// From here on, nothing expires or is refused: the changes were decided elsewhere.

@@ -65,7 +65,7 @@ impl Txn<'_, '_> {
         let expired = self.books.local.expired.get();
         let journal = self.books.journal();
         let (effects, removals) = (journal.effects.len(), journal.removals.len());
-        let news = journal.news.len();
+        let (news, notices) = (journal.news.len(), journal.notices.len());
         let outer = journal.old_values.replace(OldValues::default());
 
         let outcome = catch_unwind(AssertUnwindSafe(|| body(self)));
@@ -79,6 +79,7 @@ impl Txn<'_, '_> {
             journal.effects.truncate(effects);
             journal.removals.truncate(removals);
             journal.news.truncate(news);
+            journal.notices.truncate(notices);
             self.books.local.expired.set(expired);
             let mut inner = inner.0;
             inner.iter_mut().for_each(|old| self.restore(old));

@@ -4,6 +4,7 @@ use super::KeyGuard;
 use crate::engine::clock::Millis;
 use crate::engine::effect::Change;
 use crate::engine::entry::Entry;
+use crate::engine::pubsub::Event;
 use crate::engine::shard::Lane;
 use crate::types::object::Object;
 use crate::types::patch::{Patch, patched};
@@ -16,11 +17,17 @@ const GROWS_INLINE: usize = 256;
 impl KeyGuard<'_, '_> {
     /// Replaces whatever the key holds with a string.
     #[inline(always)]
-    pub(crate) fn set_text(&mut self, text: &[u8], deadline: Option<Millis>) -> Result<()> {
+    pub(crate) fn set_text(
+        &mut self,
+        text: &[u8],
+        deadline: Option<Millis>,
+        event: Event,
+    ) -> Result<()> {
         self.view().touch();
-        // A listener is owed the old value, so that cannot be written over.
-        if self.books.has_listener() || !self.overwrite(text, deadline) {
-            self.replace_text(text, deadline)?;
+        // A listener is owed the old value, so that cannot be written over, and a subscriber its type.
+        let is_observed = self.books.has_listener() || self.books.wants_events();
+        if is_observed || !self.overwrite(text, deadline) {
+            self.replace_text(text, deadline, event)?;
         }
         self.record_put();
         Ok(())
@@ -158,9 +165,10 @@ impl KeyGuard<'_, '_> {
     }
 
     #[inline(never)]
-    fn replace_text(&mut self, text: &[u8], deadline: Option<Millis>) -> Result<()> {
+    fn replace_text(&mut self, text: &[u8], deadline: Option<Millis>, event: Event) -> Result<()> {
         let entry = self.admit_text(text, deadline)?;
         self.replace(entry);
+        self.emit(event);
         Ok(())
     }
 
@@ -175,8 +183,9 @@ impl KeyGuard<'_, '_> {
     }
 
     fn store_update(&mut self, entry: Entry) {
-        if let Some(old) = self.store(entry) {
-            self.books.free(old);
+        match self.store(entry) {
+            Some(old) => self.books.free(old),
+            None => self.emit(Event::NEW),
         }
     }
 

@@ -5,7 +5,7 @@
 use hashbrown::HashMap;
 
 use super::{Members, number, owned, store};
-use crate::engine::{Key, Shared, Txn};
+use crate::engine::{Event, Key, Shared, Txn};
 use crate::types::set::Set;
 use crate::types::sorted_set::{Scored, SortedSet};
 use crate::{Kind, Result};
@@ -81,7 +81,12 @@ pub(crate) fn combine_into(
 ) -> Result<usize> {
     let mut inputs = open(txn, combination.keys, combination.weights)?;
     let members = evaluate(&mut inputs, combination, txn.collection_seed());
-    store(txn, destination, members)
+    let event = Event::sorted_set(match combination.operator {
+        Operator::Union => "zunionstore",
+        Operator::Intersection => "zinterstore",
+        Operator::Difference => "zdiffstore",
+    });
+    store(txn, destination, members, event)
 }
 
 /// The size of the intersection, counted no further than `limit`.

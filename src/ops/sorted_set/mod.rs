@@ -4,10 +4,12 @@ pub(crate) mod algebra;
 pub(crate) mod range;
 
 use super::members::{self, Picks};
-use crate::engine::{Key, Txn, View, Writer};
+use crate::engine::{Event, Key, Txn, View, Writer};
 use crate::types::Written;
 use crate::types::sorted_set::{Scored, SortedSet};
 use crate::{Bytes, Error, Result};
+
+pub(super) const ZADD: Event = Event::sorted_set("zadd");
 
 /// Which members of a sorted set a write applies to.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -95,6 +97,7 @@ pub(crate) fn zadd(
             }
         }
     }
+    set.notify_if_any(ZADD, outcome.added + outcome.updated);
     Ok(outcome)
 }
 
@@ -115,7 +118,9 @@ pub(crate) fn zincrby(
         return Err(Error::UndefinedScore);
     }
     Ok(condition.allows(old, sum).then(|| {
-        set.insert(member, sum);
+        if set.insert(member, sum) != Written::Unchanged {
+            set.notify(Event::sorted_set("zincr"));
+        }
         sum
     }))
 }
@@ -125,7 +130,8 @@ pub(crate) fn zrem(txn: &mut Txn, key: &Key, members: &[&[u8]]) -> Result<usize>
     let Some(mut set) = txn.write::<SortedSet>(key)? else {
         return Ok(0);
     };
-    Ok(members.iter().filter(|member| set.remove(member)).count())
+    let removed = members.iter().filter(|member| set.remove(member)).count();
+    Ok(set.notify_if_any(Event::sorted_set("zrem"), removed))
 }
 
 /// Removes up to `count` members from one end, and returns them outermost first.
@@ -138,7 +144,9 @@ pub(crate) fn zpop(txn: &mut Txn, key: &Key, end: Extreme, count: usize) -> Resu
     let popped = range::walk(&set, ranks.clone(), from_top)
         .map(owned)
         .collect();
-    set.remove_ranks(ranks);
+    let removed = set.remove_ranks(ranks);
+    let name = if from_top { "zpopmax" } else { "zpopmin" };
+    set.notify_if_any(Event::sorted_set(name), removed);
     Ok(popped)
 }
 
@@ -194,10 +202,15 @@ pub(crate) fn owned((member, score): Scored) -> (Bytes, f64) {
 }
 
 /// Replaces `destination` with a sorted set of `members`, and returns its size.
-pub(super) fn store(txn: &mut Txn, destination: &Key, members: Vec<Scored>) -> Result<usize> {
+pub(super) fn store(
+    txn: &mut Txn,
+    destination: &Key,
+    members: Vec<Scored>,
+    event: Event,
+) -> Result<usize> {
     let set = SortedSet::from_members(members, txn.collection_seed());
     let len = set.len();
-    txn.open(destination)?.set_collection(set)?;
+    txn.open(destination)?.set_collection(set, event)?;
     Ok(len)
 }
 

@@ -4,7 +4,7 @@ use std::ops::{Bound, Range};
 
 use super::{number, store};
 use crate::Result;
-use crate::engine::{Key, Txn, View};
+use crate::engine::{Event, Key, Txn, View};
 use crate::ops::index::IndexRange;
 use crate::types::sorted_set::{LexBound, Scored, SortedSet};
 
@@ -91,7 +91,7 @@ pub(crate) fn zrangestore(
         .collect();
     // Redis adds them one by one, and knows their number only for a range of ranks.
     SortedSet::unsign_early_zeros(&mut members, matches!(selection.span, Span::Ranks(_)));
-    store(txn, destination, members)
+    store(txn, destination, members, Event::sorted_set("zrangestore"))
 }
 
 /// Removes a span and returns how many members it had.
@@ -100,7 +100,13 @@ pub(crate) fn zremrange(txn: &mut Txn, key: &Key, span: Span) -> Result<usize> {
         return Ok(0);
     };
     let ranks = span.ranks(&set);
-    Ok(set.remove_ranks(ranks))
+    let removed = set.remove_ranks(ranks);
+    let event = Event::sorted_set(match span {
+        Span::Ranks(_) => "zremrangebyrank",
+        Span::Scores(..) => "zremrangebyscore",
+        Span::Members(..) => "zremrangebylex",
+    });
+    Ok(set.notify_if_any(event, removed))
 }
 
 /// Up to `take` of `ranks`, after `skip` of them at one end.

@@ -14,6 +14,7 @@ mod coverage;
 mod episode;
 mod generator;
 mod grammar;
+mod pushes;
 mod report;
 mod rule;
 mod screen;

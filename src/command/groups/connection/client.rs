@@ -138,11 +138,10 @@ fn list(session: &mut Session, mut args: Args) -> Outcome {
     let listed = if args.is_empty() {
         clients.all()
     } else if args.len() == 2 && args.accept("type") {
-        if is_normal_type(args.bytes()?)? {
-            clients.all()
-        } else {
-            Vec::new()
-        }
+        let wanted = client_type(args.bytes()?)?;
+        let mut all = clients.all();
+        all.retain(|client| type_of(client) == wanted);
+        all
     } else if args.len() >= 2 && args.accept("id") {
         let mut ids = Vec::new();
         while !args.is_empty() {
@@ -166,11 +165,18 @@ fn list(session: &mut Session, mut args: Args) -> Outcome {
     ))
 }
 
-/// Whether `word` names the type that every connection has, rather than another of Redis's.
-fn is_normal_type(word: &[u8]) -> Outcome<bool> {
+fn type_of(client: &Client) -> &'static str {
+    if client.is_subscribed() {
+        "pubsub"
+    } else {
+        "normal"
+    }
+}
+
+fn client_type(word: &[u8]) -> Outcome<&'static str> {
     let types = ["normal", "master", "replica", "slave", "pubsub"];
     let known = types.into_iter().find(|name| is_keyword(word, name));
-    Ok(known.ok_or_else(|| Refusal::quoting("Unknown client type", word))? == "normal")
+    known.ok_or_else(|| Refusal::quoting("Unknown client type", word))
 }
 
 fn unblock(session: &mut Session, mut args: Args) -> Outcome {
@@ -227,7 +233,7 @@ struct Filter<'a> {
     spared_id: Option<u64>,
     address: Option<&'a [u8]>,
     local_address: Option<&'a [u8]>,
-    other_type: bool,
+    client_type: Option<&'static str>,
     min_age: u64,
 }
 
@@ -248,7 +254,7 @@ impl<'a> Filter<'a> {
                     age => age.unsigned_abs(),
                 };
             } else if args.accept("type") {
-                filter.other_type = !is_normal_type(args.bytes()?)?;
+                filter.client_type = Some(client_type(args.bytes()?)?);
             } else if args.accept("addr") {
                 filter.address = Some(args.bytes()?);
             } else if args.accept("laddr") {
@@ -268,7 +274,7 @@ impl<'a> Filter<'a> {
     }
 
     fn passes(&self, client: &Client, now: SystemTime) -> bool {
-        !self.other_type
+        self.client_type.is_none_or(|it| it == type_of(client))
             && self.spared_id != Some(client.id)
             && self.id.is_none_or(|id| id == client.id)
             && self

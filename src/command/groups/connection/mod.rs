@@ -84,8 +84,10 @@ fn hello(session: &mut Session, mut args: Args) -> Outcome {
     ]))
 }
 
-fn ping(_: &mut Session, args: Args) -> Outcome {
+fn ping(session: &mut Session, args: Args) -> Outcome {
     match *args.rest {
+        [] if session.only_listens() => Ok(("pong", "").into()),
+        [message] if session.only_listens() => Ok(("pong", message).into()),
         [] => Ok(Reply::status("PONG")),
         [message] => Ok(message.into()),
         _ => Err(Refusal::Arity),

@@ -82,6 +82,9 @@ fn clients(report: &mut Report, txn: &mut Txn) {
     report.field("watching_clients", report.state.clients.count_watching());
     report.field("total_watched_keys", txn.count_watched_keys());
     report.field("blocked_clients", report.engine.stats().blocked);
+    let clients = report.state.clients.all();
+    let subscribed = clients.iter().filter(|client| client.is_subscribed());
+    report.field("pubsub_clients", subscribed.count());
 }
 
 fn memory(report: &mut Report, _: &mut Txn) {
@@ -126,6 +129,10 @@ fn stats(report: &mut Report, _: &mut Txn) {
     report.field("evicted_keys", keys.evicted);
     report.field("keyspace_hits", keys.hits);
     report.field("keyspace_misses", keys.misses);
+    let topics = report.engine.broker.census();
+    report.field("pubsub_channels", topics.channels);
+    report.field("pubsub_patterns", topics.patterns);
+    report.field("pubsubshard_channels", topics.shard_channels);
     report.field("total_error_replies", totals.traffic.errors);
 }
 

@@ -1,0 +1,119 @@
+//! Channels: who listens to which, and what waits for each of them.
+//!
+//! Every message is published by a transaction, and delivered when that commits, before it
+//! unlocks. One lock orders all deliveries, so subscribers agree on the order, a transaction's
+//! messages are not interleaved with others, and a key's events come in the order of its changes.
+//! That lock is taken after any shard's, and a mailbox's after that. Nobody waits for a subscriber.
+
+mod classes;
+mod event;
+mod mailbox;
+mod message;
+mod registry;
+mod subscriber;
+
+use crossbeam_utils::CachePadded;
+
+pub use classes::KeyspaceEvents;
+pub(crate) use event::Event;
+pub(super) use event::Notification;
+pub use mailbox::BufferLimit;
+pub(super) use mailbox::Mailbox;
+pub(crate) use mailbox::WhenFull;
+pub use message::Message;
+pub(crate) use registry::{Census, Topic};
+pub(crate) use subscriber::Subscriber;
+
+use super::bytes::Bytes;
+use crate::Result;
+use crate::sync::{Arc, AtomicU32, Mutex, Ordering::Relaxed};
+use registry::Registry;
+
+/// What a transaction has to publish if it commits.
+pub(super) enum Notice {
+    Message(Message),
+    Event(Notification),
+}
+
+#[derive(Default)]
+pub(crate) struct Broker {
+    /// The configured events, or none while nobody could receive one. Every write reads this.
+    wanted: AtomicU32,
+    registry: CachePadded<Mutex<Registry>>,
+}
+
+impl Broker {
+    /// The events that are worth recording.
+    #[inline(always)]
+    pub(super) fn wanted(&self) -> KeyspaceEvents {
+        KeyspaceEvents(self.wanted.load(Relaxed))
+    }
+
+    pub(crate) fn events(&self) -> KeyspaceEvents {
+        self.registry.lock().events
+    }
+
+    pub(crate) fn set_events(&self, events: KeyspaceEvents) {
+        self.edit(|registry| registry.events = events);
+    }
+
+    /// The limit of each subscriber that has none of its own.
+    pub(crate) fn buffer_limit(&self) -> BufferLimit {
+        self.registry.lock().limit
+    }
+
+    pub(crate) fn set_buffer_limit(&self, limit: BufferLimit) {
+        self.registry.lock().limit = limit;
+    }
+
+    /// The names that have a subscriber and match `pattern`, in order.
+    pub(crate) fn names(&self, topic: Topic, pattern: Option<&[u8]>) -> Result<Vec<Bytes>> {
+        self.registry.lock().names(topic, pattern)
+    }
+
+    pub(crate) fn count_subscribers(&self, topic: Topic, name: &[u8]) -> usize {
+        self.registry.lock().count_subscribers(topic, name)
+    }
+
+    /// How many names of each topic have a subscriber.
+    pub(crate) fn census(&self) -> Census {
+        self.registry.lock().census()
+    }
+
+    /// How many subscriptions `message` would reach now.
+    pub(super) fn count_receivers(&self, message: &Message) -> usize {
+        self.registry.lock().receivers(message).count()
+    }
+
+    /// Returns the mailboxes to [wake](Mailbox::wake) once no lock is held.
+    pub(super) fn deliver(&self, notices: &[Notice]) -> Vec<Arc<Mailbox>> {
+        let mut to_wake = Vec::new();
+        self.edit(|registry| {
+            let mut deliver = |message| registry.deliver(&message, &mut to_wake);
+            for notice in notices {
+                match notice {
+                    Notice::Message(message) => deliver(message.clone()),
+                    Notice::Event(notification) => notification.for_each_message(&mut deliver),
+                }
+            }
+        });
+        to_wake
+    }
+
+    /// Ends every subscription. What has been delivered can still be taken.
+    pub(super) fn shut_down(&self) {
+        for mailbox in self.edit(Registry::shut_down) {
+            mailbox.wake();
+        }
+    }
+
+    fn edit<R>(&self, edit: impl FnOnce(&mut Registry) -> R) -> R {
+        let mut registry = self.registry.lock();
+        let result = edit(&mut registry);
+        let wanted = registry.wanted();
+        if wanted != self.wanted() {
+            self.wanted.store(wanted.0, Relaxed);
+        }
+        result
+    }
+}

@@ -1,0 +1,219 @@
+//! Who is subscribed to what, looked up from either side. A name is listed only while it has a
+//! subscriber, and a subscriber only while its mailbox is open.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+
+use super::classes::KeyspaceEvents;
+use super::mailbox::{BufferLimit, Mailbox};
+use super::message::Message;
+use crate::Result;
+use crate::engine::bytes::Bytes;
+use crate::sync::Arc;
+use crate::types::glob;
+
+/// The kinds of thing to subscribe to. Each has its own names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Topic {
+    Channel,
+    Pattern,
+    /// No pattern matches one of these.
+    ShardChannel,
+}
+
+impl Topic {
+    const ALL: [Self; 3] = [Self::Channel, Self::Pattern, Self::ShardChannel];
+}
+
+/// A number of names for each topic.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Census {
+    pub(crate) channels: usize,
+    pub(crate) patterns: usize,
+    pub(crate) shard_channels: usize,
+}
+
+impl Census {
+    fn of(count: impl Fn(usize) -> usize) -> Self {
+        let [channels, patterns, shard_channels] = Topic::ALL.map(|it| count(it as usize));
+        Self {
+            channels,
+            patterns,
+            shard_channels,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn total(self) -> usize {
+        self.channels + self.patterns + self.shard_channels
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Registry {
+    pub(super) events: KeyspaceEvents,
+    pub(super) limit: BufferLimit,
+    audiences: [BTreeMap<Bytes, Audience>; 3],
+    members: BTreeMap<u64, Member>,
+    last_id: u64,
+    is_shut_down: bool,
+}
+
+/// The subscribers of one name.
+struct Audience {
+    /// A pattern's text, for the messages that it matches to share.
+    pattern: Option<Arc<Bytes>>,
+    ids: BTreeSet<u64>,
+}
+
+struct Member {
+    mailbox: Arc<Mailbox>,
+    limit: Option<BufferLimit>,
+    names: [BTreeSet<Bytes>; 3],
+}
+
+impl Registry {
+    /// Returns the new member's ID.
+    pub(super) fn join(&mut self, mailbox: Arc<Mailbox>) -> u64 {
+        self.last_id += 1;
+        if self.is_shut_down {
+            mailbox.close();
+        } else {
+            let member = Member {
+                mailbox,
+                limit: None,
+                names: <_>::default(),
+            };
+            self.members.insert(self.last_id, member);
+        }
+        self.last_id
+    }
+
+    pub(super) fn unsubscribe_from_all(&mut self, id: u64) {
+        for topic in Topic::ALL {
+            for name in self.names_of(id, topic) {
+                self.unsubscribe(id, topic, &name);
+            }
+        }
+    }
+
+    pub(super) fn leave(&mut self, id: u64) {
+        self.unsubscribe_from_all(id);
+        if let Some(member) = self.members.remove(&id) {
+            member.mailbox.close();
+        }
+    }
+
+    /// Closes every mailbox, and returns them.
+    pub(super) fn shut_down(&mut self) -> Vec<Arc<Mailbox>> {
+        self.is_shut_down = true;
+        self.audiences = <_>::default();
+        let members = mem::take(&mut self.members).into_values();
+        let mailboxes = members.map(|member| member.mailbox);
+        mailboxes.inspect(|mailbox| mailbox.close()).collect()
+    }
+
+    pub(super) fn set_limit(&mut self, id: u64, limit: BufferLimit) {
+        if let Some(member) = self.members.get_mut(&id) {
+            member.limit = Some(limit);
+        }
+    }
+
+    pub(super) fn subscribe(&mut self, id: u64, topic: Topic, name: &[u8]) {
+        let Some(member) = self.members.get_mut(&id) else {
+            return;
+        };
+        member.names[topic as usize].insert(name.into());
+        let audience = self.audiences[topic as usize].entry(name.into());
+        let audience = audience.or_insert_with(|| Audience {
+            pattern: (topic == Topic::Pattern).then(|| Arc::new(name.into())),
+            ids: BTreeSet::new(),
+        });
+        audience.ids.insert(id);
+    }
+
+    pub(super) fn unsubscribe(&mut self, id: u64, topic: Topic, name: &[u8]) {
+        let audiences = &mut self.audiences[topic as usize];
+        if let Some((member, audience)) = self.members.get_mut(&id).zip(audiences.get_mut(name)) {
+            member.names[topic as usize].remove(name);
+            audience.ids.remove(&id);
+            if audience.ids.is_empty() {
+                audiences.remove(name);
+            }
+        }
+    }
+
+    pub(super) fn names_of(&self, id: u64, topic: Topic) -> Vec<Bytes> {
+        let member = self.members.get(&id).into_iter();
+        let names = member.flat_map(|member| &member.names[topic as usize]);
+        names.cloned().collect()
+    }
+
+    pub(super) fn census_of(&self, id: u64) -> Census {
+        let member = self.members.get(&id);
+        Census::of(|topic| member.map_or(0, |member| member.names[topic].len()))
+    }
+
+    pub(super) fn census(&self) -> Census {
+        Census::of(|topic| self.audiences[topic].len())
+    }
+
+    pub(super) fn names(&self, topic: Topic, pattern: Option<&[u8]>) -> Result<Vec<Bytes>> {
+        let names = self.audiences[topic as usize].keys();
+        let matching = names.filter(|name| pattern.is_none_or(|it| matches(it, name)));
+        Ok(matching.cloned().collect())
+    }
+
+    pub(super) fn count_subscribers(&self, topic: Topic, name: &[u8]) -> usize {
+        let audience = self.audiences[topic as usize].get(name);
+        audience.map_or(0, |audience| audience.ids.len())
+    }
+
+    /// The configured events, unless none of them could reach anybody.
+    pub(super) fn wanted(&self) -> KeyspaceEvents {
+        let census = self.census();
+        if census.channels + census.patterns > 0 && self.events.has_channels() {
+            self.events
+        } else {
+            KeyspaceEvents::NONE
+        }
+    }
+
+    /// Each subscription that `message` reaches: the member's ID, and the pattern if it is to one.
+    pub(super) fn receivers(
+        &self,
+        message: &Message,
+    ) -> impl Iterator<Item = (u64, Option<&Arc<Bytes>>)> {
+        let channel = &message.channel()[..];
+        let direct = self.audiences[message.topic() as usize].get(channel);
+        let patterns = (!message.is_sharded()).then(|| &self.audiences[Topic::Pattern as usize]);
+        let matching = patterns
+            .into_iter()
+            .flat_map(BTreeMap::values)
+            .filter(|it| {
+                let pattern = it.pattern.as_ref();
+                pattern.is_some_and(|pattern| matches(pattern, channel))
+            });
+        direct.into_iter().chain(matching).flat_map(|audience| {
+            let pattern = audience.pattern.as_ref();
+            audience.ids.iter().map(move |&id| (id, pattern))
+        })
+    }
+
+    pub(super) fn deliver(&mut self, message: &Message, to_wake: &mut Vec<Arc<Mailbox>>) {
+        let mut overflowed = Vec::new();
+        for (id, pattern) in self.receivers(message) {
+            let Member { mailbox, limit, .. } = &self.members[&id];
+            if mailbox.push(message.matched_by(pattern), limit.unwrap_or(self.limit)) {
+                to_wake.push(mailbox.clone());
+                overflowed.extend(mailbox.is_closed().then_some(id));
+            }
+        }
+        overflowed.into_iter().for_each(|id| self.leave(id));
+    }
+}
+
+/// A lone star matches the empty key, but not the empty channel.
+fn matches(pattern: &[u8], channel: &[u8]) -> bool {
+    glob::matches(pattern, channel) && (pattern.is_empty() || !channel.is_empty())
+}

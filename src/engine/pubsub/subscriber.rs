@@ -1,0 +1,109 @@
+//! One receiver's end: its subscriptions and its mailbox. It does not keep the keyspace alive.
+
+use std::collections::VecDeque;
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+use super::mailbox::{BufferLimit, Mailbox, WhenFull};
+use super::message::Message;
+use super::registry::{Census, Registry, Topic};
+use crate::Result;
+use crate::engine::Engine;
+use crate::engine::bytes::Bytes;
+use crate::sync::{Arc, Weak};
+
+pub(crate) struct Subscriber {
+    id: u64,
+    mailbox: Arc<Mailbox>,
+    engine: Weak<Engine>,
+}
+
+impl Subscriber {
+    pub(crate) fn new(engine: &Engine, when_full: WhenFull) -> Self {
+        let mailbox = Arc::new(Mailbox::new(when_full));
+        Self {
+            id: engine.broker.edit(|it| it.join(mailbox.clone())),
+            mailbox,
+            engine: engine.me.clone(),
+        }
+    }
+
+    /// Subscribes to all of `names` at once, or to none. Returns the subscriptions after each.
+    pub(crate) fn subscribe(&self, topic: Topic, names: &[&[u8]]) -> Result<Vec<Census>> {
+        Ok(self.edit(|registry| {
+            let subscribe = |name: &&[u8]| {
+                registry.subscribe(self.id, topic, name);
+                registry.census_of(self.id)
+            };
+            names.iter().map(subscribe).collect()
+        }))
+    }
+
+    /// Returns the subscriptions that are left.
+    pub(crate) fn unsubscribe(&self, topic: Topic, name: &[u8]) -> Census {
+        self.edit(|registry| {
+            registry.unsubscribe(self.id, topic, name);
+            registry.census_of(self.id)
+        })
+    }
+
+    pub(crate) fn unsubscribe_from_all(&self) {
+        self.edit(|registry| registry.unsubscribe_from_all(self.id));
+    }
+
+    pub(crate) fn names(&self, topic: Topic) -> Vec<Bytes> {
+        self.edit(|registry| registry.names_of(self.id, topic))
+    }
+
+    pub(crate) fn census(&self) -> Census {
+        self.edit(|registry| registry.census_of(self.id))
+    }
+
+    pub(crate) fn set_limit(&self, limit: BufferLimit) {
+        self.edit(|registry| registry.set_limit(self.id, limit));
+    }
+
+    /// Ends the subscriptions for good. What has been delivered can still be taken.
+    pub(crate) fn close(&self) {
+        self.edit(|registry| registry.leave(self.id));
+    }
+
+    #[inline]
+    pub(crate) fn is_closed(&self) -> bool {
+        self.mailbox.is_closed()
+    }
+
+    /// Makes whoever waits for a message look again. No lock may be held.
+    pub(crate) fn wake(&self) {
+        self.mailbox.wake();
+    }
+
+    pub(crate) fn take(&self) -> Result<Option<Message>> {
+        self.mailbox.take()
+    }
+
+    /// A timeout beyond the reach of the system's clock is none.
+    pub(crate) fn take_within(&self, timeout: Duration) -> Result<Option<Message>> {
+        self.mailbox.take_by(Instant::now().checked_add(timeout))
+    }
+
+    pub(crate) fn poll(&self, waker: &Waker) -> Poll<Result<Message>> {
+        self.mailbox.poll(waker)
+    }
+
+    /// Takes every message, and has `waker` told of the next.
+    pub(crate) fn take_all(&self, waker: &Waker) -> VecDeque<Message> {
+        self.mailbox.take_all(waker)
+    }
+
+    fn edit<R: Default>(&self, edit: impl FnOnce(&mut Registry) -> R) -> R {
+        let engine = self.engine.upgrade();
+        engine.map_or_else(R::default, |engine| engine.broker.edit(edit))
+    }
+}
+
+impl Drop for Subscriber {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

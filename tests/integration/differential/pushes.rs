@@ -1,0 +1,248 @@
+//! Compares what is pushed: keyspace notifications, and pub/sub between connections.
+//!
+//! Both servers are behind sockets. After each command, every connection is sent a `PING`, and all
+//! that it receives before the answer is compared.
+
+use std::collections::BTreeMap;
+use std::io::{BufReader, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::thread;
+use std::time::Duration;
+
+use larder::{Keyspace, resp};
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+
+use super::generator::Generator;
+use super::grammar::Grammar;
+use super::{EPISODE_LEN, Settings};
+use crate::frame::{self, bulk, children, is_error};
+use crate::redis_server::RedisServer;
+use crate::server::{Argv, Server, Step};
+
+const MARK: &str = "end of the exchange";
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+type Frames = Vec<Vec<u8>>;
+
+struct Client(BufReader<UnixStream>);
+
+impl Client {
+    /// Sends `commands`, and returns every reply and push up to then.
+    fn exchange(&mut self, commands: &[Argv]) -> Frames {
+        let mut requests = Vec::new();
+        for argv in commands {
+            resp::encode_request(argv, &mut requests);
+        }
+        resp::encode_request(&["PING", MARK], &mut requests);
+        self.0.get_mut().write_all(&requests).unwrap();
+        let mut read = || {
+            let mut frame = Vec::new();
+            frame::read(&mut self.0, &mut frame).unwrap();
+            Some(frame).filter(|frame| !frame.trim_ascii_end().ends_with(MARK.as_bytes()))
+        };
+        std::iter::from_fn(&mut read).collect()
+    }
+}
+
+/// A connection to each server: Redis's, then larder's.
+struct Twins([Client; 2]);
+
+impl Twins {
+    fn open(redis: &RedisServer, db: &Keyspace) -> Self {
+        let ((near, far), connection) = (UnixStream::pair().unwrap(), db.connect());
+        thread::spawn(move || connection.serve(&far, &far, || _ = far.shutdown(Shutdown::Both)));
+        let streams = [UnixStream::connect(redis.socket()).unwrap(), near];
+        for stream in &streams {
+            stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        }
+        Self(streams.map(|stream| Client(BufReader::new(stream))))
+    }
+
+    fn exchange(&mut self, commands: &[Argv]) -> [Frames; 2] {
+        self.0.each_mut().map(|client| client.exchange(commands))
+    }
+}
+
+fn words(line: &str) -> Argv {
+    let word = |word: &str| word.replace("''", "").into_bytes();
+    line.split_whitespace().map(word).collect()
+}
+
+fn show(parts: &[Vec<u8>]) -> String {
+    let shown = |part: &Vec<u8>| part[..part.len().min(200)].escape_ascii().to_string();
+    parts
+        .iter()
+        .take(24)
+        .map(shown)
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+/// The channel and the payload of each message.
+fn events(frames: &Frames) -> Frames {
+    let event = |frame: &Vec<u8>| {
+        let parts: Vec<_> = children(frame)[2..]
+            .iter()
+            .flat_map(|it| bulk(it))
+            .collect();
+        parts.join(&b'=')
+    };
+    frames.iter().map(event).collect()
+}
+
+/// Whether the two may disagree on misses. See docs/commands.md.
+fn misses_may_differ(step: &Step, reply: &[u8]) -> bool {
+    is_error(reply) || step.name() == "OBJECT"
+}
+
+#[test]
+#[ignore = "needs Redis 8.8"]
+fn larder_notifies_as_redis_does() {
+    let (settings, grammar) = (Settings::from_env(), Grammar::load());
+    let (setup, mut tested) = settings.select(&grammar);
+    // Inside `MULTI` the `PING` would be queued. The other test has whole transactions.
+    tested.retain(|line| line.group != "transactions");
+    let mut redis = RedisServer::start();
+    let (mut compared, mut published, mut diverged) = (0, 0, 0);
+    let mut findings = BTreeMap::<_, Vec<String>>::new();
+    for seed in settings.seed.. {
+        if compared >= settings.commands {
+            break;
+        }
+        redis.reset();
+        let db = Keyspace::new();
+        let (mut writer, mut listener) = (Twins::open(&redis, &db), Twins::open(&redis, &db));
+        let classes = ["AKnmocS", "AKEnmocSTIV", "AKnmocS", "Eg$", "Klhn", "Kszo"];
+        let classes = classes[seed as usize % classes.len()];
+        writer.exchange(&[words(&format!(
+            "CONFIG SET notify-keyspace-events {classes}"
+        ))]);
+        listener.exchange(&[words("PSUBSCRIBE *")]);
+
+        for step in Generator::new(&grammar, seed).steps(&setup, &tested, EPISODE_LEN, 1) {
+            let replies = writer.exchange(std::slice::from_ref(&step.argv));
+            let [mut expected, mut actual] = listener.exchange(&[]).each_ref().map(events);
+            if misses_may_differ(&step, &replies[0][0]) {
+                for events in [&mut expected, &mut actual] {
+                    events.retain(|event| !event.windows(7).any(|it| it == b"keymiss"));
+                }
+            }
+            compared += 1;
+            published += expected.len();
+            if expected != actual {
+                // The data has come to differ, by an order that Redis leaves undefined.
+                if replies[0] != replies[1] {
+                    diverged += 1;
+                    break;
+                }
+                findings.entry(step.name()).or_default().push(format!(
+                    "seed {seed}: {} -> {}\n  Redis:  {}\n  larder: {}",
+                    show(&step.argv),
+                    show(&replies[0]),
+                    show(&expected),
+                    show(&actual),
+                ));
+            }
+            // Each server chose its own members.
+            if step.name() == "SPOP" {
+                writer.exchange(&[vec![b"DEL".into(), step.argument(1).into()]]);
+                listener.exchange(&[]);
+            }
+        }
+    }
+    println!("{compared} commands, {published} messages, {diverged} episodes cut short");
+    for (name, cases) in &findings {
+        let shortest = cases.iter().min_by_key(|case| case.len()).unwrap();
+        println!("{name}, {} times; {shortest}", cases.len());
+    }
+    assert!(findings.is_empty());
+}
+
+/// A command, or a transaction. Each `@` becomes a channel, each `%` a pattern.
+#[rustfmt::skip]
+const LINES: &[&str] = &[
+    "SUBSCRIBE @", "SUBSCRIBE @ @ @", "PSUBSCRIBE %", "PSUBSCRIBE % %", "SSUBSCRIBE @ @", "SUBSCRIBE",
+    "UNSUBSCRIBE", "UNSUBSCRIBE", "UNSUBSCRIBE @ @", "PUNSUBSCRIBE", "PUNSUBSCRIBE", "PUNSUBSCRIBE %",
+    "SUNSUBSCRIBE", "SUNSUBSCRIBE", "SUNSUBSCRIBE @",
+    "PUBLISH @ @", "PUBLISH @ @", "PUBLISH @ @", "PUBLISH @ @", "SPUBLISH @ @", "PUBLISH @",
+    "PUBSUB CHANNELS", "PUBSUB CHANNELS %", "PUBSUB CHANNELS % %", "PUBSUB SHARDCHANNELS",
+    "PUBSUB SHARDCHANNELS %", "PUBSUB SHARDCHANNELS % %", "PUBSUB NUMSUB", "PUBSUB NUMSUB @ @",
+    "PUBSUB SHARDNUMSUB @ @", "PUBSUB NUMPAT", "PUBSUB NUMPAT @", "PUBSUB", "PUBSUB @",
+    "PING", "PING @", "PING @ @", "RESET", "HELLO 3", "HELLO 3", "HELLO 2", "SELECT 1", "CLIENT GETNAME",
+    "SET a 1", "DEL a", "GET", "NONSENSE", "EXEC",
+    "MULTI;PUBLISH @ 1;SET a 2;PUBLISH @ 3;DEL a;SPUBLISH @ 4;EXEC", "MULTI;PUBLISH @ 1;DISCARD",
+    "MULTI;SUBSCRIBE @ @;PING;PUBLISH @ 1;SSUBSCRIBE @;EXEC",
+];
+
+fn random_commands(rng: &mut Xoshiro256PlusPlus) -> Vec<Argv> {
+    let line = *LINES.choose(rng).unwrap();
+    let mut fill = |word| match word {
+        "@" => *["a", "ab", "b", "*", "''", "__keyspace@0__:a"]
+            .choose(rng)
+            .unwrap(),
+        "%" => *["*", "a*", "?", "[ab]", "''", "__key*:a", "\\*"]
+            .choose(rng)
+            .unwrap(),
+        word => word,
+    };
+    let line: Vec<_> = line.split(' ').map(&mut fill).collect();
+    line.join(" ").split(';').map(words).collect()
+}
+
+/// Removes the orders that come from Redis's hash tables, and what `HELLO` says of the server.
+fn normalize(commands: &[Argv], mut frames: Frames) -> Frames {
+    match &commands[0][..] {
+        [name, ..] if name == b"HELLO" => frames.iter_mut().for_each(|frame| frame.truncate(3)),
+        [name] | [_, name, ..] if name.ends_with(b"UNSUBSCRIBE") || name.ends_with(b"CHANNELS") => {
+            let leaves = frames.iter().flat_map(|frame| frame::leaves(frame));
+            let headers = frames.iter().map(|frame| frame::header(frame));
+            let mut parts: Frames = leaves.chain(headers).map(Vec::from).collect();
+            parts.sort();
+            return parts;
+        }
+        _ => {}
+    }
+    let matched_channel = |frame: &[u8]| match children(frame)[..] {
+        [kind, _, channel, _] if bulk(kind) == Some(b"pmessage") => Some(channel.to_vec()),
+        _ => None,
+    };
+    let same_message = |a: &Vec<u8>, b: &Vec<u8>| {
+        matched_channel(a).is_some_and(|it| Some(it) == matched_channel(b))
+    };
+    frames.chunk_by_mut(same_message).for_each(<[_]>::sort);
+    frames
+}
+
+#[test]
+#[ignore = "needs Redis 8.8"]
+fn larder_publishes_as_redis_does() {
+    let settings = Settings::from_env();
+    for seed in (settings.seed..).take(settings.commands.div_ceil(2000)) {
+        let (redis, db) = (RedisServer::start(), Keyspace::new());
+        let mut connections = [(); 4].map(|()| Twins::open(&redis, &db));
+        connections[0].exchange(&[words("CONFIG SET notify-keyspace-events KEA")]);
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        for _ in 0..2000 {
+            let commands = random_commands(&mut rng);
+            connections.swap(0, rng.random_range(0..4));
+            let mut compare = |connection: usize, sent: &[Argv]| {
+                let [expected, actual] = connections[connection]
+                    .exchange(sent)
+                    .map(|it| normalize(&commands, it));
+                assert_eq!(
+                    show(&actual),
+                    show(&expected),
+                    "seed {seed}: {}",
+                    show(&commands.concat())
+                );
+                assert_eq!(actual, expected);
+            };
+            compare(0, &commands);
+            (1..4).for_each(|other| compare(other, &[]));
+        }
+    }
+}
