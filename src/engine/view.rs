@@ -11,7 +11,8 @@ use super::entry::Entry;
 use super::eviction::EvictionPolicy;
 use super::key::Key;
 use super::local::Local;
-use super::shard::{Lane, Position};
+use super::pubsub::Event;
+use super::shard::Lane;
 use super::slot::Slot;
 use super::txn::Shared;
 use crate::types::object::{Collection, Kind};
@@ -150,9 +151,11 @@ impl<'a> View<'a> {
 }
 
 impl Engine {
-    /// Runs `read` on one key under the shared lock, after expiring whatever is due in it.
+    /// Runs `read` on one key under the shared lock. If something in the key is due, or a miss has
+    /// to be published, a transaction does that first.
     #[inline(always)]
     pub(crate) fn read<R>(&self, key: &Key, read: impl FnOnce(View) -> Result<R>) -> Result<R> {
+        let mut retrying = false;
         loop {
             let local = self.enter()?;
             let shard = self.shard(key.address.shard).read();
@@ -160,37 +163,37 @@ impl Engine {
                 #[inline(always)]
                 |database| database.find(key),
             );
-            let mut now = 0;
-            if let Some((
-                Position {
-                    lane: Lane::Timed, ..
-                },
-                slot,
-            )) = found
-            {
-                now = self.now();
-                if slot.entry().is_due(now) {
-                    drop((shard, local));
-                    self.expire(*key)?;
-                    continue;
+            let (now, is_ready) = match found {
+                Some((at, slot)) if at.lane == Lane::Timed => {
+                    let now = self.now();
+                    (now, !slot.entry().is_due(now))
                 }
+                Some(_) => (0, true),
+                None => (0, retrying || !Event::MISS.is_among(self.broker.wanted())),
+            };
+            if is_ready {
+                let (slot, policy) = (found.map(|(_, slot)| slot), &*shard.policy);
+                return read(
+                    View {
+                        engine: self,
+                        slot,
+                        policy,
+                        local: &local,
+                        now,
+                    }
+                    .counted(),
+                );
             }
-            let (slot, policy) = (found.map(|(_, slot)| slot), &*shard.policy);
-            return read(
-                View {
-                    engine: self,
-                    slot,
-                    policy,
-                    local: &local,
-                    now,
-                }
-                .counted(),
-            );
+            drop((shard, local));
+            self.prepare_read(*key)?;
+            retrying = true;
         }
     }
 
     #[cold]
-    fn expire(&self, key: Key) -> Result<()> {
-        self.write(&key, |txn| txn.open(&key).map(drop))
+    fn prepare_read(&self, key: Key) -> Result<()> {
+        self.write(&key, |txn| {
+            txn.open(&key).map(|mut key| key.emit_if_missing())
+        })
     }
 }

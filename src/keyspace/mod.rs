@@ -20,12 +20,14 @@ mod lists;
 #[cfg(test)]
 mod model_test;
 mod options;
+mod pubsub;
 mod scan;
 mod serde_value;
 mod sets;
 mod sort;
 mod sorted_sets;
 mod strings;
+mod subscription;
 mod transaction;
 mod watch;
 
@@ -44,12 +46,14 @@ pub use hyperloglogs::HyperLogLogMethods;
 pub use keys::KeyMethods;
 pub use lists::ListMethods;
 pub use options::{CopyOptions, Expiry, IncrOptions, SetOptions};
+pub use pubsub::PublishMethods;
 pub use scan::Scan;
 pub use serde_value::Serde;
 pub use sets::SetMethods;
 pub use sort::SortMethods;
 pub use sorted_sets::{SortedSetAlgebraMethods, SortedSetMethods, ZInputs, ZRange};
 pub use strings::StringMethods;
+pub use subscription::Subscription;
 pub use transaction::Transaction;
 pub use watch::Watch;
 

@@ -1,7 +1,7 @@
 //! Operations on keys of any type.
 
 use super::members::Page;
-use crate::engine::{Bytes, Cursor, Entry, Key, Txn};
+use crate::engine::{Bytes, Cursor, Entry, Event, Key, Txn};
 use crate::types::glob::Glob;
 use crate::types::object::Kind;
 use crate::{Error, Result};
@@ -59,7 +59,15 @@ pub(crate) fn rename(txn: &mut Txn, from: &Key, to: &Key, if_taken: IfTaken) -> 
     if from == to || (if_taken == IfTaken::Skip && txn.open(to)?.exists()) {
         return Ok(false);
     }
-    txn.rename(from, to)?;
+    let overwrite = txn.rename(from, to)?;
+    let [left, arrived] = if from.db == to.db {
+        ["rename_from", "rename_to"]
+    } else {
+        ["move_from", "move_to"]
+    };
+    txn.notify(from, Event::generic(left));
+    txn.notify(to, Event::generic(arrived));
+    txn.notify_overwrite(to, overwrite);
     Ok(true)
 }
 
@@ -71,7 +79,9 @@ pub(crate) fn copy(txn: &mut Txn, from: &Key, to: &Key, if_taken: IfTaken) -> Re
     if !txn.view(from)?.exists() || (if_taken == IfTaken::Skip && txn.open(to)?.exists()) {
         return Ok(false);
     }
-    txn.copy(from, to)?;
+    let overwrite = txn.copy(from, to)?;
+    txn.notify(to, Event::generic("copy_to"));
+    txn.notify_overwrite(to, overwrite);
     Ok(true)
 }
 

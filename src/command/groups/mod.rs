@@ -13,6 +13,7 @@ mod hyperloglog;
 mod increx;
 mod list;
 mod object;
+mod pubsub;
 mod scan;
 mod server;
 mod set;
@@ -47,6 +48,7 @@ pub(super) const ALL: &[(&str, &[Command])] = &[
     ("hyperloglog", hyperloglog::COMMANDS),
     ("geo", geo::COMMANDS),
     ("transactions", transactions::COMMANDS),
+    ("pubsub", pubsub::COMMANDS),
     ("connection", connection::COMMANDS),
     ("server", server::COMMANDS),
 ];

@@ -14,6 +14,7 @@ mod coverage;
 mod episode;
 pub mod generator;
 pub mod grammar;
+mod pushes;
 mod report;
 mod rule;
 mod screen;
