@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use crate::engine::{Bytes, Key, Txn};
+use crate::engine::{Bytes, Event, Key, Txn};
 use crate::types::hash::Hash;
 use crate::types::list::{End, List};
 use crate::types::object::Kind;
@@ -123,7 +123,7 @@ pub(crate) fn store(
     let mut list = List::default();
     values.for_each(|value| list.push(End::Back, value));
     let len = list.len();
-    destination.set_collection(list)?;
+    destination.set_collection(list, Event::list("sortstore"))?;
     Ok(len)
 }
 
