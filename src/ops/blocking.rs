@@ -2,19 +2,20 @@
 
 use super::list;
 use super::sorted_set::{self, Extreme, Members};
-use crate::engine::{Key, Request, Taken, Txn, Wanted};
+use crate::engine::{Key, Millis, Request, Taken, Txn, Wanted, Writer};
 use crate::types::list::{End, List};
-use crate::types::object::Kind;
+use crate::types::object::{Collection, Kind};
 use crate::types::sorted_set::SortedSet;
 use crate::{Bytes, Result};
 
 /// Pops up to `count` elements from the first of `keys` that exists, and names that key.
 pub(crate) fn blmpop(keys: &[Key], end: End, count: usize) -> Request<(Bytes, Vec<Bytes>)> {
     Request::new(keys, Wanted::Value(Kind::List), move |txn, keys| {
+        let origin = Origin::among(txn, keys)?;
         Ok(list::lmpop(txn, keys, end, count)?.map(|popped| {
-            let (name, elements) = popped.clone();
+            let elements = popped.1.clone();
             Taken::removed(popped, move |txn, keys| {
-                unpop(txn, &txn.key(keys[0].db, &name), end, &elements)
+                origin.refill(txn, keys, |list| unpop(list, end, &elements))
             })
         }))
     })
@@ -27,6 +28,7 @@ pub(crate) fn bpop(keys: &[Key], end: End) -> Request<(Bytes, Bytes)> {
 /// Moves an element from an end of `source` to an end of `destination`.
 pub(crate) fn blmove(source: Key, destination: Key, from: End, to: End) -> Request<Bytes> {
     let attempt = move |txn: &mut Txn, keys: &[Key]| {
+        let origin = Origin::among(txn, &keys[..1])?;
         let moved = list::lmove(txn, &keys[0], &keys[1], from, to)?;
         Ok(moved.map(|element| {
             Taken::removed(element.clone(), move |txn, keys| {
@@ -34,7 +36,7 @@ pub(crate) fn blmove(source: Key, destination: Key, from: End, to: End) -> Reque
                 txn.write::<List>(&keys[0])?;
                 match list::lrem(txn, &keys[1], &element, to, 1)? {
                     0 => Ok(()),
-                    _ => unpop(txn, &keys[0], from, &[element]),
+                    _ => origin.refill(txn, keys, |list| unpop(list, from, &[element])),
                 }
             })
         }))
@@ -45,10 +47,11 @@ pub(crate) fn blmove(source: Key, destination: Key, from: End, to: End) -> Reque
 /// Pops up to `count` members from the first of `keys` that exists, and names that key.
 pub(crate) fn bzmpop(keys: &[Key], end: Extreme, count: usize) -> Request<(Bytes, Members)> {
     Request::new(keys, Wanted::Value(Kind::SortedSet), move |txn, keys| {
+        let origin = Origin::among(txn, keys)?;
         Ok(sorted_set::zmpop(txn, keys, end, count)?.map(|popped| {
-            let (name, members) = popped.clone();
+            let members = popped.1.clone();
             Taken::removed(popped, move |txn, keys| {
-                unzpop(txn, &txn.key(keys[0].db, &name), &members)
+                origin.refill(txn, keys, |set| unzpop(set, &members))
             })
         }))
     })
@@ -61,18 +64,47 @@ pub(crate) fn bzpop(keys: &[Key], end: Extreme) -> Request<(Bytes, Bytes, f64)> 
     })
 }
 
-fn unpop(txn: &mut Txn, key: &Key, end: End, popped: &[Bytes]) -> Result<()> {
-    let mut list = txn.take_back::<List>(key)?;
+/// The key that a pop takes from.
+#[derive(Default)]
+struct Origin {
+    index: usize,
+    deadline: Option<Millis>,
+}
+
+impl Origin {
+    /// The first of `keys` that exists.
+    fn among(txn: &mut Txn, keys: &[Key]) -> Result<Self> {
+        for (index, key) in keys.iter().enumerate() {
+            let key = txn.open(key)?;
+            if key.exists() {
+                let deadline = key.view().deadline();
+                return Ok(Self { index, deadline });
+            }
+        }
+        Ok(Self::default())
+    }
+
+    /// Lets `put` add to the key. If that brings the key back, its deadline returns with it.
+    fn refill<T: Collection>(self, txn: &mut Txn, keys: &[Key], put: impl FnOnce(Writer<T>)) -> Result<()> {
+        let key = &keys[self.index];
+        let was_gone = !txn.open(key)?.exists();
+        put(txn.take_back(key)?);
+        if was_gone {
+            txn.open(key)?.set_deadline(self.deadline);
+        }
+        Ok(())
+    }
+}
+
+fn unpop(mut list: Writer<List>, end: End, popped: &[Bytes]) {
     for element in popped.iter().rev() {
         list.push(end, element);
     }
     list.notify(list::push_event(end));
-    Ok(())
 }
 
 /// A member that has been added again keeps its newer score.
-fn unzpop(txn: &mut Txn, key: &Key, popped: &Members) -> Result<()> {
-    let mut set = txn.take_back::<SortedSet>(key)?;
+fn unzpop(mut set: Writer<SortedSet>, popped: &Members) {
     let mut added = 0;
     for (member, score) in popped {
         if set.score(member).is_none() {
@@ -81,5 +113,4 @@ fn unzpop(txn: &mut Txn, key: &Key, popped: &Members) -> Result<()> {
         }
     }
     set.notify_if_any(sorted_set::ZADD, added);
-    Ok(())
 }

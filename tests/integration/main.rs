@@ -1,6 +1,8 @@
 //! The integration tests: one binary, with a module per topic.
 
 mod bitmap;
+mod blocking;
+mod blocking_threads;
 #[cfg(unix)]
 mod case;
 mod command_table;

@@ -126,3 +126,58 @@ fn a_failed_read_ends_serving_with_its_error() {
     let served = Keyspace::new().connect().serve(&socket, io::sink(), || ());
     assert_eq!(served.unwrap_err().kind(), io::ErrorKind::WouldBlock);
 }
+
+/// The reply to `PING` is sent once the command after it is waiting.
+fn block(client: &mut UnixStream, then: &str) {
+    let requests = format!("PING\r\nBLPOP jobs 0\r\n{then}");
+    client.write_all(requests.as_bytes()).unwrap();
+    client.read_exact(&mut [0; 7]).unwrap();
+}
+
+#[test]
+fn commands_behind_a_blocked_one_run_after_it() {
+    let db = Keyspace::new();
+    let (mut client, server) = client_of(&db);
+    block(&mut client, "LLEN jobs\r\nQUIT\r\n");
+    db.rpush("jobs", ["a", "b"]).unwrap();
+    assert_eq!(
+        io::read_to_string(client).unwrap(),
+        "*2\r\n$4\r\njobs\r\n$1\r\na\r\n:1\r\n+OK\r\n"
+    );
+    server.join().unwrap().unwrap();
+    assert_eq!(db.llen("jobs"), Ok(1));
+}
+
+#[test]
+fn a_blocked_client_that_leaves_or_is_killed_takes_nothing() {
+    for is_killed in [false, true] {
+        let db = Keyspace::new();
+        let (mut client, server) = client_of(&db);
+        block(&mut client, "DEL jobs\r\n");
+        if is_killed {
+            db.connect().execute(["CLIENT", "KILL", "ID", "1"]);
+        } else {
+            client.shutdown(Shutdown::Write).unwrap();
+        }
+        server.join().unwrap().unwrap();
+        db.rpush("jobs", ["a"]).unwrap();
+        assert_eq!((db.llen("jobs"), db.stats().blocked), (Ok(1), 0));
+    }
+}
+
+#[test]
+fn an_element_that_cannot_be_sent_goes_back() {
+    let db = Keyspace::new();
+    let (mut client, socket) = UnixStream::pair().unwrap();
+    client.write_all(b"BLPOP jobs 0\r\n").unwrap();
+    let hang_up = || _ = socket.shutdown(Shutdown::Both);
+    thread::scope(|scope| {
+        let server = scope.spawn(|| db.connect().serve(&socket, &mut [0; 2][..], hang_up));
+        while db.stats().blocked == 0 {
+            thread::yield_now();
+        }
+        db.rpush("jobs", ["a"]).unwrap();
+        assert!(server.join().unwrap().is_err());
+    });
+    assert_eq!(db.lrange("jobs", ..).unwrap(), ["a"]);
+}
