@@ -10,8 +10,8 @@
 use std::thread;
 use std::time::Duration;
 
-use larder::prelude::*;
 use larder::Result;
+use larder::prelude::*;
 
 const READY: &str = "jobs:ready";
 const FAILED: &str = "jobs:failed";
@@ -61,7 +61,11 @@ impl Worker {
         let keys = [&self.held, FAILURES, READY, FAILED];
         self.db.atomically(keys, |tx| {
             let failures = tx.hincrby(FAILURES, job, 1)?;
-            let next = if failures < MAX_ATTEMPTS { READY } else { FAILED };
+            let next = if failures < MAX_ATTEMPTS {
+                READY
+            } else {
+                FAILED
+            };
             tx.lmove(&self.held, next, End::Front, End::Back).map(drop)
         })
     }

@@ -81,10 +81,7 @@ impl<T: Send> Blocked<T> {
 
     fn collect(&mut self) -> Result<Option<T>> {
         match std::mem::replace(&mut self.0, Progress::Settled(Ok(None))) {
-            Progress::Begun(wait) => {
-                wait.keep();
-                wait.outcome()
-            }
+            Progress::Begun(wait) => wait.outcome().inspect(|_| wait.keep()),
             Progress::Settled(outcome) => outcome,
         }
     }

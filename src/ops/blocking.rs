@@ -85,7 +85,12 @@ impl Origin {
     }
 
     /// Lets `put` add to the key. If that brings the key back, its deadline returns with it.
-    fn refill<T: Collection>(self, txn: &mut Txn, keys: &[Key], put: impl FnOnce(Writer<T>)) -> Result<()> {
+    fn refill<T: Collection>(
+        self,
+        txn: &mut Txn,
+        keys: &[Key],
+        put: impl FnOnce(Writer<T>),
+    ) -> Result<()> {
         let key = &keys[self.index];
         let was_gone = !txn.open(key)?.exists();
         put(txn.take_back(key)?);

@@ -1,8 +1,8 @@
 //! Blocking pops: who is served, when, and that giving up loses nothing.
 
 use std::pin::{Pin, pin};
-use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
@@ -176,7 +176,10 @@ fn real_time_ends_a_wait_though_the_clock_stands_still_and_the_keyspace_is_dropp
     drop(db);
     let (sender, woken) = channel();
     let waker = Waker::from(Arc::new(Bell(sender)));
-    if Pin::new(&mut job).poll(&mut Context::from_waker(&waker)).is_pending() {
+    if Pin::new(&mut job)
+        .poll(&mut Context::from_waker(&waker))
+        .is_pending()
+    {
         woken.recv_timeout(PATIENCE).unwrap();
         assert_eq!(finished(job), Ok(None));
     }
@@ -194,7 +197,11 @@ fn a_waker_may_use_the_keyspace() -> Result<()> {
     let db = Keyspace::new();
     let mut job = db.blpop(["jobs"], None);
     let waker = Waker::from(Arc::new(Counter(db.clone())));
-    assert!(Pin::new(&mut job).poll(&mut Context::from_waker(&waker)).is_pending());
+    assert!(
+        Pin::new(&mut job)
+            .poll(&mut Context::from_waker(&waker))
+            .is_pending()
+    );
     db.rpush("jobs", ["a"])?;
     assert_eq!(db.get_as("wakes")?, Some(1));
     Ok(())
@@ -230,7 +237,10 @@ fn a_moved_element_that_has_gone_further_is_not_put_back() -> Result<()> {
 #[test]
 fn a_key_that_is_put_back_has_its_deadline_again() -> Result<()> {
     let (db, clock) = with_clock()?;
-    run(&db, "RPUSH a 1; ZADD b 1 m; RPUSH c 1; EXPIRE a 60; EXPIRE b 60; EXPIRE c 60");
+    run(
+        &db,
+        "RPUSH a 1; ZADD b 1 m; RPUSH c 1; EXPIRE a 60; EXPIRE b 60; EXPIRE c 60",
+    );
     drop(db.blpop(["none", "a"], None));
     drop(db.bzpopmin(["b"], None));
     let held_too_long = db.blmove("c", "d", Front, Back, None);
@@ -286,14 +296,23 @@ fn a_command_times_out_is_unblocked_or_is_killed_and_takes_nothing() -> Result<(
     for (commands, reply) in [
         ("PING", Reply::NullArray),
         ("CLIENT UNBLOCK 1", Reply::NullArray),
-        ("MULTI; CLIENT UNBLOCK 1 ERROR; RPUSH jobs a; EXEC; DEL jobs", unblocked),
-        ("CLIENT KILL ID 1", Reply::error("ERR the connection is closed")),
+        (
+            "MULTI; CLIENT UNBLOCK 1 ERROR; RPUSH jobs a; EXEC; DEL jobs",
+            unblocked,
+        ),
+        (
+            "CLIENT KILL ID 1",
+            Reply::error("ERR the connection is closed"),
+        ),
     ] {
         let (db, clock) = with_clock()?;
         let mut connection = db.connect();
-        let mut call = pin!(connection.execute_async(["BLMOVE", "jobs", "b", "LEFT", "LEFT", "60"]));
+        let mut call =
+            pin!(connection.execute_async(["BLMOVE", "jobs", "b", "LEFT", "LEFT", "60"]));
         let woken = suspend(call.as_mut());
-        let report = db.connect().execute_batch([["CLIENT", "LIST"], ["INFO", "clients"]]);
+        let report = db
+            .connect()
+            .execute_batch([["CLIENT", "LIST"], ["INFO", "clients"]]);
         assert!(report[0].as_str().unwrap().contains("flags=b "));
         assert!(report[1].as_str().unwrap().contains("blocked_clients:1\r"));
 

@@ -6,9 +6,9 @@ use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::Duration;
 
+use larder::Result;
 use larder::prelude::End::{Back, Front};
 use larder::prelude::*;
-use larder::Result;
 use rand::prelude::*;
 
 use crate::fixtures::{MILLISECOND, with_clock};
@@ -37,7 +37,8 @@ fn push(db: &Keyspace, clock: &ManualClock, rng: &mut SmallRng, element: u64) ->
         }
         2 => {
             clock.advance(MILLISECOND);
-            db.connect().execute(["CLIENT", "UNBLOCK", &(element % POPPERS + 1).to_string()]);
+            db.connect()
+                .execute(["CLIENT", "UNBLOCK", &(element % POPPERS + 1).to_string()]);
             db.rpush(queue, [element])?;
         }
         _ => _ = db.rpush(queue, [element])?,
@@ -71,7 +72,11 @@ fn pop(db: &Keyspace, connection: &mut Connection, rng: &mut SmallRng) -> Result
     let element_of = |reply: Reply| Some(reply.as_array()?[1].as_str()?.into());
     Ok(match rng.random_range(0..6) {
         0 => Vec::from_iter(wait_or_give_up(db.brpop(keys, timeout), rng)?.map(|it| it.1)),
-        1 => wait_or_give_up(db.blmpop(keys, Front, 3, timeout), rng)?.unwrap_or_default().1,
+        1 => {
+            wait_or_give_up(db.blmpop(keys, Front, 3, timeout), rng)?
+                .unwrap_or_default()
+                .1
+        }
         2 => Vec::from_iter(wait_or_give_up(db.bzpopmin([BOARD], timeout), rng)?.map(|it| it.1)),
         3 => Vec::from_iter(element_of(connection.execute(command))),
         4 => Vec::from_iter(impatiently(connection.execute_async(command), 2).and_then(element_of)),
@@ -120,8 +125,15 @@ fn each_element_is_delivered_exactly_once() -> Result<()> {
     for queue in QUEUES {
         delivered.extend(db.lrange(queue, ..)?);
     }
-    delivered.extend(db.zpop_many(BOARD, Extreme::Min, usize::MAX)?.into_iter().map(|it| it.0));
-    let mut elements = delivered.iter().map(Bytes::parse).collect::<Result<Vec<u64>>>()?;
+    delivered.extend(
+        db.zpop_many(BOARD, Extreme::Min, usize::MAX)?
+            .into_iter()
+            .map(|it| it.0),
+    );
+    let mut elements = delivered
+        .iter()
+        .map(Bytes::parse)
+        .collect::<Result<Vec<u64>>>()?;
     elements.sort_unstable();
     assert!(elements.into_iter().eq(0..PUSHERS * PUSHES));
     Ok(())

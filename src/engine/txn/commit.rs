@@ -134,7 +134,11 @@ impl Engine {
             journal.to_wake = self.broker.deliver(&journal.notices);
         }
         let sink = self.sink.as_ref().filter(|_| !journal.effects.is_empty())?;
-        Some(sink.append(&journal.effects))
+        let ticket = sink.append(&journal.effects);
+        for waiter in &journal.served {
+            waiter.ticket.get_or_init(|| ticket);
+        }
+        Some(ticket)
     }
 
     #[inline(never)]

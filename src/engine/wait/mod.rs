@@ -11,6 +11,8 @@
 mod queue;
 mod request;
 mod roster;
+#[cfg(test)]
+mod tests;
 mod waiter;
 
 use std::task::{Context, Poll, Wake, Waker};
@@ -117,12 +119,28 @@ impl<T: Send> Wait<T> {
 
     /// Takes the outcome of a wait that has ended: `None` if nothing came.
     pub(crate) fn outcome(&self) -> Result<Option<T>> {
+        self.wait_for_sink()?;
         self.waiter.state.lock().outcome.take().transpose()
     }
 
-    /// Confirms that the outcome has reached its user, so that it is not given back.
+    /// Like any other result, what was handed over is not shown before its record is safe.
+    fn wait_for_sink(&self) -> Result<()> {
+        let (Some(sink), Ok(inside)) = (&self.engine.sink, self.engine.enter()) else {
+            return Ok(());
+        };
+        // Whoever served the waiter leaves the ticket before unlocking.
+        let shard = self.waiter().keys()[0].address.shard;
+        drop((self.engine.shard(shard).read(), inside));
+        let ticket = self.waiter.ticket.get();
+        ticket.map_or(Ok(()), |&ticket| sink.wait(ticket))
+    }
+
+    /// Confirms that the outcome, if it was taken, has reached its user and is not to be given back.
     pub(crate) fn keep(&self) {
-        self.waiter.state.lock().give_back = None;
+        let mut state = self.waiter.state.lock();
+        if state.outcome.is_none() {
+            state.give_back = None;
+        }
     }
 }
 

@@ -9,9 +9,10 @@ use smallvec::SmallVec;
 
 use super::request::{Attempt, GiveBack, Request, Taken, Wanted, borrowed};
 use super::roster::{Deadlines, Roster};
+use crate::engine::effect::Ticket;
 use crate::engine::key::OwnedKey;
 use crate::engine::{Key, Txn};
-use crate::sync::{Arc, AtomicBool, Mutex, Ordering::Relaxed};
+use crate::sync::{Arc, AtomicBool, Mutex, OnceLock, Ordering::Relaxed};
 use crate::{Error, Result};
 
 pub(crate) struct Waiter<S: ?Sized = dyn Claim> {
@@ -23,6 +24,8 @@ pub(crate) struct Waiter<S: ?Sized = dyn Claim> {
     awaited: usize,
     /// Changes only under the locks of all its keys. A waiter that has ended may still be queued.
     queued: AtomicBool,
+    /// That of the record in which it was served.
+    pub(in crate::engine) ticket: OnceLock<Ticket>,
     roster: Arc<Roster>,
     waker: Mutex<Option<Waker>>,
     pub(super) state: Mutex<S>,
@@ -78,6 +81,7 @@ impl<T> Waiter<State<T>> {
             keys: request.keys,
             awaited: request.awaited,
             queued: false.into(),
+            ticket: OnceLock::new(),
             roster: roster.clone(),
             waker: Mutex::default(),
             state: Mutex::new(State {

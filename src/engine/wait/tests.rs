@@ -1,0 +1,88 @@
+//! What waiting does to the log and to the registries, which users cannot see.
+
+use std::time::Duration;
+
+use crate::engine::effect::{Effect, EffectSink, Ticket};
+use crate::engine::{Engine, Parts, Scope, Wait};
+use crate::ops::{blocking, list};
+use crate::sync::{Arc, Mutex};
+use crate::types::list::End::{Back, Front};
+use crate::{Bytes, Result};
+
+#[derive(Default)]
+struct Log {
+    records: Mutex<Vec<Vec<Effect>>>,
+    awaited: Mutex<Vec<Ticket>>,
+}
+
+impl EffectSink for Log {
+    fn append(&self, effects: &[Effect]) -> Ticket {
+        let mut records = self.records.lock();
+        records.push(effects.to_vec());
+        Ticket(records.len() as u64)
+    }
+
+    fn wait(&self, ticket: Ticket) -> Result<()> {
+        self.awaited.lock().push(ticket);
+        Ok(())
+    }
+}
+
+fn engine(sink: Option<Arc<dyn EffectSink>>) -> Arc<Engine> {
+    Engine::new(Parts {
+        seed: Some(1),
+        sink,
+        ..Parts::default()
+    })
+}
+
+fn blmove(engine: &Engine, source: &[u8], destination: &[u8]) -> Result<Wait<Bytes>> {
+    let keys = [engine.key(0, source), engine.key(0, destination)];
+    let request = blocking::blmove(keys[0], keys[1], Front, Back);
+    engine.transact(Scope::Keys(&keys), |txn| {
+        txn.take_or_wait(request, Some(Duration::from_secs(3600)))
+    })
+}
+
+fn push(engine: &Engine, name: &[u8]) -> Result<usize> {
+    let key = engine.key(0, name);
+    engine.write(&key, |txn| list::push(txn, &key, Back, &[b"job"]))
+}
+
+#[test]
+fn a_hand_over_is_in_the_record_of_the_push_and_waits_for_it() -> Result<()> {
+    let log = Arc::new(Log::default());
+    let (primary, replica) = (engine(Some(log.clone())), engine(None));
+    let moves = [blmove(&primary, b"a", b"b")?, blmove(&primary, b"b", b"c")?];
+    push(&primary, b"a")?;
+
+    let records = log.records.lock().clone();
+    assert_eq!(records.len(), 1);
+    replica.apply(&records[0])?;
+    assert_eq!(replica.stats().keys, 1);
+    assert_eq!(replica.read(&replica.key(0, b"c"), list::llen)?, 1);
+
+    log.awaited.lock().clear();
+    assert_eq!(moves[1].outcome()?.unwrap(), "job");
+    assert_eq!(*log.awaited.lock(), [Ticket(1)]);
+    Ok(())
+}
+
+#[test]
+fn waiters_leave_nothing_behind_however_they_end() -> Result<()> {
+    let engine = engine(None);
+    let waits = [b"a", b"a", b"a", b"b"].map(|source| blmove(&engine, source, b"c"));
+    waits[0].as_ref().unwrap().waiter().end();
+    push(&engine, b"a")?;
+    drop(waits);
+
+    engine.validate();
+    assert_eq!(
+        (engine.roster.count(), engine.roster.next_timeout()),
+        (0, None)
+    );
+    for shard in engine.shards.iter().map(|shard| shard.read()) {
+        assert!(shard.interests.is_empty() && shard.links.is_empty());
+    }
+    Ok(())
+}
