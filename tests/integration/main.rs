@@ -3,6 +3,8 @@
 #[cfg(unix)]
 mod bad_input;
 mod bitmap;
+mod blocking;
+mod blocking_threads;
 #[cfg(unix)]
 mod case;
 mod command_table;
