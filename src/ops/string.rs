@@ -137,7 +137,7 @@ pub(crate) fn getdel(txn: &mut Txn, key: &Key) -> Result<Option<Bytes>> {
 /// Deletes the key if `comparison` holds, and returns whether it did.
 pub(crate) fn delex(txn: &mut Txn, key: &Key, comparison: &Comparison) -> Result<bool> {
     let mut key = txn.open(key)?;
-    Ok(comparison.holds(key.view())? && key.remove())
+    Ok(comparison.holds(key.counted())? && key.remove())
 }
 
 pub(crate) fn getex(txn: &mut Txn, key: &Key, deadline: NewDeadline) -> Result<Option<Bytes>> {

@@ -30,7 +30,9 @@ mod limits;
 mod list;
 mod listener;
 mod multi;
+mod notifications;
 mod policy;
+mod pubsub;
 #[cfg(unix)]
 mod redis_server;
 mod scan;

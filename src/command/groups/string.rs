@@ -71,7 +71,7 @@ fn getex(txn: &mut Txn, mut args: Args) -> Outcome {
     let deadline = deadline.or(NewDeadline::Keep);
     match deadline.and_then(|deadline| Ok(string::getex(txn, &key, deadline)?)) {
         // Redis looks at the key before it looks at the time.
-        Err(_) if txn.open(&key)?.view().text()?.is_none() => Ok(Reply::Null),
+        Err(_) if txn.view(&key)?.text()?.is_none() => Ok(Reply::Null),
         value => Ok(value?.into()),
     }
 }
