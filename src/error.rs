@@ -51,6 +51,14 @@ pub enum Error {
     #[error("no such member")]
     NoSuchMember,
 
+    /// The stream has no consumer group of that name, or there is no stream.
+    #[error("no such consumer group")]
+    NoSuchGroup,
+
+    /// A new entry's ID is not above the last that its stream has had.
+    #[error("the ID must be above the stream's last")]
+    IdNotIncreasing,
+
     /// A position is off the map, or a distance is negative or NaN.
     #[error(
         "longitudes are within ±180°, latitudes within ±85.05112878°, and distances at least 0"
@@ -87,8 +95,8 @@ pub enum Error {
     #[error("repeating picks are limited to 1,048,576 elements and 512 MiB")]
     TooManyPicks,
 
-    /// A read names the same fields so often that its result is 512 MiB larger than the hash.
-    #[error("repeated fields may add at most 512 MiB to a result")]
+    /// A read names the same fields, streams or entries so often that they add 512 MiB to its result.
+    #[error("repeated names may add at most 512 MiB to a result")]
     TooManyRepeats,
 
     /// A sort would read too much through its [`Lookups`](crate::Lookups).

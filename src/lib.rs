@@ -54,6 +54,15 @@ pub use ops::list::PositionOptions;
 pub use ops::members::Picks;
 pub use ops::sort::{Lookups, SortOptions};
 pub use ops::sorted_set::{AddIf, AddOutcome, Extreme, algebra::Aggregate};
+pub use ops::stream::StreamEntry;
+pub use ops::stream::claim::{ClaimOptions, Claimed, Release};
+pub use ops::stream::group::GroupPosition;
+pub use ops::stream::info::{
+    ConsumerInfo, GroupDetails, GroupInfo, IdempotenceInfo, Moment, PendingEntry, PendingQuery,
+    PendingSummary, StreamDetails, StreamInfo,
+};
+pub use ops::stream::read::{Backlog, Delivery, ReadFrom, ReadGroupOptions};
+pub use ops::stream::remove::{Deletion, References, Trim};
 pub use ops::string::SetOutcome;
 pub use types::bitfield::{BitField, Overflow};
 pub use types::bitmap::BitOperator;
@@ -62,10 +71,14 @@ pub use types::lcs::LcsMatch;
 pub use types::list::End;
 pub use types::object::Kind;
 pub use types::span::Span;
+pub use types::stream::StreamId;
 
 /// What most programs need: `use larder::prelude::*`.
 pub mod prelude {
     pub use crate::{AddIf, Aggregate, Extreme, ZInputs, ZRange};
+    pub use crate::{
+        Backlog, ClaimOptions, GroupPosition, PendingQuery, ReadGroupOptions, Release,
+    };
     pub use crate::{BitField, BitFieldOp, BitOperator, BitmapMethods, Overflow, Span};
     pub use crate::{Blocked, BlockingMethods};
     pub use crate::{Bytes, Eviction, Keyspace, Kind, ManualClock, Transaction};
@@ -78,11 +91,14 @@ pub mod prelude {
     pub use crate::{KeyMethods, StringMethods};
     pub use crate::{KeyspaceEvents, PublishMethods};
     pub use crate::{Lookups, SortMethods, SortOptions};
+    pub use crate::{References, StreamEntry, StreamId, Trim, XaddOptions};
     pub use crate::{SortedSetAlgebraMethods, SortedSetMethods};
+    pub use crate::{StreamGroupMethods, StreamMethods};
 }
 
 /// The manual's samples run as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/eviction.md")]
+#[doc = include_str!("../docs/streams.md")]
 struct Manual;

@@ -15,7 +15,7 @@ use crate::types::{double, integer};
 /// A copy is a bookmark, for the commands that check their arguments out of order.
 #[derive(Clone, Copy)]
 pub(super) struct Args<'a> {
-    /// The command's name as it was sent, which some errors quote.
+    /// The command's or subcommand's name as it was sent, which some errors quote.
     pub(super) name: &'a [u8],
     pub(super) rest: &'a [&'a [u8]],
     pub(super) engine: &'a Engine,
@@ -174,6 +174,18 @@ pub(super) fn is_keyword(word: &[u8], keyword: &str) -> bool {
 /// As much of `word` as Redis quotes in an error, which stops at a zero byte.
 pub(super) fn printed(word: &[u8]) -> &[u8] {
     word.split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
+/// Reads an unsigned number as Redis does, which falls back on C's `strtoull`.
+pub(super) fn parse_unsigned(word: &[u8]) -> Option<u64> {
+    if let Some(number) = integer::parse(word) {
+        return number.try_into().ok();
+    }
+    let text = str::from_utf8(printed(word).trim_ascii_start()).ok()?;
+    match text.strip_prefix('-') {
+        Some(digits) if !digits.starts_with('+') => digits.parse().ok().map(u64::wrapping_neg),
+        _ => text.parse().ok(),
+    }
 }
 
 /// A limit for which 0 means that there is none.

@@ -186,7 +186,7 @@ fn arguments<'a>(
     argv: &'a [&'a [u8]],
 ) -> Args<'a> {
     Args {
-        name: argv[0],
+        name: argv[command.name_words - 1],
         rest: &argv[command.name_words..],
         engine,
         db: session.db(),

@@ -22,6 +22,7 @@ use crate::types::object::Collection;
 use crate::types::patch::Patch;
 use crate::types::set::Set;
 use crate::types::sorted_set::SortedSet;
+use crate::types::stream::{Stream, StreamChange, StreamId};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
@@ -59,6 +60,9 @@ pub(crate) enum Change {
     List(ListChange),
     Set(SetChange),
     SortedSet(super::txn::SortedSetChange),
+    /// The stream has a new entry, whose names and values alternate.
+    Appended(StreamId, Box<[Bytes]>),
+    Stream(StreamChange),
 }
 
 impl From<ListChange> for Change {
@@ -121,6 +125,8 @@ fn apply(txn: &mut Txn, effect: &Effect) -> Result<()> {
         Change::Spliced(patch) => txn.open(&key)?.patch_text(std::slice::from_ref(patch))?,
         Change::Set(change) => existing::<Set>(txn, &key)?.apply(change),
         Change::SortedSet(change) => existing::<SortedSet>(txn, &key)?.apply(change),
+        Change::Appended(id, fields) => existing::<Stream>(txn, &key)?.append_again(*id, fields),
+        Change::Stream(change) => _ = existing::<Stream>(txn, &key)?.change(change.clone()),
     }
     Ok(())
 }

@@ -135,3 +135,20 @@ pub(crate) fn with_slices<R>(
         .for_each(|bytes| slices.push(bytes.as_ref()));
     body(&slices)
 }
+
+/// Converts `pairs` before any lock is taken, and lends their bytes to `body`.
+#[inline]
+pub(super) fn with_pairs<R>(
+    pairs: impl IntoIterator<Item = (impl ToBytes, impl ToBytes)>,
+    body: impl FnOnce(&[[&[u8]; 2]]) -> R,
+) -> R {
+    let pairs: Few<_> = pairs.into_iter().collect();
+    let converted: Few<_> = pairs
+        .iter()
+        .map(|(field, value)| (field.to_bytes(), value.to_bytes()))
+        .collect();
+    let lent = converted
+        .iter()
+        .map(|(field, value)| [field.as_ref(), value.as_ref()]);
+    body(&lent.collect::<Few<_>>())
+}

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::access::{Access, Few, with_slices};
+use super::access::{Access, with_pairs, with_slices};
 use super::{ElementScan, Expiry, FromBytes, HsetOptions, ToBytes};
 use crate::engine::{Millis, to_time};
 use crate::ops::expiry::When;
-use crate::ops::hash::{self, Pair};
+use crate::ops::hash;
 use crate::ops::members::{self, Picks};
 use crate::types::hash::Hash;
 use crate::types::long_double::LongDouble;
@@ -582,23 +582,6 @@ pub trait HashMethods: Access {
 
 impl HashMethods for super::Keyspace {}
 impl HashMethods for super::Transaction<'_> {}
-
-/// Converts `pairs` before any lock is taken, and lends their bytes to `body`.
-#[inline]
-fn with_pairs<R>(
-    pairs: impl IntoIterator<Item = (impl ToBytes, impl ToBytes)>,
-    body: impl FnOnce(&[Pair]) -> R,
-) -> R {
-    let pairs: Few<_> = pairs.into_iter().collect();
-    let converted: Few<_> = pairs
-        .iter()
-        .map(|(field, value)| (field.to_bytes(), value.to_bytes()))
-        .collect();
-    let lent = converted
-        .iter()
-        .map(|(field, value)| [field.as_ref(), value.as_ref()]);
-    body(&lent.collect::<Few<_>>())
-}
 
 fn copied((field, value): (&[u8], &[u8])) -> (Bytes, Bytes) {
     (field.into(), value.into())

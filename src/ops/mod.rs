@@ -21,4 +21,5 @@ pub(crate) mod object;
 pub(crate) mod set;
 pub(crate) mod sort;
 pub(crate) mod sorted_set;
+pub(crate) mod stream;
 pub(crate) mod string;

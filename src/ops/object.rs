@@ -19,6 +19,7 @@ pub(crate) fn encoding(key: View) -> Option<&'static str> {
         Some(Object::Hash(hash)) => hash.encoding(),
         Some(Object::Set(set)) => set.encoding(),
         Some(Object::SortedSet(sorted_set)) => sorted_set.encoding(),
+        Some(Object::Stream(stream)) => stream.encoding(),
         _ if integer::parse(text).is_some() => "int",
         _ if entry.key().len() + text.len() <= MAX_EMBEDDED => "embstr",
         _ => "raw",

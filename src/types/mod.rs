@@ -18,6 +18,7 @@ pub(crate) mod lcs;
 pub(crate) mod list;
 pub(crate) mod long_double;
 pub(crate) mod object;
+mod ordered_map;
 mod packed;
 pub(crate) mod partial_sort;
 pub(crate) mod patch;
@@ -25,6 +26,7 @@ mod rank_tree;
 pub(crate) mod set;
 pub(crate) mod sorted_set;
 pub(crate) mod span;
+pub(crate) mod stream;
 pub(crate) mod text;
 
 /// The two reference counts in front of whatever an `Arc` holds.

@@ -4,6 +4,7 @@ use super::hash::Hash;
 use super::list::List;
 use super::set::Set;
 use super::sorted_set::SortedSet;
+use super::stream::Stream;
 use super::text::Text;
 
 /// The type of a key's value.
@@ -20,6 +21,8 @@ pub enum Kind {
     Set,
     /// Distinct members in the order of their scores, which may be places on Earth.
     SortedSet,
+    /// Entries in the order of their IDs, with the groups that consume them.
+    Stream,
 }
 
 impl Kind {
@@ -31,20 +34,22 @@ impl Kind {
             Self::Hash => "hash",
             Self::Set => "set",
             Self::SortedSet => "zset",
+            Self::Stream => "stream",
         }
     }
 }
 
-/// A type of value that has elements. Its key exists only while there is one.
+/// A type of value that has elements. Its key exists only while it is not spent.
 pub(crate) trait Collection: Default + Into<Object> {
     fn of(object: &Object) -> Option<&Self>;
     fn of_mut(object: &mut Object) -> Option<&mut Self>;
     fn is_spent(&self) -> bool;
 }
 
-/// Defines [`Object`] with a variant for each collection, named like the type and its [`Kind`].
+/// Defines [`Object`] with a variant for each collection, named like the type and its [`Kind`],
+/// and spent when the method beside it says so.
 macro_rules! objects {
-    ($($collection:ident),*) => {
+    ($($collection:ident: $is_spent:ident),*) => {
         /// A value stored out of line. Cloning it is shallow.
         #[derive(Debug, Clone)]
         pub(crate) enum Object {
@@ -91,13 +96,13 @@ macro_rules! objects {
 
             #[inline]
             fn is_spent(&self) -> bool {
-                self.is_empty()
+                self.$is_spent()
             }
         })*
     };
 }
 
-objects!(List, Hash, Set, SortedSet);
+objects!(List: is_empty, Hash: is_empty, Set: is_empty, SortedSet: is_empty, Stream: is_uncreated);
 
 impl Object {
     #[inline]

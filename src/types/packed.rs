@@ -141,12 +141,20 @@ impl Packed {
     }
 }
 
-fn encoded_len(element: &[u8]) -> usize {
+pub(super) fn encoded_len(element: &[u8]) -> usize {
     if element.len() < usize::from(LONG) {
         1 + element.len()
     } else {
         1 + size_of::<u32>() + element.len()
     }
+}
+
+/// Adds an element to a buffer of its owner's, for [`Iter::over`] to read.
+#[inline]
+pub(super) fn append(buffer: &mut Vec<u8>, element: &[u8]) {
+    let start = buffer.len();
+    buffer.resize(start + encoded_len(element), 0);
+    encode(element, &mut buffer[start..]);
 }
 
 /// Writes `element` at the start of `gap` and returns what is left of the gap.
@@ -184,7 +192,14 @@ pub(crate) struct Iter<'a> {
     offset: usize,
 }
 
-impl Iter<'_> {
+impl<'a> Iter<'a> {
+    pub(super) fn over(elements: &'a [u8]) -> Self {
+        Self {
+            elements,
+            offset: 0,
+        }
+    }
+
     /// The position of the element that `next` would return.
     pub(crate) fn next_position(&self) -> Position {
         Position(self.offset)

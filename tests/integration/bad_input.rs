@@ -45,6 +45,10 @@ const SETUP: &[&str] = &[
     "ZADD lex1 0 a 0 b",
     "PFADD hll1 a b",
     "GEOADD geo1 13.4 52.5 a 2.3 48.9 b",
+    "XADD stream1 1-1 a b",
+    "XADD stream1 2-1 a b",
+    "XGROUP CREATE stream1 g1 0",
+    "XREADGROUP GROUP g1 ann COUNT 1 STREAMS stream1 >",
 ];
 
 /// A small keyspace with a key of each type, which is put back after each command that changes it.
@@ -117,6 +121,7 @@ fn contents(db: &Keyspace) -> Vec<Reply> {
         &["ZRANGE", "zset1", "0", "-1", "WITHSCORES"],
         &["ZRANGE", "lex1", "0", "-1", "WITHSCORES"],
         &["ZRANGE", "geo1", "0", "-1", "WITHSCORES"],
+        &["XINFO", "STREAM", "stream1", "FULL"],
     ];
     let mut connection = db.connect();
     let values = READS.iter().map(|read| connection.execute(*read));
@@ -165,6 +170,11 @@ fn list_set_and_hash_commands_survive_extreme_arguments() {
 #[test]
 fn sorted_set_and_geo_commands_survive_extreme_arguments() {
     sweep_groups(&["sorted-set", "geo"]);
+}
+
+#[test]
+fn stream_commands_survive_extreme_arguments() {
+    sweep_groups(&["stream"]);
 }
 
 #[test]

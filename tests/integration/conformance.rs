@@ -36,6 +36,11 @@ fn larder_gives_the_recorded_replies_for_transactions() {
 }
 
 #[test]
+fn larder_gives_the_recorded_replies_for_streams() {
+    check_group("streams", &mut LarderServer::default());
+}
+
+#[test]
 #[ignore = "needs Redis 8.8"]
 fn redis_gives_the_recorded_replies_for_types() {
     check_group("types", &mut RedisServer::start());

@@ -43,6 +43,7 @@ mod server;
 mod serving;
 mod set;
 mod sorted_sets;
+mod streams;
 mod string;
 mod strings;
 mod threads;

@@ -13,6 +13,7 @@ pub const LIST: Template = &["RPUSH key $member"];
 pub const HASH: Template = &["HSET key $member $value"];
 pub const SET: Template = &["SADD key $member"];
 pub const SORTED_SET: Template = &["ZADD key $score $member"];
+pub const STREAM: Template = &["XADD key * $field $value"];
 pub const BITMAP: Template = &["SETBIT key $index $bit"];
 pub const HYPERLOGLOG: Template = &["PFADD key $member"];
 pub const PLACES: Template = &["GEOADD key $longitude $latitude $member"];
@@ -103,6 +104,9 @@ pub const ROWS: &[Row] = &[
     row("geo GEOADD", PLACES, PLACES, |db, key, i| used(db.geoadd(key, [(i.point, &i.member)]))),
     row("geo GEOPOS", PLACES, &["GEOPOS key $member"], |db, key, i| used(db.geopos(key, [&i.member]))),
     row("geo GEODIST", PLACES, &["GEODIST key $member $other"], |db, key, i| used(db.geodist(key, i.member, i.other, Unit::Meters))),
+
+    row("stream XADD", STREAM, STREAM, |db, key, i| used(db.xadd(key, [(&i.field, &i.value)])))
+        .undone_by(&["XTRIM key MAXLEN ~ 100000"]),
 
     row("small HGET", SMALL_HASHES, &["HGET $small $field"], |db, _, i| used(db.hget(i.small, i.field))),
     row("small HSET", SMALL_HASHES, SMALL_HASHES, |db, _, i| used(db.hset(i.small, [(&i.field, &i.value)]))),

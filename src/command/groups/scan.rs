@@ -1,30 +1,15 @@
 //! The arguments and the reply that `SCAN`, `HSCAN`, `SSCAN` and `ZSCAN` share.
 
 use super::vocabulary::*;
-use crate::command::args::printed;
+use crate::command::args::parse_unsigned;
 use crate::ops::members::{Page, Step};
 use crate::types::glob::Glob;
-use crate::types::integer;
 use crate::types::object::Collection;
 
 const DEFAULT_COUNT: usize = 10;
 
-/// Reads a cursor as Redis does, which falls back on C's `strtoull`.
 pub(super) fn cursor(args: &mut Args) -> Outcome<u64> {
-    let word = args.bytes()?;
-    let cursor = match integer::parse(word) {
-        Some(number) => u64::try_from(number).ok(),
-        None => parse_like_c(word),
-    };
-    cursor.ok_or(Refusal::Err("invalid cursor"))
-}
-
-fn parse_like_c(word: &[u8]) -> Option<u64> {
-    let text = str::from_utf8(printed(word).trim_ascii_start()).ok()?;
-    match text.strip_prefix('-') {
-        Some(digits) if !digits.starts_with('+') => digits.parse().ok().map(u64::wrapping_neg),
-        _ => text.parse().ok(),
-    }
+    parse_unsigned(args.bytes()?).ok_or(Refusal::Err("invalid cursor"))
 }
 
 /// Reads `MATCH` and `COUNT`. `own_option` takes one of the command's own, or returns false.

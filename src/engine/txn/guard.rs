@@ -272,6 +272,12 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     #[inline(always)]
     pub(super) fn record(&mut self, change: impl FnOnce(Option<&Slot>) -> Change) {
         self.note_change();
+        self.record_unnoticed(change);
+    }
+
+    /// Records a change that watchers and waiters are not told of.
+    #[inline(always)]
+    pub(super) fn record_unnoticed(&mut self, change: impl FnOnce(Option<&Slot>) -> Change) {
         let Self {
             key,
             position,

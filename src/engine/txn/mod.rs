@@ -19,6 +19,7 @@ mod rollback;
 mod serve;
 mod set;
 mod sorted_set;
+mod stream;
 mod text;
 mod whole;
 
@@ -31,6 +32,8 @@ pub(crate) use guard::KeyGuard;
 pub(crate) use hash::HashChange;
 pub(crate) use list::ListChange;
 use notify::Overwrite;
+#[cfg(test)]
+pub(crate) use replay_test::assert_replays;
 pub(crate) use set::SetChange;
 pub(crate) use sorted_set::SortedSetChange;
 

@@ -28,7 +28,7 @@ impl EffectSink for Log {
 }
 
 /// Runs `change` on two keys many times, and compares them with a replica's after each.
-fn assert_replays(
+pub(crate) fn assert_replays(
     change: impl Fn(&mut Txn, [Key; 2], &[u8], &mut SmallRng) -> Result<()>,
     listing: fn(View) -> Result<Vec<Bytes>>,
 ) -> Result<()> {

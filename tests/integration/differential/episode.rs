@@ -233,6 +233,9 @@ fn survey(oracle: &mut dyn Server) -> Vec<Step> {
                 b"+hash" => {
                     survey.extend([ask(&[b"HGETALL", key]), field_deadlines(key, &answers[1])])
                 }
+                b"+stream" => {
+                    survey.push(ask(&[b"XINFO", b"STREAM", key, b"FULL", b"COUNT", b"0"]))
+                }
                 other => panic!("the survey cannot read the type {}", other.escape_ascii()),
             }
         }

@@ -37,6 +37,7 @@ const FILES: &[(&str, &str)] = &[
     ("bitmap", include_str!("grammar/bitmap.txt")),
     ("hyperloglog", include_str!("grammar/hyperloglog.txt")),
     ("geo", include_str!("grammar/geo.txt")),
+    ("stream", include_str!("grammar/stream.txt")),
 ];
 
 pub enum Pattern {

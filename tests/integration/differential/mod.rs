@@ -20,6 +20,7 @@ mod rule;
 mod screen;
 mod self_test;
 mod shrink;
+mod stream_rule;
 
 use std::collections::HashMap;
 use std::{env, fmt::Debug, str::FromStr};

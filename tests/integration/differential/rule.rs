@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::stream_rule;
 use crate::case::Compare;
 use crate::frame::{self, bulk, children, header, is_error, leaves};
 use crate::server::Step;
@@ -43,6 +44,10 @@ pub enum Rule {
     Lexical(usize),
     /// Defined unless ties, or no sorting at all, let the order of a hash table show.
     Sort,
+    /// Exact, but for the times of deliveries and the shape of Redis's radix tree.
+    Deliveries,
+    /// Exact, unless the ID came from the clock.
+    NewId,
 }
 
 pub enum Verdict {
@@ -89,6 +94,8 @@ impl Rule {
             "ZRANGE" if step.has("BYLEX") => Self::Lexical(1),
             "ZRANGESTORE" if step.has("BYLEX") => Self::Lexical(2),
             "SORT" | "SORT_RO" => Self::Sort,
+            "XINFO" | "XPENDING" | "XREADGROUP" => Self::Deliveries,
+            "XADD" => Self::NewId,
             _ => Self::Exact,
         }
     }
@@ -232,6 +239,14 @@ impl Judge {
                 ))
             }
             Rule::Sort if !is_sort_defined(seen, in_order) => undefined(step.has("STORE")),
+            Rule::Deliveries if expected != actual => {
+                loosely(stream_rule::same_but_for_times(seen, self.skew))
+            }
+            Rule::NewId
+                if expected != actual && stream_rule::both_from_the_clock(seen, self.skew) =>
+            {
+                undefined(true)
+            }
             _ => by(Compare::Exact),
         }
     }

@@ -8,6 +8,7 @@ use crate::server::Step;
 const SHORTEST_LIFETIME: i64 = 100_000_000;
 const LIFETIME_SPACING: i64 = 100_000;
 const LIFETIMES: i64 = 9973;
+const HOUR: i64 = 3_600_000;
 
 /// The `n`th relative TTL. Even as milliseconds they are over a day long and 100 s apart, so
 /// nothing expires and no two deadlines race, under GT and LT or in a hash's order of fields.
@@ -44,6 +45,35 @@ pub fn admits(step: &Step) -> bool {
             is_long_wait(step.argument(step.argv.len() - 1))
         }
         "BLMPOP" | "BZMPOP" => is_long_wait(step.argument(1)),
+        "XREAD" | "XREADGROUP" => {
+            step.after(&["BLOCK"], 1).all(is_refused_timeout)
+                && step.after(&["CLAIM"], 1).all(is_steady_idle)
+                && !loses_its_claim(step)
+        }
+        "XCLAIM" | "XAUTOCLAIM" => {
+            let backdating = step
+                .after(&["IDLE"], 1)
+                .all(|idle| number(idle).is_none_or(|it| it <= 0 || it % HOUR == 0));
+            // Redis allocates for COUNT entries up front.
+            let is_modest =
+                |count| number(count).is_none_or(|it| !(1 << 20..1 << 59).contains(&it));
+            is_steady_idle(step.argument(4))
+                && backdating
+                && step.after(&["COUNT"], 1).all(is_modest)
+        }
+        // Redis lets this counter overflow, which is a bug.
+        "XSETID" => step
+            .after(&["ENTRIESADDED"], 1)
+            .all(|count| number(count).is_none_or(|it| it < 1 << 62)),
+        "XPENDING" => step.after(&["IDLE"], 1).all(is_steady_idle),
+        // Redis forgets a message with an old ID within a second, and larder at once.
+        "XIDMPRECORD" => {
+            step.argument(4).len() > 13
+                || step
+                    .argument(4)
+                    .first()
+                    .is_none_or(|it| !b"0123456789+ ".contains(it))
+        }
         // It takes seconds.
         "PFSELFTEST" => step.argv.len() > 1,
         _ => true,
@@ -63,6 +93,23 @@ fn is_steady_ttl(ttl: &[u8]) -> bool {
 fn is_long_wait(timeout: &[u8]) -> bool {
     let seconds = String::from_utf8_lossy(timeout).parse::<f64>();
     timeout != b"1e-400" && !seconds.is_ok_and(|it| it > 0.0 && it < 100.0)
+}
+
+/// Whether no entry reaches this idle time while the test runs. Entries are backdated by whole hours.
+fn is_steady_idle(idle: &[u8]) -> bool {
+    number(idle).is_none_or(|idle| idle <= 0 || idle % HOUR == HOUR / 2 || idle > 1 << 50)
+}
+
+/// Whether Redis would ignore CLAIM for a stream because an earlier one asks for pending entries.
+fn loses_its_claim(step: &Step) -> bool {
+    let is_streams = |word: &Vec<u8>| word.eq_ignore_ascii_case(b"STREAMS");
+    let listed = step.argv.splitn(2, is_streams).nth(1).unwrap_or_default();
+    let ids = &listed[listed.len() / 2..];
+    step.has("CLAIM") && ids.iter().rev().skip(1).any(|id| id != b">")
+}
+
+fn is_refused_timeout(timeout: &[u8]) -> bool {
+    number(timeout).is_none_or(|millis| !(0..i64::MAX - 1).contains(&millis))
 }
 
 /// Whether writing at this bit offset is refused or keeps the string short.

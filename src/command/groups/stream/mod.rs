@@ -1,0 +1,130 @@
+//! The stream commands: their rows, and what their handlers share.
+
+mod claim;
+mod group;
+mod id;
+mod info;
+mod read;
+mod write;
+
+use std::time::Duration;
+
+use super::vocabulary::*;
+use crate::command::args::printed;
+use crate::engine::Key;
+use crate::ops::stream;
+use crate::{Error, StreamEntry};
+
+pub(super) const COMMANDS: &[Command] = &[
+    Command::new("xack", -4, WRITE | FAST, Data(claim::xack)),
+    Command::new("xackdel", -6, WRITE | FAST, Data(write::xackdel)),
+    Command::new("xadd", -5, WRITE | DENYOOM | FAST, Data(write::xadd)),
+    Command::new("xautoclaim", -6, WRITE | FAST, Data(claim::xautoclaim)),
+    Command::new("xcfgset", -2, WRITE | FAST, Data(write::xcfgset)),
+    Command::new("xclaim", -6, WRITE | FAST, Data(claim::xclaim)),
+    Command::new("xdel", -3, WRITE | FAST, Data(write::xdel)),
+    Command::new("xdelex", -5, WRITE | FAST, Data(write::xdelex)),
+    Command::new("xgroup", -2, 0, Subcommands(group::SUBCOMMANDS)),
+    Command::new(
+        "xidmprecord",
+        5,
+        WRITE | DENYOOM | FAST,
+        Data(write::xidmprecord),
+    ),
+    Command::new("xinfo", -2, 0, Subcommands(info::SUBCOMMANDS)),
+    Command::new("xlen", 2, READONLY | FAST, Read(read::xlen)),
+    Command::new("xnack", -7, WRITE | FAST, Data(claim::xnack)),
+    Command::new("xpending", -3, READONLY, Data(info::xpending)),
+    Command::new("xrange", -4, READONLY, Read(read::xrange::<false>)),
+    Command::new("xread", -4, READONLY | BLOCKING, Data(read::xread))
+        .no_fixed_keys()
+        .movable_keys(read::find_keys),
+    Command::new("xreadgroup", -7, WRITE | BLOCKING, Data(read::xreadgroup))
+        .no_fixed_keys()
+        .movable_keys(read::find_keys),
+    Command::new("xrevrange", -4, READONLY, Read(read::xrange::<true>)),
+    Command::new("xsetid", -3, WRITE | DENYOOM | FAST, Data(write::xsetid)),
+    Command::new("xtrim", -4, WRITE, Data(write::xtrim)),
+];
+
+/// The ID and the fields, which are null for an entry that was deleted.
+impl From<StreamEntry> for Reply {
+    fn from(entry: StreamEntry) -> Self {
+        (entry.id, fields_reply(entry.fields.into_iter())).into()
+    }
+}
+
+fn fields_reply<T: Into<Reply>>(fields: impl ExactSizeIterator<Item = (T, T)>) -> Reply {
+    match fields.len() {
+        0 => Reply::NullArray,
+        _ => Reply::array(fields.flat_map(<[T; 2]>::from)),
+    }
+}
+
+impl Args<'_> {
+    /// Takes the next argument if it is `keyword` and at least `values` more follow it.
+    #[inline]
+    fn accept_with(&mut self, keyword: &str, values: usize) -> bool {
+        self.len() > values && self.accept(keyword)
+    }
+
+    /// A count, where a negative one means 0.
+    fn lenient_count(&mut self) -> Outcome<usize> {
+        Ok(self.integer()?.max(0).try_into().unwrap_or(usize::MAX))
+    }
+
+    /// Any integer. A word is refused with `message`.
+    fn any_integer_or(&mut self, message: &'static str) -> Outcome<i64> {
+        self.integer_or(i64::MIN..=i64::MAX, message)
+    }
+
+    /// The refusal of a subcommand's options.
+    fn misuse_of(&self, command: &str) -> Refusal {
+        let start = b"unknown subcommand or wrong number of arguments for '";
+        Refusal::err([start, self.name, b"'. Try ", command.as_bytes(), b" HELP."].concat())
+    }
+}
+
+/// So many milliseconds, where a negative number means none.
+fn lenient_millis(millis: i64) -> Duration {
+    Duration::from_millis(millis.max(0) as u64)
+}
+
+fn require_stream(txn: &mut Txn, key: &Key) -> Outcome<()> {
+    stream::exists(txn, key)?
+        .then_some(())
+        .ok_or(Error::NoSuchKey.into())
+}
+
+/// Refuses a missing key or group. `context` ends the message.
+fn require_group(txn: &mut Txn, key: &Key, group: &[u8], context: &str) -> Outcome<()> {
+    if stream::has_group(txn, key, group)? {
+        return Ok(());
+    }
+    let (key, group) = (printed(key.name), printed(group));
+    let line = [
+        b"NOGROUP No such key '",
+        key,
+        b"' or consumer group '",
+        group,
+        b"'",
+        context.as_bytes(),
+    ];
+    Err(Refusal::Line(line.concat().into()))
+}
+
+/// Refuses a missing group, in the words for a key that is known to exist.
+fn require_group_of_stream(txn: &mut Txn, key: &Key, group: &[u8]) -> Outcome<()> {
+    if stream::has_group(txn, key, group)? {
+        return Ok(());
+    }
+    let (key, group) = (printed(key.name), printed(group));
+    let line = [
+        b"NOGROUP No such consumer group '",
+        group,
+        b"' for key name '",
+        key,
+        b"'",
+    ];
+    Err(Refusal::Line(line.concat().into()))
+}

@@ -1,0 +1,119 @@
+//! Streams: adding, reading and removing entries, and consuming them in groups.
+
+pub(crate) mod add;
+pub(crate) mod claim;
+pub(crate) mod group;
+pub(crate) mod info;
+pub(crate) mod read;
+pub(crate) mod remove;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use crate::engine::{Key, Txn, Writer};
+use crate::types::stream::{Fields, Group, GroupChange, Name, Stream, StreamId};
+use crate::{Bytes, Error, Result};
+
+/// How much larger a result may get because a stream or an entry is named more than once.
+const MAX_REPEATED_BYTES: usize = 512 << 20;
+
+type StreamWriter<'g, 'e> = Writer<'g, 'e, Stream>;
+
+/// An entry of a stream.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StreamEntry {
+    /// Its place in the stream.
+    pub id: StreamId,
+    /// Its names and values, as they were added.
+    pub fields: Vec<(Bytes, Bytes)>,
+}
+
+impl StreamEntry {
+    pub(crate) fn new((id, fields): (StreamId, Fields)) -> Self {
+        let fields = fields.map(|(name, value)| (name.into(), value.into()));
+        Self {
+            id,
+            fields: fields.collect(),
+        }
+    }
+
+    /// The value of the first field with this name.
+    pub fn get(&self, name: impl AsRef<[u8]>) -> Option<&Bytes> {
+        let (_, value) = self.fields.iter().find(|(it, _)| **it == *name.as_ref())?;
+        Some(value)
+    }
+
+    /// Stands for an entry of which only the ID is wanted, or left.
+    fn bare(id: StreamId) -> Self {
+        Self {
+            id,
+            fields: Vec::new(),
+        }
+    }
+}
+
+/// Whether there is a stream at the key. It counts as neither a hit nor a miss.
+pub(crate) fn exists(txn: &mut Txn, key: &Key) -> Result<bool> {
+    Ok(txn.write::<Stream>(key)?.is_some())
+}
+
+pub(crate) fn has_group(txn: &mut Txn, key: &Key, group: &[u8]) -> Result<bool> {
+    Ok(try_open_group(txn, key, group)?.is_some())
+}
+
+/// A stream that is open for writing, and one of its groups.
+struct GroupWriter<'g, 'e> {
+    stream: StreamWriter<'g, 'e>,
+    name: Name,
+}
+
+impl GroupWriter<'_, '_> {
+    fn group(&self) -> &Group {
+        let found = self.stream.group(&self.name);
+        found.expect("the group was found on opening").1
+    }
+
+    fn change(&mut self, change: GroupChange) -> bool {
+        self.stream.change_group(&self.name, change)
+    }
+}
+
+fn try_open_group<'g, 'e>(
+    txn: &'g mut Txn<'_, 'e>,
+    key: &Key<'g>,
+    group: &[u8],
+) -> Result<Option<GroupWriter<'g, 'e>>> {
+    Ok(txn.write::<Stream>(key)?.and_then(|stream| {
+        let name = stream.group(group)?.0.clone();
+        Some(GroupWriter { stream, name })
+    }))
+}
+
+fn open_group<'g, 'e>(
+    txn: &'g mut Txn<'_, 'e>,
+    key: &Key<'g>,
+    group: &[u8],
+) -> Result<GroupWriter<'g, 'e>> {
+    try_open_group(txn, key, group)?.ok_or(Error::NoSuchGroup)
+}
+
+/// Refuses a request whose repeated items would add too much to its result.
+fn limit_repeats<T: Ord>(
+    items: impl IntoIterator<Item = T>,
+    mut size: impl FnMut(&T) -> Result<usize>,
+) -> Result<()> {
+    let mut items: smallvec::SmallVec<[T; 8]> = items.into_iter().collect();
+    items.sort_unstable();
+    let mut room = MAX_REPEATED_BYTES;
+    for same in items.chunk_by(T::eq).filter(|same| same.len() > 1) {
+        let added = size(&same[0])?.saturating_mul(same.len() - 1);
+        room = room.checked_sub(added).ok_or(Error::TooManyRepeats)?;
+    }
+    Ok(())
+}
+
+fn whole_millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}

@@ -1,0 +1,213 @@
+//! A run of entries that ends where a node of Redis's would.
+//!
+//! Approximate trimming removes whole nodes, so their boundaries show. A block therefore keeps the
+//! size that its entries would have in Redis's encoding, and counts removed entries as Redis does.
+
+use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
+
+use super::StreamId;
+use crate::types::ordered_map::Footprint;
+use crate::types::{ARC_HEADER, integer, packed};
+
+/// Redis's `stream-node-max-entries` and `stream-node-max-bytes`.
+pub(crate) const MAX_ENTRIES: usize = 100;
+const MAX_BYTES: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Block {
+    /// The entries that are left.
+    rows: Vec<Row>,
+    /// The names and values of all that were appended.
+    bytes: Vec<u8>,
+    /// The first and last that were appended.
+    first: Row,
+    last: StreamId,
+    appended: usize,
+    redis_bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Row {
+    id: StreamId,
+    fields: u32,
+    /// Nothing starts after a block is full, so this is small.
+    start: u16,
+    /// Whether only the values are stored, since the names are those of the block's first entry.
+    shares_names: bool,
+}
+
+impl Block {
+    /// `fields` alternates names and values.
+    pub(super) fn new(id: StreamId, fields: &[&[u8]]) -> Self {
+        let first = Row {
+            id,
+            fields: (fields.len() / 2) as u32,
+            start: 0,
+            shares_names: false,
+        };
+        let size = fields.iter().copied().map(packed::encoded_len).sum();
+        let mut bytes = Vec::with_capacity(size);
+        fields.iter().for_each(|it| packed::append(&mut bytes, it));
+        // A listpack's frame, two counters, the names with their number, and a terminator.
+        let names = fields.iter().step_by(2).map(|name| element_size(name));
+        let header = 7 + 2 * 2 + integer_size(first.fields.into()) + names.sum::<usize>() + 2;
+        Self {
+            rows: vec![first],
+            bytes,
+            first,
+            last: id,
+            appended: 1,
+            redis_bytes: header + entry_size(id, id, fields, true),
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// From the first ID that was appended to the last, whether or not they are left.
+    pub(crate) fn span(&self) -> RangeInclusive<StreamId> {
+        self.first.id..=self.last
+    }
+
+    pub(super) fn has_room_for(&self, fields: &[&[u8]]) -> bool {
+        let size: usize = fields.iter().map(|element| element.len()).sum();
+        self.appended < MAX_ENTRIES && self.redis_bytes + size < MAX_BYTES
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, id: StreamId, fields: &[&[u8]]) {
+        let names = self.fields(&self.first).map(|(name, _)| name);
+        let shares_names = names.eq(fields.iter().step_by(2).copied());
+        self.rows.push(Row {
+            id,
+            fields: (fields.len() / 2) as u32,
+            start: self.bytes.len() as u16,
+            shares_names,
+        });
+        for element in stored(fields, shares_names) {
+            packed::append(&mut self.bytes, element);
+        }
+        self.redis_bytes += entry_size(self.first.id, id, fields, shares_names);
+        self.appended += 1;
+        self.last = id;
+    }
+
+    pub(super) fn has_spare_room(&self) -> bool {
+        self.bytes.len() < self.bytes.capacity() || self.rows.len() < self.rows.capacity()
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.rows.shrink_to_fit();
+        self.bytes.shrink_to_fit();
+    }
+
+    /// The indexes of the entries with these IDs.
+    pub(super) fn find(&self, ids: &RangeInclusive<StreamId>) -> Range<usize> {
+        let start = self.rows.partition_point(|row| row.id < *ids.start());
+        start..start + self.rows[start..].partition_point(|row| row.id <= *ids.end())
+    }
+
+    pub(super) fn entries(
+        &self,
+        indexes: Range<usize>,
+    ) -> impl DoubleEndedIterator<Item = (StreamId, Fields<'_>)> {
+        let rows = self.rows[indexes].iter();
+        rows.map(|row| (row.id, self.fields(row)))
+    }
+
+    pub(super) fn remove(&mut self, indexes: Range<usize>) {
+        self.rows.drain(indexes);
+    }
+
+    #[inline]
+    fn fields(&self, row: &Row) -> Fields<'_> {
+        Fields {
+            first_entry: row.shares_names.then(|| packed::Iter::over(&self.bytes)),
+            own: packed::Iter::over(&self.bytes[row.start.into()..]),
+            left: row.fields as usize,
+        }
+    }
+}
+
+impl Footprint for Arc<Block> {
+    fn heap_bytes(&self) -> usize {
+        let rows = self.rows.capacity() * size_of::<Row>();
+        ARC_HEADER + size_of::<Block>() + rows + self.bytes.capacity()
+    }
+}
+
+/// An entry's names and values.
+#[derive(Clone)]
+pub(crate) struct Fields<'a> {
+    first_entry: Option<packed::Iter<'a>>,
+    own: packed::Iter<'a>,
+    left: usize,
+}
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = (&'a [u8], &'a [u8]);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.left = self.left.checked_sub(1)?;
+        let name = match &mut self.first_entry {
+            Some(first) => first.next().zip(first.next())?.0,
+            None => self.own.next()?,
+        };
+        Some((name, self.own.next()?))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}
+
+impl ExactSizeIterator for Fields<'_> {}
+
+#[inline]
+fn stored<'a>(fields: &[&'a [u8]], shares_names: bool) -> impl Iterator<Item = &'a [u8]> {
+    let skipped = usize::from(shares_names);
+    fields[skipped..].iter().step_by(1 + skipped).copied()
+}
+
+/// What Redis spends on flags, the ID's distance from the node's first, the fields and a count.
+#[inline]
+fn entry_size(first: StreamId, id: StreamId, fields: &[&[u8]], shares_names: bool) -> usize {
+    let count = (fields.len() / 2) as i64;
+    let counts = if shares_names {
+        integer_size(count + 3)
+    } else {
+        integer_size(count) + integer_size(2 * count + 4)
+    };
+    let elements: usize = stored(fields, shares_names).map(element_size).sum();
+    2 + integer_size(id.millis.wrapping_sub(first.millis) as i64)
+        + integer_size(id.sequence.wrapping_sub(first.sequence) as i64)
+        + elements
+        + counts
+}
+
+/// An element's size in a listpack, exact as long as it can fit a node.
+#[inline]
+fn element_size(element: &[u8]) -> usize {
+    match (integer::parse(element), element.len()) {
+        (Some(number), _) => integer_size(number),
+        (None, len @ ..64) => len + 2,
+        (None, len @ ..126) => len + 3,
+        (None, len) => len + 4,
+    }
+}
+
+#[inline]
+fn integer_size(number: i64) -> usize {
+    let bits = 65 - (number ^ (number >> 63)).leading_zeros();
+    match bits {
+        ..=8 if number >= 0 => 2,
+        ..=13 => 3,
+        14..=16 => 4,
+        17..=24 => 5,
+        25..=32 => 6,
+        _ => 10,
+    }
+}

@@ -1,0 +1,127 @@
+//! A stream's entries, in blocks that are found by their first ID.
+
+use std::iter;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use super::{Block, Fields, StreamId};
+use crate::types::ordered_map::OrderedMap;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Entries {
+    blocks: OrderedMap<StreamId, Arc<Block>>,
+    len: usize,
+}
+
+impl Entries {
+    pub(super) const NONE: Self = Self {
+        blocks: OrderedMap::EMPTY,
+        len: 0,
+    };
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(crate) fn block_count(&self) -> usize {
+        self.blocks.len()
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.blocks.heap_bytes()
+    }
+
+    pub(crate) fn get(&self, id: StreamId) -> Option<Fields<'_>> {
+        let (_, fields) = self.range_rev(id..=id).next()?;
+        Some(fields)
+    }
+
+    pub(crate) fn contains(&self, id: StreamId) -> bool {
+        self.get(id).is_some()
+    }
+
+    pub(crate) fn first(&self) -> Option<(StreamId, Fields<'_>)> {
+        self.range(StreamId::ALL).next()
+    }
+
+    pub(crate) fn last(&self) -> Option<(StreamId, Fields<'_>)> {
+        self.range_rev(StreamId::ALL).next()
+    }
+
+    pub(crate) fn range(
+        &self,
+        ids: RangeInclusive<StreamId>,
+    ) -> impl Iterator<Item = (StreamId, Fields<'_>)> {
+        self.blocks(ids.clone())
+            .flat_map(move |block| block.entries(block.find(&ids)))
+    }
+
+    /// The entries with these IDs, newest first.
+    pub(crate) fn range_rev(
+        &self,
+        ids: RangeInclusive<StreamId>,
+    ) -> impl Iterator<Item = (StreamId, Fields<'_>)> {
+        let (start, mut end) = (*ids.start(), Some(*ids.end()));
+        let blocks = iter::from_fn(move || {
+            let end_now = end.filter(|end| *end >= start)?;
+            let (first, block) = self.blocks.last_where(|first| *first <= end_now)?;
+            end = first.previous();
+            Some(block)
+        });
+        blocks.flat_map(move |block| block.entries(block.find(&ids)).rev())
+    }
+
+    /// The blocks whose spans overlap these IDs.
+    pub(crate) fn blocks(&self, ids: RangeInclusive<StreamId>) -> impl Iterator<Item = &Block> {
+        let (start, end) = ids.into_inner();
+        let from = (self.blocks.last_where(|first| *first <= start))
+            .filter(|(_, block)| block.span().contains(&start))
+            .map_or(start, |(first, _)| *first);
+        (self.blocks.iter_past(move |first| *first < from))
+            .take_while(move |(first, _)| **first <= end)
+            .map(|(_, block)| &**block)
+    }
+
+    /// Adds an entry after all that there have been. `fields` alternates names and values.
+    #[inline]
+    pub(super) fn append(&mut self, id: StreamId, fields: &[&[u8]]) {
+        self.len += 1;
+        match self.blocks.last() {
+            Some((&first, last)) if last.has_room_for(fields) => {
+                return self.edit(first, |last| last.push(id, fields));
+            }
+            Some((&first, last)) if last.has_spare_room() => self.edit(first, Block::shrink),
+            _ => {}
+        }
+        self.blocks.insert(id, Arc::new(Block::new(id, fields)));
+    }
+
+    /// Removes the entries with these IDs. A block that they leave empty goes too if `drops` says so.
+    pub(super) fn remove(&mut self, ids: RangeInclusive<StreamId>, drops: impl Fn(&Block) -> bool) {
+        let mut next = Some(*ids.start());
+        while let Some(block) = next.and_then(|start| self.blocks(start..=*ids.end()).next()) {
+            let ((first, last), indexes) = (block.span().into_inner(), block.find(&ids));
+            let is_dropped = indexes.len() == block.len() && drops(block);
+            self.len -= indexes.len();
+            if is_dropped {
+                self.blocks.remove(&first);
+            } else {
+                self.edit(first, |block| block.remove(indexes));
+            }
+            next = last.next().filter(|next| ids.contains(next));
+        }
+    }
+
+    #[inline]
+    fn edit(&mut self, first: StreamId, change: impl FnOnce(&mut Block)) {
+        self.blocks
+            .update(&first, |block| change(Arc::make_mut(block)));
+    }
+
+    #[cfg(test)]
+    pub(super) fn validate(&self) {
+        self.blocks.validate();
+        assert_eq!(self.range(StreamId::ALL).count(), self.len);
+        assert!(self.range(StreamId::ALL).is_sorted_by(|a, b| a.0 < b.0));
+    }
+}
