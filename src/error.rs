@@ -83,12 +83,9 @@ pub enum Error {
     #[error("keys and strings are limited to 512 MiB")]
     TooLong,
 
-    /// Repeating random picks are limited in number and in size.
-    #[error("repeating picks are limited to 1,048,576 elements and 512 MiB")]
-    TooManyPicks,
-
-    /// A read names the same fields so often that its result is 512 MiB larger than the hash.
-    #[error("repeated fields may add at most 512 MiB to a result")]
+    /// The same data would be read too often: by [`Picks::Repeating`](crate::Picks::Repeating), or
+    /// through a field or a sorted set that is named again and again.
+    #[error("repeats may add at most 512 MiB to what a call reads, or 1,048,576 random picks")]
     TooManyRepeats,
 
     /// A sort would read too much through its [`Lookups`](crate::Lookups).

@@ -363,13 +363,7 @@ fn store(
     how: Combination,
     sources: impl IntoIterator<Item: ToBytes>,
 ) -> Result<usize> {
-    let destination = destination.to_bytes();
-    with_slices(sources, |sources| {
-        let names = [destination.as_ref()]
-            .into_iter()
-            .chain(sources.iter().copied());
-        db.write_many(names, |txn, keys| {
-            set::store(txn, &keys[0], how, &keys[1..])
-        })
+    db.write_into(destination, sources, |txn, destination, sources| {
+        set::store(txn, destination, how, sources)
     })
 }

@@ -1,5 +1,7 @@
 //! Operations on strings as arrays of bits, and of integers of any width.
 
+use std::collections::BTreeMap;
+
 use crate::engine::{Bytes, Key, Txn, View};
 use crate::types::bitfield::{BitField, Overflow};
 use crate::types::bitmap::{self, BitOperator};
@@ -72,11 +74,11 @@ pub(crate) fn bitop(
             "`Not` takes one source; `Diff`, `Diff1` and `AndOr` two or more; the others one or more",
         ));
     }
-    let sources: Vec<Bytes> = sources
+    let texts: Vec<Bytes> = sources
         .iter()
         .map(|key| Ok(txn.view(key)?.shared_text()?.unwrap_or_default()))
         .collect::<Result<_>>()?;
-    let sources: Vec<&[u8]> = sources.iter().map(AsRef::as_ref).collect();
+    let sources = without_idle_repeats(sources, &texts);
     let len = sources.iter().map(|source| source.len()).max().unwrap_or(0);
     let mut destination = txn.open(destination)?;
     if len == 0 {
@@ -85,6 +87,20 @@ pub(crate) fn bitop(
         destination.set_text_with(len, || bitmap::combine(operator, &sources))?;
     }
     Ok(len)
+}
+
+/// The first text, and each other at most three times. No operator tells more of a source than
+/// whether it comes once, an even number of times or an odd one.
+fn without_idle_repeats<'a>(keys: &[Key], texts: &'a [Bytes]) -> Vec<&'a [u8]> {
+    let mut others = BTreeMap::<_, (_, usize)>::new();
+    for (key, text) in keys.iter().zip(texts).skip(1) {
+        others.entry(key).or_insert((text, 0)).1 += 1;
+    }
+    let others = others
+        .into_values()
+        .flat_map(|(text, times)| std::iter::repeat_n(text, times.min(2 + times % 2)));
+    let kept = texts.first().into_iter().chain(others);
+    kept.map(AsRef::as_ref).collect()
 }
 
 /// Runs the steps in order. One that fails on overflow gives `None`, but still grows the string.

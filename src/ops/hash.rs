@@ -2,6 +2,7 @@
 
 use super::expiry::{ExpireIf, NewDeadline, Ttl, When};
 use super::members::{self, Picks};
+use super::repeats::Allowance;
 use crate::engine::{Bytes, Key, Millis, Txn, View, Writer};
 use crate::types::hash::Hash;
 use crate::types::integer;
@@ -10,9 +11,6 @@ use crate::{Error, Result};
 
 /// Redis keeps a field's deadline in 46 bits, which last until the year 4199.
 const LATEST_DEADLINE: Millis = (1 << 46) - 1;
-
-/// How much more than the whole hash a read may copy, by naming fields more than once.
-const MAX_REPEATED_BYTES: usize = 512 << 20;
 
 /// A field and its value.
 pub(crate) type Pair<'a> = [&'a [u8]; 2];
@@ -108,9 +106,9 @@ pub(crate) fn hincrbyfloat(
 ) -> Result<Bytes> {
     let old = hget(txn.open(key)?.view(), field)?.map_or(Some(LongDouble::ZERO), LongDouble::parse);
     let sum = old.ok_or(Error::NotAFloat)?.checked_add(amount);
-    let sum = Bytes::from(sum.ok_or(Error::NotFinite)?.to_string());
+    let sum = sum.ok_or(Error::NotFinite)?.digits();
     txn.grow::<Hash>(key, [field, &sum])?.update(field, &sum);
-    Ok(sum)
+    Ok(sum[..].into())
 }
 
 /// Removes `fields` and returns how many were there.
@@ -262,15 +260,13 @@ fn within_limit(deadline: Millis) -> Result<Millis> {
 }
 
 fn check_repeats(hash: Option<&Hash>, fields: &[&[u8]]) -> Result<()> {
-    let Some(hash) =
-        hash.filter(|hash| hash.heap_bytes().saturating_mul(fields.len()) > MAX_REPEATED_BYTES)
-    else {
+    let Some(hash) = hash else { return Ok(()) };
+    let mut allowance = Allowance::beyond(hash.heap_bytes());
+    if allowance.covers(hash.heap_bytes().saturating_mul(fields.len())) {
         return Ok(());
-    };
-    let room = hash.heap_bytes().saturating_add(MAX_REPEATED_BYTES);
+    }
     let mut values = fields.iter().filter_map(|field| hash.get(field));
-    let left = values.try_fold(room, |room, value| room.checked_sub(value.len()));
-    left.map(drop).ok_or(Error::TooManyRepeats)
+    values.try_for_each(|value| allowance.spend(value.len()))
 }
 
 fn lifetime(hash: &Hash, field: &[u8]) -> Ttl<Millis> {

@@ -1,5 +1,7 @@
 //! Operations on HyperLogLogs, which are strings in Redis's format.
 
+use std::collections::BTreeSet;
+
 use crate::engine::{Key, Txn, View};
 use crate::types::hyperloglog::{EMPTY, HyperLogLog, Invalid, Patches, SPARSE_MAX_BYTES, Union};
 use crate::types::patch::patched;
@@ -52,9 +54,11 @@ pub(crate) fn make_dense(txn: &mut Txn, key: &Key) -> Result<bool> {
 }
 
 fn union<'k>(txn: &mut Txn, keys: impl IntoIterator<Item = &'k Key<'k>>) -> Result<Union> {
-    let mut union = Union::new();
+    let (mut union, mut seen) = (Union::new(), BTreeSet::new());
     for key in keys {
-        if let Some(sketch) = sketch(txn.view(key)?)? {
+        if let Some(sketch) = sketch(txn.view(key)?)?
+            && seen.insert(key)
+        {
             union.include(sketch)?;
         }
     }

@@ -4,6 +4,7 @@
 
 use rand::Rng;
 
+use super::repeats::Allowance;
 use crate::engine::View;
 use crate::types::glob::Glob;
 use crate::types::hash::Hash;
@@ -12,9 +13,8 @@ use crate::types::set::Set;
 use crate::types::sorted_set::SortedSet;
 use crate::{Error, Result};
 
-/// Repeating picks are the one result that the data does not bound, so these do.
+/// Each pick costs memory even if it is empty.
 const MAX_REPEATING_PICKS: usize = 1 << 20;
-const MAX_REPEATING_BYTES: usize = 512 << 20;
 
 /// A collection whose elements have distinct names.
 pub(crate) trait Members: Collection + 'static {
@@ -68,7 +68,7 @@ pub enum Picks {
     Distinct(usize),
     /// Exactly this many, each picked from all. Redis's negative count.
     ///
-    /// More than 1,048,576 picks, or 512 MiB of them, give [`Error::TooManyPicks`].
+    /// More than 1,048,576 picks, or 512 MiB of them, give [`Error::TooManyRepeats`].
     Repeating(usize),
 }
 
@@ -89,16 +89,13 @@ pub(crate) fn random_many<'a, T: Members>(
     match picks {
         Picks::Distinct(count) => Ok(collection.pick_distinct(count, rng)),
         Picks::Repeating(count @ ..=MAX_REPEATING_PICKS) => {
-            let mut room = MAX_REPEATING_BYTES;
+            let mut allowance = Allowance::beyond(0);
             let picked = (0..count).filter_map(|_| collection.pick(rng));
             picked
-                .map(|element| {
-                    room = room.checked_sub(size(element)).ok_or(Error::TooManyPicks)?;
-                    Ok(element)
-                })
+                .map(|element| allowance.spend(size(element)).map(|()| element))
                 .collect()
         }
-        Picks::Repeating(_) => Err(Error::TooManyPicks),
+        Picks::Repeating(_) => Err(Error::TooManyRepeats),
     }
 }
 

@@ -10,6 +10,9 @@ use crate::Result;
 use crate::engine::{Bytes, Key, Shared, Txn, View};
 use crate::types::set::Set;
 
+/// A larger set has no order.
+const MAX_ORDERED_LEN: usize = 512;
+
 /// Adds `members` and returns how many were new.
 #[inline]
 pub(crate) fn sadd(txn: &mut Txn, key: &Key, members: &[&[u8]]) -> Result<usize> {
@@ -168,9 +171,10 @@ fn difference(sets: &[Operand], seed: u64) -> Set {
         return Set::default();
     };
     let others = distinct(rest);
-    let lens = || sets.iter().flatten().map(|set| set.len());
-    let lookups = first.len().saturating_mul(lens().count()) / 2;
-    if lookups <= lens().fold(0, usize::saturating_add) {
+    // Redis counts repeats, and its choice shows in a small result. They must not hide many lookups.
+    let with_repeats: Vec<&Set> = rest.iter().filter_map(Option::as_deref).collect();
+    let is_small = first.len() <= MAX_ORDERED_LEN;
+    if favours_lookups(first, &with_repeats) && (is_small || favours_lookups(first, &others)) {
         let is_alone = |member: &&[u8]| !others.iter().any(|set| set.contains(member));
         return Set::from_members(first.iter().filter(is_alone), seed);
     }
@@ -179,4 +183,10 @@ fn difference(sets: &[Operand], seed: u64) -> Set {
         remainder.remove(member);
     }
     remainder
+}
+
+fn favours_lookups(first: &Set, others: &[&Set]) -> bool {
+    let lens = others.iter().map(|set| set.len());
+    first.len().saturating_mul(others.len() + 1) / 2
+        <= lens.fold(first.len(), usize::saturating_add)
 }

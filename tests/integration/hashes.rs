@@ -273,7 +273,7 @@ fn bad_input_is_an_error_and_changes_nothing() -> Result<()> {
         ),
         (
             db.hrandfield_many("h", Picks::Repeating(usize::MAX)).err(),
-            Error::TooManyPicks,
+            Error::TooManyRepeats,
         ),
     ];
     for (error, expected) in errors {

@@ -90,7 +90,10 @@ fn repeating_picks_are_limited_in_number_and_size() -> Result<()> {
     let db = with_set([vec![0; 1 << 20]]);
     for count in [513, usize::MAX] {
         let picks = Picks::Repeating(count);
-        assert_eq!(db.srandmember_many("set", picks), Err(Error::TooManyPicks));
+        assert_eq!(
+            db.srandmember_many("set", picks),
+            Err(Error::TooManyRepeats)
+        );
         assert!(db.srandmember_many("missing", picks)?.is_empty());
     }
     assert_eq!(

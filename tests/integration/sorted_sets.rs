@@ -139,7 +139,7 @@ fn another_type_is_refused() -> Result<()> {
 #[test]
 fn a_huge_number_of_repeating_picks_is_refused() {
     let picks = board().zrandmember_many("board", Picks::Repeating(usize::MAX));
-    assert_eq!(picks, Err(Error::TooManyPicks));
+    assert_eq!(picks, Err(Error::TooManyRepeats));
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! The typed methods that combine sorted sets.
 
-use std::iter;
-
 use crate::engine::Key;
 use crate::keyspace::access::Access;
 use crate::ops::sorted_set::Members;
@@ -12,6 +10,9 @@ use crate::{Aggregate, Bytes, Keyspace, Result, ToBytes, Transaction};
 /// [`Keyspace`] or a [`Transaction`].
 ///
 /// An input may also be a plain set, whose members score 1. A result has m members, lowest first.
+/// Summing a key again reads it again; past 512 MiB of that, the call gives
+/// [`TooManyRepeats`](crate::Error::TooManyRepeats).
+///
 /// The examples start from `db.zadd("board", [(10.0, "ann"), (20.0, "bo")])`.
 #[expect(private_bounds, reason = "the bound seals the trait")]
 pub trait SortedSetAlgebraMethods: Access {
@@ -141,9 +142,8 @@ fn combine_into(
     operator: Operator,
     inputs: &ZInputs,
 ) -> Result<usize> {
-    let destination = Bytes::from(destination.to_bytes().as_ref());
-    db.write_many(iter::once(&destination).chain(&inputs.keys), |txn, keys| {
-        algebra::combine_into(txn, &keys[0], inputs.combination(operator, &keys[1..]))
+    db.write_into(destination, &inputs.keys, |txn, destination, keys| {
+        algebra::combine_into(txn, destination, inputs.combination(operator, keys))
     })
 }
 

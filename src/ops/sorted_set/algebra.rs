@@ -2,10 +2,13 @@
 //!
 //! Sums are rounded at each step, so inputs are combined in Redis's order: the smallest first.
 
+use std::collections::BTreeSet;
+
 use hashbrown::HashMap;
 
 use super::{Members, number, owned, store};
 use crate::engine::{Key, Shared, Txn};
+use crate::ops::repeats::Allowance;
 use crate::types::set::Set;
 use crate::types::sorted_set::{Scored, SortedSet};
 use crate::{Kind, Result};
@@ -60,9 +63,36 @@ pub(crate) struct Combination<'a> {
     pub(crate) aggregate: Aggregate,
 }
 
+impl Combination<'_> {
+    /// Opens the keys, less the repeats that cannot change the result, and limits the others.
+    fn inputs(self, txn: &mut Txn) -> Result<Vec<Input>> {
+        let opened = open(txn, self.keys, self.weights)?;
+        let smallest = opened.iter().map(Input::heap_bytes).min().unwrap_or(0);
+        let is_sum = matches!(self.aggregate, Aggregate::Sum | Aggregate::Count);
+        let (mut keys, mut weighted_keys) = (BTreeSet::new(), BTreeSet::new());
+        let mut allowance = Allowance::beyond(0);
+        let mut inputs = Vec::new();
+        for (key, input) in self.keys.iter().zip(opened) {
+            // What a difference starts from can also be taken away.
+            let is_start = self.operator == Operator::Difference && inputs.is_empty();
+            let is_new_weight = weighted_keys.insert((key, input.weight.to_bits()));
+            if !is_start && !keys.insert(key) {
+                match self.operator {
+                    Operator::Difference => continue,
+                    _ if !is_sum && !is_new_weight => continue,
+                    Operator::Union => allowance.spend(input.heap_bytes())?,
+                    Operator::Intersection => allowance.spend(smallest)?,
+                }
+            }
+            inputs.push(input);
+        }
+        Ok(inputs)
+    }
+}
+
 /// The combined members, from the lowest score.
 pub(crate) fn combine(txn: &mut Txn, combination: Combination) -> Result<Members> {
-    let mut inputs = open(txn, combination.keys, combination.weights)?;
+    let mut inputs = combination.inputs(txn)?;
     let mut members = evaluate(&mut inputs, combination, txn.collection_seed());
     // Adding zero makes the two zeros one.
     members.sort_unstable_by(|a, b| {
@@ -79,16 +109,24 @@ pub(crate) fn combine_into(
     destination: &Key,
     combination: Combination,
 ) -> Result<usize> {
-    let mut inputs = open(txn, combination.keys, combination.weights)?;
+    let mut inputs = combination.inputs(txn)?;
     let members = evaluate(&mut inputs, combination, txn.collection_seed());
     store(txn, destination, members)
 }
 
 /// The size of the intersection, counted no further than `limit`.
 pub(crate) fn zintercard(txn: &mut Txn, keys: &[Key], limit: usize) -> Result<usize> {
-    let mut inputs = open(txn, keys, &[])?;
+    // Scores do not matter, and this way of merging them skips repeats.
+    let aggregate = Aggregate::Min;
+    let combination = Combination {
+        operator: Operator::Intersection,
+        keys,
+        weights: &[],
+        aggregate,
+    };
+    let mut inputs = combination.inputs(txn)?;
     inputs.sort_by_key(Input::len);
-    Ok(intersection(&inputs, Aggregate::Sum).take(limit).count())
+    Ok(intersection(&inputs, aggregate).take(limit).count())
 }
 
 /// Refuses a key that cannot be combined.
@@ -106,6 +144,11 @@ struct Input {
 impl Input {
     fn len(&self) -> usize {
         self.sorted.as_deref().map_or(0, SortedSet::len) + self.plain.as_deref().map_or(0, Set::len)
+    }
+
+    fn heap_bytes(&self) -> usize {
+        let sorted = self.sorted.as_deref().map_or(0, SortedSet::heap_bytes);
+        sorted + self.plain.as_deref().map_or(0, Set::heap_bytes)
     }
 
     fn score(&self, member: &[u8]) -> Option<f64> {

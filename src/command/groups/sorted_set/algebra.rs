@@ -1,6 +1,7 @@
 //! The commands that combine sorted sets. A key of the wrong type is refused before a bad option.
 
 use super::{listing, size};
+use crate::command::args::zero_is_all;
 use crate::command::groups::vocabulary::*;
 use crate::engine::Key;
 use crate::keyspace::Few;
@@ -37,7 +38,7 @@ pub(super) fn zintercard(txn: &mut Txn, args: Args) -> Outcome {
             limit = args.count_or(0, "LIMIT can't be negative")?;
         }
         args.end()?;
-        Ok(if limit == 0 { usize::MAX } else { limit })
+        Ok(zero_is_all(limit))
     })?;
     Ok(algebra::zintercard(txn, &keys, limit)?.into())
 }

@@ -161,15 +161,8 @@ fn zcard(key: View, _: Args) -> Outcome {
     Ok(sorted_set::zcard(key)?.into())
 }
 
-fn zmpop(txn: &mut Txn, mut args: Args) -> Outcome {
-    let key_count = args.count_or(1, "numkeys should be greater than 0")?;
-    let keys = args.keys(key_count)?;
-    let end = args.one_of(&[("MIN", Extreme::Min), ("MAX", Extreme::Max)])?;
-    let mut count = 1;
-    if args.accept("COUNT") {
-        count = args.count_or(1, "count should be greater than 0")?;
-    }
-    args.end()?;
+fn zmpop(txn: &mut Txn, args: Args) -> Outcome {
+    let (keys, end, count) = args.multi_pop(&[("MIN", Extreme::Min), ("MAX", Extreme::Max)])?;
     let popped = sorted_set::zmpop(txn, &keys, end, count)?;
     Ok(popped.map_or(Reply::NullArray, Reply::from))
 }
