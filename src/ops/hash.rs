@@ -4,6 +4,7 @@ use super::expiry::{ExpireIf, NewDeadline, Ttl, When};
 use super::members::{self, Picks};
 use super::repeats::Allowance;
 use crate::engine::{Bytes, Key, Millis, Txn, View, Writer};
+use crate::types::footprint;
 use crate::types::hash::Hash;
 use crate::types::integer;
 use crate::types::long_double::LongDouble;
@@ -35,7 +36,7 @@ impl Condition {
     }
 }
 
-/// What [`hexpire`](crate::HashMethods::hexpire) did to one field.
+/// What [`hexpire`](crate::HashExpiryMethods::hexpire) did to one field.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum ExpireOutcome {
     /// The field does not exist.
@@ -68,7 +69,12 @@ pub(crate) fn hsetex(
     deadline: NewDeadline,
 ) -> Result<bool> {
     let deadline = resolve(txn, deadline)?;
-    let mut hash = txn.grow::<Hash>(key, pairs.as_flattened().iter().copied())?;
+    let index_bytes = match deadline {
+        NewDeadline::Set(_) => footprint::of_deadlines(pairs.iter().map(|&[field, _]| field)),
+        _ => 0,
+    };
+    let incoming = pairs.as_flattened().iter().copied();
+    let mut hash = txn.grow_indexed::<Hash>(key, incoming, index_bytes)?;
     if !condition.holds(&hash, pairs) {
         return Ok(false);
     }
@@ -137,8 +143,12 @@ pub(crate) fn hgetex(
     deadline: NewDeadline,
 ) -> Result<Vec<Option<Bytes>>> {
     let deadline = resolve(txn, deadline)?;
-    let hash = txn.write::<Hash>(key)?;
+    let is_ahead = matches!(deadline, NewDeadline::Set(deadline) if deadline > txn.now());
+    let mut hash = txn.write::<Hash>(key)?;
     check_repeats(hash.as_deref(), fields)?;
+    if is_ahead {
+        admit_deadlines(&mut hash, fields)?;
+    }
     Ok(change_each(hash, fields, None, |hash, field| {
         let value = hash.get(field).map(Bytes::from);
         match deadline {
@@ -160,7 +170,10 @@ pub(crate) fn hexpire(
 ) -> Result<Vec<ExpireOutcome>> {
     let now = txn.now();
     let deadline = field_deadline(when, now)?;
-    let hash = txn.write::<Hash>(key)?;
+    let mut hash = txn.write::<Hash>(key)?;
+    if deadline > now && condition.holds(None, deadline) {
+        admit_deadlines(&mut hash, fields)?;
+    }
     Ok(change_each(
         hash,
         fields,
@@ -257,6 +270,20 @@ fn within_limit(deadline: Millis) -> Result<Millis> {
     (deadline <= LATEST_DEADLINE)
         .then_some(deadline)
         .ok_or(Error::InvalidExpiry)
+}
+
+/// A first deadline can cost a large hash more than its field does. A packed one pays a few bytes,
+/// which go unadmitted like those of a key's deadline.
+fn admit_deadlines(hash: &mut Option<Writer<Hash>>, fields: &[&[u8]]) -> Result<()> {
+    let Some(hash) = hash
+        .as_mut()
+        .filter(|hash| matches!(***hash, Hash::Table(_)))
+    else {
+        return Ok(());
+    };
+    let is_persistent = |field: &&[u8]| lifetime(hash, field) == Ttl::Persistent;
+    let bytes = footprint::of_deadlines(fields.iter().copied().filter(is_persistent));
+    hash.admit_index(bytes)
 }
 
 fn check_repeats(hash: Option<&Hash>, fields: &[&[u8]]) -> Result<()> {

@@ -8,6 +8,7 @@ use std::ptr;
 
 use crate::Result;
 use crate::engine::{Bytes, Key, Shared, Txn, View};
+use crate::types::footprint;
 use crate::types::set::Set;
 
 /// A larger set has no order.
@@ -16,7 +17,8 @@ const MAX_ORDERED_LEN: usize = 512;
 /// Adds `members` and returns how many were new.
 #[inline]
 pub(crate) fn sadd(txn: &mut Txn, key: &Key, members: &[&[u8]]) -> Result<usize> {
-    let mut set = txn.grow::<Set>(key, members.iter().copied())?;
+    let index_bytes = footprint::of_table(members.len());
+    let mut set = txn.grow_indexed::<Set>(key, members.iter().copied(), index_bytes)?;
     set.reserve(members);
     Ok(members.iter().filter(|member| set.insert(member)).count())
 }

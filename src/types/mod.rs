@@ -8,6 +8,7 @@ pub(crate) mod bitmap;
 mod dict;
 pub(crate) mod double;
 mod float_literal;
+pub(crate) mod footprint;
 pub(crate) mod geohash;
 pub(crate) mod glob;
 mod grisu;

@@ -172,3 +172,43 @@ fn tables_shrink_after_mass_deletion() -> Result<()> {
     assert!(db.stats().used_memory < 2 * fresh.stats().used_memory);
     Ok(())
 }
+
+#[test]
+fn one_write_to_a_collection_takes_it_little_past_the_limit() -> Result<()> {
+    type Write = fn(&Keyspace, &[String]) -> Result<()>;
+    let writes: [Write; 5] = [
+        |db, names| db.rpush("key", names).map(drop),
+        |db, names| db.sadd("key", names).map(drop),
+        |db, names| db.zadd("key", names.iter().map(|it| (1.0, it))).map(drop),
+        |db, names| db.hset("key", names.iter().map(|it| (it, 1))).map(drop),
+        |db, names| db.hset_ex("key", names.iter().map(|it| (it, 1)), MINUTE),
+    ];
+    for (kind, write) in writes.iter().enumerate() {
+        for width in [6, 100, 1000] {
+            let db = seeded(Eviction::NoEviction).max_memory(LIMIT).build()?;
+            let names = Vec::from_iter((0..LIMIT / width).map(|id| format!("{id:x>width$}")));
+            let mut len = names.len();
+            while write(&db, &names[..len]).is_err() {
+                len -= len.div_ceil(20);
+            }
+            let used = db.stats().used_memory;
+            let expected = LIMIT / 3..LIMIT + LIMIT / 8;
+            assert!(expected.contains(&used), "{kind}, {width} wide: {used}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_full_keyspace_moves_the_deadlines_of_a_large_hash_and_adds_none() -> Result<()> {
+    let db = seeded(Eviction::NoEviction).build()?;
+    db.hset("hash", (0..1000).map(|field| (field, 1)))?;
+    db.hexpire("hash", [0], MINUTE)?;
+    db.set_max_memory(Some(db.stats().used_memory + 1000))?;
+    assert!(db.hexpire("hash", 0..1000, MINUTE).is_err());
+    assert!(db.hgetex("hash", 0..1000, MINUTE).is_err());
+    assert_eq!(db.httl("hash", [1])?, [Ttl::Persistent]);
+    db.set_max_memory(Some(1))?;
+    assert_eq!(db.hexpire("hash", [0], MINUTE * 2)?, [ExpireOutcome::Set]);
+    Ok(())
+}

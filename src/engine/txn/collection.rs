@@ -39,9 +39,20 @@ impl<'e> Txn<'_, 'e> {
         key: &Key<'g>,
         incoming: impl IntoIterator<Item = &'a [u8]>,
     ) -> Result<Writer<'g, 'e, T>> {
+        self.grow_indexed(key, incoming, 0)
+    }
+
+    /// [`grow`](Self::grow), for elements that also take `index_bytes` in an index.
+    #[inline(always)]
+    pub(crate) fn grow_indexed<'g, 'a, T: Collection>(
+        &'g mut self,
+        key: &Key<'g>,
+        incoming: impl IntoIterator<Item = &'a [u8]>,
+        index_bytes: usize,
+    ) -> Result<Writer<'g, 'e, T>> {
         let mut key = self.open(key)?;
         key.view().get::<T>()?;
-        key.admit_elements(incoming)?;
+        key.admit_elements(incoming, index_bytes)?;
         Ok(Writer::new(key))
     }
 
@@ -64,7 +75,11 @@ impl KeyGuard<'_, '_> {
     }
 
     #[inline]
-    fn admit_elements<'a>(&mut self, elements: impl IntoIterator<Item = &'a [u8]>) -> Result<()> {
+    fn admit_elements<'a>(
+        &mut self,
+        elements: impl IntoIterator<Item = &'a [u8]>,
+        index_bytes: usize,
+    ) -> Result<()> {
         self.check_name()?;
         let mut size = match self.slot() {
             Some(slot) => slot.entry().size(),
@@ -74,6 +89,7 @@ impl KeyGuard<'_, '_> {
             Self::check_length(element)?;
             size = size.saturating_add(element.len() + ELEMENT_OVERHEAD);
         }
+        size = size.saturating_add(index_bytes);
         self.admit(size, self.position.map_or(Lane::Lasting, |at| at.lane))
     }
 
@@ -120,6 +136,11 @@ impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
             fresh: T::default(),
             size_before: None,
         }
+    }
+
+    /// Admits `bytes` more in an index of the elements that are there.
+    pub(crate) fn admit_index(&mut self, bytes: usize) -> Result<()> {
+        self.key.admit_elements([], bytes)
     }
 
     /// The keyspace's seed, for a collection that may start to hash.

@@ -6,6 +6,7 @@ pub(crate) mod range;
 use super::members::{self, Picks};
 use crate::engine::{Key, Txn, View, Writer};
 use crate::types::Written;
+use crate::types::footprint;
 use crate::types::sorted_set::{Scored, SortedSet};
 use crate::{Bytes, Error, Result};
 
@@ -210,7 +211,8 @@ fn open<'g, 'e>(
     condition: AddIf,
 ) -> Result<Option<Writer<'g, 'e, SortedSet>>> {
     if condition.may_add() {
-        txn.grow(key, members.iter().map(|&(member, _)| member))
+        let names = || members.iter().map(|&(member, _)| member);
+        txn.grow_indexed(key, names(), footprint::of_order(names()))
             .map(Some)
     } else {
         txn.write(key)
