@@ -21,6 +21,10 @@
 //! | to | see |
 //! |---|---|
 //! | read and write | [`StringMethods`], [`KeyMethods`], [`Keyspace::scan`] |
+//! | use collections | [`ListMethods`], [`HashMethods`], [`SetMethods`], [`SortedSetMethods`] |
+//! | use bits, estimates and places | [`BitmapMethods`], [`HyperLogLogMethods`], [`GeoMethods`] |
+//! | store your own types | [`Serde`], [`ToBytes`], [`FromBytes`] |
+//! | run commands by name | [`Connection`], [`resp`] |
 //! | change several keys at once | [`Keyspace::atomically`] |
 //! | limit memory | [`Builder`], [`Eviction`], [`EvictionPolicy`] |
 //! | watch it work | [`Keyspace::stats`], [`Builder::on_removal`] |
@@ -69,7 +73,7 @@ pub mod prelude {
     pub use crate::{Connection, Reply};
     pub use crate::{CopyOptions, ExpireIf, Expiry, SetOptions, Ttl};
     pub use crate::{End, ListMethods, Picks, PositionOptions, SetMethods};
-    pub use crate::{ExpireOutcome, HashMethods, HsetOptions, Serde};
+    pub use crate::{ExpireOutcome, HashExpiryMethods, HashMethods, HsetOptions, Serde};
     pub use crate::{GeoMethods, GeoSearch};
     pub use crate::{KeyMethods, StringMethods};
     pub use crate::{Lookups, SortMethods, SortOptions};

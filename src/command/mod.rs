@@ -8,6 +8,8 @@ mod connection;
 mod dispatch;
 mod groups;
 mod refusal;
+#[cfg(test)]
+mod replay_test;
 mod reply;
 pub mod resp;
 mod responder;

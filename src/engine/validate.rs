@@ -7,6 +7,7 @@ use super::shard::Lane;
 use super::slot::{Class, Tag};
 use super::usage::Usage;
 use super::{Engine, Entry};
+use crate::types::object::{Collection, Object};
 
 impl Engine {
     pub(crate) fn validate(&self) {
@@ -47,6 +48,7 @@ impl Engine {
                                 self.timed_shards.contains(number) && database.schedule.covers(due)
                             );
                         }
+                        entry.object().into_iter().for_each(validate_object);
                         census[class.index()] += Usage::of_key(entry.size());
                     }
                 }
@@ -83,5 +85,19 @@ impl Engine {
             }
         }
         contents
+    }
+}
+
+fn validate_object(object: &Object) {
+    fn check<T: Collection>(collection: &T, validate: fn(&T)) {
+        assert!(!collection.is_spent(), "an emptied collection kept its key");
+        validate(collection);
+    }
+    match object {
+        Object::Text(_) => {}
+        Object::List(list) => check(list, |it| it.validate()),
+        Object::Hash(hash) => check(hash, |it| it.validate()),
+        Object::Set(set) => check(set, |it| it.validate()),
+        Object::SortedSet(set) => check(set, |it| it.validate()),
     }
 }

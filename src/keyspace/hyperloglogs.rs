@@ -77,38 +77,3 @@ pub trait HyperLogLogMethods: Access {
 
 impl HyperLogLogMethods for super::Keyspace {}
 impl HyperLogLogMethods for super::Transaction<'_> {}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::engine::{Effect, EffectSink, Ticket};
-    use crate::sync::{Arc, Mutex};
-    use crate::{Keyspace, StringMethods};
-
-    impl EffectSink for Mutex<Vec<Effect>> {
-        fn append(&self, effects: &[Effect]) -> Ticket {
-            self.lock().extend_from_slice(effects);
-            Ticket(0)
-        }
-
-        fn wait(&self, _: Ticket) -> Result<()> {
-            Ok(())
-        }
-    }
-
-    #[test]
-    fn replaying_the_effects_gives_the_same_bytes() -> Result<()> {
-        let log = Arc::new(Mutex::new(Vec::<Effect>::new()));
-        let mut builder = Keyspace::builder();
-        builder.parts.sink = Some(log.clone());
-        let (db, replica) = (builder.build()?, Keyspace::new());
-        for start in (0..3000).step_by(100) {
-            db.pfadd("k", start..start + 100)?;
-            db.pfcount("k")?;
-            db.pfmerge("merged", ["k"])?;
-            replica.engine().apply(&std::mem::take(&mut *log.lock()))?;
-            assert_eq!(replica.mget(["k", "merged"])?, db.mget(["k", "merged"])?);
-        }
-        Ok(())
-    }
-}

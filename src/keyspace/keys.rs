@@ -305,16 +305,30 @@ pub trait KeyMethods: Access {
         self.write(key, |txn, key| key::move_to(txn, key, db))
     }
 
+    /// Counts as a use of `key`, for eviction, and returns whether it exists. O(1).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("a", 1)?;
+    /// assert!(db.touch("a")?);
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    fn touch(&self, key: impl ToBytes) -> Result<bool> {
+        Ok(self.touch_many([key])? == 1)
+    }
+
     /// Counts as a use of each of `keys`, for eviction, and returns how many exist. O(keys).
     ///
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// db.set("a", 1)?;
-    /// assert_eq!(db.touch(["a", "b"])?, 1);
+    /// assert_eq!(db.touch_many(["a", "b"])?, 1);
     /// # Ok::<(), larder::Error>(())
     /// ```
-    fn touch(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<usize> {
+    #[doc(alias = "TOUCH")]
+    fn touch_many(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<usize> {
         self.write_many(keys, key::touch)
     }
 

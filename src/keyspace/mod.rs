@@ -10,17 +10,20 @@ mod convert;
 mod element_scan;
 mod geo;
 mod hashes;
-mod hset_options;
 mod hyperloglogs;
 mod keys;
 mod limits;
 mod lists;
+#[cfg(test)]
+pub(crate) mod mirror;
 #[cfg(test)]
 mod model_test;
 mod options;
 mod scan;
 mod serde_value;
 mod sets;
+#[cfg(test)]
+pub(crate) mod silent_clock;
 mod sort;
 mod sorted_sets;
 mod strings;
@@ -33,8 +36,7 @@ pub use builder::Builder;
 pub use convert::{FromBytes, ToBytes};
 pub use element_scan::ElementScan;
 pub use geo::{GeoMethods, GeoSearch};
-pub use hashes::HashMethods;
-pub use hset_options::HsetOptions;
+pub use hashes::{HashExpiryMethods, HashMethods, HsetOptions};
 pub use hyperloglogs::HyperLogLogMethods;
 pub use keys::KeyMethods;
 pub use lists::ListMethods;

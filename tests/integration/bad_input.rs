@@ -228,3 +228,41 @@ fn sort_refuses_to_multiply_the_data() -> Result<()> {
     assert_eq!(db.llen("list")?, 5000);
     Ok(())
 }
+
+#[test]
+fn naming_a_large_key_again_costs_little() -> Result<()> {
+    const LEN: usize = 20_000;
+    let db = Keyspace::new();
+    db.zadd("zset", (0..LEN).map(|member| (1.0, member)))?;
+    db.sadd("set", 0..LEN)?;
+    db.set("bits", vec![1; 8 << 20])?;
+    db.pfadd("hll", 0..LEN)?;
+    let often = |key| std::iter::repeat_n(key, LEN);
+
+    assert_eq!(db.sunion(often("set"))?.len(), LEN);
+    assert_eq!(db.sintercard(often("set"))?, LEN);
+    assert_eq!(db.zintercard(often("zset"))?, LEN);
+    assert_eq!(db.zdiff(often("zset"))?, []);
+    let highest = ZInputs::new(often("zset")).aggregate(Aggregate::Max);
+    assert_eq!(db.zunion(highest)?.len(), LEN);
+    assert_eq!(db.pfcount_many(often("hll"))?, db.pfcount("hll")?);
+    assert_eq!(db.mget(often("bits"))?.len(), LEN);
+    db.bitop(BitOperator::Xor, "none", often("bits"))?;
+    assert_eq!(db.bitpos("none", true)?, None);
+
+    (0..LEN).try_for_each(|id| db.sadd(id, ["other"]).map(drop))?;
+    let small = (0..LEN).map(|id| id.to_string());
+    let keys = ["set".into()]
+        .into_iter()
+        .chain(small)
+        .chain(often("set").map(String::from));
+    assert_eq!(db.sdiff(keys)?.len(), 0);
+
+    assert_eq!(db.zunion(often("zset")), Err(Error::TooManyRepeats));
+    assert_eq!(
+        db.zinterstore("sum", often("set")),
+        Err(Error::TooManyRepeats)
+    );
+    assert_eq!(db.zunion(["zset"; 3])?[0].1, 3.0);
+    Ok(())
+}

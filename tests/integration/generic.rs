@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use larder::prelude::*;
 use larder::{Clock, ClockObserver, Error, Result};
 
-const MINUTE: Duration = Duration::from_secs(60);
+use crate::fixtures::MINUTE;
 
 /// Moves without telling the keyspace, as the system's clock does. With `claims_to_tell`, nothing
 /// looks at it in the background either.
@@ -178,7 +178,7 @@ fn idle_time_runs_from_the_last_use() -> Result<()> {
     let db = Keyspace::builder().clock(clock.clone()).build()?;
     db.mset([("idle", 1), ("touched", 2)])?;
     clock.advance(MINUTE);
-    assert_eq!(db.touch(["touched", "missing"])?, 1);
+    assert_eq!(db.touch_many(["touched", "missing"])?, 1);
     assert!(db.exists("idle")?);
     clock.advance(MINUTE);
     assert_eq!(db.idle_time("idle")?, Some(2 * MINUTE));

@@ -7,28 +7,12 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use larder::prelude::*;
 use larder::{Clock, Error, RemovalCause, Result};
 
+use crate::fixtures::{SilentClock, with_clock};
+
 const SECOND: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(1);
 /// A packed hash and a table.
 const SIZES: [usize; 2] = [4, 700];
-
-/// Promises to report its moves and does not, so that only a lookup expires anything.
-struct SilentClock(ManualClock);
-
-impl Clock for SilentClock {
-    fn now(&self) -> SystemTime {
-        self.0.now()
-    }
-
-    fn observe(&self, _: larder::ClockObserver) -> bool {
-        true
-    }
-}
-
-fn with_clock() -> Result<(Keyspace, ManualClock)> {
-    let clock = ManualClock::new();
-    Ok((Keyspace::builder().clock(clock.clone()).build()?, clock))
-}
 
 fn without_sweeping() -> Result<(Keyspace, ManualClock)> {
     let clock = ManualClock::new();

@@ -2,7 +2,7 @@
 
 #[cfg(unix)]
 mod bad_input;
-mod bitmap;
+mod bitmaps;
 #[cfg(unix)]
 mod case;
 mod command_table;
@@ -20,13 +20,13 @@ mod generic;
 mod geo;
 mod hashes;
 mod hit_ratio;
-mod hyperloglog;
+mod hyperloglogs;
 mod keys;
 #[cfg(unix)]
 mod larder_server;
 mod limits;
-mod list;
 mod listener;
+mod lists;
 mod policy;
 #[cfg(unix)]
 mod redis_server;
@@ -36,9 +36,8 @@ mod serde_values;
 mod server;
 #[cfg(unix)]
 mod serving;
-mod set;
+mod sets;
 mod sorted_sets;
-mod string;
 mod strings;
 mod threads;
 mod transactions;

@@ -84,10 +84,7 @@ fn removing_the_last_member_removes_the_key() -> Result<()> {
     let db = board();
     assert_eq!(db.zremrangebyscore("board", ..2.0)?, 1);
     assert_eq!(db.zremrangebyrank("board", -1..)?, 1);
-    assert_eq!(
-        scores(db.zpop_many("board", Extreme::Max, usize::MAX)?),
-        [3.0, 2.0]
-    );
+    assert_eq!(scores(db.zpopmax_many("board", usize::MAX)?), [3.0, 2.0]);
     assert!(!db.exists("board")?);
     Ok(())
 }
@@ -150,7 +147,7 @@ fn plain_sets_combine_with_a_score_of_one() -> Result<()> {
     assert_eq!(db.zdiff(["set", "board"])?, [("z".into(), 1.0)]);
     let counted = ZInputs::new(["board", "set"]).aggregate(Aggregate::Count);
     assert_eq!(scores(db.zunion(counted)?), [1.0, 1.0, 1.0, 1.0, 2.0]);
-    assert_eq!(db.zintercard(["board", "board"], Some(3))?, 3);
+    assert_eq!(db.zintercard_up_to(["board", "board"], 3)?, 3);
     assert_eq!(db.zinter([""; 0])?, []);
     Ok(())
 }

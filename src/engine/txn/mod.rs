@@ -11,8 +11,6 @@ mod evict;
 mod guard;
 mod hash;
 mod list;
-#[cfg(test)]
-mod replay_test;
 mod rollback;
 mod set;
 mod sorted_set;

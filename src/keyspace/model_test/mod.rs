@@ -3,7 +3,6 @@
 //! A new method takes a variant in `call` and its meaning in `model`.
 
 mod call;
-mod mirror;
 mod model;
 mod trial;
 
@@ -12,11 +11,11 @@ use std::time::Duration;
 
 use rand::prelude::*;
 
+use super::mirror::Mirror;
 use crate::engine::{Millis, to_millis};
 use crate::sync::{Arc, AtomicUsize, Ordering::Relaxed, thread};
 use crate::{Builder, Candidate, Clock, Eviction, EvictionPolicy, Keyspace, ManualClock};
 use call::Call;
-use mirror::Mirror;
 use model::Model;
 use trial::{Setup, Trial, random_transaction, transact};
 
@@ -107,8 +106,8 @@ struct Mirrored {
 
 impl Mirrored {
     fn new(mut builder: Builder) -> Self {
-        let (clock, mirror) = (ManualClock::new(), Arc::new(Mirror::new()));
-        builder.parts.sink = Some(mirror.clone());
+        let (clock, mirror) = (ManualClock::new(), Mirror::new(Keyspace::builder()));
+        mirror.follow(&mut builder);
         let db = builder.seed(1).clock(clock.clone()).build().unwrap();
         Self { db, clock, mirror }
     }
@@ -132,7 +131,7 @@ impl Mirrored {
     fn compare(&self) {
         self.db.engine.validate();
         assert_eq!(
-            self.mirror.catch_up(Millis::MIN),
+            Model::of(self.mirror.catch_up(), Millis::MIN),
             Model::of(&self.db.engine, Millis::MIN)
         );
     }

@@ -2,35 +2,20 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc::{Receiver, channel};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use rand::prelude::*;
 
 use super::call::{Answer, Call, DATABASES};
-use super::mirror::Mirror;
 use super::model::{Model, Place};
 use crate::engine::{Millis, to_time};
+use crate::keyspace::mirror::Mirror;
+use crate::keyspace::silent_clock::SilentClock;
 use crate::sync::Arc;
-use crate::{
-    Builder, Bytes, Clock, ClockObserver, Error, Eviction, Keyspace, ManualClock, RemovalCause,
-    Result,
-};
+use crate::{Builder, Bytes, Error, Eviction, Keyspace, ManualClock, RemovalCause, Result};
 
 /// Long past, so that a mirror that looked at its own clock would expire everything.
 pub(super) const START: Millis = 1_000_000;
-
-/// Promises to report its moves and never does, so keys expire only when they are looked up.
-struct SilentClock(ManualClock);
-
-impl Clock for SilentClock {
-    fn now(&self) -> SystemTime {
-        self.0.now()
-    }
-
-    fn observe(&self, _: ClockObserver) -> bool {
-        true
-    }
-}
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Setup {
@@ -91,7 +76,7 @@ pub(super) struct Trial {
 
 impl Trial {
     pub(super) fn new(setup: Setup, builder: Builder) -> Self {
-        let (clock, mirror) = (ManualClock::new(), Arc::new(Mirror::new()));
+        let (clock, mirror) = (ManualClock::new(), Mirror::new(Keyspace::builder()));
         clock.set(to_time(START));
         let mut builder = if setup.lazy_expiry {
             builder.clock(SilentClock(clock.clone()))
@@ -107,7 +92,7 @@ impl Trial {
             });
         }
         if setup.mirrors {
-            builder.parts.sink = Some(mirror.clone());
+            mirror.follow(&mut builder);
         }
         let db = builder.seed(setup.seed).build().unwrap();
         let (rng, model) = (
@@ -163,7 +148,7 @@ impl Trial {
             }
             if self.setup.mirrors && (number % 16 == 0 || number + 1 == steps) {
                 assert_eq!(
-                    self.mirror.catch_up(self.model.now),
+                    Model::of(self.mirror.catch_up(), self.model.now),
                     self.model,
                     "{context}"
                 );

@@ -74,22 +74,35 @@ pub trait SortedSetAlgebraMethods: Access {
         combine_into(self, destination, Operator::Intersection, &inputs.into())
     }
 
-    /// The size of an intersection, counted no further than `limit`. O(smallest × keys).
+    /// The size of an intersection. O(smallest × keys).
     ///
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// db.zadd("bonus", [(1.0, "bo")])?;
-    /// assert_eq!(db.zintercard(["board", "bonus"], None)?, 1);
+    /// assert_eq!(db.zintercard(["board", "bonus"])?, 1);
     /// # Ok::<(), larder::Error>(())
     /// ```
-    fn zintercard(
+    fn zintercard(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<usize> {
+        self.zintercard_up_to(keys, usize::MAX)
+    }
+
+    /// Like [`zintercard`](Self::zintercard), but stops counting at `limit`.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zintercard_up_to(["board"], 1)?, 1);
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    #[doc(alias("ZINTERCARD"))]
+    fn zintercard_up_to(
         &self,
         keys: impl IntoIterator<Item: ToBytes>,
-        limit: Option<usize>,
+        limit: usize,
     ) -> Result<usize> {
-        let limit = limit.unwrap_or(usize::MAX);
         self.write_many(keys, |txn, keys| algebra::zintercard(txn, keys, limit))
     }
 

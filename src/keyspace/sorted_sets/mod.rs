@@ -363,7 +363,7 @@ pub trait SortedSetMethods: Access {
     /// # Ok::<(), larder::Error>(())
     /// ```
     fn zpopmin(&self, key: impl ToBytes) -> Result<Option<(Bytes, f64)>> {
-        Ok(self.zpop_many(key, Extreme::Min, 1)?.pop())
+        Ok(self.zpopmin_many(key, 1)?.pop())
     }
 
     /// Removes and returns the highest member. O(log n).
@@ -376,25 +376,39 @@ pub trait SortedSetMethods: Access {
     /// # Ok::<(), larder::Error>(())
     /// ```
     fn zpopmax(&self, key: impl ToBytes) -> Result<Option<(Bytes, f64)>> {
-        Ok(self.zpop_many(key, Extreme::Max, 1)?.pop())
+        Ok(self.zpopmax_many(key, 1)?.pop())
     }
 
-    /// Removes and returns up to `count` members from one end, outermost first. O(log n + m).
+    /// Removes and returns up to `count` members, lowest first. O(log n + m).
     ///
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
-    /// assert_eq!(db.zpop_many("board", Extreme::Max, 5)?.len(), 2);
+    /// assert_eq!(db.zpopmin_many("board", 5)?.len(), 2);
     /// # Ok::<(), larder::Error>(())
     /// ```
-    fn zpop_many(
-        &self,
-        key: impl ToBytes,
-        end: Extreme,
-        count: usize,
-    ) -> Result<Vec<(Bytes, f64)>> {
-        self.write(key, |txn, key| sorted_set::zpop(txn, key, end, count))
+    #[doc(alias("ZPOPMIN"))]
+    fn zpopmin_many(&self, key: impl ToBytes, count: usize) -> Result<Vec<(Bytes, f64)>> {
+        self.write(key, |txn, key| {
+            sorted_set::zpop(txn, key, Extreme::Min, count)
+        })
+    }
+
+    /// Removes and returns up to `count` members, highest first. O(log n + m).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zpopmax_many("board", 5)?.len(), 2);
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    #[doc(alias("ZPOPMAX"))]
+    fn zpopmax_many(&self, key: impl ToBytes, count: usize) -> Result<Vec<(Bytes, f64)>> {
+        self.write(key, |txn, key| {
+            sorted_set::zpop(txn, key, Extreme::Max, count)
+        })
     }
 
     /// Pops up to `count` members from the first of `keys` that has any, and names that key.
@@ -417,7 +431,7 @@ pub trait SortedSetMethods: Access {
         self.write_many(keys, |txn, keys| sorted_set::zmpop(txn, keys, end, count))
     }
 
-    /// A random member, with its score. O(log n).
+    /// A random member. O(log n).
     ///
     /// ```
     /// # use larder::prelude::*;
@@ -426,11 +440,13 @@ pub trait SortedSetMethods: Access {
     /// assert!(db.zrandmember("board")?.is_some());
     /// # Ok::<(), larder::Error>(())
     /// ```
-    fn zrandmember(&self, key: impl ToBytes) -> Result<Option<(Bytes, f64)>> {
-        self.read(key, |key| Ok(members::random::<SortedSet>(key)?.map(owned)))
+    fn zrandmember(&self, key: impl ToBytes) -> Result<Option<Bytes>> {
+        self.read(key, |key| {
+            Ok(members::random::<SortedSet>(key)?.map(|(member, _)| member.into()))
+        })
     }
 
-    /// Random members, with their scores. O(log n) each.
+    /// Random members. O(log n) each.
     ///
     /// ```
     /// # use larder::prelude::*;
@@ -439,7 +455,25 @@ pub trait SortedSetMethods: Access {
     /// assert_eq!(db.zrandmember_many("board", Picks::Repeating(5))?.len(), 5);
     /// # Ok::<(), larder::Error>(())
     /// ```
-    fn zrandmember_many(&self, key: impl ToBytes, picks: Picks) -> Result<Vec<(Bytes, f64)>> {
+    fn zrandmember_many(&self, key: impl ToBytes, picks: Picks) -> Result<Vec<Bytes>> {
+        let picked = self.zrandmember_with_scores(key, picks)?;
+        Ok(picked.into_iter().map(|(member, _)| member).collect())
+    }
+
+    /// Random members, with their scores. O(log n) each.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert!(db.zrandmember_with_scores("board", Picks::Distinct(1))?[0].1 >= 10.0);
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    fn zrandmember_with_scores(
+        &self,
+        key: impl ToBytes,
+        picks: Picks,
+    ) -> Result<Vec<(Bytes, f64)>> {
         self.read(key, |key| sorted_set::zrandmember(key, picks))
     }
 

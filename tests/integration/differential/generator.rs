@@ -1,14 +1,14 @@
 //! Turns the grammar and a seed into commands, some of them damaged on purpose.
 //!
-//! What is generated never depends on a reply, so any part of it can be replayed.
+//! What is generated never depends on a reply, so any part of it can be replayed. The library's
+//! `command::replay_test` includes this file, `grammar` and `screen`, so they import only from `super`.
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::grammar::{Grammar, Line, Pattern, Times};
-use super::screen;
-use crate::server::{Argv, Step};
+use super::{Argv, Step, screen};
 
 const DAMAGED_SHARE: f64 = 0.15;
 const LARGE_SHARE: f64 = 0.25;

@@ -26,9 +26,10 @@ use self::episode::{Episode, Outcome, Pair};
 use self::generator::Generator;
 use self::grammar::{Grammar, Line};
 use self::report::{Finding, Report};
+use crate::frame::number;
 use crate::larder_server::LarderServer;
 use crate::redis_server::RedisServer;
-use crate::server::Server;
+use crate::server::{Argv, Server, Step};
 
 const EPISODE_LEN: usize = 300;
 

@@ -2,8 +2,7 @@
 //! or block, those whose outcome would depend on how fast the test runs, and those that meet a
 //! bug of Redis's own.
 
-use crate::frame::number;
-use crate::server::Step;
+use super::{Step, number};
 
 const SHORTEST_LIFETIME: i64 = 100_000_000;
 const LIFETIME_SPACING: i64 = 100_000;

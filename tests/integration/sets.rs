@@ -107,7 +107,7 @@ fn repeating_picks_are_limited_in_number_and_size() -> Result<()> {
     assert!(
         reply
             .as_error()
-            .is_some_and(|line| line.starts_with(b"ERR repeating picks"))
+            .is_some_and(|line| line.starts_with(b"ERR repeats"))
     );
     Ok(())
 }

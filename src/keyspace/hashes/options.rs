@@ -1,6 +1,6 @@
 //! The options for writing the fields of a hash.
 
-use super::Expiry;
+use crate::Expiry;
 use crate::ops::hash::Condition;
 
 /// The options of [`hset_with`](crate::HashMethods::hset_with). Of two conditions, the later holds.

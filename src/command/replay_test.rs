@@ -1,0 +1,179 @@
+//! Every write command can be undone, keeps the invariants, and replays from its effects alone.
+//!
+//! The commands come from the differential test's grammar, so a new one needs no line here.
+
+#[path = "../../tests/integration/differential/generator.rs"]
+mod generator;
+#[path = "../../tests/integration/differential/grammar.rs"]
+mod grammar;
+#[path = "../../tests/integration/differential/screen.rs"]
+mod screen;
+#[path = "../../tests/integration/server.rs"]
+#[expect(dead_code, reason = "only its steps are used")]
+mod server;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rand::prelude::*;
+
+use super::table::{self, flag};
+use super::{Connection, dispatch};
+use crate::engine::{Engine, Entry, Millis, Scope};
+use crate::keyspace::mirror::Mirror;
+use crate::keyspace::silent_clock::SilentClock;
+use crate::types::integer::parse as number;
+use crate::types::object::Object;
+use crate::{Builder, Bytes, Keyspace, ManualClock};
+use generator::Generator;
+use grammar::{Grammar, Line};
+use server::{Argv, Step};
+
+const EPISODES: u64 = 12;
+const EPISODE_LEN: usize = 100;
+
+#[test]
+fn string_writes_replay_and_roll_back() {
+    check_groups(&["string", "bitmap", "hyperloglog"]);
+}
+
+#[test]
+fn list_writes_replay_and_roll_back() {
+    check_groups(&["list"]);
+}
+
+#[test]
+fn hash_writes_replay_and_roll_back() {
+    check_groups(&["hash"]);
+}
+
+#[test]
+fn set_writes_replay_and_roll_back() {
+    check_groups(&["set"]);
+}
+
+#[test]
+fn sorted_set_writes_replay_and_roll_back() {
+    check_groups(&["sorted-set", "geo"]);
+}
+
+#[test]
+fn writes_of_all_groups_replay_and_roll_back_together() {
+    check_lines(|_| true);
+}
+
+fn check_groups(groups: &[&str]) {
+    check_lines(|line| groups.contains(&line.group));
+}
+
+fn check_lines(is_chosen: impl Fn(&Line) -> bool) {
+    let grammar = Grammar::load();
+    let is_chosen = |line: &&Line| is_chosen(line) && is_write(line.name);
+    let lines: Vec<_> = grammar.lines.iter().filter(is_chosen).collect();
+    let setup = Vec::from_iter(lines.iter().copied().filter(|line| line.creates_data));
+    for seed in 0..EPISODES {
+        let steps = Generator::new(&grammar, seed).steps(&setup, &lines, EPISODE_LEN, 1);
+        check_episode(seed, &steps);
+    }
+}
+
+/// `PFCOUNT` stores its count. A blocking command would wait for ever.
+fn is_write(name: &str) -> bool {
+    let row = table::find(name.as_bytes());
+    name == "PFCOUNT" || row.is_some_and(|row| row.has(flag::WRITE) && !row.has(flag::BLOCKING))
+}
+
+fn check_episode(seed: u64, steps: &[Step]) {
+    let (clock, mirror) = (ManualClock::new(), Mirror::new(small(seed)));
+    // With a silent clock it is the commands that come upon what has expired.
+    let mut builder = match seed % 2 {
+        0 => small(seed).clock(clock.clone()),
+        _ => small(seed).clock(SilentClock(clock.clone())),
+    };
+    mirror.follow(&mut builder);
+    let db = builder.build().unwrap();
+    let (mut connection, mut rng) = (db.connect(), SmallRng::seed_from_u64(seed));
+
+    for (index, step) in steps.iter().enumerate() {
+        let context = format!("seed {seed}, step {index}: {}", step.name());
+        if rng.random_ratio(1, 10) {
+            let lifetime = screen::lifetime(rng.random_range(0..10_000)) as u64;
+            clock.advance(Duration::from_millis(lifetime << rng.random_range(0..10)));
+        }
+        let before = snapshot(db.engine());
+        run_and_undo(&mut connection, &step.argv);
+        db.engine().validate();
+        assert_eq!(snapshot(db.engine()), before, "undone at {context}");
+
+        connection.execute(&step.argv);
+        db.engine().validate();
+        let copy = snapshot(mirror.catch_up());
+        assert_eq!(copy, snapshot(db.engine()), "replayed at {context}");
+    }
+}
+
+/// A limit that is never reached leaves few shards to validate.
+fn small(seed: u64) -> Builder {
+    Keyspace::builder().seed(seed).max_keys(1000)
+}
+
+fn run_and_undo(connection: &mut Connection, argv: &Argv) {
+    let argv: Vec<&[u8]> = argv.iter().map(Vec::as_slice).collect();
+    let Ok(row) = dispatch::resolve(&argv) else {
+        return;
+    };
+    // Whole databases are out of the reach of `atomically`, and are not kept for undoing.
+    if !row.accepts(argv.len()) || row.key_positions(&argv).is_empty() {
+        return;
+    }
+    let (engine, session) = (connection.db.engine(), &mut connection.session);
+    let undone = engine.transact(Scope::Everything, |txn| {
+        Ok(txn.all_or_nothing(|txn| Err::<(), _>(dispatch::run(engine, session, txn, row, &argv))))
+    });
+    assert!(undone.is_ok_and(|outcome| outcome.is_err()));
+}
+
+/// Everything that can be seen of a key.
+#[derive(Debug, PartialEq)]
+struct Stored {
+    encoding: &'static str,
+    deadline: Option<Millis>,
+    /// In their order, each with its value, deadline or score.
+    elements: Vec<Bytes>,
+}
+
+/// Every stored key, expired or not.
+fn snapshot(engine: &Engine) -> BTreeMap<(u8, Bytes), Stored> {
+    let contents = engine.contents().into_iter();
+    contents
+        .map(|((db, name), (entry, _))| ((db, name.into()), Stored::of(&entry)))
+        .collect()
+}
+
+impl Stored {
+    fn of(entry: &Entry) -> Self {
+        let (encoding, elements) = match entry.object() {
+            None | Some(Object::Text(_)) => ("string", Vec::from_iter(Bytes::text_of(entry))),
+            Some(Object::List(list)) => (list.encoding(), list.iter().map(Bytes::from).collect()),
+            Some(Object::Set(set)) => (set.encoding(), set.iter().map(Bytes::from).collect()),
+            Some(Object::Hash(hash)) => {
+                let rows = hash.iter().flat_map(|(field, value)| {
+                    let deadline = format!("{:?}", hash.deadline(field));
+                    [field.into(), value.into(), deadline.into()]
+                });
+                (hash.encoding(), rows.collect())
+            }
+            Some(Object::SortedSet(set)) => {
+                let rows = set
+                    .iter()
+                    .flat_map(|(member, score)| [member.into(), format!("{score:e}").into()]);
+                (set.encoding(), rows.collect())
+            }
+        };
+        Self {
+            encoding,
+            deadline: entry.deadline(),
+            elements,
+        }
+    }
+}
