@@ -3,7 +3,6 @@
 use std::ops::RangeInclusive;
 
 use super::refusal::{Outcome, Refusal};
-use super::resp::Protocol;
 use crate::Error;
 use crate::engine::{Engine, Key};
 use crate::keyspace::Few;
@@ -20,7 +19,6 @@ pub(super) struct Args<'a> {
     pub(super) rest: &'a [&'a [u8]],
     pub(super) engine: &'a Engine,
     pub(super) db: u8,
-    pub(super) protocol: Protocol,
 }
 
 impl<'a> Args<'a> {

@@ -129,7 +129,6 @@ fn arguments<'a>(
         rest: &argv[command.name_words..],
         engine,
         db: session.db(),
-        protocol: session.protocol(),
     }
 }
 

@@ -25,10 +25,6 @@ impl Packed {
         count.map_or(0, |count| u32::from_le_bytes(*count) as usize)
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.bytes.is_empty()
-    }
-
     pub(crate) fn heap_bytes(&self) -> usize {
         self.bytes.len()
     }

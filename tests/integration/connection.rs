@@ -7,6 +7,8 @@ use larder::prelude::*;
 use larder::resp::Protocol;
 use larder::{Error, Result};
 
+use crate::fixtures::with_clock;
+
 fn run(connection: &mut Connection, line: &str) -> Reply {
     connection.execute(line.split(' '))
 }
@@ -20,14 +22,6 @@ fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "no {part:?} in {text}");
     }
-}
-
-fn with_clock() -> (Keyspace, ManualClock) {
-    let clock = ManualClock::new();
-    (
-        Keyspace::builder().clock(clock.clone()).build().unwrap(),
-        clock,
-    )
 }
 
 #[test]
@@ -120,7 +114,7 @@ fn client_reply_withholds_replies_and_still_runs_the_commands() {
 
 #[test]
 fn client_list_shows_the_open_connections_of_one_keyspace() {
-    let (db, clock) = with_clock();
+    let (db, clock) = with_clock().unwrap();
     let (mut first, mut second, _elsewhere) =
         (db.connect(), db.connect(), Keyspace::new().connect());
     drop(db.connect());
@@ -135,7 +129,7 @@ fn client_list_shows_the_open_connections_of_one_keyspace() {
 
 #[test]
 fn client_kill_closes_those_that_pass_every_filter() -> Result<()> {
-    let (db, clock) = with_clock();
+    let (db, clock) = with_clock().unwrap();
     let mut old = db.connect();
     clock.advance(Duration::from_secs(10));
     let (young, mut killer) = (db.connect(), db.connect());
@@ -176,7 +170,7 @@ fn reads_under_no_touch_do_not_save_a_key_from_eviction() -> Result<()> {
 
 #[test]
 fn swapped_keys_keep_their_deadlines() -> Result<()> {
-    let (db, clock) = with_clock();
+    let (db, clock) = with_clock().unwrap();
     db.set_ex("brief", 1, Duration::from_secs(5))?;
     db.select(9)?.set("lasting", 1)?;
     assert!(run(&mut db.connect(), "SWAPDB 0 9").is_ok());
@@ -189,7 +183,7 @@ fn swapped_keys_keep_their_deadlines() -> Result<()> {
 
 #[test]
 fn time_follows_the_clock() {
-    let (db, clock) = with_clock();
+    let (db, clock) = with_clock().unwrap();
     clock.set(UNIX_EPOCH + Duration::from_millis(12_345));
     assert_eq!(run(&mut db.connect(), "TIME"), ("12", "345000").into());
 }
@@ -267,7 +261,7 @@ fn a_parameter_is_shared_by_connections_and_by_its_two_names() {
 
 #[test]
 fn info_counts_the_work_of_every_thread_until_it_is_reset() -> Result<()> {
-    let (db, _clock) = with_clock();
+    let (db, _clock) = with_clock().unwrap();
     db.set_ex("key", "value", Duration::from_secs(9))?;
     db.sadd("set", ["member"])?;
     thread::scope(|scope| {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::sync::mpsc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 use larder::prelude::*;
-use larder::{Clock, Error, RemovalCause, Result};
+use larder::{Error, RemovalCause, Result};
 
 use crate::fixtures::{SilentClock, with_clock};
 
