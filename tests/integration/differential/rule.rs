@@ -202,6 +202,10 @@ impl Judge {
             Rule::Encoding if probes[0] == b"+string\r\n" && bulk(expected) != Some(b"int") => {
                 by(Compare::Kind)
             }
+            // Redis converts a hash that is only offered a deadline. See docs/commands.md.
+            Rule::Encoding if bulk(expected) == Some(b"listpackex") => {
+                loosely(matches!(bulk(actual), Some(b"listpack" | b"listpackex")))
+            }
             Rule::Kind => by(Compare::Kind),
             Rule::TimeLeft(unit) => self.times(seen, unit, i64::MAX),
             Rule::Deadline(unit) => self.times(seen, unit, ABSOLUTE_DEADLINES * 1000 / unit),
