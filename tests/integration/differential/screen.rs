@@ -21,6 +21,10 @@ pub fn admits(step: &Step) -> bool {
         "EXPIRE" | "PEXPIRE" | "HEXPIRE" | "HPEXPIRE" | "SETEX" | "PSETEX" => {
             is_steady_ttl(step.argument(2))
         }
+        // Redis stores keys that are dead already, and counts them until it next sweeps.
+        "MSETEX" => step
+            .after(&["EXAT", "PXAT"], 1)
+            .all(|time| number(time).is_none_or(|time| !(1..50_000_000_000).contains(&time))),
         "SETRANGE" => outside(5000..1 << 29),
         "SETBIT" => is_near_bit(step.argument(2)),
         "BITFIELD" => {
