@@ -91,12 +91,9 @@ pub enum Error {
     #[error("keys and strings are limited to 512 MiB")]
     TooLong,
 
-    /// Repeating random picks are limited in number and in size.
-    #[error("repeating picks are limited to 1,048,576 elements and 512 MiB")]
-    TooManyPicks,
-
-    /// A read names the same fields, streams or entries so often that they add 512 MiB to its result.
-    #[error("repeated names may add at most 512 MiB to a result")]
+    /// The same data would be read too often: by [`Picks::Repeating`](crate::Picks::Repeating), or
+    /// through a field, a sorted set or a stream that is named again and again.
+    #[error("repeats may add at most 512 MiB to what a call reads, or 1,048,576 random picks")]
     TooManyRepeats,
 
     /// A sort would read too much through its [`Lookups`](crate::Lookups).

@@ -11,6 +11,8 @@ mod groups;
 mod multi;
 mod push;
 mod refusal;
+#[cfg(test)]
+mod replay_test;
 mod reply;
 pub mod resp;
 mod responder;

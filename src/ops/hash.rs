@@ -4,7 +4,9 @@ use smallvec::SmallVec;
 
 use super::expiry::{ExpireIf, NewDeadline, Ttl, When};
 use super::members::{self, Picks};
+use super::repeats::Allowance;
 use crate::engine::{Bytes, Event, Key, Millis, Txn, View, Writer};
+use crate::types::footprint;
 use crate::types::hash::Hash;
 use crate::types::integer;
 use crate::types::long_double::LongDouble;
@@ -12,9 +14,6 @@ use crate::{Error, Result};
 
 /// Redis keeps a field's deadline in 46 bits, which last until the year 4199.
 const LATEST_DEADLINE: Millis = (1 << 46) - 1;
-
-/// How much more than the whole hash a read may copy, by naming fields more than once.
-const MAX_REPEATED_BYTES: usize = 512 << 20;
 
 const HSET: Event = Event::hash("hset");
 const HDEL: Event = Event::hash("hdel");
@@ -45,7 +44,7 @@ impl Condition {
     }
 }
 
-/// What [`hexpire`](crate::HashMethods::hexpire) did to one field.
+/// What [`hexpire`](crate::HashExpiryMethods::hexpire) did to one field.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum ExpireOutcome {
     /// The field does not exist.
@@ -81,7 +80,12 @@ pub(crate) fn hsetex(
 ) -> Result<bool> {
     let deadline = resolve(txn, deadline)?;
     let timing = timing_event(txn, deadline);
-    let mut hash = txn.grow::<Hash>(key, pairs.as_flattened().iter().copied())?;
+    let index_bytes = match deadline {
+        NewDeadline::Set(_) => footprint::of_deadlines(pairs.iter().map(|&[field, _]| field)),
+        _ => 0,
+    };
+    let incoming = pairs.as_flattened().iter().copied();
+    let mut hash = txn.grow_indexed::<Hash>(key, incoming, index_bytes)?;
     if !condition.holds(&hash, pairs) {
         return Ok(false);
     }
@@ -124,7 +128,7 @@ pub(crate) fn hincrbyfloat(
 ) -> Result<Bytes> {
     let old = hget(txn.open(key)?.view(), field)?.map_or(Some(LongDouble::ZERO), LongDouble::parse);
     let sum = old.ok_or(Error::NotAFloat)?.checked_add(amount);
-    let sum = Bytes::from(sum.ok_or(Error::NotFinite)?.to_string());
+    let sum = Bytes::from(&sum.ok_or(Error::NotFinite)?.digits()[..]);
     let mut hash = txn.grow::<Hash>(key, [field, &sum])?;
     hash.update(field, &sum);
     hash.notify_of(Event::hash("hincrbyfloat"), [field]);
@@ -163,8 +167,12 @@ pub(crate) fn hgetex(
 ) -> Result<Vec<Option<Bytes>>> {
     let deadline = resolve(txn, deadline)?;
     let event = timing_event(txn, deadline);
-    let hash = txn.write::<Hash>(key)?;
+    let is_ahead = matches!(deadline, NewDeadline::Set(deadline) if deadline > txn.now());
+    let mut hash = txn.write::<Hash>(key)?;
     check_repeats(hash.as_deref(), fields)?;
+    if is_ahead {
+        admit_deadlines(&mut hash, fields)?;
+    }
     Ok(change_each(hash, fields, event, None, |hash, field| {
         let value = hash.get(field).map(Bytes::from);
         let changed = match deadline {
@@ -190,7 +198,10 @@ pub(crate) fn hexpire(
     let now = txn.now();
     let deadline = field_deadline(when, now)?;
     let event = timing_event(txn, NewDeadline::Set(deadline));
-    let hash = txn.write::<Hash>(key)?;
+    let mut hash = txn.write::<Hash>(key)?;
+    if deadline > now && condition.holds(None, deadline) {
+        admit_deadlines(&mut hash, fields)?;
+    }
     Ok(change_each(
         hash,
         fields,
@@ -296,16 +307,28 @@ fn within_limit(deadline: Millis) -> Result<Millis> {
         .ok_or(Error::InvalidExpiry)
 }
 
-fn check_repeats(hash: Option<&Hash>, fields: &[&[u8]]) -> Result<()> {
-    let Some(hash) =
-        hash.filter(|hash| hash.heap_bytes().saturating_mul(fields.len()) > MAX_REPEATED_BYTES)
+/// A first deadline can cost a large hash more than its field does. A packed one pays a few bytes,
+/// which go unadmitted like those of a key's deadline.
+fn admit_deadlines(hash: &mut Option<Writer<Hash>>, fields: &[&[u8]]) -> Result<()> {
+    let Some(hash) = hash
+        .as_mut()
+        .filter(|hash| matches!(***hash, Hash::Table(_)))
     else {
         return Ok(());
     };
-    let room = hash.heap_bytes().saturating_add(MAX_REPEATED_BYTES);
+    let is_persistent = |field: &&[u8]| lifetime(hash, field) == Ttl::Persistent;
+    let bytes = footprint::of_deadlines(fields.iter().copied().filter(is_persistent));
+    hash.admit_index(bytes)
+}
+
+fn check_repeats(hash: Option<&Hash>, fields: &[&[u8]]) -> Result<()> {
+    let Some(hash) = hash else { return Ok(()) };
+    let mut allowance = Allowance::beyond(hash.heap_bytes());
+    if allowance.covers(hash.heap_bytes().saturating_mul(fields.len())) {
+        return Ok(());
+    }
     let mut values = fields.iter().filter_map(|field| hash.get(field));
-    let left = values.try_fold(room, |room, value| room.checked_sub(value.len()));
-    left.map(drop).ok_or(Error::TooManyRepeats)
+    values.try_for_each(|value| allowance.spend(value.len()))
 }
 
 fn lifetime(hash: &Hash, field: &[u8]) -> Ttl<Millis> {

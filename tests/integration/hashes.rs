@@ -2,33 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::sync::mpsc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 use larder::prelude::*;
-use larder::{Clock, Error, RemovalCause, Result};
+use larder::{Error, RemovalCause, Result};
+
+use crate::fixtures::{SilentClock, with_clock};
 
 const SECOND: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(1);
 /// A packed hash and a table.
 const SIZES: [usize; 2] = [4, 700];
-
-/// Promises to report its moves and does not, so that only a lookup expires anything.
-struct SilentClock(ManualClock);
-
-impl Clock for SilentClock {
-    fn now(&self) -> SystemTime {
-        self.0.now()
-    }
-
-    fn observe(&self, _: larder::ClockObserver) -> bool {
-        true
-    }
-}
-
-fn with_clock() -> Result<(Keyspace, ManualClock)> {
-    let clock = ManualClock::new();
-    Ok((Keyspace::builder().clock(clock.clone()).build()?, clock))
-}
 
 fn without_sweeping() -> Result<(Keyspace, ManualClock)> {
     let clock = ManualClock::new();
@@ -273,7 +257,7 @@ fn bad_input_is_an_error_and_changes_nothing() -> Result<()> {
         ),
         (
             db.hrandfield_many("h", Picks::Repeating(usize::MAX)).err(),
-            Error::TooManyPicks,
+            Error::TooManyRepeats,
         ),
     ];
     for (error, expected) in errors {

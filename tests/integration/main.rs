@@ -2,7 +2,7 @@
 
 #[cfg(unix)]
 mod bad_input;
-mod bitmap;
+mod bitmaps;
 mod blocking;
 mod blocking_threads;
 #[cfg(unix)]
@@ -22,13 +22,13 @@ mod generic;
 mod geo;
 mod hashes;
 mod hit_ratio;
-mod hyperloglog;
+mod hyperloglogs;
 mod keys;
 #[cfg(unix)]
 mod larder_server;
 mod limits;
-mod list;
 mod listener;
+mod lists;
 mod multi;
 mod notifications;
 mod policy;
@@ -41,10 +41,9 @@ mod serde_values;
 mod server;
 #[cfg(unix)]
 mod serving;
-mod set;
+mod sets;
 mod sorted_sets;
 mod streams;
-mod string;
 mod strings;
 mod threads;
 mod transactions;

@@ -13,8 +13,6 @@ mod hash;
 mod list;
 mod news;
 mod notify;
-#[cfg(test)]
-mod replay_test;
 mod rollback;
 mod serve;
 mod set;
@@ -32,8 +30,6 @@ pub(crate) use guard::KeyGuard;
 pub(crate) use hash::HashChange;
 pub(crate) use list::ListChange;
 use notify::Overwrite;
-#[cfg(test)]
-pub(crate) use replay_test::assert_replays;
 pub(crate) use set::SetChange;
 pub(crate) use sorted_set::SortedSetChange;
 

@@ -1,7 +1,5 @@
 //! The typed methods that combine sorted sets.
 
-use std::iter;
-
 use crate::engine::Key;
 use crate::keyspace::access::Access;
 use crate::ops::sorted_set::Members;
@@ -12,6 +10,9 @@ use crate::{Aggregate, Bytes, Keyspace, Result, ToBytes, Transaction};
 /// [`Keyspace`] or a [`Transaction`].
 ///
 /// An input may also be a plain set, whose members score 1. A result has m members, lowest first.
+/// Summing a key again reads it again; past 512 MiB of that, the call gives
+/// [`TooManyRepeats`](crate::Error::TooManyRepeats).
+///
 /// The examples start from `db.zadd("board", [(10.0, "ann"), (20.0, "bo")])`.
 #[expect(private_bounds, reason = "the bound seals the trait")]
 pub trait SortedSetAlgebraMethods: Access {
@@ -73,22 +74,35 @@ pub trait SortedSetAlgebraMethods: Access {
         combine_into(self, destination, Operator::Intersection, &inputs.into())
     }
 
-    /// The size of an intersection, counted no further than `limit`. O(smallest × keys).
+    /// The size of an intersection. O(smallest × keys).
     ///
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// db.zadd("bonus", [(1.0, "bo")])?;
-    /// assert_eq!(db.zintercard(["board", "bonus"], None)?, 1);
+    /// assert_eq!(db.zintercard(["board", "bonus"])?, 1);
     /// # Ok::<(), larder::Error>(())
     /// ```
-    fn zintercard(
+    fn zintercard(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<usize> {
+        self.zintercard_up_to(keys, usize::MAX)
+    }
+
+    /// Like [`zintercard`](Self::zintercard), but stops counting at `limit`.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
+    /// assert_eq!(db.zintercard_up_to(["board"], 1)?, 1);
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    #[doc(alias("ZINTERCARD"))]
+    fn zintercard_up_to(
         &self,
         keys: impl IntoIterator<Item: ToBytes>,
-        limit: Option<usize>,
+        limit: usize,
     ) -> Result<usize> {
-        let limit = limit.unwrap_or(usize::MAX);
         self.write_many(keys, |txn, keys| algebra::zintercard(txn, keys, limit))
     }
 
@@ -141,9 +155,8 @@ fn combine_into(
     operator: Operator,
     inputs: &ZInputs,
 ) -> Result<usize> {
-    let destination = Bytes::from(destination.to_bytes().as_ref());
-    db.write_many(iter::once(&destination).chain(&inputs.keys), |txn, keys| {
-        algebra::combine_into(txn, &keys[0], inputs.combination(operator, &keys[1..]))
+    db.write_into(destination, &inputs.keys, |txn, destination, keys| {
+        algebra::combine_into(txn, destination, inputs.combination(operator, keys))
     })
 }
 

@@ -2,8 +2,7 @@
 //! or block, those whose outcome would depend on how fast the test runs, and those that meet a
 //! bug of Redis's own.
 
-use crate::frame::number;
-use crate::server::Step;
+use super::{Step, number};
 
 const SHORTEST_LIFETIME: i64 = 100_000_000;
 const LIFETIME_SPACING: i64 = 100_000;
@@ -23,6 +22,10 @@ pub fn admits(step: &Step) -> bool {
         "EXPIRE" | "PEXPIRE" | "HEXPIRE" | "HPEXPIRE" | "SETEX" | "PSETEX" => {
             is_steady_ttl(step.argument(2))
         }
+        // Redis stores keys that are dead already, and counts them until it next sweeps.
+        "MSETEX" => step
+            .after(&["EXAT", "PXAT"], 1)
+            .all(|time| number(time).is_none_or(|time| !(1..50_000_000_000).contains(&time))),
         "SETRANGE" => outside(5000..1 << 29),
         "SETBIT" => is_near_bit(step.argument(2)),
         "BITFIELD" => {
