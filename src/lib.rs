@@ -101,4 +101,5 @@ pub mod prelude {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/eviction.md")]
 #[doc = include_str!("../docs/streams.md")]
+#[doc = include_str!("../docs/pubsub.md")]
 struct Manual;

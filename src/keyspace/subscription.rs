@@ -155,7 +155,7 @@ impl Subscription {
         (self.add(Topic::Channel, channels)).expect("only a pattern can be refused");
     }
 
-    /// Adds patterns, or none if one is refused.
+    /// Adds patterns, or none if one is [too complex](Error::PatternTooComplex).
     pub fn psubscribe(&mut self, patterns: impl IntoIterator<Item: ToBytes>) -> Result<()> {
         self.add(Topic::Pattern, patterns)
     }

@@ -48,6 +48,19 @@ fn a_message_comes_once_for_each_subscription_that_it_matches() -> Result<()> {
 }
 
 #[test]
+fn a_pattern_that_is_too_complex_is_refused_with_its_companions() {
+    let db = Keyspace::new();
+    let mut feed = db.subscribe(["c"]);
+    let complex = format!("*{}*", "?".repeat(1000));
+    assert_eq!(
+        feed.psubscribe(["*", &complex]),
+        Err(Error::PatternTooComplex)
+    );
+    assert_eq!(db.pubsub_channels(&complex), Err(Error::PatternTooComplex));
+    assert_eq!(db.pubsub_numpat(), 0);
+}
+
+#[test]
 fn a_slow_subscription_is_told_how_many_it_missed_and_goes_on() -> Result<()> {
     for limit in [limit(3, usize::MAX), limit(usize::MAX, 6)] {
         let db = Keyspace::new();

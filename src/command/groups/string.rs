@@ -220,7 +220,7 @@ fn delex(txn: &mut Txn, mut args: Args) -> Outcome {
     };
     let Some(kind) = args.accept_any(COMPARISONS) else {
         // Redis looks at the key before it looks at the condition.
-        return match txn.open(&key)?.view().text().map_err(refusal)? {
+        return match txn.view(&key)?.text().map_err(refusal)? {
             Some(_) => Err(Refusal::Err(
                 "Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE",
             )),

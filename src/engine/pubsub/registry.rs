@@ -61,8 +61,8 @@ pub(super) struct Registry {
 
 /// The subscribers of one name.
 struct Audience {
-    /// A pattern's text, for the messages that it matches to share.
-    pattern: Option<Arc<Bytes>>,
+    /// A pattern's text, for the messages that it matches to share, and its compiled form.
+    pattern: Option<(Arc<Bytes>, Glob)>,
     ids: BTreeSet<u64>,
 }
 
@@ -119,14 +119,15 @@ impl Registry {
         }
     }
 
-    pub(super) fn subscribe(&mut self, id: u64, topic: Topic, name: &[u8]) {
+    /// `glob` is `name` compiled, if that is a pattern.
+    pub(super) fn subscribe(&mut self, id: u64, topic: Topic, name: &[u8], glob: Option<Glob>) {
         let Some(member) = self.members.get_mut(&id) else {
             return;
         };
         member.names[topic as usize].insert(name.into());
         let audience = self.audiences[topic as usize].entry(name.into());
         let audience = audience.or_insert_with(|| Audience {
-            pattern: (topic == Topic::Pattern).then(|| Arc::new(name.into())),
+            pattern: glob.map(|glob| (Arc::new(name.into()), glob)),
             ids: BTreeSet::new(),
         });
         audience.ids.insert(id);
@@ -159,8 +160,9 @@ impl Registry {
     }
 
     pub(super) fn names(&self, topic: Topic, pattern: Option<&[u8]>) -> Result<Vec<Bytes>> {
+        let glob = pattern.map(Glob::new).transpose()?;
         let names = self.audiences[topic as usize].keys();
-        let matching = names.filter(|name| pattern.is_none_or(|it| matches(it, name)));
+        let matching = names.filter(|name| glob.as_ref().is_none_or(|it| matches(it, name)));
         Ok(matching.cloned().collect())
     }
 
@@ -192,10 +194,10 @@ impl Registry {
             .flat_map(BTreeMap::values)
             .filter(|it| {
                 let pattern = it.pattern.as_ref();
-                pattern.is_some_and(|pattern| matches(pattern, channel))
+                pattern.is_some_and(|(_, glob)| matches(glob, channel))
             });
         direct.into_iter().chain(matching).flat_map(|audience| {
-            let pattern = audience.pattern.as_ref();
+            let pattern = audience.pattern.as_ref().map(|(text, _)| text);
             audience.ids.iter().map(move |&id| (id, pattern))
         })
     }
@@ -214,7 +216,6 @@ impl Registry {
 }
 
 /// A lone star matches the empty key, but not the empty channel.
-fn matches(pattern: &[u8], channel: &[u8]) -> bool {
-    Glob::new(pattern).is_ok_and(|glob| glob.matches(channel))
-        && (pattern.is_empty() || !channel.is_empty())
+fn matches(glob: &Glob, channel: &[u8]) -> bool {
+    glob.matches(channel) && !(channel.is_empty() && glob.matches(b"*"))
 }

@@ -11,6 +11,7 @@ use crate::Result;
 use crate::engine::Engine;
 use crate::engine::bytes::Bytes;
 use crate::sync::{Arc, Weak};
+use crate::types::glob::Glob;
 
 pub(crate) struct Subscriber {
     id: u64,
@@ -30,12 +31,15 @@ impl Subscriber {
 
     /// Subscribes to all of `names` at once, or to none. Returns the subscriptions after each.
     pub(crate) fn subscribe(&self, topic: Topic, names: &[&[u8]]) -> Result<Vec<Census>> {
+        let compile = |name: &&[u8]| (topic == Topic::Pattern).then(|| Glob::new(name));
+        let globs = names.iter().map(|name| compile(name).transpose());
+        let globs: Vec<_> = globs.collect::<Result<_>>()?;
         Ok(self.edit(|registry| {
-            let subscribe = |name: &&[u8]| {
-                registry.subscribe(self.id, topic, name);
+            let subscribe = |(name, glob): (&&[u8], _)| {
+                registry.subscribe(self.id, topic, name, glob);
                 registry.census_of(self.id)
             };
-            names.iter().map(subscribe).collect()
+            names.iter().zip(globs).map(subscribe).collect()
         }))
     }
 

@@ -8,7 +8,7 @@ use std::io::{BufReader, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use larder::{Keyspace, resp};
 use rand::rngs::Xoshiro256PlusPlus;
@@ -99,6 +99,17 @@ fn misses_may_differ(step: &Step, reply: &[u8]) -> bool {
     is_error(reply) || step.name() == "OBJECT"
 }
 
+/// Whether Redis would store keys that are due already, and tell of them at a time of its choosing.
+fn stores_expired_keys(step: &Step) -> bool {
+    let now = UNIX_EPOCH.elapsed().unwrap().as_secs() as i64;
+    let is_past = |option, now| {
+        step.after(&[option], 1)
+            .filter_map(frame::number)
+            .any(|time| time <= now)
+    };
+    step.name() == "MSETEX" && (is_past("EXAT", now) || is_past("PXAT", now * 1000))
+}
+
 #[test]
 #[ignore = "needs Redis 8.8"]
 fn larder_notifies_as_redis_does() {
@@ -123,7 +134,9 @@ fn larder_notifies_as_redis_does() {
         ))]);
         listener.exchange(&[words("PSUBSCRIBE *")]);
 
-        for step in Generator::new(&grammar, seed).steps(&setup, &tested, EPISODE_LEN, 1) {
+        let mut steps = Generator::new(&grammar, seed).steps(&setup, &tested, EPISODE_LEN, 1);
+        steps.retain(|step| !stores_expired_keys(step));
+        for step in steps {
             let replies = writer.exchange(std::slice::from_ref(&step.argv));
             let [mut expected, mut actual] = listener.exchange(&[]).each_ref().map(events);
             if misses_may_differ(&step, &replies[0][0]) {
