@@ -88,6 +88,28 @@ fn moving_the_clock_has_delivered_the_expiries_when_it_returns() -> Result<()> {
 }
 
 #[test]
+fn a_change_to_a_group_has_its_event_and_trips_no_watch() -> Result<()> {
+    let db = Keyspace::new();
+    let mut events = listen(&db, "Ktn")?;
+    let commands = [
+        "XGROUP CREATE s g $ MKSTREAM",
+        "WATCH s",
+        "XGROUP CREATECONSUMER s g ann",
+        "MULTI",
+        "EXEC",
+    ];
+    let replies = db
+        .connect()
+        .execute_batch(commands.map(|line| line.split(' ')));
+    assert_eq!(replies[4], Reply::Array(Vec::new()));
+    assert_eq!(
+        heard(&mut events),
+        ["s new", "s xgroup-create", "s xgroup-createconsumer"]
+    );
+    Ok(())
+}
+
+#[test]
 fn an_evicted_key_is_named() -> Result<()> {
     let db = Keyspace::builder()
         .max_keys(1)

@@ -50,6 +50,10 @@ impl Event {
         Self::of(KeyspaceEvents::SORTED_SET, name)
     }
 
+    pub(crate) const fn stream(name: &'static str) -> Self {
+        Self::of(KeyspaceEvents::STREAM, name)
+    }
+
     const fn of(class: KeyspaceEvents, name: &'static str) -> Self {
         Self { name, class }
     }

@@ -148,10 +148,17 @@ impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
     /// Names what the operation did. That counts as a change, even if the value is the same.
     #[inline]
     pub(crate) fn notify(&mut self, event: Event) {
+        self.key.note_change();
+        self.notify_unnoticed(event);
+    }
+
+    /// Names an event that is no change to watchers and waiters.
+    #[inline]
+    pub(crate) fn notify_unnoticed(&mut self, event: Event) {
         self.name_event(event, iter::empty());
     }
 
-    /// The same if `count` elements are any. Returns `count`.
+    /// Names an event if it concerns any of `count` elements. Returns `count`.
     #[inline]
     pub(crate) fn notify_if_any(&mut self, event: Event, count: usize) -> usize {
         if count > 0 {
@@ -160,7 +167,7 @@ impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
         count
     }
 
-    /// The same for an event that concerns these fields, if they are any.
+    /// Names an event that concerns these fields, if they are any.
     #[inline]
     pub(crate) fn notify_of<'f>(
         &mut self,
@@ -169,6 +176,7 @@ impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
     ) {
         let fields = fields.into_iter();
         if fields.len() > 0 {
+            self.key.note_change();
             self.name_event(event, fields);
         }
     }
@@ -176,7 +184,6 @@ impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
     #[inline]
     fn name_event<'f>(&mut self, event: Event, fields: impl Iterator<Item = &'f [u8]>) {
         let key = &mut self.key;
-        key.note_change();
         if key.books.wants_events() {
             if !key.exists() && !mem::replace(&mut self.announced, true) {
                 key.emit(Event::NEW);

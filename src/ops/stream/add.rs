@@ -6,7 +6,7 @@ use twox_hash::{XxHash3_64, XxHash3_128};
 
 use super::StreamWriter;
 use super::remove::{self, Trim};
-use crate::engine::{Key, Millis, Txn};
+use crate::engine::{Event, Key, Millis, Txn};
 use crate::types::stream::{History, MAX_COUNT, Name, Retention, Stream, StreamChange, StreamId};
 use crate::{Error, Result};
 
@@ -80,6 +80,7 @@ pub(crate) fn xadd(
 
     let id = choose_id(id, stream.history.last_id, now)?;
     stream.append(id, fields);
+    stream.notify(Event::stream("xadd"));
     if let Some((producer, message)) = sender {
         let producer = producer.into();
         stream.change(StreamChange::Receipt {
@@ -179,6 +180,7 @@ pub(crate) fn xsetid(
             max_deleted_id
         },
     }));
+    stream.notify_unnoticed(Event::stream("xsetid"));
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! Creating and removing groups and consumers, and what each step of a delivery does to them.
 
 use super::{GroupWriter, StreamEntry, open_group, try_open_group};
-use crate::engine::{Key, Millis, Txn};
+use crate::engine::{Event, Key, Millis, Txn};
 use crate::types::stream::{
     Activity, GroupChange, MAX_COUNT, Name, Pending, Progress, Stream, StreamChange, StreamId,
 };
@@ -66,7 +66,9 @@ pub(crate) fn create(
     }
     let mut stream = txn.grow::<Stream>(key, [group])?;
     let progress = position.within(&stream);
-    Ok(stream.change(StreamChange::CreateGroup(group.into(), progress)))
+    stream.change(StreamChange::CreateGroup(group.into(), progress));
+    stream.notify_unnoticed(Event::stream("xgroup-create"));
+    Ok(true)
 }
 
 pub(crate) fn set_position(
@@ -77,13 +79,18 @@ pub(crate) fn set_position(
 ) -> Result<()> {
     let mut group = open_group(txn, key, group)?;
     group.change(GroupChange::Progress(position.within(&group.stream)));
+    group.stream.notify_unnoticed(Event::stream("xgroup-setid"));
     Ok(())
 }
 
 /// Returns whether the group was there.
 pub(crate) fn destroy(txn: &mut Txn, key: &Key, group: &[u8]) -> Result<bool> {
-    let group = try_open_group(txn, key, group)?;
-    Ok(group.is_some_and(|mut it| it.stream.change(StreamChange::DestroyGroup(it.name))))
+    let Some(GroupWriter { mut stream, name }) = try_open_group(txn, key, group)? else {
+        return Ok(false);
+    };
+    stream.change(StreamChange::DestroyGroup(name));
+    stream.notify_unnoticed(Event::stream("xgroup-destroy"));
+    Ok(true)
 }
 
 /// Returns whether the consumer is new.
@@ -123,12 +130,16 @@ pub(crate) fn delete_consumer(
     };
     let (name, pending) = (name.clone(), consumer.pending_count());
     group.change(GroupChange::RemoveConsumer(name));
+    group
+        .stream
+        .notify_unnoticed(Event::stream("xgroup-delconsumer"));
     Ok(pending)
 }
 
 /// Returns how many of the IDs were pending.
 pub(crate) fn xack(txn: &mut Txn, key: &Key, group: &[u8], ids: &[StreamId]) -> Result<usize> {
     let Some(mut group) = try_open_group(txn, key, group)? else {
+        txn.view(key)?; // It may count as a miss.
         return Ok(0);
     };
     Ok(ids
@@ -146,7 +157,11 @@ impl GroupWriter<'_, '_> {
     pub(super) fn see(&mut self, consumer: &[u8], now: Millis) -> Name {
         let (name, active) = match self.group().consumer(consumer) {
             Some((name, consumer)) => (name.clone(), consumer.activity.active),
-            None => (consumer.into(), None),
+            None => {
+                self.stream
+                    .notify_unnoticed(Event::stream("xgroup-createconsumer"));
+                (consumer.into(), None)
+            }
         };
         self.change(GroupChange::Consumer(
             name.clone(),

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::{StreamWriter, try_open_group};
 use crate::Result;
-use crate::engine::{Key, Txn};
+use crate::engine::{Event, Key, Txn};
 use crate::types::stream::{BLOCK_ENTRIES, Block, GroupChange, Stream, StreamChange, StreamId};
 
 /// What removing an entry does about the groups that still need it.
@@ -152,7 +152,8 @@ pub(super) fn trim(stream: &mut StreamWriter, rule: Trim) -> usize {
             }
         }
     }
-    len_before - stream.entries.len()
+    let removed = len_before - stream.entries.len();
+    stream.notify_if_any(Event::stream("xtrim"), removed)
 }
 
 /// Returns how many entries were there.
@@ -170,10 +171,13 @@ pub(crate) fn xdelex(
     let Some(mut stream) = txn.write::<Stream>(key)? else {
         return Ok(vec![Deletion::Missing; ids.len()]);
     };
-    Ok(ids
+    let len_before = stream.entries.len();
+    let outcomes = ids
         .iter()
         .map(|&id| delete(&mut stream, id, references))
-        .collect())
+        .collect();
+    notify_deletions(&mut stream, len_before);
+    Ok(outcomes)
 }
 
 /// Acknowledges entries for a group, and deletes those that it had pending.
@@ -185,8 +189,10 @@ pub(crate) fn xackdel(
     references: References,
 ) -> Result<Vec<Deletion>> {
     let Some(mut group) = try_open_group(txn, key, group)? else {
+        txn.view(key)?; // It may count as a miss.
         return Ok(vec![Deletion::Missing; ids.len()]);
     };
+    let len_before = group.stream.entries.len();
     let outcome = |&id| {
         if !group.change(GroupChange::Acknowledge(id)) {
             return Deletion::Missing;
@@ -196,7 +202,14 @@ pub(crate) fn xackdel(
             outcome => outcome,
         }
     };
-    Ok(ids.iter().map(outcome).collect())
+    let outcomes = ids.iter().map(outcome).collect();
+    notify_deletions(&mut group.stream, len_before);
+    Ok(outcomes)
+}
+
+fn notify_deletions(stream: &mut StreamWriter, len_before: usize) {
+    let deleted = len_before - stream.entries.len();
+    stream.notify_if_any(Event::stream("xdel"), deleted);
 }
 
 fn delete(stream: &mut StreamWriter, id: StreamId, references: References) -> Deletion {

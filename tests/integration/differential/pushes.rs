@@ -94,9 +94,20 @@ fn events(frames: &Frames) -> Frames {
     frames.iter().map(event).collect()
 }
 
-/// Whether the two may disagree on misses. See docs/commands.md.
-fn misses_may_differ(step: &Step, reply: &[u8]) -> bool {
-    is_error(reply) || step.name() == "OBJECT"
+/// Removes the differences in misses that docs/commands.md lists.
+fn level_misses(step: &Step, reply: &[u8], events: &mut Frames) {
+    let is_miss = |event: &Vec<u8>| event.windows(7).any(|it| it == b"keymiss");
+    let misses = events.iter().take_while(|event| is_miss(event)).count();
+    match step.name().as_str() {
+        name if is_error(reply) || name == "OBJECT" => events.retain(|event| !is_miss(event)),
+        // Redis looks up in the order of a hash table.
+        "SORT" | "SORT_RO" => events[..misses].sort(),
+        "XREAD" => {
+            events.sort();
+            events.dedup();
+        }
+        _ => {}
+    }
 }
 
 /// Whether Redis would store keys that are due already, and tell of them at a time of its choosing.
@@ -139,16 +150,14 @@ fn larder_notifies_as_redis_does() {
         for step in steps {
             let replies = writer.exchange(std::slice::from_ref(&step.argv));
             let [mut expected, mut actual] = listener.exchange(&[]).each_ref().map(events);
-            if misses_may_differ(&step, &replies[0][0]) {
-                for events in [&mut expected, &mut actual] {
-                    events.retain(|event| !event.windows(7).any(|it| it == b"keymiss"));
-                }
-            }
+            level_misses(&step, &replies[0][0], &mut expected);
+            level_misses(&step, &replies[0][0], &mut actual);
             compared += 1;
             published += expected.len();
             if expected != actual {
                 // The data has come to differ, by an order that Redis leaves undefined.
                 if replies[0] != replies[1] {
+                    println!("seed {seed} is cut short at {}", show(&step.argv));
                     diverged += 1;
                     break;
                 }
