@@ -58,6 +58,11 @@ fn sorted_set_writes_replay_and_roll_back() {
 }
 
 #[test]
+fn stream_writes_replay_and_roll_back() {
+    check_groups(&["stream"]);
+}
+
+#[test]
 fn writes_of_all_groups_replay_and_roll_back_together() {
     check_lines(|_| true);
 }
@@ -77,10 +82,10 @@ fn check_lines(is_chosen: impl Fn(&Line) -> bool) {
     }
 }
 
-/// `PFCOUNT` stores its count. A blocking command would wait for ever.
+/// `PFCOUNT` stores its count.
 fn is_write(name: &str) -> bool {
     let row = table::find(name.as_bytes());
-    name == "PFCOUNT" || row.is_some_and(|row| row.has(flag::WRITE) && !row.has(flag::BLOCKING))
+    name == "PFCOUNT" || row.is_some_and(|row| row.has(flag::WRITE))
 }
 
 fn check_episode(seed: u64, steps: &[Step]) {
@@ -105,7 +110,14 @@ fn check_episode(seed: u64, steps: &[Step]) {
         db.engine().validate();
         assert_eq!(snapshot(db.engine()), before, "undone at {context}");
 
-        connection.execute(&step.argv);
+        if table::find(step.argument(0)).is_some_and(|row| row.has(flag::BLOCKING)) {
+            // Inside a transaction it does not wait.
+            connection.execute(["MULTI"]);
+            connection.execute(&step.argv);
+            connection.execute(["EXEC"]);
+        } else {
+            connection.execute(&step.argv);
+        }
         db.engine().validate();
         let copy = snapshot(mirror.catch_up());
         assert_eq!(copy, snapshot(db.engine()), "replayed at {context}");

@@ -63,8 +63,6 @@ pub(crate) use removal::Listener;
 pub use removal::{Removal, RemovalCause};
 pub(crate) use scan::Cursor;
 pub use stats::Stats;
-#[cfg(test)]
-pub(crate) use txn::assert_replays;
 pub(crate) use txn::{KeyGuard, Scope, Shared, Txn, Writer};
 pub(crate) use view::View;
 pub(crate) use wait::{Request, Taken, Wait, Waiter, Wanted};

@@ -126,7 +126,7 @@ fn each_element_is_delivered_exactly_once() -> Result<()> {
         delivered.extend(db.lrange(queue, ..)?);
     }
     delivered.extend(
-        db.zpop_many(BOARD, Extreme::Min, usize::MAX)?
+        db.zpopmin_many(BOARD, usize::MAX)?
             .into_iter()
             .map(|it| it.0),
     );

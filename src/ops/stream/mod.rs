@@ -6,8 +6,6 @@ pub(crate) mod group;
 pub(crate) mod info;
 pub(crate) mod read;
 pub(crate) mod remove;
-#[cfg(test)]
-mod tests;
 
 use std::time::Duration;
 
