@@ -3,7 +3,7 @@
 /// The result of a keyspace method.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call failed. A call that fails has changed nothing.
+/// Why a call failed. A call that fails has changed nothing, unless it is an [`Error::Script`].
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -148,6 +148,18 @@ pub enum Error {
     /// No further message can arrive: the keyspace is gone, or the connection is closed.
     #[error("the keyspace is gone or the connection is closed")]
     Closed,
+
+    /// A script or library did not compile, raised an error or returned one. This is Redis's line.
+    #[error("{0}")]
+    Script(Box<str>),
+
+    /// A script ran past its time limit, and its writes were undone.
+    #[error("Script stopped: it ran past its time limit")]
+    ScriptOutOfTime,
+
+    /// A script ran past its memory limit, and its writes were undone.
+    #[error("Script stopped: it ran past its memory limit")]
+    ScriptOutOfMemory,
 
     /// An argument breaks the rule that this states.
     #[error("{0}")]

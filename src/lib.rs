@@ -36,6 +36,8 @@ mod ops;
 mod sync;
 mod types;
 
+#[cfg(feature = "lua")]
+pub use command::ScriptLimits;
 pub use command::{Connection, Reply, resp};
 pub use engine::{BufferLimit, KeyspaceEvents, Message};
 pub use engine::{

@@ -124,7 +124,7 @@ fn call(
 }
 
 #[inline]
-fn lock_and_run(
+pub(super) fn lock_and_run(
     engine: &Engine,
     session: &mut Session,
     command: &'static Row,
@@ -140,6 +140,10 @@ fn lock_and_run(
             let mut body = |txn: &mut Txn| demand(txn, args)?.or_park(txn, session, command);
             let outcome = engine.transact(Scope::Keys(&keys), |txn| Ok(body(txn)));
             return outcome.inspect_err(|_| session.parked = None)?;
+        }
+        Handler::Script(run) => {
+            let keys = keys(engine, args.db, command, argv);
+            return engine.roam(&keys, |txn| run(session, txn, args))?;
         }
         Handler::Data(_) => (command.reaches_any_key)(argv),
         Handler::Server(_) | Handler::Subcommands(_) => true,
@@ -175,6 +179,7 @@ pub(super) fn run(
         Handler::Blocking(demand) => demand(txn, args)?.at_once(txn),
         Handler::Session(run) => run(session, args),
         Handler::Server(run) => run(session, txn, args),
+        Handler::Script(run) => run(session, &mut txn.roaming(), args),
         Handler::Subcommands(_) => Err(Refusal::Arity),
     }
 }

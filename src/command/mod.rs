@@ -15,7 +15,6 @@ mod reply;
 pub mod resp;
 mod responder;
 #[cfg(feature = "lua")]
-#[allow(dead_code)]
 mod script;
 mod serve;
 mod session;
@@ -24,3 +23,5 @@ mod table;
 
 pub use connection::Connection;
 pub use reply::Reply;
+#[cfg(feature = "lua")]
+pub use script::ScriptLimits;

@@ -48,6 +48,17 @@ impl Session {
     pub(super) fn open(engine: &Engine, db: u8) -> Self {
         let server = ServerState::of(engine);
         server.counters.traffic().connections.add(1);
+        Self::of(server.clients.open(engine.time()), server, db)
+    }
+
+    /// A session for one call of a typed method, which is no connection.
+    #[cfg(feature = "lua")]
+    pub(super) fn unlisted(engine: &Engine, db: u8) -> Self {
+        let server = ServerState::of(engine);
+        Self::of(Arc::new(Client::new(0, server.started)), server, db)
+    }
+
+    fn of(client: Arc<Client>, server: Arc<ServerState>, db: u8) -> Self {
         let mut session = Self {
             db,
             protocol: Protocol::default(),
@@ -58,7 +69,7 @@ impl Session {
             subscriptions: Census::default(),
             to_wake: Vec::new(),
             parked: None,
-            client: server.clients.open(engine.time()),
+            client,
             server,
         };
         session.select(db);

@@ -10,7 +10,7 @@ use super::blocking::Demand;
 use super::groups;
 use super::refusal::Outcome;
 use super::session::Session;
-use crate::engine::{Txn, View};
+use crate::engine::{Roaming, Txn, View};
 use crate::keyspace::Few;
 
 /// A command's properties, under Redis's names and in the order in which it lists them.
@@ -68,6 +68,8 @@ pub(super) enum Handler {
     Session(fn(&mut Session, Args) -> Outcome),
     /// Needs the connection's state and every shard.
     Server(fn(&mut Session, &mut Txn, Args) -> Outcome),
+    /// Needs the connection's state, and may reach keys that it does not name.
+    Script(fn(&mut Session, &mut Roaming, Args) -> Outcome),
     /// Is chosen by the first argument, among rows named like `object|encoding`. A first row
     /// with the plain name runs when there is no argument.
     Subcommands(&'static [Command]),
@@ -174,7 +176,8 @@ impl Command {
     /// Whether the locks of its keys are not enough for it.
     #[inline]
     pub(super) fn needs_every_shard(&self, argv: &[&[u8]]) -> bool {
-        matches!(self.handler, Handler::Server(_)) || (self.reaches_any_key)(argv)
+        matches!(self.handler, Handler::Server(_) | Handler::Script(_))
+            || (self.reaches_any_key)(argv)
     }
 
     #[inline]

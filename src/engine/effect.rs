@@ -27,9 +27,23 @@ use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Effect {
-    Key { db: u8, key: Bytes, change: Change },
-    Flush { db: u8 },
-    Swap { first: u8, second: u8 },
+    Key {
+        db: u8,
+        key: Bytes,
+        change: Change,
+    },
+    Flush {
+        db: u8,
+    },
+    Swap {
+        first: u8,
+        second: u8,
+    },
+    /// A function library has this source, or is gone.
+    Library {
+        name: Bytes,
+        source: Option<Bytes>,
+    },
 }
 
 #[derive(Debug, Clone)]
@@ -105,6 +119,10 @@ fn apply(txn: &mut Txn, effect: &Effect) -> Result<()> {
         Effect::Key { db, key, change } => (txn.key(*db, key), change),
         Effect::Swap { first, second } => {
             txn.swap(*first, *second);
+            return Ok(());
+        }
+        Effect::Library { name, source } => {
+            txn.set_library(name.clone(), source.clone());
             return Ok(());
         }
         Effect::Flush { db } => {

@@ -21,6 +21,7 @@ mod expiry;
 mod interest;
 mod key;
 mod ledger;
+mod libraries;
 mod local;
 mod pubsub;
 mod removal;
@@ -65,7 +66,7 @@ pub(crate) use scan::Cursor;
 pub use stats::Stats;
 #[cfg(test)]
 pub(crate) use txn::assert_replays;
-pub(crate) use txn::{KeyGuard, Scope, Shared, Txn, Writer};
+pub(crate) use txn::{KeyGuard, Roaming, Scope, Shared, Txn, Writer};
 pub(crate) use view::View;
 pub(crate) use wait::{Request, Taken, Wait, Waiter, Wanted};
 pub(crate) use watch::Watch;
@@ -106,6 +107,9 @@ pub(crate) struct Engine {
     /// A power of two of them.
     shards: Box<[CachePadded<RwLock<Shard>>]>,
     last_shard: u8,
+    /// Shared by those who wait for shards in ascending order, and held alone by one who [roams](Self::roam).
+    gate: CachePadded<RwLock<()>>,
+    libraries: Mutex<libraries::Libraries>,
     hasher: ahash::RandomState,
     collection_seed: u64,
     /// Advanced by each command that needs random numbers.
@@ -158,6 +162,8 @@ impl Engine {
         let engine = Arc::new_cyclic(|me| Self {
             shards: (0..shards).map(shard).collect(),
             last_shard: (shards - 1) as u8,
+            gate: CachePadded::default(),
+            libraries: Mutex::default(),
             hasher: ahash::RandomState::with_seeds(k0, k1, k2, k3),
             collection_seed: rng.random(),
             dice: AtomicU64::new(rng.random()).into(),

@@ -41,6 +41,12 @@ fn larder_gives_the_recorded_replies_for_streams() {
 }
 
 #[test]
+#[cfg(feature = "lua")]
+fn larder_gives_the_recorded_replies_for_scripts() {
+    check_group("scripts", &mut LarderServer::default());
+}
+
+#[test]
 #[ignore = "needs Redis 8.8"]
 fn redis_gives_the_recorded_replies_for_types() {
     check_group("types", &mut RedisServer::start());

@@ -36,6 +36,7 @@ mod pubsub;
 #[cfg(unix)]
 mod redis_server;
 mod scan;
+mod scripts;
 mod serde_values;
 #[cfg(unix)]
 mod server;

@@ -15,6 +15,7 @@ mod list;
 mod object;
 mod pubsub;
 mod scan;
+mod scripting;
 mod server;
 mod set;
 mod sort;
@@ -51,6 +52,7 @@ pub(super) const ALL: &[(&str, &[Command])] = &[
     ("stream", stream::COMMANDS),
     ("transactions", transactions::COMMANDS),
     ("pubsub", pubsub::COMMANDS),
+    ("scripting", scripting::COMMANDS),
     ("connection", connection::COMMANDS),
     ("server", server::COMMANDS),
 ];

@@ -2,8 +2,9 @@
 
 use mlua::{Error, Function, IntoLuaMulti, Lua, LuaString, MultiValue, Table, Value};
 
-use super::exception;
 use super::exception::Result;
+use super::heap::Heap;
+use super::{budget, exception};
 
 /// The most values that Lua lets a C function hold, arguments and results together.
 pub(super) const MAX_VALUES: usize = 8000;
@@ -19,7 +20,13 @@ pub(super) fn function<R: IntoLuaMulti>(
     lua: &Lua,
     body: impl Fn(&Arguments) -> Result<R> + Send + 'static,
 ) -> Result<Function> {
-    lua.create_function(move |lua, values| body(&Arguments { lua, values }))
+    lua.create_function(move |lua, values| {
+        let result = body(&Arguments { lua, values })?;
+        if budget::was_busy() {
+            Heap::of(lua).inspect(lua)?;
+        }
+        Ok(result)
+    })
 }
 
 /// Adds `body` to `module` as `name`.

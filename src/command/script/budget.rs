@@ -20,16 +20,18 @@ const STEPS_PER_CHECK: usize = 4096;
 const STACK_RESERVE: usize = 512 << 10;
 const STACK_SEGMENT: usize = 2 << 20;
 
-/// How much one run may use.
+/// How much one run of a script or function may use. One that goes further is stopped, whatever it
+/// does to catch errors, and its writes are undone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Limits {
-    /// Real time, commands included.
-    pub(crate) time: Duration,
-    /// Bytes in the Lua heap. Text and replies being built outside it may take as much again.
-    pub(crate) memory: usize,
+pub struct ScriptLimits {
+    /// Real time, commands included: 5 seconds by default.
+    pub time: Duration,
+    /// Bytes in the Lua heap: 256 MiB by default. Text and replies being built outside it, together
+    /// with what the run adds to the keyspace, may take as much again.
+    pub memory: usize,
 }
 
-impl Default for Limits {
+impl Default for ScriptLimits {
     fn default() -> Self {
         Self {
             time: Duration::from_secs(5),
@@ -39,17 +41,24 @@ impl Default for Limits {
 }
 
 /// The limit that ended a script.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stopped {
-    #[error("Script stopped: it ran past its time limit")]
     Time,
-    #[error("Script stopped: it ran past its memory limit")]
     Memory,
+}
+
+impl From<Stopped> for crate::Error {
+    fn from(stopped: Stopped) -> Self {
+        match stopped {
+            Stopped::Time => Self::ScriptOutOfTime,
+            Stopped::Memory => Self::ScriptOutOfMemory,
+        }
+    }
 }
 
 impl From<Stopped> for Reply {
     fn from(stopped: Stopped) -> Self {
-        Self::error(format!("ERR {stopped}"))
+        Self::error(format!("ERR {}", crate::Error::from(stopped)))
     }
 }
 
@@ -57,17 +66,19 @@ struct Budget {
     deadline: Option<Instant>,
     bytes_left: Cell<usize>,
     steps: Cell<usize>,
+    was_busy: Cell<bool>,
     stopped: Cell<Option<Stopped>>,
 }
 
 scoped_thread_local!(static BUDGET: Budget);
 
 /// Runs `work` under `limits`. Everything else in this module is called from inside it.
-pub(super) fn enforce<T>(limits: Limits, work: impl FnOnce() -> T) -> Result<T, Stopped> {
+pub(super) fn enforce<T>(limits: ScriptLimits, work: impl FnOnce() -> T) -> Result<T, Stopped> {
     let budget = Budget {
         deadline: Instant::now().checked_add(limits.time),
         bytes_left: Cell::new(limits.memory),
         steps: Cell::new(0),
+        was_busy: Cell::new(false),
         stopped: Cell::new(None),
     };
     let result = BUDGET.set(&budget, || with_stack(work));
@@ -82,7 +93,7 @@ pub(super) fn with_stack<T>(step: impl FnOnce() -> T) -> T {
 /// Ends the run, and returns the error that unwinds it.
 pub(super) fn stop(reason: Stopped) -> Error {
     BUDGET.with(|budget| budget.stopped.set(budget.stopped.get().or(Some(reason))));
-    Error::external(reason)
+    Error::external(crate::Error::from(reason))
 }
 
 /// Fails if the run has been stopped or its time is up.
@@ -94,11 +105,23 @@ pub(super) fn check() -> Result<()> {
     reason.map_or(Ok(()), |reason| Err(stop(reason)))
 }
 
+/// Fails unless `bytes` more would fit beside what is leased.
+pub(super) fn check_room(bytes: usize) -> Result<()> {
+    let fits = BUDGET.with(|budget| bytes <= budget.bytes_left.get());
+    fits.then_some(()).ok_or_else(|| stop(Stopped::Memory))
+}
+
+/// Whether enough was spent since the last call to have made a long string.
+pub(super) fn was_busy() -> bool {
+    BUDGET.with(|budget| budget.was_busy.take())
+}
+
 /// Counts work, and [`check`]s after each few microseconds of it.
 pub(super) fn spend(steps: usize) -> Result<()> {
     let is_due = BUDGET.with(|budget| {
         let total = budget.steps.get().saturating_add(steps);
         let is_due = total >= STEPS_PER_CHECK;
+        budget.was_busy.set(budget.was_busy.get() || is_due);
         budget.steps.set(if is_due { 0 } else { total });
         is_due
     });

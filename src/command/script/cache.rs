@@ -6,8 +6,10 @@ use std::collections::HashMap;
 
 use super::interpreter::{Engine, Kind, Program};
 use super::shebang::{self, Flags};
-use super::{Invocation, Limits, Outcome, error_reply};
+use super::{Invocation, Outcome, ScriptLimits, error_reply};
 use crate::Reply;
+
+pub(crate) const NO_SCRIPT: &str = "NOSCRIPT No matching script. Please use EVAL.";
 
 /// How many scripts that only `EVAL` brought are kept.
 const MAX_RECENT: usize = 500;
@@ -70,7 +72,7 @@ impl Scripts {
         &mut self,
         source: &[u8],
         retention: Retention,
-        limits: Limits,
+        limits: ScriptLimits,
     ) -> Result<Digest, Reply> {
         let digest = Digest::of(source);
         if self.kept.contains_key(&digest) {
@@ -124,9 +126,7 @@ impl Scripts {
     ) -> Outcome {
         let cached = self.kept.get_mut(digest);
         let Some(script) = cached.or_else(|| self.recent.get_mut(digest)) else {
-            return Ok(Reply::error(
-                "NOSCRIPT No matching script. Please use EVAL.",
-            ));
+            return Ok(Reply::error(NO_SCRIPT));
         };
         self.uses += 1;
         script.last_used = self.uses;
@@ -144,7 +144,7 @@ impl Scripts {
 fn compile(
     engine: &mut Engine,
     source: &[u8],
-    limits: Limits,
+    limits: ScriptLimits,
 ) -> Result<Result<Program, Reply>, super::Stopped> {
     engine.enter(Kind::Script, limits, |interpreter| {
         Ok(

@@ -17,7 +17,10 @@ const MAX_NESTING: usize = MAX_DEPTH - 2;
 /// What a script gets for a command's `reply`.
 pub(super) fn to_lua(lua: &Lua, reply: &Reply, protocol: Protocol) -> Result<Value> {
     let is_resp3 = protocol == Protocol::Resp3;
-    let text = |bytes: &[u8]| lua.create_string(bytes).map(Value::String);
+    let text = |bytes: &[u8]| {
+        budget::spend(bytes.len())?;
+        lua.create_string(bytes).map(Value::String)
+    };
     let tagged = |tag: &str, value| lua.create_table_from([(tag, value)]).map(Value::Table);
     let convert = |reply| to_lua(lua, reply, protocol);
     match reply {

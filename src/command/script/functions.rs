@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::interpreter::{Engine, Kind, Program};
 use super::registration::{self, Declaration, Registered};
-use super::{Flags, Invocation, Limits, Outcome, Stopped, error_reply, shebang};
+use super::{Flags, Invocation, Outcome, ScriptLimits, Stopped, error_reply, shebang};
 use crate::{Bytes, Reply};
 
 /// How long a library's top level may run.
@@ -17,7 +17,6 @@ const LOAD_TIME: Duration = Duration::from_millis(500);
 /// A loaded library.
 pub(crate) struct Library {
     pub(crate) name: Bytes,
-    /// All that needs saving: loading it again restores the library.
     pub(crate) source: Bytes,
     pub(crate) functions: Vec<Declaration>,
 }
@@ -42,14 +41,14 @@ impl Functions {
         &mut self,
         source: &[u8],
         replace: bool,
-        limits: Limits,
+        limits: ScriptLimits,
     ) -> Result<Bytes, Reply> {
         let name = shebang::library_name(source)?;
         if !replace && self.libraries.contains_key(&*name) {
             return Err(error_reply(&[b"ERR Library '", &name, b"' already exists"]));
         }
         let time = limits.time.min(LOAD_TIME);
-        match self.install(&name, source, Limits { time, ..limits }) {
+        match self.install(&name, source, ScriptLimits { time, ..limits }) {
             Ok(installed) => installed.map(|()| name),
             Err(Stopped::Time) => Err(Reply::error(
                 "ERR Error registering functions: ERR FUNCTION LOAD timeout",
@@ -62,7 +61,7 @@ impl Functions {
         &mut self,
         name: &Bytes,
         source: &[u8],
-        limits: Limits,
+        limits: ScriptLimits,
     ) -> Result<Result<(), Reply>, Stopped> {
         let registered = self.engine.enter(Kind::Function, limits, |interpreter| {
             registration::run_library(interpreter, shebang::code(source))
@@ -121,6 +120,11 @@ impl Functions {
     /// The libraries, by name.
     pub(crate) fn libraries(&self) -> impl Iterator<Item = &Library> {
         self.libraries.values()
+    }
+
+    /// How many libraries there are, and how many functions.
+    pub(crate) fn counts(&self) -> (usize, usize) {
+        (self.libraries.len(), self.by_lowercase_name.len())
     }
 
     /// The flags of `function`, if it exists.

@@ -1,46 +1,95 @@
-//! The limit on an interpreter's Lua heap.
+//! The limit on an interpreter's Lua heap, and the hook that watches it and the clock.
 //!
 //! Lua 5.1 does not collect garbage when an allocation fails, so it is collected here beforehand.
+//! One instruction may copy or compare a string as large as the heap, so the larger the heap, the
+//! sooner the hook comes back.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use mlua::{Lua, Result};
+use mlua::{HookTriggers, Lua, Result, VmState};
+
+use super::budget;
+
+/// The instructions between two calls of the hook, with a huge heap and with a small one.
+const SHORTEST_STRIDE: usize = 8;
+const LONGEST_STRIDE: usize = 200;
+
+/// The bytes that one stride may go over, if each of its instructions goes over the whole heap.
+const BYTES_PER_STRIDE: usize = 400 << 20;
 
 #[derive(Default)]
 pub(super) struct Heap {
     limit: AtomicUsize,
     collect_at: AtomicUsize,
+    /// The stride that was set last.
+    stride: AtomicUsize,
 }
 
 impl Heap {
+    pub(super) fn of(lua: &Lua) -> Arc<Self> {
+        let heap = lua.app_data_ref::<Arc<Self>>();
+        Arc::clone(&heap.expect("every interpreter has one"))
+    }
+
     /// Gets ready for a run that may use `limit` bytes.
     pub(super) fn limit_to(&self, lua: &Lua, limit: usize) -> Result<()> {
         if self.limit.load(Relaxed) != limit {
             self.limit.store(limit, Relaxed);
             self.collect_at.store(limit / 4, Relaxed);
         }
-        self.relieve(lua)
+        self.relieve(lua).map(drop)
     }
 
     /// Runs Lua code with the limit in force. It is lifted otherwise, because under a limit `mlua`
     /// wraps each allocation in a protected call.
-    pub(super) fn metered<T>(&self, lua: &Lua, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub(super) fn metered<T>(
+        self: &Arc<Self>,
+        lua: &Lua,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         const UNLIMITED: usize = 0;
+        self.pace(lua, lua.used_memory())?;
         lua.set_memory_limit(self.limit.load(Relaxed).max(1))?;
         let result = work();
         lua.set_memory_limit(UNLIMITED)?;
         result
     }
 
-    /// Collects garbage if the heap has come much closer to the limit since the last time.
-    pub(super) fn relieve(&self, lua: &Lua) -> Result<()> {
-        if lua.used_memory() > self.collect_at.load(Relaxed) {
-            lua.gc_collect()?;
-            let (live, limit) = (lua.used_memory(), self.limit.load(Relaxed));
-            // The floor spares a script that is filling the heap many useless collections.
-            let step = (limit.saturating_sub(live) / 4).max(limit / 8);
-            self.collect_at.store(live.saturating_add(step), Relaxed);
+    /// Fails if the run must end, and otherwise prepares it for its next stride.
+    pub(super) fn inspect(self: &Arc<Self>, lua: &Lua) -> Result<()> {
+        budget::check()?;
+        self.pace(lua, self.relieve(lua)?)
+    }
+
+    /// Sets the stride of the coroutine that is running. Each has its own.
+    fn pace(self: &Arc<Self>, lua: &Lua, used: usize) -> Result<()> {
+        let stride = (BYTES_PER_STRIDE / used.max(1)).clamp(SHORTEST_STRIDE, LONGEST_STRIDE);
+        if stride == LONGEST_STRIDE && stride == self.stride.load(Relaxed) {
+            return Ok(());
         }
-        Ok(())
+        self.stride.store(stride, Relaxed);
+        let (heap, triggers) = (
+            self.clone(),
+            HookTriggers::new().every_nth_instruction(stride as u32),
+        );
+        lua.set_global_hook(triggers, move |lua, _| {
+            heap.inspect(lua).map(|()| VmState::Continue)
+        })
+    }
+
+    /// Collects garbage if the heap has come much closer to the limit since the last time, and
+    /// returns its size.
+    fn relieve(&self, lua: &Lua) -> Result<usize> {
+        let used = lua.used_memory();
+        if used <= self.collect_at.load(Relaxed) {
+            return Ok(used);
+        }
+        lua.gc_collect()?;
+        let (live, limit) = (lua.used_memory(), self.limit.load(Relaxed));
+        // The floor spares a script that is filling the heap many useless collections.
+        let step = (limit.saturating_sub(live) / 4).max(limit / 8);
+        self.collect_at.store(live.saturating_add(step), Relaxed);
+        Ok(live)
     }
 }

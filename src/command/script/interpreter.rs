@@ -5,21 +5,18 @@
 use std::sync::Arc;
 
 use mlua::{
-    Either, Error, Function, HookTriggers, IntoLuaMulti, Lua, LuaOptions, LuaString, RegistryKey,
-    StdLib, Table, Value, VmState,
+    Either, Error, Function, IntoLuaMulti, Lua, LuaOptions, LuaString, RegistryKey, StdLib, Table,
+    Value,
 };
 
 use super::arguments::{to_text, until_nul};
-use super::budget::{self, Limits, Stopped};
+use super::budget::{self, ScriptLimits, Stopped};
 use super::exception::Result;
 use super::heap::Heap;
 use super::modules::{base, redis};
 use super::sandbox::Sandbox;
 use super::{Invocation, Outcome, convert, error_reply, exception};
 use crate::Reply;
-
-/// Few enough that a loop over very long strings is still stopped soon after its deadline.
-const INSTRUCTIONS_PER_CHECK: u32 = 200;
 
 /// Scripts and functions live in separate states, with slightly different globals.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,7 +48,7 @@ impl Engine {
     pub(super) fn enter<T>(
         &mut self,
         kind: Kind,
-        limits: Limits,
+        limits: ScriptLimits,
         work: impl FnOnce(&Interpreter) -> Result<Result<T, Reply>>,
     ) -> Result<Result<T, Reply>, Stopped> {
         let existing = self.interpreter.take();
@@ -118,13 +115,7 @@ impl Interpreter {
         let sandbox = Sandbox::new(&lua, kind)?;
 
         let heap = Arc::new(Heap::default());
-        let watched = Arc::clone(&heap);
-        let triggers = HookTriggers::new().every_nth_instruction(INSTRUCTIONS_PER_CHECK);
-        lua.set_global_hook(triggers, move |lua, _| {
-            budget::check()?;
-            watched.relieve(lua)?;
-            Ok(VmState::Continue)
-        })?;
+        lua.set_app_data(Arc::clone(&heap));
         Ok(Self {
             lua,
             kind,

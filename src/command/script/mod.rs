@@ -1,6 +1,6 @@
 //! Lua scripts and function libraries, run as Redis runs them.
 //!
-//! A script reaches the outside only through its [`Host`], and ends within its [`Limits`]. Sources
+//! A script reaches the outside only through its [`Host`], and ends within its [`ScriptLimits`]. Sources
 //! are the truth and an interpreter only a cache of them: it is made on first use, and thrown away
 //! after a stop or a panic, so that nothing of a runaway is left for the next script.
 
@@ -14,19 +14,19 @@ mod heap;
 mod interpreter;
 mod modules;
 mod registration;
+mod runtime;
 mod sandbox;
 mod shebang;
 #[cfg(test)]
 mod tests;
+mod typed;
 
-pub(crate) use budget::{Limits, Stopped};
-#[allow(unused_imports)]
-pub(crate) use {
-    cache::{Digest, Retention, Scripts},
-    functions::{Functions, Library},
-    registration::Declaration,
-    shebang::Flags,
-};
+pub use budget::ScriptLimits;
+pub(crate) use budget::Stopped;
+pub(crate) use cache::{Digest, NO_SCRIPT, Retention, Scripts};
+use functions::Functions;
+pub(crate) use runtime::Runtime;
+pub(crate) use shebang::Flags;
 
 use crate::Reply;
 
@@ -39,6 +39,9 @@ pub(crate) trait Host {
     /// error for an unknown command or a wrong number of arguments. `argv` is never empty.
     fn permits(&mut self, argv: &[&[u8]]) -> Reply;
 
+    /// The bytes that the commands of this run have added to the keyspace.
+    fn stored(&self) -> usize;
+
     /// Takes a line from `redis.log`, whose levels run from 0 (debug) to 3 (warning).
     fn log(&mut self, _level: u8, _message: &[u8]) {}
 }
@@ -48,7 +51,22 @@ pub(crate) struct Invocation<'a, A> {
     pub(crate) keys: &'a [A],
     pub(crate) arguments: &'a [A],
     pub(crate) host: &'a mut dyn Host,
-    pub(crate) limits: Limits,
+    pub(crate) limits: ScriptLimits,
+}
+
+impl<'a, A> Invocation<'a, A> {
+    pub(crate) fn new(
+        (keys, arguments): (&'a [A], &'a [A]),
+        host: &'a mut dyn Host,
+        limits: ScriptLimits,
+    ) -> Self {
+        Self {
+            keys,
+            arguments,
+            host,
+            limits,
+        }
+    }
 }
 
 /// How a run ended. A script's own error is a [`Reply::Error`], and its writes stay; those of a

@@ -25,22 +25,7 @@ pub(in crate::command) struct Clients {
 
 impl Clients {
     pub(in crate::command) fn open(&self, now: SystemTime) -> Arc<Client> {
-        let client = Arc::new(Client {
-            id: self.last_id.fetch_add(1, Relaxed) + 1,
-            opened: now,
-            closed: false.into(),
-            activity: CachePadded::new(Activity {
-                commands: Tally::default(),
-                last_row: usize::MAX.into(),
-                queued: NO_QUEUE.into(),
-                watched: 0.into(),
-            }),
-            last_seen: Mutex::new((0, now)),
-            profile: Mutex::default(),
-            waker: Mutex::default(),
-            blockage: Mutex::default(),
-            subscriber: OnceLock::new(),
-        });
+        let client = Arc::new(Client::new(self.last_id.fetch_add(1, Relaxed) + 1, now));
         self.open.lock().insert(client.id, client.clone());
         client
     }
@@ -122,6 +107,25 @@ pub(in crate::command) struct Profile {
 impl Client {
     /// What stands for the server's address, since there is no socket.
     pub(in crate::command) const LOCAL_ADDRESS: &str = "larder:0";
+
+    pub(in crate::command) fn new(id: u64, now: SystemTime) -> Self {
+        Self {
+            id,
+            opened: now,
+            closed: false.into(),
+            activity: CachePadded::new(Activity {
+                commands: Tally::default(),
+                last_row: usize::MAX.into(),
+                queued: NO_QUEUE.into(),
+                watched: 0.into(),
+            }),
+            last_seen: Mutex::new((0, now)),
+            profile: Mutex::default(),
+            waker: Mutex::default(),
+            blockage: Mutex::default(),
+            subscriber: OnceLock::new(),
+        }
+    }
 
     pub(in crate::command) fn address(&self) -> String {
         format!("larder:{}", self.id)

@@ -28,6 +28,8 @@ pub(super) struct ServerState {
     pub(super) clients: Clients,
     pub(super) counters: Counters,
     pub(super) parameters: Parameters,
+    #[cfg(feature = "lua")]
+    pub(super) lua: crate::sync::Mutex<super::script::Runtime>,
 }
 
 impl ServerState {
@@ -39,6 +41,8 @@ impl ServerState {
             clients: Clients::default(),
             counters: Counters::new(),
             parameters: Parameters::default(),
+            #[cfg(feature = "lua")]
+            lua: <_>::default(),
         })
     }
 }

@@ -31,7 +31,7 @@ impl Engine {
         &'e self,
         lock: impl FnOnce() -> L,
         own_keys: &[Key],
-        body: impl FnOnce(&mut Txn) -> Result<R>,
+        body: impl FnOnce(&mut Txn<'_, 'e>) -> Result<R>,
     ) -> Result<R> {
         let inside = self.enter()?;
         let (local, mut pending) = (inside.local(), Pending::default());
@@ -66,7 +66,7 @@ impl Engine {
         mut shards: impl Locks<'e>,
         own_keys: &[Key],
         pending: &mut Pending,
-        body: impl FnOnce(&mut Txn) -> R,
+        body: impl FnOnce(&mut Txn<'_, 'e>) -> R,
     ) -> (Option<R>, bool) {
         let mut for_waiters = None;
         if shards.as_mut().iter().any(|(_, it)| !it.links.is_empty()) {

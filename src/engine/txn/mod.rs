@@ -15,6 +15,7 @@ mod news;
 mod notify;
 #[cfg(test)]
 mod replay_test;
+mod roaming;
 mod rollback;
 mod serve;
 mod set;
@@ -34,12 +35,13 @@ pub(crate) use list::ListChange;
 use notify::Overwrite;
 #[cfg(test)]
 pub(crate) use replay_test::assert_replays;
+pub(crate) use roaming::Roaming;
 pub(crate) use set::SetChange;
 pub(crate) use sorted_set::SortedSetChange;
 
 use super::Engine;
 use super::clock::Millis;
-use super::effect::Change;
+use super::effect::{Change, Effect};
 use super::key::Key;
 use super::local::Local;
 use super::shard::Shard;
@@ -57,7 +59,12 @@ pub(crate) enum Scope<'a> {
     Everything,
 }
 
+impl Scope<'_> {
+    pub(crate) const NOTHING: Self = Self::Keys(&[]);
+}
+
 type Locked<'e> = (u8, RwLockWriteGuard<'e, Shard>);
+type LockList<'e> = SmallVec<[Locked<'e>; 4]>;
 
 pub(crate) struct Txn<'t, 'e> {
     /// In ascending order.
@@ -96,16 +103,38 @@ impl Engine {
         (shard, self.shard(shard).write())
     }
 
-    fn lock_all(&self, scope: Scope) -> SmallVec<[Locked<'_>; 4]> {
+    fn lock_all(&self, scope: Scope) -> LockList<'_> {
         let mut shards: SmallVec<[u8; 16]> = match scope {
             Scope::Keys(keys) => keys.iter().map(|key| key.address.shard).collect(),
             Scope::Shard(shard) => [shard][..].into(),
-            Scope::Everything => {
-                return self.shard_numbers().map(|shard| self.lock(shard)).collect();
-            }
+            Scope::Everything => return self.lock_each(self.shard_numbers()),
         };
         shards.sort_unstable();
         shards.dedup();
+        let mut held = LockList::with_capacity(shards.len());
+        for &shard in &shards {
+            let lock = self.shard(shard);
+            let guard = if held.is_empty() {
+                Some(lock.write())
+            } else {
+                lock.try_write()
+            };
+            let Some(guard) = guard else {
+                drop(held);
+                return self.lock_each(shards);
+            };
+            held.push((shard, guard));
+        }
+        held
+    }
+
+    /// Waits for each of `shards`, which ascend, from a start with no lock. This is the only way to
+    /// wait for one shard while holding another, but for [roaming](Self::roam).
+    fn lock_each<'e, C: FromIterator<Locked<'e>>>(
+        &'e self,
+        shards: impl IntoIterator<Item = u8>,
+    ) -> C {
+        let _gate = self.gate.read();
         shards.into_iter().map(|shard| self.lock(shard)).collect()
     }
 }
@@ -181,6 +210,10 @@ impl<'e> Txn<'_, 'e> {
     /// From here on, nothing expires or is refused: the changes were decided elsewhere.
     pub(super) fn begin_replay(&mut self) {
         self.books.begin_replay();
+    }
+
+    pub(super) fn record(&mut self, effect: impl FnOnce() -> Effect) {
+        self.books.record(effect);
     }
 
     pub(super) fn engine(&self) -> &'e Engine {

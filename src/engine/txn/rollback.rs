@@ -12,6 +12,7 @@ use crate::engine::key::{Address, Key};
 use crate::engine::shard::Lane;
 use crate::engine::slot::Slot;
 use crate::engine::table::Extent;
+use crate::sync::thread;
 
 /// What each written key held before.
 #[derive(Default)]
@@ -56,20 +57,54 @@ impl OldValues {
     }
 }
 
+/// How far the journal had got when a part that may be undone began.
+pub(super) struct Savepoint {
+    expired: i64,
+    effects: usize,
+    removals: usize,
+    news: usize,
+    notices: usize,
+    outer: Option<OldValues>,
+}
+
 impl Txn<'_, '_> {
     /// Runs `body`, and undoes its writes if it fails or panics. Calls may nest.
     pub(crate) fn all_or_nothing<R, E>(
         &mut self,
         body: impl FnOnce(&mut Self) -> Result<R, E>,
     ) -> Result<R, E> {
+        let savepoint = self.savepoint();
+        let outcome = catch_unwind(AssertUnwindSafe(|| body(self)));
+        self.keep_or_undo(savepoint, outcome)
+    }
+
+    pub(super) fn savepoint(&mut self) -> Savepoint {
         let expired = self.books.local.expired.get();
         let journal = self.books.journal();
-        let (effects, removals) = (journal.effects.len(), journal.removals.len());
-        let (news, notices) = (journal.news.len(), journal.notices.len());
-        let outer = journal.old_values.replace(OldValues::default());
+        Savepoint {
+            expired,
+            effects: journal.effects.len(),
+            removals: journal.removals.len(),
+            news: journal.news.len(),
+            notices: journal.notices.len(),
+            outer: journal.old_values.replace(OldValues::default()),
+        }
+    }
 
-        let outcome = catch_unwind(AssertUnwindSafe(|| body(self)));
-
+    /// Keeps the writes since `savepoint` if `outcome` is a success, and passes it on.
+    pub(super) fn keep_or_undo<R, E>(
+        &mut self,
+        savepoint: Savepoint,
+        outcome: thread::Result<Result<R, E>>,
+    ) -> Result<R, E> {
+        let Savepoint {
+            expired,
+            effects,
+            removals,
+            news,
+            notices,
+            outer,
+        } = savepoint;
         let journal = self.books.journal();
         let inner = journal.old_values.take().unwrap_or_default();
         if let Ok(Ok(_)) = outcome {

@@ -45,11 +45,11 @@ impl Engine {
         wanted.extend(shards.iter().flat_map(|(_, shard)| shard.links.shards()));
         drop(held);
 
-        let mut all: Vec<_> = wanted.into_iter().map(|it| self.lock(it)).collect();
+        let mut all: Vec<_> = self.lock_each(wanted);
         // Following a chain link by link would relock once for each.
         if !is_closed_under_links(&all) {
             all.clear();
-            all.extend(self.shard_numbers().map(|it| self.lock(it)));
+            all = self.lock_each(self.shard_numbers());
         }
         let (held, others): (Vec<_>, _) = all.into_iter().partition(|it| own.contains(&it.0));
         let held = held.try_into().ok().expect("as many as before");
@@ -62,7 +62,7 @@ fn find<'s>(shards: &'s [Locked], number: u8) -> Option<&'s Shard> {
     Some(&shards[index].1)
 }
 
-fn is_closed_under_links(shards: &[Locked]) -> bool {
+pub(super) fn is_closed_under_links(shards: &[Locked]) -> bool {
     let mut linked = shards.iter().flat_map(|(_, shard)| shard.links.shards());
     linked.all(|number| find(shards, number).is_some())
 }

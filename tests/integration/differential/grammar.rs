@@ -28,6 +28,8 @@ const FILES: &[(&str, &str)] = &[
     ("string", include_str!("grammar/string.txt")),
     ("generic", include_str!("grammar/generic.txt")),
     ("transactions", include_str!("grammar/transactions.txt")),
+    #[cfg(feature = "lua")]
+    ("scripting", include_str!("grammar/scripting.txt")),
     ("server", include_str!("grammar/server.txt")),
     ("list", include_str!("grammar/list.txt")),
     ("blocking", include_str!("grammar/blocking.txt")),

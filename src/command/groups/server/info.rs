@@ -93,10 +93,21 @@ fn memory(report: &mut Report, _: &mut Txn) {
     let limit = engine.limit(Resource::Bytes).unwrap_or(0);
     report.field("used_memory", used);
     report.field("used_memory_human", human(used));
+    #[cfg(feature = "lua")]
+    scripts(report);
     report.field("maxmemory", limit);
     report.field("maxmemory_human", human(limit));
     report.field("maxmemory_policy", engine.policy_name().escape_debug());
     report.field("maxkeys", engine.limit(Resource::Keys).unwrap_or(0));
+}
+
+#[cfg(feature = "lua")]
+fn scripts(report: &mut Report) {
+    let mut runtime = report.state.lua.lock();
+    let (libraries, functions) = runtime.functions(report.engine).counts();
+    report.field("number_of_cached_scripts", runtime.scripts.len());
+    report.field("number_of_functions", functions);
+    report.field("number_of_libraries", libraries);
 }
 
 fn human(bytes: usize) -> String {

@@ -152,7 +152,10 @@ fn ask(call: &Arguments, request: Request) -> Result<Result<Reply, &'static str>
             .fold(0, |sum, word| word.len().saturating_add(sum)),
     )?;
     budget::check()?;
-    Ok(Ok(HOST.with(|host| request(host, &argv))))
+    let (reply, stored) = HOST.with(|host| (request(host, &argv), host.stored()));
+    drop(lease);
+    budget::check_room(stored)?;
+    Ok(Ok(reply))
 }
 
 /// The answer to `request` as a Lua value, and whether it is an error.

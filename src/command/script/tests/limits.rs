@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Server;
 use crate::Reply;
-use crate::command::script::{Limits, Retention, Stopped};
+use crate::command::script::{Retention, ScriptLimits, Stopped};
 
 const BRIEF: Duration = Duration::from_millis(20);
 
@@ -21,21 +21,21 @@ const SHIELDS: [&str; 9] = [
     "return pcall(load, f)",
 ];
 
-fn assert_stopped(source: &str, limits: Limits, reason: Stopped) {
+fn assert_stopped(source: &str, limits: ScriptLimits, reason: Stopped) {
     let mut server = Server::default();
     let bystander = server.load("return redis.call('ping')", Retention::UntilFlushed);
     server.limits = limits;
     assert_eq!(server.eval(source), Err(reason), "{source}");
-    server.limits = Limits::default();
+    server.limits = ScriptLimits::default();
     assert_eq!(server.run(&bystander), Ok(Reply::status("PONG")));
 }
 
 fn assert_out_of_time(source: &str) {
     assert_stopped(
         source,
-        Limits {
+        ScriptLimits {
             time: BRIEF,
-            ..Limits::default()
+            ..ScriptLimits::default()
         },
         Stopped::Time,
     );
@@ -44,7 +44,7 @@ fn assert_out_of_time(source: &str) {
 fn assert_out_of_memory(source: &str) {
     assert_stopped(
         source,
-        Limits {
+        ScriptLimits {
             time: Duration::MAX,
             memory: 1 << 20,
         },
@@ -194,9 +194,9 @@ fn libraries_start_afresh_after_a_stop() {
 #[test]
 fn a_library_that_never_finishes_loading_is_refused() {
     let mut server = Server::default();
-    let limits = Limits {
+    let limits = ScriptLimits {
         time: BRIEF,
-        ..Limits::default()
+        ..ScriptLimits::default()
     };
     let loaded = server
         .functions

@@ -5,7 +5,9 @@ mod recorded;
 
 use std::collections::HashMap;
 
-use super::{Digest, Flags, Functions, Host, Invocation, Limits, Outcome, Retention, Scripts};
+use super::{
+    Digest, Flags, Functions, Host, Invocation, Outcome, Retention, ScriptLimits, Scripts,
+};
 use crate::Reply;
 
 /// Strings, and fixed answers of the other shapes that a reply can have.
@@ -50,6 +52,10 @@ impl Host for FakeHost {
         }
     }
 
+    fn stored(&self) -> usize {
+        self.strings.values().map(Vec::len).sum()
+    }
+
     fn log(&mut self, level: u8, message: &[u8]) {
         self.log.push((level, message.to_vec()));
     }
@@ -60,13 +66,13 @@ struct Server {
     scripts: Scripts,
     functions: Functions,
     host: FakeHost,
-    limits: Limits,
+    limits: ScriptLimits,
 }
 
 impl Server {
     fn load(&mut self, source: &str, retention: Retention) -> Digest {
         self.scripts
-            .load(source.as_bytes(), retention, Limits::default())
+            .load(source.as_bytes(), retention, ScriptLimits::default())
             .unwrap()
     }
 
@@ -82,7 +88,7 @@ impl Server {
 
     fn load_library(&mut self, source: &str) {
         self.functions
-            .load(source.as_bytes(), false, Limits::default())
+            .load(source.as_bytes(), false, ScriptLimits::default())
             .unwrap();
     }
 
@@ -92,7 +98,7 @@ impl Server {
     }
 }
 
-fn without_inputs(host: &mut FakeHost, limits: Limits) -> Invocation<'_, &'static str> {
+fn without_inputs(host: &mut FakeHost, limits: ScriptLimits) -> Invocation<'_, &'static str> {
     Invocation {
         keys: &[],
         arguments: &[],

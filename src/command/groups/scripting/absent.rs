@@ -1,0 +1,23 @@
+//! What the commands that need Lua answer in a build without it.
+
+use crate::command::groups::vocabulary::*;
+use crate::command::session::Session;
+use crate::engine::Roaming;
+
+pub(super) use self::{
+    manage as function_delete, manage as function_list, manage as function_load,
+};
+pub(super) use self::{manage as function_stats, manage as script_exists, manage as script_load};
+pub(super) use self::{run as eval, run as evalsha, run as fcall};
+
+const ABSENT: Refusal = Refusal::Err("scripts and functions need larder's Cargo feature \"lua\"");
+
+pub(super) fn run<const MAY_WRITE: bool>(_: &mut Session, _: &mut Roaming, _: Args) -> Outcome {
+    Err(ABSENT)
+}
+
+pub(super) fn manage(_: &mut Session, _: &mut Txn, _: Args) -> Outcome {
+    Err(ABSENT)
+}
+
+pub(super) fn forget_scripts(_: &Session) {}

@@ -1,0 +1,109 @@
+//! Scripts and functions. The rows are the same with and without the feature `lua`.
+
+#[cfg(not(feature = "lua"))]
+mod absent;
+#[cfg(feature = "lua")]
+mod host;
+#[cfg(feature = "lua")]
+mod lua;
+
+#[cfg(not(feature = "lua"))]
+use absent as lua;
+
+use super::help::help;
+use super::vocabulary::*;
+use crate::command::session::Session;
+use crate::command::table::{Handler, counted_keys};
+
+const RUNS: Flags = NOSCRIPT | STALE | SKIP_MONITOR | NO_MANDATORY_KEYS;
+
+pub(super) const COMMANDS: &[Command] = &[
+    runner("eval", RUNS, Script(lua::eval::<true>)),
+    runner("eval_ro", READONLY | RUNS, Script(lua::eval::<false>)),
+    runner("evalsha", RUNS, Script(lua::evalsha::<true>)),
+    runner("evalsha_ro", READONLY | RUNS, Script(lua::evalsha::<false>)),
+    runner("fcall", RUNS, Script(lua::fcall::<true>)),
+    runner("fcall_ro", READONLY | RUNS, Script(lua::fcall::<false>)),
+    Command::new("function", -2, 0, Subcommands(FUNCTION)),
+    Command::new("script", -2, 0, Subcommands(SCRIPT)),
+];
+
+#[rustfmt::skip]
+const FUNCTION: &[Command] = &[
+    Command::new("function|delete", 3, WRITE | NOSCRIPT, Server(lua::function_delete)),
+    Command::new("function|flush", -2, WRITE | NOSCRIPT, Server(function_flush)),
+    Command::new("function|help", 2, LOADING | STALE, Session(function_help)),
+    Command::new("function|kill", 2, NOSCRIPT | ALLOW_BUSY, Server(kill)),
+    Command::new("function|list", -2, NOSCRIPT, Server(lua::function_list)),
+    Command::new("function|load", -3, WRITE | DENYOOM | NOSCRIPT, Server(lua::function_load)),
+    Command::new("function|stats", 2, NOSCRIPT | ALLOW_BUSY, Server(lua::function_stats)),
+];
+
+const SCRIPT: &[Command] = &[
+    Command::new("script|exists", -3, NOSCRIPT, Server(lua::script_exists)),
+    Command::new("script|flush", -2, NOSCRIPT, Server(script_flush)),
+    Command::new("script|help", 2, LOADING | STALE, Session(script_help)),
+    Command::new("script|kill", 2, NOSCRIPT | ALLOW_BUSY, Server(kill)),
+    Command::new("script|load", 3, NOSCRIPT | STALE, Server(lua::script_load)),
+];
+
+const fn runner(name: &'static str, flags: Flags, handler: Handler) -> Command {
+    Command::new(name, -3, flags, handler).movable_keys(counted_keys::<2, 1>)
+}
+
+/// It has every shard, so it has waited for any script to end.
+fn kill(_: &mut Session, _: &mut Txn, _: Args) -> Outcome {
+    Err(Refusal::Line(
+        "NOTBUSY No scripts in execution right now.".into(),
+    ))
+}
+
+fn script_flush(session: &mut Session, _: &mut Txn, args: Args) -> Outcome {
+    flush_mode(args, "SCRIPT FLUSH only support SYNC|ASYNC option")?;
+    lua::forget_scripts(session);
+    Ok(Reply::ok())
+}
+
+fn function_flush(_: &mut Session, txn: &mut Txn, args: Args) -> Outcome {
+    if args.len() > 1 {
+        return Err(Refusal::Err(
+            "unknown subcommand or wrong number of arguments for 'FLUSH'. Try FUNCTION HELP.",
+        ));
+    }
+    flush_mode(args, "FUNCTION FLUSH only supports SYNC|ASYNC option")?;
+    txn.flush_libraries();
+    Ok(Reply::ok())
+}
+
+fn flush_mode(mut args: Args, complaint: &'static str) -> Outcome<()> {
+    args.accept_any(&[("sync", ()), ("async", ())]);
+    args.end().or(Err(Refusal::Err(complaint)))
+}
+
+fn script_help(_: &mut Session, _: Args) -> Outcome {
+    let subcommands = [
+        (
+            "EXISTS <sha1> ...",
+            "Whether each of these scripts is cached.",
+        ),
+        ("FLUSH [ASYNC|SYNC]", "Forget every script."),
+        ("KILL", "Fail, since only its limits stop a script."),
+        ("LOAD <script>", "Cache a script without running it."),
+    ];
+    Ok(help("SCRIPT", &subcommands))
+}
+
+fn function_help(_: &mut Session, _: Args) -> Outcome {
+    let subcommands = [
+        ("DELETE <library>", "Delete a library and its functions."),
+        ("FLUSH [ASYNC|SYNC]", "Delete every library."),
+        ("KILL", "Fail, since only its limits stop a function."),
+        (
+            "LIST [LIBRARYNAME <pattern>] [WITHCODE]",
+            "The libraries and their functions.",
+        ),
+        ("LOAD [REPLACE] <code>", "Add a library."),
+        ("STATS", "How many libraries and functions there are."),
+    ];
+    Ok(help("FUNCTION", &subcommands))
+}

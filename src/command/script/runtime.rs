@@ -1,0 +1,75 @@
+//! Everything that one keyspace has of Lua.
+//!
+//! It is locked only by a transaction that roams or is over everything, so never by two at once.
+
+use super::{Functions, ScriptLimits, Scripts};
+use crate::engine::{Engine, Txn};
+use crate::{Bytes, Reply};
+
+#[derive(Default)]
+pub(crate) struct Runtime {
+    pub(crate) scripts: Scripts,
+    pub(crate) limits: ScriptLimits,
+    functions: Functions,
+    /// The version of the engine's libraries that `functions` holds.
+    version: u64,
+}
+
+impl Runtime {
+    /// The functions of the engine's libraries, compiled anew if those were changed from elsewhere.
+    pub(crate) fn functions(&mut self, engine: &Engine) -> &mut Functions {
+        let libraries = engine.libraries();
+        if self.version != libraries.version {
+            (self.functions, self.version) = (Functions::default(), libraries.version);
+            for source in libraries.sources.values() {
+                // One that fails here keeps its source, and has no functions.
+                let _ = self.functions.load(source, false, self.limits);
+            }
+        }
+        &mut self.functions
+    }
+
+    /// Loads a library, and returns its name.
+    pub(crate) fn load_library(
+        &mut self,
+        engine: &Engine,
+        txn: &mut Txn,
+        source: &[u8],
+        replace: bool,
+    ) -> Result<Bytes, Reply> {
+        let limits = self.limits;
+        let name = self.functions(engine).load(source, replace, limits)?;
+        txn.set_library(name.clone(), Some(source.into()));
+        self.version = engine.libraries().version;
+        Ok(name)
+    }
+
+    /// Deletes a library, and returns whether it was there.
+    pub(crate) fn delete_library(&mut self, engine: &Engine, txn: &mut Txn, name: &[u8]) -> bool {
+        if !engine.libraries().sources.contains_key(name) {
+            return false;
+        }
+        self.functions(engine).delete(name);
+        txn.set_library(name.into(), None);
+        self.version = engine.libraries().version;
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::engine::Effect;
+    use crate::{Keyspace, Reply};
+
+    #[test]
+    fn a_library_that_arrives_as_an_effect_can_be_called() -> crate::Result<()> {
+        let db = Keyspace::new();
+        let source = "#!lua name=a\nredis.register_function('f', function() return 1 end)";
+        for source in [Some(source.into()), None] {
+            let (name, expected) = ("a".into(), source.is_some().then_some(Reply::Integer(1)));
+            db.engine().apply(&[Effect::Library { name, source }])?;
+            assert_eq!(db.fcall("f", [""; 0], [""; 0]).ok(), expected);
+        }
+        Ok(())
+    }
+}

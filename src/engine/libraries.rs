@@ -1,0 +1,46 @@
+//! The sources of function libraries, which belong to the data as keys do.
+//!
+//! To the engine they are named bytes. They change only inside a transaction, as an effect.
+
+use std::collections::BTreeMap;
+
+use super::Engine;
+use super::bytes::Bytes;
+use super::effect::Effect;
+use super::txn::Txn;
+use crate::sync::MutexGuard;
+
+#[derive(Default)]
+pub(crate) struct Libraries {
+    /// By name.
+    pub(crate) sources: BTreeMap<Bytes, Bytes>,
+    /// Counts changes, so that what was compiled from the sources can tell that it is stale.
+    pub(crate) version: u64,
+}
+
+impl Engine {
+    /// No shard may be locked while the result is held.
+    pub(crate) fn libraries(&self) -> MutexGuard<'_, Libraries> {
+        self.libraries.lock()
+    }
+}
+
+impl Txn<'_, '_> {
+    /// Stores or deletes a library. The transaction is over everything, and is not undone.
+    pub(crate) fn set_library(&mut self, name: Bytes, source: Option<Bytes>) {
+        let mut libraries = self.engine().libraries();
+        libraries.version += 1;
+        match &source {
+            Some(source) => libraries.sources.insert(name.clone(), source.clone()),
+            None => libraries.sources.remove(&name),
+        };
+        self.record(|| Effect::Library { name, source });
+    }
+
+    pub(crate) fn flush_libraries(&mut self) {
+        let names: Vec<_> = self.engine().libraries().sources.keys().cloned().collect();
+        for name in names {
+            self.set_library(name, None);
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Transactions that learn their keys as they go, as scripts do.
+//!
+//! One locks each shard when it first needs it and keeps it to the end, so it is as isolated as
+//! if it had locked them all. Locking out of order cannot deadlock, because it holds the engine's
+//! gate alone, and nobody else waits for a second shard without passing the gate.
+
+use std::mem;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use super::books::Books;
+use super::serve::is_closed_under_links;
+use super::{LockList, Locked, Scope, Txn};
+use crate::Result;
+use crate::engine::Engine;
+use crate::engine::key::Key;
+
+pub(crate) struct Roaming<'r, 'e> {
+    shards: Shards<'r, 'e>,
+    books: &'r mut Books<'e>,
+}
+
+enum Shards<'r, 'e> {
+    All(&'r mut [Locked<'e>]),
+    SoFar(&'r mut LockList<'e>),
+}
+
+impl Engine {
+    /// Runs `body` in a transaction that starts with `keys` and may reach any other. No other
+    /// such transaction runs meanwhile, nor one over everything.
+    pub(crate) fn roam<R>(&self, keys: &[Key], body: impl FnOnce(&mut Roaming) -> R) -> Result<R> {
+        let inside = self.enter()?;
+        let gate = self.gate.write();
+        let (mut shards, mut books) = (LockList::new(), Books::new(self, inside.local()));
+        self.widen(&mut shards, Scope::Keys(keys));
+        if shards.is_empty() {
+            self.widen(&mut shards, Scope::Shard(0));
+        }
+        let mut roaming = Roaming {
+            shards: Shards::SoFar(&mut shards),
+            books: &mut books,
+        };
+        let outcome = catch_unwind(AssertUnwindSafe(|| body(&mut roaming)));
+        // Serving waiters may take more shards, and it is too late to unlock and start again.
+        if !is_closed_under_links(&shards) {
+            self.widen(&mut shards, Scope::Everything);
+        }
+        drop((gate, inside));
+
+        // It ends as any other transaction does.
+        self.run(
+            || shards,
+            keys,
+            |txn| {
+                txn.books = books;
+                Ok(outcome.unwrap_or_else(|panic| resume_unwind(panic)))
+            },
+        )
+    }
+
+    fn widen<'e>(&'e self, held: &mut LockList<'e>, scope: Scope) {
+        let mut add = |shard| {
+            if let Err(at) = held.binary_search_by_key(&shard, |(number, _)| *number) {
+                held.insert(at, self.lock(shard));
+            }
+        };
+        match scope {
+            Scope::Keys(keys) => keys.iter().for_each(|key| add(key.address.shard)),
+            Scope::Shard(shard) => add(shard),
+            Scope::Everything => self.shard_numbers().for_each(add),
+        }
+    }
+}
+
+impl<'e> Txn<'_, 'e> {
+    /// This transaction, which is over everything, as one that has nothing left to lock.
+    pub(crate) fn roaming(&mut self) -> Roaming<'_, 'e> {
+        debug_assert_eq!(self.shards.len(), self.books.engine.shards.len());
+        Roaming {
+            shards: Shards::All(self.shards),
+            books: &mut self.books,
+        }
+    }
+}
+
+impl Roaming<'_, '_> {
+    /// LockList `scope` as well, and runs the next step of the transaction.
+    pub(crate) fn reach<R>(&mut self, scope: Scope, step: impl FnOnce(&mut Txn) -> R) -> R {
+        let Books { engine, local, .. } = *self.books;
+        let shards = match &mut self.shards {
+            Shards::All(shards) => shards,
+            Shards::SoFar(shards) => {
+                engine.widen(shards, scope);
+                &mut shards[..]
+            }
+        };
+        let books = mem::replace(self.books, Books::new(engine, local));
+        let mut txn = Txn { shards, books };
+        let outcome = catch_unwind(AssertUnwindSafe(|| step(&mut txn)));
+        *self.books = txn.books;
+        outcome.unwrap_or_else(|panic| resume_unwind(panic))
+    }
+
+    /// As [`Txn::all_or_nothing`].
+    pub(crate) fn all_or_nothing<R, E>(
+        &mut self,
+        body: impl FnOnce(&mut Self) -> Result<R, E>,
+    ) -> Result<R, E> {
+        let savepoint = self.reach(Scope::NOTHING, |txn| txn.savepoint());
+        let outcome = catch_unwind(AssertUnwindSafe(|| body(self)));
+        self.reach(Scope::NOTHING, |txn| txn.keep_or_undo(savepoint, outcome))
+    }
+
+    /// The bytes that the transaction has added to its keys.
+    pub(crate) fn growth(&self) -> i64 {
+        self.books.growth.bytes
+    }
+}
