@@ -21,7 +21,7 @@
 //! | to | see |
 //! |---|---|
 //! | read and write | [`StringMethods`], [`KeyMethods`], [`Keyspace::scan`] |
-//! | change several keys at once | [`Keyspace::atomically`] |
+//! | change several keys at once | [`Keyspace::atomically`], [`Keyspace::watch`] |
 //! | wait for an element | [`BlockingMethods`], [`Blocked`] |
 //! | publish, subscribe, hear of changes | [`PublishMethods`], [`Subscription`], [`KeyspaceEvents`] |
 //! | limit memory | [`Builder`], [`Eviction`], [`EvictionPolicy`] |
@@ -104,4 +104,6 @@ pub mod prelude {
 #[doc = include_str!("../docs/eviction.md")]
 #[doc = include_str!("../docs/streams.md")]
 #[doc = include_str!("../docs/pubsub.md")]
+#[doc = include_str!("../docs/transactions.md")]
+#[cfg_attr(feature = "lua", doc = include_str!("../docs/scripts.md"))]
 struct Manual;

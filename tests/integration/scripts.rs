@@ -91,6 +91,20 @@ mod with_lua {
     }
 
     #[test]
+    fn a_stopped_script_publishes_nothing() -> Result<()> {
+        let db = with_limits(PATIENCE, 1 << 20)?;
+        let mut news = db.subscribe(["news"]);
+        let publish = "redis.call('PUBLISH', 'news', ARGV[1]) string.rep('x', ARGV[1])";
+        assert_eq!(
+            db.eval(publish, NONE, [1 << 30]),
+            Err(Error::ScriptOutOfMemory)
+        );
+        db.eval(publish, NONE, [1])?;
+        assert_eq!(*news.next().unwrap()?.payload(), "1");
+        Ok(())
+    }
+
+    #[test]
     fn select_stays_inside_the_script() -> Result<()> {
         let db = Keyspace::new().select(2)?;
         let mut connection = db.connect();

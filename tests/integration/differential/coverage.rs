@@ -14,6 +14,10 @@ fn every_data_command_has_a_line_in_the_grammar() {
             let mut flags = row[2].as_array().unwrap().iter();
             flags.any(|flag| matches!(flag.as_str(), Some("readonly" | "write")))
         })
+        .filter(|row| {
+            let categories = row[6].as_array().unwrap();
+            cfg!(feature = "lua") || !categories.contains(&Reply::status("@scripting"))
+        })
         .map(|row| row[0].as_str().unwrap())
         .filter(|name| {
             !grammar

@@ -6,7 +6,7 @@ use crate::command::groups::vocabulary::*;
 use crate::command::script::{Digest, Invocation, NO_SCRIPT, Retention, Runtime, Scripts};
 use crate::command::session::Session;
 use crate::engine::Roaming;
-use crate::types::glob;
+use crate::types::glob::Glob;
 
 type Words<'a> = &'a [&'a [u8]];
 
@@ -134,11 +134,11 @@ pub(super) fn function_list(session: &mut Session, _: &mut Txn, mut args: Args) 
             return Err(Refusal::err([b"Unknown argument ", printed(word)].concat()));
         }
     }
-    let pattern = pattern.as_deref().unwrap_or(b"*");
+    let pattern = Glob::new(pattern.as_deref().unwrap_or(b"*"))?;
     let mut runtime = session.server.lua.lock();
     let libraries = runtime.functions(args.engine).libraries();
     Ok(libraries
-        .filter(|library| glob::matches(pattern, &library.name.to_ascii_lowercase()))
+        .filter(|library| pattern.matches(&library.name.to_ascii_lowercase()))
         .map(|library| library.describe(with_code))
         .collect())
 }
