@@ -101,6 +101,7 @@ pub mod prelude {
 /// The manual's samples run as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/blocking.md")]
 #[doc = include_str!("../docs/eviction.md")]
 #[doc = include_str!("../docs/streams.md")]
 #[doc = include_str!("../docs/pubsub.md")]

@@ -157,6 +157,12 @@ impl<'a> Args<'a> {
         self.accept_any(keywords).ok_or(Refusal::SYNTAX)
     }
 
+    /// The refusal of a subcommand's options.
+    pub(super) fn misuse_of(&self, command: &str) -> Refusal {
+        let start = b"unknown subcommand or wrong number of arguments for '";
+        Refusal::err([start, self.name, b"'. Try ", command.as_bytes(), b" HELP."].concat())
+    }
+
     /// Refuses any argument that is left.
     pub(super) fn end(&self) -> Outcome<()> {
         if self.is_empty() {

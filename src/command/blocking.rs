@@ -15,6 +15,7 @@ use crate::engine::{Request, Txn, Wait};
 /// What a blocking command asks for.
 pub(super) struct Demand {
     pub(super) request: Request<Reply>,
+    /// `None` waits for ever, and zero not at all.
     pub(super) timeout: Option<Duration>,
     /// The reply if there is nothing to take and the command may not wait.
     pub(super) otherwise: Reply,
@@ -45,6 +46,9 @@ impl Demand {
         session: &mut Session,
         row: &'static Row,
     ) -> Outcome {
+        if self.timeout == Some(Duration::ZERO) {
+            return self.at_once(txn);
+        }
         if let Some(taken) = self.request.attempt(txn)? {
             return Ok(taken.value);
         }

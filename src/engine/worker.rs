@@ -100,6 +100,7 @@ impl Engine {
     /// Does all that a jump of the clock has made due.
     pub(super) fn catch_up(&self) {
         self.once_outside(|engine| {
+            let _ = engine.serve_reminded();
             engine.time_out_by_clock();
             let _ = engine.tell_policy_the_time();
             let _ = engine.sweep_everything();
@@ -141,6 +142,7 @@ impl Engine {
             next_round = Instant::now() + PERIOD;
             let _ = catch_unwind(AssertUnwindSafe(|| {
                 if self.polls_clock() {
+                    let _ = self.serve_reminded();
                     shard = self.sweep(shard).unwrap_or(shard);
                     if !self.repeatable {
                         let _ = self.tell_policy_the_time();

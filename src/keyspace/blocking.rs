@@ -2,20 +2,21 @@
 
 use std::time::Duration;
 
-use super::access::Access;
+use super::access::{Access, Few};
 use super::{Blocked, ToBytes};
-use crate::ops::blocking;
 use crate::ops::sorted_set::Members;
+use crate::ops::{blocking, stream};
+use crate::{Backlog, Delivery, ReadFrom, ReadGroupOptions, StreamEntry};
 use crate::{Bytes, End, Error, Extreme, Result};
 
-/// Pops that wait for an element. Each returns a [`Blocked`], to wait for or to await.
+/// Pops and reads that wait for an element. Each returns a [`Blocked`], to wait for or to await.
 ///
 /// `timeout` is a [`Duration`], or `None` to wait for ever. Unlike Redis's 0, a zero duration does
 /// not wait at all. It fires when real time or a [`ManualClock`](crate::ManualClock) reaches it.
 ///
 /// Those who wait for a key are served in the order of their calls, before the write that made an
 /// element available returns. On a [`Transaction`](crate::Transaction) nothing waits: each method
-/// is then a plain pop, which only a rollback undoes.
+/// is then a plain pop or read, which only a rollback undoes.
 #[expect(private_bounds, reason = "the bound seals the trait")]
 pub trait BlockingMethods: Access {
     /// Pops the first element of the first of `keys` that has one, and names that key. O(keys).
@@ -172,6 +173,64 @@ pub trait BlockingMethods: Access {
     ) -> Blocked<(Bytes, Members)> {
         self.block(keys, timeout.into(), |keys| {
             Ok(blocking::bzmpop(keys, end, positive(count)?))
+        })
+    }
+
+    /// [`xread`](crate::StreamMethods::xread), once any of the streams has entries. Every reader
+    /// gets them. O(log n + count) for each stream.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// let news = db.xread_block([("log", larder::ReadFrom::End)], 10, None);
+    /// let id = db.xadd("log", [("event", "start")])?;
+    /// assert_eq!(news.wait()?.unwrap()[0][0].id, id);
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    #[doc(alias = "XREAD")]
+    fn xread_block(
+        &self,
+        streams: impl IntoIterator<Item = (impl ToBytes, impl Into<ReadFrom>)>,
+        count: usize,
+        timeout: impl Into<Option<Duration>>,
+    ) -> Blocked<Vec<Vec<StreamEntry>>> {
+        let streams = streams.into_iter().map(|(key, from)| (key, from.into()));
+        let (keys, starts): (Few<_>, _) = streams.unzip();
+        self.block_with(keys, timeout.into(), |txn, keys| {
+            stream::blocking::xread(txn, keys, starts, positive(count)?)
+        })
+    }
+
+    /// For each of `keys` in turn, the new entries that its group delivers to `consumer`, once
+    /// there are any. Losing a stream or its group ends the wait with
+    /// [`NoSuchGroup`](Error::NoSuchGroup). O(deliveries × log n).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.xgroup_create("jobs", "mail", GroupPosition::START)?;
+    /// let jobs = db.xreadgroup_block(["jobs"], "mail", "w1", ReadGroupOptions::new(), None);
+    /// let id = db.xadd("jobs", [("to", "ann")])?;
+    /// assert_eq!(jobs.wait()?.unwrap()[0][0].entry.id, id);
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    #[doc(alias = "XREADGROUP")]
+    fn xreadgroup_block(
+        &self,
+        keys: impl IntoIterator<Item: ToBytes>,
+        group: impl ToBytes,
+        consumer: impl ToBytes,
+        options: ReadGroupOptions,
+        timeout: impl Into<Option<Duration>>,
+    ) -> Blocked<Vec<Vec<Delivery>>> {
+        let (group, consumer) = (group.to_bytes(), consumer.to_bytes());
+        let (group, consumer) = (group.as_ref(), consumer.as_ref());
+        self.block(keys, timeout.into(), |keys| {
+            options.count.map(positive).transpose()?;
+            let backlogs = vec![Backlog::New; keys.len()];
+            Ok(stream::blocking::xreadgroup(
+                keys, backlogs, group, consumer, options,
+            ))
         })
     }
 }

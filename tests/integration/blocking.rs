@@ -39,7 +39,7 @@ fn element(pop: Blocked<(Bytes, Bytes)>) -> Bytes {
     finished(pop).unwrap().unwrap().1
 }
 
-fn run(db: &Keyspace, commands: &str) {
+pub fn run(db: &Keyspace, commands: &str) {
     let mut connection = db.connect();
     for command in commands.split("; ") {
         let reply = connection.execute(command.split(' '));
@@ -73,6 +73,8 @@ fn whatever_makes_an_element_available_hands_it_over() {
         "RPUSH from a; LMOVE from jobs LEFT LEFT",
         "SELECT 1; RPUSH from a; COPY from jobs DB 0",
         "SELECT 1; RPUSH jobs a; SWAPDB 0 1",
+        "SELECT 1; RPUSH jobs a; MOVE jobs 0",
+        "SET jobs text; SADD from a; SORT from ALPHA STORE jobs",
         "SET jobs text; ZADD from 1 a; RENAME from jobs; FLUSHALL; RPUSH jobs a",
         "MULTI; RPUSH jobs b; DEL jobs; RPUSH jobs a; EXEC",
     ] {

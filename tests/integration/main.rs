@@ -4,6 +4,7 @@
 mod bad_input;
 mod bitmap;
 mod blocking;
+mod blocking_streams;
 mod blocking_threads;
 #[cfg(unix)]
 mod case;

@@ -49,6 +49,8 @@ pub(super) struct Journal {
     pub(super) removals: Vec<Removal>,
     /// The changed keys that somebody is interested in. A key may come more than once.
     pub(super) news: Vec<OwnedKey>,
+    /// The keys with a change that only waiters hear of. One that was undone serves nobody.
+    pub(super) stirred: Vec<OwnedKey>,
     /// The waiters to wake after unlocking.
     pub(super) served: Vec<Arc<Waiter>>,
     pub(super) notices: Vec<Notice>,

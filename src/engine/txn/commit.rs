@@ -116,7 +116,7 @@ impl Engine {
             books.close();
             return drop((shards, inside));
         };
-        if !journal.news.is_empty()
+        if !(journal.news.is_empty() && journal.stirred.is_empty())
             && let Err(panic) = serve_waiters(shards.as_mut(), books)
         {
             pending.panic.get_or_insert(panic);
@@ -142,7 +142,6 @@ impl Engine {
     }
 
     #[inline(never)]
-    #[expect(clippy::boxed_local, reason = "unboxing it would bloat every caller")]
     fn clean_up(&self, local: &Local, journal: Box<Journal>) {
         journal.served.iter().for_each(|waiter| waiter.wake());
         journal.to_wake.iter().for_each(|mailbox| mailbox.wake());

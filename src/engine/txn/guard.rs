@@ -272,12 +272,17 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     #[inline(always)]
     pub(super) fn record(&mut self, change: impl FnOnce(Option<&Slot>) -> Change) {
         self.note_change();
-        self.record_unnoticed(change);
+        self.record_effect(change);
     }
 
-    /// Records a change that watchers and waiters are not told of.
+    /// Records a change that waiters are told of, and watchers are not.
+    pub(super) fn record_unwatched(&mut self, change: impl FnOnce(Option<&Slot>) -> Change) {
+        self.note_for_waiters();
+        self.record_effect(change);
+    }
+
     #[inline(always)]
-    pub(super) fn record_unnoticed(&mut self, change: impl FnOnce(Option<&Slot>) -> Change) {
+    fn record_effect(&mut self, change: impl FnOnce(Option<&Slot>) -> Change) {
         let Self {
             key,
             position,

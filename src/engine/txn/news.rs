@@ -16,6 +16,16 @@ impl KeyGuard<'_, '_> {
             self.books.note_change(self.interests, self.key);
         }
     }
+
+    pub(super) fn note_for_waiters(&mut self) {
+        let interest = self.interests.get(&self.key);
+        if let Some(interest) = interest.filter(|it| !it.waiters.is_empty()) {
+            let stirred = &mut self.books.journal().stirred;
+            if stirred.last() != Some(&interest.key) {
+                stirred.push(interest.key.clone());
+            }
+        }
+    }
 }
 
 impl Books<'_> {

@@ -6,7 +6,6 @@
 use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::Instant;
 
 use super::books::Books;
 use super::{Locked, Txn};
@@ -143,34 +142,40 @@ impl Txn<'_, '_> {
         let Some(waiter) = next else {
             return false;
         };
-        let is_served = waiter.serve(self);
-        if is_served {
-            self.books.journal().served.push(waiter.clone());
-        }
-        if !waiter.is_open() {
-            self.dequeue(&waiter);
-        }
+        let is_served = self.serve_one(&waiter);
         // An attempt that fails leaves nothing for others, so serving comes to an end.
         self.collect_news(ready, is_served);
         *previous = Some(waiter);
         true
     }
 
+    /// Tries a waiter whose keys are locked, and returns whether that ended its wait.
+    pub(in crate::engine) fn serve_one(&mut self, waiter: &Arc<Waiter>) -> bool {
+        let is_served = waiter.serve(self);
+        if is_served {
+            self.books.journal().served.push(waiter.clone());
+        }
+        if !waiter.is_open() {
+            self.dequeue(waiter);
+        }
+        is_served
+    }
+
     fn collect_news(&mut self, ready: &mut Ready, may_serve: bool) {
-        for key in mem::take(&mut self.books.journal().news) {
+        let journal = self.books.journal();
+        for key in journal.news.iter().chain(&journal.stirred) {
             let is_awaited = may_serve && queue(self.shards, &key.as_key()).is_some();
             if is_awaited && ready.members.insert(key.clone()) {
                 ready.order.push_back(key.clone());
             }
-            ready.news.push(key);
         }
+        ready.news.append(&mut journal.news);
+        journal.stirred.clear();
     }
 
-    /// Makes sure that the background thread is awake at `deadline`.
-    pub(in crate::engine) fn set_alarm(&mut self, deadline: Instant) {
-        let worker = &self.books.engine.worker;
-        worker.set_alarm(deadline);
-        if !worker.is_started() {
+    /// Starts the background thread after unlocking.
+    pub(in crate::engine) fn need_worker(&mut self) {
+        if !self.books.engine.worker.is_started() {
             self.books.journal().needs_worker = true;
         }
     }

@@ -21,7 +21,7 @@ impl Writer<'_, '_, Stream> {
             StreamChange::Delete(_) | StreamChange::Trim(_) => {
                 self.record(|| Change::Stream(change))
             }
-            _ => self.key.record_unnoticed(|_| Change::Stream(change)),
+            _ => self.key.record_unwatched(|_| Change::Stream(change)),
         }
         changed
     }

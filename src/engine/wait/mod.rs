@@ -65,11 +65,18 @@ impl Txn<'_, '_> {
                 .filter(|_| !engine.polls_clock())
                 .and_then(|timeout| engine.time().checked_add(timeout)),
         };
+        let has_forecast = request.forecast.is_some();
         let wait = Wait::new(engine, Waiter::open(&engine.roster, request, deadlines));
         self.enqueue(&wait.waiter());
+        if has_forecast {
+            wait.waiter().is_promising(self);
+        }
         engine.roster.enter(&wait.waiter());
         if let Some(deadline) = deadlines.real {
-            self.set_alarm(deadline);
+            engine.worker.set_alarm(deadline);
+        }
+        if deadlines.real.is_some() || has_forecast {
+            self.need_worker();
         }
         wait
     }

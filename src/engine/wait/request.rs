@@ -2,12 +2,13 @@
 
 use smallvec::SmallVec;
 
-use crate::Result;
 use crate::engine::key::OwnedKey;
-use crate::engine::{Key, Txn};
+use crate::engine::{Key, Millis, Txn};
 use crate::types::object::Kind;
+use crate::{Error, Result};
 
 pub(super) type Attempt<T> = Box<dyn FnMut(&mut Txn, &[Key]) -> Result<Option<Taken<T>>> + Send>;
+pub(super) type Forecast = Box<dyn Fn(&mut Txn, &[Key]) -> Option<Millis> + Send + Sync>;
 pub(super) type GiveBack = Box<dyn FnOnce(&mut Txn, &[Key]) -> Result<()> + Send>;
 
 /// Which changes to a key are worth another attempt.
@@ -26,6 +27,7 @@ pub(crate) struct Request<T> {
     pub(super) awaited: usize,
     pub(super) wanted: Wanted,
     pub(super) attempt: Attempt<T>,
+    pub(super) forecast: Option<Forecast>,
 }
 
 impl<T: 'static> Request<T> {
@@ -40,6 +42,7 @@ impl<T: 'static> Request<T> {
             awaited: keys.len(),
             wanted,
             attempt: Box::new(attempt),
+            forecast: None,
         }
     }
 
@@ -48,12 +51,35 @@ impl<T: 'static> Request<T> {
         Self { awaited: 1, ..self }
     }
 
+    /// For a request that time alone may satisfy, or whose attempts leave a trace. While it waits,
+    /// `forecast` says from when an attempt would end the wait, if no key changes before that.
+    pub(crate) fn with_forecast(
+        self,
+        forecast: impl Fn(&mut Txn, &[Key]) -> Option<Millis> + Send + Sync + 'static,
+    ) -> Self {
+        let forecast = Some(Box::new(forecast) as _);
+        Self { forecast, ..self }
+    }
+
+    /// Lets `explain` find a value that stands for an error, while the keys are still locked.
+    pub(crate) fn or_else(
+        self,
+        explain: impl Fn(&mut Txn, &[Key], Error) -> Result<T> + Send + 'static,
+    ) -> Self {
+        let mut attempt = self.attempt;
+        let attempt = Box::new(move |txn: &mut Txn, keys: &[Key]| {
+            attempt(txn, keys).or_else(|error| Ok(Some(Taken::seen(explain(txn, keys, error)?))))
+        });
+        Self { attempt, ..self }
+    }
+
     pub(crate) fn map<U>(self, convert: impl Fn(T) -> U + Send + 'static) -> Request<U> {
         let mut attempt = self.attempt;
         Request {
             keys: self.keys,
             awaited: self.awaited,
             wanted: self.wanted,
+            forecast: self.forecast,
             attempt: Box::new(move |txn, keys| {
                 Ok(attempt(txn, keys)?.map(|taken| Taken {
                     value: convert(taken.value),
@@ -75,6 +101,14 @@ pub(crate) struct Taken<T> {
 }
 
 impl<T> Taken<T> {
+    /// A value that is still in its key, so that nothing is lost if nobody collects it.
+    pub(crate) fn seen(value: T) -> Self {
+        Self {
+            value,
+            give_back: None,
+        }
+    }
+
     /// A value that has left its key, and how to return it if nobody collects it.
     pub(crate) fn removed(
         value: T,

@@ -1,11 +1,16 @@
-//! How many waiters are open, and when each times out.
+//! How many waiters are open, and when each times out or is to be tried again.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::time::{Instant, SystemTime};
 
 use super::Waiter;
-use crate::engine::Engine;
-use crate::sync::{Arc, AtomicU64, AtomicUsize, Mutex, Ordering::Relaxed};
+use crate::Result;
+use crate::engine::{Engine, Millis, Scope};
+use crate::sync::{
+    Arc, AtomicU64, AtomicUsize, Mutex,
+    Ordering::{Acquire, Relaxed, Release},
+};
 
 /// A waiter times out at whichever comes first.
 #[derive(Clone, Copy, Default)]
@@ -28,11 +33,12 @@ pub(in crate::engine) struct Roster {
     open: AtomicUsize,
     real: Timers<Instant>,
     by_clock: Timers<SystemTime>,
+    reminders: Timers<Millis>,
 }
 
 impl Roster {
     pub(in crate::engine) fn count(&self) -> usize {
-        self.open.load(Relaxed)
+        self.open.load(Acquire)
     }
 
     pub(in crate::engine) fn next_timeout(&self) -> Option<Instant> {
@@ -48,16 +54,27 @@ impl Roster {
         self.arrivals.fetch_add(1, Relaxed)
     }
 
+    /// Counts it last, so that a test that sees it counted can move the clock past its deadline.
     pub(super) fn enter(&self, waiter: &Arc<Waiter>) {
-        self.open.fetch_add(1, Relaxed);
+        let _cannot_end_yet = waiter.state.lock();
         self.real.set(waiter.deadlines.real, waiter);
         self.by_clock.set(waiter.deadlines.by_clock, waiter);
+        self.open.fetch_add(1, Release);
     }
 
     pub(super) fn leave(&self, waiter: &Waiter) {
         self.open.fetch_sub(1, Relaxed);
         self.real.clear(waiter.deadlines.real, waiter);
         self.by_clock.clear(waiter.deadlines.by_clock, waiter);
+        self.reminders.clear(*waiter.reminder.lock(), waiter);
+    }
+
+    /// Replaces the time at which an open waiter is tried again.
+    pub(super) fn remind(&self, waiter: &Arc<Waiter>, at: Option<Millis>) {
+        let mut reminder = waiter.reminder.lock();
+        self.reminders
+            .clear(mem::replace(&mut *reminder, at), waiter);
+        self.reminders.set(at, waiter);
     }
 }
 
@@ -67,6 +84,18 @@ impl Engine {
         if let Ok(now) = self.enter().map(|_inside| self.time()) {
             self.roster.by_clock.fire(now);
         }
+    }
+
+    /// Tries again the waiters whose forecasts have come true.
+    pub(in crate::engine) fn serve_reminded(&self) -> Result<()> {
+        let now = self.enter().map(|_inside| self.now())?;
+        for waiter in self.roster.reminders.due(now) {
+            self.transact(Scope::Keys(&waiter.keys()), |txn| {
+                txn.serve_one(&waiter);
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 }
 
@@ -91,11 +120,15 @@ impl<T: Ord + Copy> Timers<T> {
         }
     }
 
+    fn due(&self, now: T) -> Vec<Arc<Waiter>> {
+        let timers = self.0.lock();
+        let due = timers.range(..=(now, u64::MAX));
+        due.map(|(_, waiter)| waiter.clone()).collect()
+    }
+
     /// All that are due end before any is woken, so that no waker can serve one of the others.
     fn fire(&self, now: T) {
-        let mut due: Vec<_> = (self.0.lock().range(..=(now, u64::MAX)))
-            .map(|(_, waiter)| waiter.clone())
-            .collect();
+        let mut due = self.due(now);
         due.retain(|waiter| waiter.end());
         due.iter().for_each(|waiter| waiter.wake());
     }

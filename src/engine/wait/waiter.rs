@@ -7,11 +7,11 @@ use std::task::Waker;
 
 use smallvec::SmallVec;
 
-use super::request::{Attempt, GiveBack, Request, Taken, Wanted, borrowed};
+use super::request::{Attempt, Forecast, GiveBack, Request, Taken, Wanted, borrowed};
 use super::roster::{Deadlines, Roster};
 use crate::engine::effect::Ticket;
 use crate::engine::key::OwnedKey;
-use crate::engine::{Key, Txn};
+use crate::engine::{Key, Millis, Txn};
 use crate::sync::{Arc, AtomicBool, Mutex, OnceLock, Ordering::Relaxed};
 use crate::{Error, Result};
 
@@ -22,6 +22,9 @@ pub(crate) struct Waiter<S: ?Sized = dyn Claim> {
     pub(super) deadlines: Deadlines,
     keys: Box<[OwnedKey]>,
     awaited: usize,
+    forecast: Option<Forecast>,
+    /// When its forecast comes true.
+    pub(super) reminder: Mutex<Option<Millis>>,
     /// Changes only under the locks of all its keys. A waiter that has ended may still be queued.
     queued: AtomicBool,
     /// That of the record in which it was served.
@@ -80,6 +83,8 @@ impl<T> Waiter<State<T>> {
             deadlines,
             keys: request.keys,
             awaited: request.awaited,
+            forecast: request.forecast,
+            reminder: Mutex::default(),
             queued: false.into(),
             ticket: OnceLock::new(),
             roster: roster.clone(),
@@ -119,8 +124,22 @@ impl Waiter {
     }
 
     /// Attempts the request, whose keys are locked, and returns whether that ended the wait.
-    pub(in crate::engine) fn serve(&self, txn: &mut Txn) -> bool {
-        self.advance(|state| state.attempt(txn, &self.keys()))
+    pub(in crate::engine) fn serve(self: &Arc<Self>, txn: &mut Txn) -> bool {
+        self.advance(|state| {
+            if self.is_promising(txn) {
+                state.attempt(txn, &self.keys());
+            }
+        })
+    }
+
+    /// Whether an attempt is worth making now. If one will be later, this sets a reminder.
+    pub(super) fn is_promising(self: &Arc<Self>, txn: &mut Txn) -> bool {
+        let Some(forecast) = &self.forecast else {
+            return true;
+        };
+        let (from, now) = (forecast(txn, &self.keys()), txn.now());
+        self.roster.remind(self, from.filter(|&from| from > now));
+        from.is_some_and(|from| from <= now)
     }
 
     /// Tells the owner to look again. No lock may be held.

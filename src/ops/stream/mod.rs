@@ -1,6 +1,7 @@
 //! Streams: adding, reading and removing entries, and consuming them in groups.
 
 pub(crate) mod add;
+pub(crate) mod blocking;
 pub(crate) mod claim;
 pub(crate) mod group;
 pub(crate) mod info;

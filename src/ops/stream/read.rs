@@ -43,9 +43,9 @@ pub enum Backlog {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[must_use]
 pub struct ReadGroupOptions {
-    count: Option<usize>,
+    pub(crate) count: Option<usize>,
     no_ack: bool,
-    min_idle: Option<u64>,
+    pub(super) min_idle: Option<u64>,
 }
 
 impl ReadGroupOptions {

@@ -165,6 +165,9 @@ impl<'a> Game<'a> {
                 ask(&format!("LRANGE {key} 0 -1"));
                 ask(&format!("ZRANGE {key} 0 -1 WITHSCORES"));
             }
+            for pending in ["x1 g1", "x1 g2", "x2 g1", "x2 g2"] {
+                ask(&format!("XPENDING {pending}"));
+            }
         }
     }
 }

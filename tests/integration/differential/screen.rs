@@ -8,6 +8,8 @@ use crate::server::Step;
 const SHORTEST_LIFETIME: i64 = 100_000_000;
 const LIFETIME_SPACING: i64 = 100_000;
 const LIFETIMES: i64 = 9973;
+/// The timeout of the stream reads in `blocking.txt`, which no other grammar can produce.
+const LONG_BLOCK: &[u8] = b"86400007";
 const HOUR: i64 = 3_600_000;
 
 /// The `n`th relative TTL. Even as milliseconds they are over a day long and 100 s apart, so
@@ -46,7 +48,8 @@ pub fn admits(step: &Step) -> bool {
         }
         "BLMPOP" | "BZMPOP" => is_long_wait(step.argument(1)),
         "XREAD" | "XREADGROUP" => {
-            step.after(&["BLOCK"], 1).all(is_refused_timeout)
+            step.after(&["BLOCK"], 1)
+                .all(|it| it == LONG_BLOCK || is_refused_timeout(it))
                 && step.after(&["CLAIM"], 1).all(is_steady_idle)
                 && !loses_its_claim(step)
         }

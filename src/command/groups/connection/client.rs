@@ -189,11 +189,7 @@ fn unblock(session: &mut Session, mut args: Args) -> Outcome {
                 "CLIENT UNBLOCK reason should be TIMEOUT or ERROR",
             ));
         }
-        _ => {
-            return Err(Refusal::Err(
-                "unknown subcommand or wrong number of arguments for 'unblock'. Try CLIENT HELP.",
-            ));
-        }
+        _ => return Err(args.misuse_of("CLIENT")),
     };
     let id = u64::try_from(args.integer()?).ok();
     let client = id.and_then(|id| session.server.clients.get(id));

@@ -36,12 +36,15 @@ pub(super) const COMMANDS: &[Command] = &[
     Command::new("xnack", -7, WRITE | FAST, Data(claim::xnack)),
     Command::new("xpending", -3, READONLY, Data(info::xpending)),
     Command::new("xrange", -4, READONLY, Read(read::xrange::<false>)),
-    Command::new("xread", -4, READONLY | BLOCKING, Data(read::xread))
-        .no_fixed_keys()
+    Command::new("xread", -4, READONLY | BLOCKING, Blocking(read::xread))
         .movable_keys(read::find_keys),
-    Command::new("xreadgroup", -7, WRITE | BLOCKING, Data(read::xreadgroup))
-        .no_fixed_keys()
-        .movable_keys(read::find_keys),
+    Command::new(
+        "xreadgroup",
+        -7,
+        WRITE | BLOCKING,
+        Blocking(read::xreadgroup),
+    )
+    .movable_keys(read::find_keys),
     Command::new("xrevrange", -4, READONLY, Read(read::xrange::<true>)),
     Command::new("xsetid", -3, WRITE | DENYOOM | FAST, Data(write::xsetid)),
     Command::new("xtrim", -4, WRITE, Data(write::xtrim)),
@@ -76,12 +79,6 @@ impl Args<'_> {
     /// Any integer. A word is refused with `message`.
     fn any_integer_or(&mut self, message: &'static str) -> Outcome<i64> {
         self.integer_or(i64::MIN..=i64::MAX, message)
-    }
-
-    /// The refusal of a subcommand's options.
-    fn misuse_of(&self, command: &str) -> Refusal {
-        let start = b"unknown subcommand or wrong number of arguments for '";
-        Refusal::err([start, self.name, b"'. Try ", command.as_bytes(), b" HELP."].concat())
     }
 }
 

@@ -1,7 +1,4 @@
 //! The commands that read entries.
-//!
-//! [`Read`] and [`GroupRead`] are requests that have passed every check. Each can be tried again
-//! for as long as it finds nothing.
 
 use std::time::Duration;
 
@@ -9,10 +6,11 @@ use super::super::blocking::milliseconds;
 use super::super::vocabulary::{Args, Outcome, Refusal, Reply, Txn, View};
 use super::{fields_reply, id, require_group};
 use crate::command::args::{is_keyword, zero_is_all};
+use crate::command::blocking::Demand;
 use crate::engine::Key;
 use crate::keyspace::Few;
-use crate::ops::stream::{self, read};
-use crate::{Backlog, Delivery, ReadFrom, ReadGroupOptions, StreamId};
+use crate::ops::stream::{self, blocking, read};
+use crate::{Backlog, Bytes, Delivery, ReadFrom, ReadGroupOptions, StreamEntry, StreamId};
 
 pub(super) fn xlen(key: View, _: Args) -> Outcome {
     Ok(read::xlen(key)?.into())
@@ -40,16 +38,45 @@ pub(super) fn xrange<const REVERSE: bool>(key: View, mut args: Args) -> Outcome 
         .collect())
 }
 
-pub(super) fn xread(txn: &mut Txn, args: Args) -> Outcome {
-    let options = Options::parse(args, false)?;
-    let found = Read::new(txn, &options)?.attempt(txn)?;
-    Ok(found.unwrap_or(Reply::NullArray))
+pub(super) fn xread(txn: &mut Txn, args: Args) -> Outcome<Demand> {
+    let given = Options::parse(args, false)?;
+    let mut starts = Vec::new();
+    for (key, word) in given.keys.iter().zip(given.ids) {
+        stream::exists(txn, key)?;
+        starts.push(start(word)?);
+    }
+    let names = given.names();
+    let request = blocking::xread(txn, &given.keys, starts, zero_is_all(given.count))?;
+    let reply = move |found: Vec<Vec<StreamEntry>>| {
+        let found = names.iter().zip(found).filter(|(_, it)| !it.is_empty());
+        Reply::NestedMap(found.map(|(name, it)| (name.clone(), it.into())).collect())
+    };
+    Ok(Demand::new(request.map(reply), given.timeout))
 }
 
-pub(super) fn xreadgroup(txn: &mut Txn, args: Args) -> Outcome {
-    let options = Options::parse(args, true)?;
-    let found = GroupRead::new(txn, &options)?.attempt(txn)?;
-    Ok(found.unwrap_or(Reply::NullArray))
+pub(super) fn xreadgroup(txn: &mut Txn, args: Args) -> Outcome<Demand> {
+    const CONTEXT: &str = " in XREADGROUP with GROUP option";
+    let given = Options::parse(args, true)?;
+    let (group, consumer) = given
+        .member
+        .ok_or(Refusal::Err("Missing GROUP option for XREADGROUP"))?;
+    let mut backlogs = Vec::new();
+    for (key, word) in given.keys.iter().zip(given.ids) {
+        require_group(txn, key, group, CONTEXT)?;
+        backlogs.push(backlog(word)?);
+    }
+    let streams = Vec::from_iter(given.names().into_iter().zip(backlogs.clone()));
+    let request = blocking::xreadgroup(&given.keys, backlogs, group, consumer, given.for_group());
+    let (group, claims) = (Bytes::from(group), given.claim.is_some());
+    let request = request
+        .map(move |found| deliveries_reply(&streams, found, claims))
+        .or_else(move |txn, keys, error| {
+            let lost = keys
+                .iter()
+                .find_map(|key| require_group(txn, key, &group, CONTEXT).err());
+            Ok(lost.ok_or(error)?.into_reply("xreadgroup"))
+        });
+    Ok(Demand::new(request, given.timeout))
 }
 
 /// The keys are the first half of what follows `STREAMS`.
@@ -70,12 +97,12 @@ pub(super) fn find_keys(argv: &[&[u8]], positions: &mut Few<usize>) {
 #[derive(Default)]
 struct Options<'a> {
     count: usize,
-    /// Whether to wait for entries, and the timeout if there is one.
-    block: Option<Option<Duration>>,
+    timeout: Option<Duration>,
     member: Option<(&'a [u8], &'a [u8])>,
     no_ack: bool,
     claim: Option<Duration>,
-    streams: Few<(Key<'a>, &'a [u8])>,
+    keys: Few<Key<'a>>,
+    ids: &'a [&'a [u8]],
 }
 
 impl<'a> Options<'a> {
@@ -88,12 +115,15 @@ impl<'a> Options<'a> {
             };
             in_group.then_some(()).ok_or_else(|| Refusal::err(words()))
         };
-        let mut options = Self::default();
+        let mut options = Self {
+            timeout: Some(Duration::ZERO),
+            ..Self::default()
+        };
         while !args.accept_with("STREAMS", 1) {
             if args.accept_with("COUNT", 1) {
                 options.count = args.lenient_count()?;
             } else if args.accept_with("BLOCK", 1) {
-                options.block = Some(milliseconds(&mut args)?);
+                options.timeout = milliseconds(&mut args)?;
             } else if args.accept_with("GROUP", 2) {
                 for_groups("GROUP")?;
                 options.member = Some((args.bytes()?, args.bytes()?));
@@ -119,107 +149,33 @@ impl<'a> Options<'a> {
                 "Unbalanced 'xread' list of streams: for each stream key an ID, '+', or '$' must be specified."
             }));
         }
-        let keys = args.keys(args.len() / 2)?;
-        options.streams = keys.into_iter().zip(args.rest.iter().copied()).collect();
+        options.keys = args.keys(args.len() / 2)?;
+        options.ids = args.rest;
         Ok(options)
     }
-}
 
-struct Read<'a> {
-    streams: Few<(Key<'a>, StreamId)>,
-    count: usize,
-}
-
-impl<'a> Read<'a> {
-    fn new(txn: &mut Txn, options: &Options<'a>) -> Outcome<Self> {
-        let mut streams = Few::new();
-        for &(key, word) in &options.streams {
-            stream::exists(txn, &key)?;
-            let from = match id::symbol(word) {
-                Some(b'$') => ReadFrom::End,
-                Some(b'+') => ReadFrom::Last,
-                Some(b'>') => {
-                    return Err(Refusal::Err(
-                        "The > ID can be specified only when calling XREADGROUP using the GROUP <group> <consumer> option.",
-                    ));
-                }
-                _ => ReadFrom::After(id::exact(word)?),
-            };
-            streams.push((key, read::resolve(txn, &key, from)?));
-        }
-        Ok(Self {
-            streams,
-            count: zero_is_all(options.count),
-        })
+    fn names(&self) -> Vec<Reply> {
+        self.keys.iter().map(|key| key.name.into()).collect()
     }
 
-    /// The reply, if any stream has entries.
-    fn attempt(&self, txn: &mut Txn) -> Outcome<Option<Reply>> {
-        let found = self
-            .streams
-            .iter()
-            .zip(read::xread(txn, &self.streams, self.count)?);
-        let found = found.filter(|(_, entries)| !entries.is_empty());
-        Ok(by_stream(
-            found.map(|((key, _), entries)| (key, entries.into())),
-        ))
-    }
-}
-
-struct GroupRead<'a> {
-    streams: Few<(Key<'a>, Backlog)>,
-    group: &'a [u8],
-    consumer: &'a [u8],
-    options: ReadGroupOptions,
-    claims: bool,
-}
-
-impl<'a> GroupRead<'a> {
-    fn new(txn: &mut Txn, given: &Options<'a>) -> Outcome<Self> {
-        let (group, consumer) = given
-            .member
-            .ok_or(Refusal::Err("Missing GROUP option for XREADGROUP"))?;
-        let mut streams = Few::new();
-        for &(key, word) in &given.streams {
-            require_group(txn, &key, group, " in XREADGROUP with GROUP option")?;
-            streams.push((key, backlog(word)?));
-        }
-        let mut options = ReadGroupOptions::new().count(zero_is_all(given.count));
-        if given.no_ack {
+    fn for_group(&self) -> ReadGroupOptions {
+        let mut options = ReadGroupOptions::new().count(zero_is_all(self.count));
+        if self.no_ack {
             options = options.no_ack();
         }
-        if let Some(min_idle) = given.claim {
-            options = options.claim(min_idle);
-        }
-        Ok(Self {
-            streams,
-            group,
-            consumer,
-            options,
-            claims: given.claim.is_some(),
-        })
+        self.claim
+            .map_or(options, |min_idle| options.claim(min_idle))
     }
+}
 
-    /// The reply, if any stream has entries or was asked for pending ones.
-    fn attempt(&self, txn: &mut Txn) -> Outcome<Option<Reply>> {
-        let found = read::xreadgroup(txn, &self.streams, self.group, self.consumer, self.options)?;
-        let found = self
-            .streams
-            .iter()
-            .zip(found)
-            .filter_map(|((key, backlog), deliveries)| {
-                let is_new = *backlog == Backlog::New;
-                let reply = |it: Delivery| {
-                    if self.claims && is_new {
-                        with_history(it)
-                    } else {
-                        it.entry.into()
-                    }
-                };
-                (!is_new || !deliveries.is_empty())
-                    .then(|| (key, deliveries.into_iter().map(reply).collect()))
-            });
-        Ok(by_stream(found))
+fn start(word: &[u8]) -> Outcome<ReadFrom> {
+    match id::symbol(word) {
+        Some(b'$') => Ok(ReadFrom::End),
+        Some(b'+') => Ok(ReadFrom::Last),
+        Some(b'>') => Err(Refusal::Err(
+            "The > ID can be specified only when calling XREADGROUP using the GROUP <group> <consumer> option.",
+        )),
+        _ => Ok(ReadFrom::After(id::exact(word)?)),
     }
 }
 
@@ -255,9 +211,23 @@ fn with_history(
     ])
 }
 
-fn by_stream<'a>(found: impl Iterator<Item = (&'a Key<'a>, Reply)>) -> Option<Reply> {
-    let found: Vec<_> = found
-        .map(|(key, entries)| (key.name.into(), entries))
-        .collect();
-    (!found.is_empty()).then_some(Reply::NestedMap(found))
+/// A stream is listed if it has entries, or was asked for pending ones.
+fn deliveries_reply(
+    streams: &[(Reply, Backlog)],
+    found: Vec<Vec<Delivery>>,
+    claims: bool,
+) -> Reply {
+    let listed = streams
+        .iter()
+        .zip(found)
+        .filter_map(|((name, backlog), deliveries)| {
+            let is_new = *backlog == Backlog::New;
+            let reply = |it: Delivery| match claims && is_new {
+                true => with_history(it),
+                false => it.entry.into(),
+            };
+            (!is_new || !deliveries.is_empty())
+                .then(|| (name.clone(), deliveries.into_iter().map(reply).collect()))
+        });
+    Reply::NestedMap(listed.collect())
 }
