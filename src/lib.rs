@@ -25,7 +25,7 @@
 //! | use bits, estimates and places | [`BitmapMethods`], [`HyperLogLogMethods`], [`GeoMethods`] |
 //! | store your own types | [`Serde`], [`ToBytes`], [`FromBytes`] |
 //! | run commands by name | [`Connection`], [`resp`] |
-//! | change several keys at once | [`Keyspace::atomically`] |
+//! | change several keys at once | [`Keyspace::atomically`], [`Keyspace::watch`] |
 //! | wait for an element | [`BlockingMethods`], [`Blocked`] |
 //! | publish, subscribe, hear of changes | [`PublishMethods`], [`Subscription`], [`KeyspaceEvents`] |
 //! | limit memory | [`Builder`], [`Eviction`], [`EvictionPolicy`] |
@@ -40,6 +40,8 @@ mod ops;
 mod sync;
 mod types;
 
+#[cfg(feature = "lua")]
+pub use command::ScriptLimits;
 pub use command::{Connection, Reply, resp};
 pub use engine::{BufferLimit, KeyspaceEvents, Message};
 pub use engine::{
@@ -103,7 +105,10 @@ pub mod prelude {
 /// The manual's samples run as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/blocking.md")]
 #[doc = include_str!("../docs/eviction.md")]
 #[doc = include_str!("../docs/streams.md")]
 #[doc = include_str!("../docs/pubsub.md")]
+#[doc = include_str!("../docs/transactions.md")]
+#[cfg_attr(feature = "lua", doc = include_str!("../docs/scripts.md"))]
 struct Manual;

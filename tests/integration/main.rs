@@ -4,6 +4,7 @@
 mod bad_input;
 mod bitmaps;
 mod blocking;
+mod blocking_streams;
 mod blocking_threads;
 #[cfg(unix)]
 mod case;
@@ -36,6 +37,7 @@ mod pubsub;
 #[cfg(unix)]
 mod redis_server;
 mod scan;
+mod scripts;
 mod serde_values;
 #[cfg(unix)]
 mod server;

@@ -31,7 +31,7 @@ impl Engine {
         &'e self,
         lock: impl FnOnce() -> L,
         own_keys: &[Key],
-        body: impl FnOnce(&mut Txn) -> Result<R>,
+        body: impl FnOnce(&mut Txn<'_, 'e>) -> Result<R>,
     ) -> Result<R> {
         let inside = self.enter()?;
         let (local, mut pending) = (inside.local(), Pending::default());
@@ -66,7 +66,7 @@ impl Engine {
         mut shards: impl Locks<'e>,
         own_keys: &[Key],
         pending: &mut Pending,
-        body: impl FnOnce(&mut Txn) -> R,
+        body: impl FnOnce(&mut Txn<'_, 'e>) -> R,
     ) -> (Option<R>, bool) {
         let mut for_waiters = None;
         if shards.as_mut().iter().any(|(_, it)| !it.links.is_empty()) {
@@ -116,7 +116,7 @@ impl Engine {
             books.close();
             return drop((shards, inside));
         };
-        if !journal.news.is_empty()
+        if !(journal.news.is_empty() && journal.stirred.is_empty())
             && let Err(panic) = serve_waiters(shards.as_mut(), books)
         {
             pending.panic.get_or_insert(panic);
@@ -142,7 +142,6 @@ impl Engine {
     }
 
     #[inline(never)]
-    #[expect(clippy::boxed_local, reason = "unboxing it would bloat every caller")]
     fn clean_up(&self, local: &Local, journal: Box<Journal>) {
         journal.served.iter().for_each(|waiter| waiter.wake());
         journal.to_wake.iter().for_each(|mailbox| mailbox.wake());

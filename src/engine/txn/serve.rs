@@ -6,7 +6,6 @@
 use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::Instant;
 
 use super::books::Books;
 use super::{Locked, Txn};
@@ -45,11 +44,11 @@ impl Engine {
         wanted.extend(shards.iter().flat_map(|(_, shard)| shard.links.shards()));
         drop(held);
 
-        let mut all: Vec<_> = wanted.into_iter().map(|it| self.lock(it)).collect();
+        let mut all: Vec<_> = self.lock_each(wanted);
         // Following a chain link by link would relock once for each.
         if !is_closed_under_links(&all) {
             all.clear();
-            all.extend(self.shard_numbers().map(|it| self.lock(it)));
+            all = self.lock_each(self.shard_numbers());
         }
         let (held, others): (Vec<_>, _) = all.into_iter().partition(|it| own.contains(&it.0));
         let held = held.try_into().ok().expect("as many as before");
@@ -62,7 +61,7 @@ fn find<'s>(shards: &'s [Locked], number: u8) -> Option<&'s Shard> {
     Some(&shards[index].1)
 }
 
-fn is_closed_under_links(shards: &[Locked]) -> bool {
+pub(super) fn is_closed_under_links(shards: &[Locked]) -> bool {
     let mut linked = shards.iter().flat_map(|(_, shard)| shard.links.shards());
     linked.all(|number| find(shards, number).is_some())
 }
@@ -143,34 +142,40 @@ impl Txn<'_, '_> {
         let Some(waiter) = next else {
             return false;
         };
-        let is_served = waiter.serve(self);
-        if is_served {
-            self.books.journal().served.push(waiter.clone());
-        }
-        if !waiter.is_open() {
-            self.dequeue(&waiter);
-        }
+        let is_served = self.serve_one(&waiter);
         // An attempt that fails leaves nothing for others, so serving comes to an end.
         self.collect_news(ready, is_served);
         *previous = Some(waiter);
         true
     }
 
+    /// Tries a waiter whose keys are locked, and returns whether that ended its wait.
+    pub(in crate::engine) fn serve_one(&mut self, waiter: &Arc<Waiter>) -> bool {
+        let is_served = waiter.serve(self);
+        if is_served {
+            self.books.journal().served.push(waiter.clone());
+        }
+        if !waiter.is_open() {
+            self.dequeue(waiter);
+        }
+        is_served
+    }
+
     fn collect_news(&mut self, ready: &mut Ready, may_serve: bool) {
-        for key in mem::take(&mut self.books.journal().news) {
+        let journal = self.books.journal();
+        for key in journal.news.iter().chain(&journal.stirred) {
             let is_awaited = may_serve && queue(self.shards, &key.as_key()).is_some();
             if is_awaited && ready.members.insert(key.clone()) {
                 ready.order.push_back(key.clone());
             }
-            ready.news.push(key);
         }
+        ready.news.append(&mut journal.news);
+        journal.stirred.clear();
     }
 
-    /// Makes sure that the background thread is awake at `deadline`.
-    pub(in crate::engine) fn set_alarm(&mut self, deadline: Instant) {
-        let worker = &self.books.engine.worker;
-        worker.set_alarm(deadline);
-        if !worker.is_started() {
+    /// Starts the background thread after unlocking.
+    pub(in crate::engine) fn need_worker(&mut self) {
+        if !self.books.engine.worker.is_started() {
             self.books.journal().needs_worker = true;
         }
     }
