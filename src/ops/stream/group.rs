@@ -139,7 +139,6 @@ pub(crate) fn delete_consumer(
 /// Returns how many of the IDs were pending.
 pub(crate) fn xack(txn: &mut Txn, key: &Key, group: &[u8], ids: &[StreamId]) -> Result<usize> {
     let Some(mut group) = try_open_group(txn, key, group)? else {
-        txn.view(key)?; // It may count as a miss.
         return Ok(0);
     };
     Ok(ids

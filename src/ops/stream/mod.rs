@@ -10,7 +10,7 @@ pub(crate) mod remove;
 
 use std::time::Duration;
 
-use crate::engine::{Key, Txn, Writer};
+use crate::engine::{Key, Txn, View, Writer};
 use crate::types::stream::{Fields, Group, GroupChange, Name, Stream, StreamId};
 use crate::{Bytes, Error, Result};
 
@@ -60,6 +60,13 @@ pub(crate) fn exists(txn: &mut Txn, key: &Key) -> Result<bool> {
 
 pub(crate) fn has_group(txn: &mut Txn, key: &Key, group: &[u8]) -> Result<bool> {
     Ok(try_open_group(txn, key, group)?.is_some())
+}
+
+/// Like [`has_group`], for a lookup that counts as a hit or a miss.
+pub(crate) fn reads_group(key: View, group: &[u8]) -> Result<bool> {
+    Ok(key
+        .get::<Stream>()?
+        .is_some_and(|it| it.group(group).is_some()))
 }
 
 /// A stream that is open for writing, and one of its groups.

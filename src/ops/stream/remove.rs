@@ -189,7 +189,6 @@ pub(crate) fn xackdel(
     references: References,
 ) -> Result<Vec<Deletion>> {
     let Some(mut group) = try_open_group(txn, key, group)? else {
-        txn.view(key)?; // It may count as a miss.
         return Ok(vec![Deletion::Missing; ids.len()]);
     };
     let len_before = group.stream.entries.len();

@@ -100,7 +100,8 @@ fn level_misses(step: &Step, reply: &[u8], events: &mut Frames) {
     let misses = events.iter().take_while(|event| is_miss(event)).count();
     match step.name().as_str() {
         name if is_error(reply) || name == "OBJECT" => events.retain(|event| !is_miss(event)),
-        // Redis looks up in the order of a hash table.
+        // Redis looks up in the order of a hash table, which also decides what a limit leaves.
+        "SORT" | "SORT_RO" if step.has("LIMIT") => _ = events.drain(..misses),
         "SORT" | "SORT_RO" => events[..misses].sort(),
         "XREAD" => {
             events.sort();

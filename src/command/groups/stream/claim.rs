@@ -13,7 +13,7 @@ const MAX_COUNT: i64 = i64::MAX / 16;
 
 pub(super) fn xack(txn: &mut Txn, mut args: Args) -> Outcome {
     let (key, group) = (args.key()?, args.bytes()?);
-    if !stream::has_group(txn, &key, group)? {
+    if !stream::reads_group(txn.view(&key)?, group)? {
         return Ok(0.into());
     }
     Ok(group::xack(txn, &key, group, &id::all_exact(args.rest)?)?.into())

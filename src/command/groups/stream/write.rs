@@ -195,7 +195,7 @@ pub(super) fn xdelex(txn: &mut Txn, mut args: Args) -> Outcome {
 
 pub(super) fn xackdel(txn: &mut Txn, mut args: Args) -> Outcome {
     let (key, group) = (args.key()?, args.bytes()?);
-    let exists = stream::has_group(txn, &key, group)?;
+    let exists = stream::reads_group(txn.view(&key)?, group)?;
     delete(args, exists, |ids, references| {
         remove::xackdel(txn, &key, group, ids, references)
     })
