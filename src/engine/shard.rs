@@ -12,6 +12,7 @@ use super::slot::{Class, Slot, Tag};
 use super::table::{Extent, Table};
 use super::usage::Usage;
 use crate::sync::{Arc, AtomicU64, Ordering};
+use crate::types::equality::same_bytes;
 
 // The fields that a read needs come first, next to the lock.
 #[repr(C)]
@@ -167,20 +168,6 @@ impl Database {
             .iter()
             .flat_map(|table| table.iter_from(Tag::default()))
     }
-}
-
-/// Compares keys of the usual lengths as two overlapping words, which spares a call to `memcmp`.
-#[inline(always)]
-fn same_bytes(a: &[u8], b: &[u8]) -> bool {
-    fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-        (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
-    }
-    a.len() == b.len()
-        && match a.len() {
-            8..=16 => same_ends::<8>(a, b),
-            17..=32 => same_ends::<16>(a, b),
-            _ => a == b,
-        }
 }
 
 /// The shards that may hold keys of some kind, so that a walk can skip the rest without locking.

@@ -7,6 +7,7 @@ pub(crate) mod bitfield;
 pub(crate) mod bitmap;
 mod dict;
 pub(crate) mod double;
+pub(crate) mod equality;
 mod float_literal;
 pub(crate) mod footprint;
 pub(crate) mod geohash;
@@ -28,8 +29,18 @@ pub(crate) mod sorted_set;
 pub(crate) mod span;
 pub(crate) mod text;
 
-/// The two reference counts in front of whatever an `Arc` holds.
-const ARC_HEADER: usize = 2 * size_of::<usize>();
+// It has no weak count, so finding a value unshared is a plain load. For the standard `Arc` it is
+// an atomic exchange, which also waits for every cache miss before it.
+use triomphe::Arc;
+
+/// The reference count in front of whatever an `Arc` holds.
+const ARC_HEADER: usize = size_of::<usize>();
+
+/// What an `Arc` of this slice asks of the allocator.
+#[inline]
+fn shared_size<T>(slice: &[T]) -> usize {
+    (ARC_HEADER + size_of_val(slice)).next_multiple_of(ARC_HEADER)
+}
 
 /// What storing a value under a name did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

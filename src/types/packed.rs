@@ -7,6 +7,8 @@
 use std::ops::Range;
 use std::{fmt, iter, mem};
 
+use super::equality::same_bytes;
+
 const COUNT_BYTES: usize = size_of::<u32>();
 const LONG: u8 = u8::MAX;
 
@@ -75,8 +77,7 @@ impl Packed {
         loop {
             let row = elements.next_position();
             let candidate = elements.next()?;
-            // Names tend to share a prefix, so the last byte rules most out without a call.
-            if candidate.last() == key.last() && candidate == key {
+            if same_bytes(candidate, key) {
                 return Some((row, elements));
             }
             elements.position_after(width - 1);

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use crate::sync::Arc;
+use super::Arc;
 
 /// The longest key, string or element, as in Redis.
 pub(crate) const MAX_LEN: usize = 512 << 20;
@@ -39,7 +39,7 @@ impl Text {
 
     /// The bytes, unshared and with room for `capacity` of them.
     pub(crate) fn make_mut(&mut self, capacity: usize) -> &mut Vec<u8> {
-        if Arc::strong_count(&self.0) > 1 {
+        if !self.0.is_unique() {
             *self = Self::with_capacity(self, capacity);
         }
         let buffer = Arc::make_mut(&mut self.0);

@@ -3,10 +3,14 @@
 //! A slot holds 16 bits of its key's hash, so probing and resizing hash nothing, and the place of
 //! its entry. A short entry lies in the arena as two length bytes, the key and the value. A long
 //! one has a shared allocation of its own, so copying a chunk never copies it.
+//!
+//! Clones share the slots and the arena, not the chunk around them. So chunks lie side by side in
+//! their table, where they stay cached, and a lookup waits for memory twice: a slot, then its entry.
 
-use std::{mem, sync::Arc};
+use std::{hint, iter, mem};
 
-use crate::types::ARC_HEADER;
+use crate::types::equality::same_bytes;
+use crate::types::{ARC_HEADER, Arc, shared_size};
 
 pub(super) const MAX_SLOTS: usize = 512;
 pub(super) const MAX_ENTRIES: usize = capacity(MAX_SLOTS);
@@ -17,7 +21,7 @@ const LENGTH_BYTES: usize = 2;
 /// Places below this are offsets into the arena; the others count the long entries.
 const FIRST_LONG: usize = u16::MAX as usize - MAX_ENTRIES;
 
-// A full arena, with the quarter of garbage that `release` tolerates, can still be addressed.
+// A full arena, with the quarter of garbage and room that `make_room` leaves, can be addressed.
 const _: () = assert!(MAX_ENTRIES * (LENGTH_BYTES + MAX_SHORT) * 5 / 4 < FIRST_LONG);
 
 const fn capacity(slots: usize) -> usize {
@@ -56,54 +60,62 @@ struct LongEntry {
 
 impl LongEntry {
     fn heap_bytes(&self) -> usize {
-        ARC_HEADER + self.key_and_value.len()
+        shared_size(&self.key_and_value)
     }
+}
+
+#[derive(Clone, Default)]
+struct LongEntries {
+    entries: Vec<LongEntry>,
+    /// The sum of what the entries point to.
+    bytes: usize,
 }
 
 #[derive(Clone)]
 pub(super) struct Chunk {
-    slots: Box<[Slot]>,
-    arena: Vec<u8>,
-    long: Vec<LongEntry>,
-    long_bytes: usize,
+    slots: Arc<[Slot]>,
+    arena: Arc<[u8]>,
+    long: Option<Arc<LongEntries>>,
+    /// How far the arena is filled.
+    used: u16,
     /// Bytes of the arena that belong to removed entries.
-    garbage: usize,
-    len: usize,
+    garbage: u16,
+    len: u16,
 }
 
 impl Chunk {
     pub(super) fn with_capacity(entries: usize) -> Self {
         let slots = (entries * 4).div_ceil(3).next_power_of_two();
         Self {
-            slots: vec![Slot::VACANT; slots.max(MIN_SLOTS)].into(),
-            arena: Vec::new(),
-            long: Vec::new(),
-            long_bytes: 0,
+            slots: filled(Slot::VACANT, slots.max(MIN_SLOTS)),
+            arena: filled(0, 0),
+            long: None,
+            used: 0,
             garbage: 0,
             len: 0,
         }
     }
 
+    #[inline]
     pub(super) fn len(&self) -> usize {
-        self.len
+        self.len.into()
     }
 
     pub(super) fn slot_count(&self) -> usize {
         self.slots.len()
     }
 
-    /// Counts the `Arc` that holds the chunk too.
+    #[inline]
     pub(super) fn heap_bytes(&self) -> usize {
-        ARC_HEADER
-            + size_of::<Self>()
-            + size_of_val(&*self.slots)
-            + self.arena.capacity()
-            + self.long.capacity() * size_of::<LongEntry>()
-            + self.long_bytes
+        let long = self.long.as_ref().map_or(0, |long| {
+            let list = long.entries.capacity() * size_of::<LongEntry>();
+            ARC_HEADER + size_of::<LongEntries>() + list + long.bytes
+        });
+        shared_size(&self.slots) + shared_size(&self.arena) + long
     }
 
     /// The slot that holds `key`, and its value.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&self, tag: u16, key: &[u8]) -> Option<(usize, &[u8])> {
         let mut index = self.wrap(tag.into());
         loop {
@@ -113,7 +125,7 @@ impl Chunk {
             }
             if slot.tag == tag {
                 let (candidate, value) = self.entry(slot);
-                if candidate == key {
+                if same_bytes(candidate, key) {
                     return Some((index, value));
                 }
             }
@@ -121,6 +133,7 @@ impl Chunk {
         }
     }
 
+    #[inline]
     pub(super) fn entry_at(&self, index: usize) -> Option<(&[u8], &[u8])> {
         let slot = self.slots.get(index).filter(|slot| !slot.is_vacant())?;
         Some(self.entry(*slot))
@@ -132,20 +145,34 @@ impl Chunk {
 
     /// Adds a key that is absent to a chunk that has fewer than `MAX_ENTRIES`.
     pub(super) fn add(&mut self, tag: u16, key: &[u8], value: &[u8]) {
-        if self.len == capacity(self.slots.len()) {
+        if self.len() == capacity(self.slots.len()) {
             self.resize(self.slots.len() * 2);
         }
-        let slot = self.store(tag, key, value);
-        self.occupy(slot);
+        let slot = if key.len() + value.len() <= MAX_SHORT {
+            let (slot, entry) = self.allot(tag, LENGTH_BYTES + key.len() + value.len());
+            entry[..LENGTH_BYTES].copy_from_slice(&[key.len() as u8, value.len() as u8]);
+            let (for_key, for_value) = entry[LENGTH_BYTES..].split_at_mut(key.len());
+            for_key.copy_from_slice(key);
+            for_value.copy_from_slice(value);
+            slot
+        } else {
+            self.store_long(LongEntry {
+                key_and_value: [key, value].concat().into(),
+                key_len: key.len() as u32,
+                tag,
+            })
+        };
+        occupy(unshared(&mut self.slots), slot);
         self.len += 1;
     }
 
     /// Gives a new value to `key`, which is in slot `index`.
+    #[inline]
     pub(super) fn replace(&mut self, index: usize, key: &[u8], value: &[u8]) {
         let slot = self.slots[index];
         if slot.long_index().is_none() && self.entry(slot).1.len() == value.len() {
             let start = usize::from(slot.place) + LENGTH_BYTES + key.len();
-            self.arena[start..][..value.len()].copy_from_slice(value);
+            unshared(&mut self.arena)[start..][..value.len()].copy_from_slice(value);
         } else {
             self.remove(index);
             self.add(slot.tag, key, value);
@@ -154,27 +181,39 @@ impl Chunk {
 
     pub(super) fn remove(&mut self, index: usize) {
         let slot = self.slots[index];
-        self.vacate(index);
-        self.release(slot);
+        vacate(unshared(&mut self.slots), index);
         self.len -= 1;
-        if self.slots.len() > MIN_SLOTS && self.len < self.slots.len() / 8 {
+        if let Some(index) = slot.long_index() {
+            self.release_long(index);
+        } else {
+            self.garbage += short_entry(&self.arena, slot).len() as u16;
+            if self.live_bytes() < self.arena.len() / 2 {
+                self.compact(self.live_bytes() + self.live_bytes() / 8);
+            }
+        }
+        if self.slots.len() > MIN_SLOTS && self.len() < self.slots.len() / 8 {
             self.resize(self.slots.len() / 2);
         }
     }
 
     /// Copies each entry into the one of `targets` that `choose` picks for its key. They have room.
     pub(super) fn deal(&self, targets: &mut [Self], choose: impl Fn(&[u8]) -> usize) {
-        let share = (self.arena.len() - self.garbage) / targets.len();
+        let share = self.live_bytes() / targets.len();
         for target in &mut *targets {
-            target.arena.reserve_exact(share);
+            target.make_room(share);
         }
         for slot in self.occupied() {
             let target = &mut targets[choose(self.entry(slot).0)];
             let copy = match slot.long_index() {
-                Some(index) => target.store_long(self.long[index].clone()),
-                None => target.store_short(slot.tag, &[short_entry(&self.arena, slot)]),
+                Some(index) => target.store_long(self.long_entries()[index].clone()),
+                None => {
+                    let entry = short_entry(&self.arena, slot);
+                    let (copy, room) = target.allot(slot.tag, entry.len());
+                    room.copy_from_slice(entry);
+                    copy
+                }
             };
-            target.occupy(copy);
+            occupy(unshared(&mut target.slots), copy);
             target.len += 1;
         }
     }
@@ -189,126 +228,170 @@ impl Chunk {
     }
 
     #[inline]
+    fn live_bytes(&self) -> usize {
+        (self.used - self.garbage).into()
+    }
+
+    fn long_entries(&self) -> &[LongEntry] {
+        self.long.as_ref().map_or(&[], |long| &long.entries)
+    }
+
+    #[inline(always)]
     fn entry(&self, slot: Slot) -> (&[u8], &[u8]) {
         if let Some(index) = slot.long_index() {
-            let long = &self.long[index];
+            let long = &self.long_entries()[index];
             return long.key_and_value.split_at(long.key_len as usize);
         }
         let entry = short_entry(&self.arena, slot);
         entry[LENGTH_BYTES..].split_at(entry[0].into())
     }
 
-    /// The first index on the probe path of `tag` whose slot is `wanted`.
-    fn probe(&self, tag: u16, wanted: Slot) -> usize {
-        let mut index = self.wrap(tag.into());
-        while self.slots[index] != wanted {
-            index = self.wrap(index + 1);
-        }
-        index
-    }
-
-    fn occupy(&mut self, slot: Slot) {
-        self.slots[self.probe(slot.tag, Slot::VACANT)] = slot;
-    }
-
-    /// Empties a slot and moves back those that had probed past it, so no tombstone is needed.
-    fn vacate(&mut self, mut hole: usize) {
-        let mut index = self.wrap(hole + 1);
-        while !self.slots[index].is_vacant() {
-            let slot = self.slots[index];
-            let from_home = self.wrap(index.wrapping_sub(slot.tag.into()));
-            if from_home >= self.wrap(index.wrapping_sub(hole)) {
-                self.slots[hole] = slot;
-                hole = index;
-            }
-            index = self.wrap(index + 1);
-        }
-        self.slots[hole] = Slot::VACANT;
-    }
-
+    #[cold]
     fn resize(&mut self, slots: usize) {
-        let old = mem::replace(&mut self.slots, vec![Slot::VACANT; slots].into());
-        for slot in old.into_iter().filter(|slot| !slot.is_vacant()) {
-            self.occupy(slot);
-        }
+        let mut new = filled(Slot::VACANT, slots);
+        let slots = unshared(&mut new);
+        self.occupied().for_each(|slot| occupy(slots, slot));
+        self.slots = new;
     }
 
-    fn store(&mut self, tag: u16, key: &[u8], value: &[u8]) -> Slot {
-        if key.len() + value.len() <= MAX_SHORT {
-            let lengths = [key.len() as u8, value.len() as u8];
-            return self.store_short(tag, &[&lengths, key, value]);
+    /// The next `size` bytes of the arena, and a slot that points to them.
+    #[inline(always)]
+    fn allot(&mut self, tag: u16, size: usize) -> (Slot, &mut [u8]) {
+        if usize::from(self.used) + size > self.arena.len() {
+            self.make_room(size);
         }
-        self.store_long(LongEntry {
-            key_and_value: [key, value].concat().into(),
-            key_len: key.len() as u32,
-            tag,
-        })
+        let place = usize::from(self.used);
+        self.used += size as u16;
+        let room = &mut unshared(&mut self.arena)[place..][..size];
+        (Slot::new(tag, place), room)
     }
 
-    #[inline]
-    fn store_short(&mut self, tag: u16, parts: &[&[u8]]) -> Slot {
-        let place = self.arena.len();
-        let size: usize = parts.iter().map(|part| part.len()).sum();
-        if place + size > self.arena.capacity() {
-            // Doubling would leave a quarter of a large table's memory unused.
-            self.arena.reserve_exact(size + place / 8);
+    /// Moves to an arena with room for `size` more bytes, and a few after those.
+    ///
+    /// Doubling would leave a quarter of a large table's memory unused.
+    #[cold]
+    fn make_room(&mut self, size: usize) {
+        let (used, live) = (usize::from(self.used), self.live_bytes());
+        if usize::from(self.garbage) > live / 8 {
+            return self.compact(live + size + live / 4);
         }
-        for part in parts {
-            self.arena.extend_from_slice(part);
+        let old = mem::replace(&mut self.arena, filled(0, used + size + live / 8));
+        unshared(&mut self.arena)[..used].copy_from_slice(&old[..used]);
+    }
+
+    /// Moves the entries that are left to an arena of `size` bytes.
+    #[cold]
+    fn compact(&mut self, size: usize) {
+        let old = mem::replace(&mut self.arena, filled(0, size));
+        let (slots, arena) = (unshared(&mut self.slots), unshared(&mut self.arena));
+        // Which slots are in use is a toss-up, so they are listed first, without a branch.
+        let (mut short, mut count) = ([0; MAX_SLOTS], 0);
+        for (index, slot) in slots.iter().enumerate() {
+            short[count % MAX_SLOTS] = index as u16;
+            count += usize::from(usize::from(slot.place) < FIRST_LONG);
         }
-        Slot::new(tag, place)
+        let mut used = 0;
+        for &index in &short[..count] {
+            let slot = &mut slots[usize::from(index)];
+            let entry = short_entry(&old, *slot);
+            arena[used..][..entry.len()].copy_from_slice(entry);
+            slot.place = used as u16;
+            used += entry.len();
+        }
+        (self.used, self.garbage) = (used as u16, 0);
     }
 
     fn store_long(&mut self, entry: LongEntry) -> Slot {
-        let slot = Slot::new(entry.tag, FIRST_LONG + self.long.len());
-        self.long_bytes += entry.heap_bytes();
-        self.long.push(entry);
+        let long = Arc::make_mut(self.long.get_or_insert_default());
+        let slot = Slot::new(entry.tag, FIRST_LONG + long.entries.len());
+        long.bytes += entry.heap_bytes();
+        long.entries.push(entry);
         slot
     }
 
-    /// Frees the entry of a slot that has left the table.
-    fn release(&mut self, slot: Slot) {
-        let Some(index) = slot.long_index() else {
-            self.garbage += short_entry(&self.arena, slot).len();
-            if self.garbage > (self.arena.len() - self.garbage) / 4 {
-                self.compact();
-            }
-            return;
-        };
-        self.long_bytes -= self.long.swap_remove(index).heap_bytes();
-        if let Some(&LongEntry { tag, .. }) = self.long.get(index) {
-            let moved = self.probe(tag, Slot::new(tag, FIRST_LONG + self.long.len()));
-            self.slots[moved].place = slot.place;
+    /// Frees a long entry whose slot has left the table.
+    #[inline(never)]
+    fn release_long(&mut self, index: usize) {
+        let LongEntries { entries, bytes } = Arc::make_mut(self.long.get_or_insert_default());
+        *bytes -= entries.swap_remove(index).heap_bytes();
+        if let Some(&LongEntry { tag, .. }) = entries.get(index) {
+            let slots = unshared(&mut self.slots);
+            let moved = probe(slots, tag, Slot::new(tag, FIRST_LONG + entries.len()));
+            slots[moved] = Slot::new(tag, FIRST_LONG + index);
         }
-        if self.long.len() <= self.long.capacity() / 4 {
-            self.long.shrink_to_fit();
+        if entries.is_empty() {
+            self.long = None;
+        } else if entries.len() <= entries.capacity() / 4 {
+            entries.shrink_to_fit();
         }
     }
 
-    fn compact(&mut self) {
-        let mut arena = Vec::with_capacity(self.arena.len() - self.garbage);
-        for slot in &mut self.slots {
-            if usize::from(slot.place) < FIRST_LONG {
-                let entry = short_entry(&self.arena, *slot);
-                *slot = Slot::new(slot.tag, arena.len());
-                arena.extend_from_slice(entry);
-            }
-        }
-        self.arena = arena;
-        self.garbage = 0;
+    #[cfg(test)]
+    pub(super) fn is_shared(&self) -> bool {
+        !self.slots.is_unique() && !self.arena.is_unique()
     }
 
     #[cfg(test)]
     pub(super) fn validate(&self) {
-        assert_eq!(self.occupied().count(), self.len);
-        assert!(self.len <= capacity(self.slots.len()) && self.slots.len() <= MAX_SLOTS);
+        assert_eq!(self.occupied().count(), self.len());
+        assert!(self.len() <= capacity(self.slots.len()) && self.slots.len() <= MAX_SLOTS);
+        assert!(self.arena.len() < FIRST_LONG);
         let short = self.occupied().filter(|slot| slot.long_index().is_none());
-        assert_eq!(short.clone().count() + self.long.len(), self.len);
+        assert_eq!(
+            short.clone().count() + self.long_entries().len(),
+            self.len()
+        );
         let live: usize = short.map(|slot| short_entry(&self.arena, slot).len()).sum();
-        assert_eq!(live + self.garbage, self.arena.len());
-        let long_bytes: usize = self.long.iter().map(LongEntry::heap_bytes).sum();
-        assert_eq!(long_bytes, self.long_bytes);
+        assert_eq!(live, self.live_bytes());
+        let long_bytes: usize = self.long_entries().iter().map(LongEntry::heap_bytes).sum();
+        assert_eq!(long_bytes, self.long.as_ref().map_or(0, |long| long.bytes));
     }
+}
+
+/// The first index on the probe path of `tag` whose slot is `wanted`.
+#[inline]
+fn probe(slots: &[Slot], tag: u16, wanted: Slot) -> usize {
+    let mask = slots.len() - 1;
+    let mut index = usize::from(tag) & mask;
+    while slots[index] != wanted {
+        index = (index + 1) & mask;
+    }
+    index
+}
+
+#[inline]
+fn occupy(slots: &mut [Slot], slot: Slot) {
+    slots[probe(slots, slot.tag, Slot::VACANT)] = slot;
+}
+
+/// Empties a slot and moves back those that had probed past it, so no tombstone is needed.
+#[inline]
+fn vacate(slots: &mut [Slot], mut hole: usize) {
+    let mask = slots.len() - 1;
+    let mut index = (hole + 1) & mask;
+    while !slots[index].is_vacant() {
+        let slot = slots[index];
+        let from_home = index.wrapping_sub(slot.tag.into()) & mask;
+        // The hole may hold anything until the end, which spares a branch that is a toss-up.
+        slots[hole] = slot;
+        let moves = from_home >= index.wrapping_sub(hole) & mask;
+        hole = hint::select_unpredictable(moves, index, hole);
+        index = (index + 1) & mask;
+    }
+    slots[hole] = Slot::VACANT;
+}
+
+fn filled<T: Copy>(item: T, len: usize) -> Arc<[T]> {
+    iter::repeat_n(item, len).collect()
+}
+
+/// `Arc::make_mut` for a slice.
+#[inline(always)]
+fn unshared<T: Copy>(slice: &mut Arc<[T]>) -> &mut [T] {
+    if !slice.is_unique() {
+        *slice = Arc::from(&slice[..]);
+    }
+    Arc::get_mut(slice).expect("it has no other owner")
 }
 
 /// An entry in the arena, length bytes included.

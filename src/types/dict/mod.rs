@@ -2,7 +2,8 @@
 //!
 //! This is extendible hashing. The leading bits of a key's hash index a directory that names the
 //! key's chunk, so each chunk owns one aligned range of hashes. A full chunk splits in two and two
-//! sparse siblings merge; no write rehashes more than that. Clones share chunks until they write.
+//! sparse siblings merge; no write rehashes more than that. Clones share a chunk's contents until
+//! they write to it.
 
 mod chunk;
 #[cfg(test)]
@@ -11,13 +12,13 @@ mod tests;
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
-use std::sync::Arc;
 use std::{fmt, iter, slice};
 
 use rand::seq::IteratorRandom;
 use rand::{Rng, RngExt};
 
 use super::Written;
+use super::equality::same_bytes;
 use chunk::{Chunk, MAX_ENTRIES, MAX_SLOTS};
 
 /// Siblings merge once neither has more entries than this.
@@ -40,7 +41,7 @@ pub(crate) struct Dict {
 /// A chunk and the positions that it owns: those whose first `depth` bits are those of `start`.
 #[derive(Clone)]
 struct Part {
-    chunk: Arc<Chunk>,
+    chunk: Chunk,
     start: u32,
     depth: u32,
 }
@@ -48,7 +49,7 @@ struct Part {
 impl Part {
     fn new(chunk: Chunk, start: u64, depth: u32) -> Self {
         Self {
-            chunk: Arc::new(chunk),
+            chunk,
             start: start as u32,
             depth,
         }
@@ -93,6 +94,7 @@ impl Dict {
     }
 
     /// What the table points to; its owner adds the `Dict` itself.
+    #[inline]
     pub(crate) fn heap_bytes(&self) -> usize {
         self.directory.capacity() * size_of::<u32>()
             + self.parts.capacity() * size_of::<Part>()
@@ -107,11 +109,24 @@ impl Dict {
     }
 
     pub(crate) fn insert(&mut self, key: &[u8], value: &[u8]) -> Written {
+        self.insert_if(key, value, |old| !same_bytes(old, value))
+    }
+
+    /// Adds `key`, or gives it `value` if `replaces` says so of the one that it has.
+    #[inline]
+    pub(crate) fn insert_if(
+        &mut self,
+        key: &[u8],
+        value: &[u8],
+        replaces: impl FnOnce(&[u8]) -> bool,
+    ) -> Written {
         let (position, tag) = self.hash(key);
         let mut part = self.owner(position);
         match self.parts[part].chunk.find(tag, key) {
-            Some((_, old)) if old == value => Written::Unchanged,
-            Some((slot, _)) => {
+            Some((slot, old)) => {
+                if !replaces(old) {
+                    return Written::Unchanged;
+                }
                 self.edit(part, |chunk| chunk.replace(slot, key, value));
                 Written::Replaced
             }
@@ -161,8 +176,9 @@ impl Dict {
             _ => MAX_SLOTS,
         };
         while !self.is_empty() {
-            let part = &self.parts[rng.random_range(0..self.parts.len())];
-            if let Some(entry) = part.chunk.entry_at(rng.random_range(0..slots)) {
+            let draw = rng.random_range(0..self.parts.len() * MAX_SLOTS);
+            let chunk = &self.parts[draw / MAX_SLOTS].chunk;
+            if let Some(entry) = chunk.entry_at(draw & (slots - 1)) {
                 return Some(entry);
             }
         }
@@ -214,7 +230,7 @@ impl Dict {
     }
 
     /// The key's position, which picks its chunk, and its tag, which picks its slot there.
-    #[inline]
+    #[inline(always)]
     fn hash(&self, key: &[u8]) -> (u64, u16) {
         let mut hasher = self.hasher.build_hasher();
         hasher.write(key);
@@ -232,13 +248,15 @@ impl Dict {
         self.directory[self.directory_index(position)] as usize
     }
 
+    #[inline(always)]
     fn edit(&mut self, part: usize, change: impl FnOnce(&mut Chunk)) {
         let chunk = &mut self.parts[part].chunk;
         self.chunk_bytes -= chunk.heap_bytes();
-        change(Arc::make_mut(chunk));
+        change(chunk);
         self.chunk_bytes += chunk.heap_bytes();
     }
 
+    #[cold]
     fn split(&mut self, index: usize) {
         let whole = self.take_part(index);
         if self.directory.len() == 1 << whole.depth {
@@ -255,6 +273,7 @@ impl Dict {
     }
 
     /// The part that owns `position` and the other half of its range, if they should merge.
+    #[inline]
     fn sparse_siblings(&self, position: u64) -> Option<(usize, usize)> {
         let index = self.owner(position);
         let part = &self.parts[index];
@@ -266,6 +285,7 @@ impl Dict {
         (sibling.depth == part.depth && sibling.chunk.len() <= SPARSE).then_some((index, other))
     }
 
+    #[cold]
     fn merge(&mut self, one: usize, other: usize) {
         // The later one goes first, because taking a part moves the last into its place.
         let [one, other] = [one.max(other), one.min(other)].map(|index| self.take_part(index));

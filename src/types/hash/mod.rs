@@ -8,15 +8,13 @@ mod rows;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
 use either::Either::{Left, Right};
 use rand::seq::IteratorRandom;
 use rand::{Rng, RngExt};
 use smallvec::SmallVec;
 
 use super::dict::Dict;
-use super::{ARC_HEADER, Written};
+use super::{ARC_HEADER, Arc, Written};
 use deadlines::Deadlines;
 use rows::Rows;
 

@@ -6,11 +6,10 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::chunk::Chunk;
 use super::{End, matching_indexes};
-use crate::types::ARC_HEADER;
+use crate::types::{ARC_HEADER, Arc};
 
 const CHUNK_LEN: usize = 256;
 

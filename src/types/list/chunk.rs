@@ -7,9 +7,8 @@
 use std::collections::{VecDeque, vec_deque};
 use std::ops::Range;
 use std::slice;
-use std::sync::Arc;
 
-use crate::types::ARC_HEADER;
+use crate::types::{ARC_HEADER, Arc};
 
 /// The length byte of an element that has this many bytes or more.
 pub(super) const LONG: u8 = u8::MAX;

@@ -9,11 +9,11 @@ mod chunk;
 mod tests;
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use either::Either::{Left, Right};
 use smallvec::SmallVec;
 
+use super::Arc;
 use super::packed::Packed;
 use chain::Chain;
 

@@ -7,13 +7,14 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::node::{MAX_WIDTH, Node, Target, equal_range, partition_point, regroup};
+use super::keys::Keys;
+use super::node::{MAX_WIDTH, Node, Target, partition_point, regroup};
 use super::{Item, Leaf};
 
 /// Three columns with a row per child. None outgrows its inline room.
 #[derive(Clone, Default)]
 pub(super) struct Branch {
-    first_keys: SmallVec<[u64; MAX_WIDTH]>,
+    first_keys: Keys,
     counts: SmallVec<[usize; MAX_WIDTH]>,
     children: SmallVec<[Node; MAX_WIDTH]>,
 }
@@ -23,6 +24,7 @@ impl Branch {
         &self.children
     }
 
+    #[inline]
     pub(super) fn first_key(&self) -> u64 {
         self.first_keys[0]
     }
@@ -33,9 +35,9 @@ impl Branch {
     }
 
     /// The index of the child in which this item is or belongs.
-    #[inline]
+    #[inline(always)]
     pub(super) fn child_holding(&self, key: u64, bytes: &[u8]) -> usize {
-        let ties = equal_range(&self.first_keys, key);
+        let ties = self.first_keys.equal_range(key);
         partition_point(ties, |index| self.children[index].first().1 <= bytes).saturating_sub(1)
     }
 
@@ -62,7 +64,9 @@ impl Branch {
         heap_bytes: &mut usize,
     ) -> isize {
         let (index, target) = match target {
-            Target::Item(key, bytes) => (self.child_holding(key, bytes), target),
+            Target::Item(key, bytes) | Target::Present(key, bytes) => {
+                (self.child_holding(key, bytes), target)
+            }
             Target::Rank(rank) => {
                 let (index, rank_within) = self.child_at_rank(rank);
                 (index, Target::Rank(rank_within))
@@ -71,7 +75,7 @@ impl Branch {
         let child = &mut self.children[index];
         let gained = child.edit(target, change, heap_bytes);
         if child.is_balanced() {
-            self.first_keys[index] = child.first_key();
+            self.first_keys.set(index, child.first_key());
             self.counts[index] = self.counts[index].wrapping_add_signed(gained);
         } else {
             self.regroup_pair(index.saturating_sub(1), heap_bytes);
@@ -81,8 +85,7 @@ impl Branch {
 
     /// Copies a run of `other`'s children to the end.
     pub(super) fn append(&mut self, other: &Self, run: Range<usize>) {
-        self.first_keys
-            .extend_from_slice(&other.first_keys[run.clone()]);
+        self.first_keys.extend(&other.first_keys[run.clone()]);
         self.counts.extend_from_slice(&other.counts[run.clone()]);
         self.children.extend(other.children[run].iter().cloned());
     }
@@ -92,7 +95,7 @@ impl Branch {
     fn regroup_pair(&mut self, left: usize, heap_bytes: &mut usize) {
         let pair = left..left + 2;
         let nodes = regroup(&self.children[pair.clone()], heap_bytes);
-        self.first_keys.drain(pair.clone());
+        self.first_keys.remove(pair.clone());
         self.counts.drain(pair.clone());
         self.children.drain(pair);
         for (index, node) in (left..).zip(nodes) {

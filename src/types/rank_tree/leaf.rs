@@ -1,63 +1,73 @@
-//! A run of items: their keys in one array, and their bytes end to end in one buffer.
+//! A run of items: their keys in order, and for each the place of its bytes in one buffer.
 //!
-//! An item with more than [`MAX_INLINE`] bytes has its own shared allocation and takes no room in
-//! the buffer, so that moving or copying a leaf never copies it.
+//! The buffer is in order of arrival, so that a write moves no other item's bytes. An item with
+//! more than [`MAX_INLINE`] bytes has its own shared allocation, so that moving or copying a leaf
+//! never copies it.
 
+use std::mem;
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::Item;
-use super::node::{MAX_WIDTH, equal_range, partition_point};
-use crate::types::ARC_HEADER;
+use super::keys::Keys;
+use super::node::{MAX_WIDTH, partition_point};
+use crate::types::{Arc, shared_size};
 
 const MAX_INLINE: usize = 128;
 
-/// Where an item stops, which is also where the next one starts.
-#[derive(Clone, Copy, Default)]
-struct End {
-    /// Bytes of the buffer used so far.
-    inline: u16,
-    /// Long items so far.
-    long: u16,
+#[derive(Clone, Copy)]
+enum Place {
+    Inline { len: u8, start: u16 },
+    Long(u8),
+}
+
+impl Place {
+    fn inline_len(&self) -> usize {
+        match *self {
+            Self::Inline { len, .. } => len.into(),
+            Self::Long(_) => 0,
+        }
+    }
 }
 
 #[derive(Clone)]
-#[repr(C)] // Keeps what every visit reads in the cache line of the reference counts.
+#[repr(C)] // Keeps what every visit reads beside the reference count.
 pub(super) struct Leaf {
-    len: usize,
     inline: Vec<u8>,
+    /// Bytes of `inline` that belong to removed items.
+    garbage: usize,
     long: Vec<Arc<[u8]>>,
-    keys: [u64; MAX_WIDTH],
-    /// Item `i` lies between `ends[i]` and `ends[i + 1]`.
-    ends: [End; MAX_WIDTH + 1],
+    keys: Keys,
+    places: [Place; MAX_WIDTH],
 }
 
 impl Leaf {
+    #[inline]
     pub(super) fn len(&self) -> usize {
-        self.len
+        self.keys.len()
     }
 
+    #[inline]
     pub(super) fn first_key(&self) -> u64 {
         self.keys[0]
     }
 
+    #[inline]
     pub(super) fn heap_bytes(&self) -> usize {
-        let long = self.long.iter().map(|bytes| ARC_HEADER + bytes.len());
+        let long = self.long.iter().map(|bytes| shared_size(bytes));
         self.inline.capacity() + self.long.capacity() * size_of::<Arc<[u8]>>() + long.sum::<usize>()
     }
 
     #[inline]
     pub(super) fn get(&self, index: usize) -> Item<'_> {
-        let (inline, long) = self.spans(index..index + 1);
-        let bytes = if long.is_empty() {
-            &self.inline[inline]
-        } else {
-            &self.long[long.start][..]
+        let bytes = match self.places[index] {
+            Place::Inline { len, start } => &self.inline[start.into()..][..len.into()],
+            Place::Long(index) => &self.long[usize::from(index)],
         };
         (self.keys[index], bytes)
     }
 
     /// The item's index, or as `Err` the index at which to insert it.
+    #[inline]
     pub(super) fn search(&self, key: u64, bytes: &[u8]) -> Result<usize, usize> {
         let index = self.candidate(key, bytes)?;
         match self.get(index).1.cmp(bytes) {
@@ -69,94 +79,136 @@ impl Leaf {
 
     /// The only index that the item can have, or as `Err` the gap for a key that no item has.
     /// It reads no bytes unless several items have the key.
+    #[inline]
     pub(super) fn candidate(&self, key: u64, bytes: &[u8]) -> Result<usize, usize> {
-        let mut ties = equal_range(&self.keys[..self.len], key);
+        let mut ties = self.keys.equal_range(key);
         ties.next_back().ok_or(ties.start)?;
         Ok(partition_point(ties, |index| self.get(index).1 < bytes))
     }
 
     pub(super) fn insert(&mut self, index: usize, key: u64, bytes: &[u8]) {
-        let start = self.ends[index];
-        let size = if bytes.len() > MAX_INLINE {
-            self.long.insert(start.long.into(), bytes.into());
-            End { inline: 0, long: 1 }
+        let place = if bytes.len() > MAX_INLINE {
+            self.store_long(bytes.into())
         } else {
-            self.insert_inline(start.inline.into(), bytes);
-            End {
-                inline: bytes.len() as u16,
-                long: 0,
+            if self.inline.capacity() - self.inline.len() < bytes.len() {
+                // Doubling would leave a third of all buffers' room unused.
+                self.reallocate(bytes.len() + self.live_bytes() / 4);
             }
+            store_inline(&mut self.inline, bytes)
         };
-        self.keys.copy_within(index..self.len, index + 1);
-        self.keys[index] = key;
-        self.len += 1;
-        self.ends.copy_within(index..self.len, index + 1);
-        for end in &mut self.ends[index + 1..=self.len] {
-            *end = *end + size;
+        let len = self.len();
+        self.places.copy_within(index..len, index + 1);
+        self.places[index] = place;
+        self.keys.insert(index, key);
+    }
+
+    /// Gives an item another key if it is sure to keep its rank, and returns whether it did.
+    #[inline]
+    pub(super) fn rekey_in_place(&mut self, index: usize, key: u64) -> bool {
+        // At an edge the neighbour is in another leaf, so the item's own key has to stand in.
+        let below = self.keys[index.saturating_sub(1)];
+        let above = self.keys[(index + 1).min(self.len() - 1)];
+        let stays = below < key && key < above;
+        if stays {
+            self.keys.set(index, key);
         }
+        stays
     }
 
     pub(super) fn remove(&mut self, run: Range<usize>) {
-        let (inline, long) = self.spans(run.clone());
-        self.inline.drain(inline);
-        self.long.drain(long);
-        if self.inline.len() < self.inline.capacity() / 2 {
-            self.inline.shrink_to_fit();
+        for index in run.clone() {
+            match self.places[index] {
+                Place::Inline { len, .. } => self.garbage += usize::from(len),
+                Place::Long(long) => self.release_long(long),
+            }
         }
-        let size = self.ends[run.end] - self.ends[run.start];
-        self.keys.copy_within(run.end..self.len, run.start);
-        self.ends.copy_within(run.end..=self.len, run.start);
-        self.len -= run.len();
-        for end in &mut self.ends[run.start..=self.len] {
-            *end = *end - size;
+        let len = self.len();
+        self.places.copy_within(run.end..len, run.start);
+        self.keys.remove(run);
+        if self.live_bytes() < self.inline.capacity() / 3 {
+            self.reallocate(0);
         }
     }
 
     /// Copies a run of `other`'s items to the end.
     pub(super) fn append(&mut self, other: &Self, run: Range<usize>) {
-        let (inline, long) = other.spans(run.clone());
-        self.inline.reserve_exact(inline.len());
-        self.inline.extend_from_slice(&other.inline[inline]);
-        self.long.extend_from_slice(&other.long[long]);
-        let (from, to) = (other.ends[run.start], self.ends[self.len]);
-        for index in run {
-            self.keys[self.len] = other.keys[index];
-            self.len += 1;
-            self.ends[self.len] = other.ends[index + 1] - from + to;
+        let places = &other.places[run.clone()];
+        let size: usize = places.iter().map(Place::inline_len).sum();
+        self.inline.reserve_exact(size + size / 8);
+        for (index, &place) in (self.len()..).zip(places) {
+            self.places[index] = match place {
+                Place::Inline { len, start } => {
+                    let bytes = &other.inline[start.into()..][..len.into()];
+                    store_inline(&mut self.inline, bytes)
+                }
+                Place::Long(long) => self.store_long(other.long[usize::from(long)].clone()),
+            };
+        }
+        self.keys.extend(&other.keys[run]);
+    }
+
+    fn live_bytes(&self) -> usize {
+        self.inline.len() - self.garbage
+    }
+
+    /// Leaves the buffer with no garbage, and with `room` bytes to spare.
+    fn reallocate(&mut self, room: usize) {
+        if self.garbage == 0 {
+            self.inline.shrink_to(self.inline.len() + room);
+            return self.inline.reserve_exact(room);
+        }
+        let new = Vec::with_capacity(self.live_bytes() + room);
+        let old = mem::replace(&mut self.inline, new);
+        for place in &mut self.places[..self.keys.len()] {
+            if let Place::Inline { len, start } = *place {
+                *place = store_inline(&mut self.inline, &old[start.into()..][..len.into()]);
+            }
+        }
+        self.garbage = 0;
+    }
+
+    fn store_long(&mut self, bytes: Arc<[u8]>) -> Place {
+        self.long.push(bytes);
+        Place::Long(self.long.len() as u8 - 1)
+    }
+
+    #[cold]
+    fn release_long(&mut self, released: u8) {
+        self.long.remove(released.into());
+        for place in &mut self.places[..self.keys.len()] {
+            if let Place::Long(index) = place
+                && *index > released
+            {
+                *index -= 1;
+            }
         }
     }
 
-    /// Where a run of items lies in `inline` and in `long`.
-    #[inline]
-    fn spans(&self, run: Range<usize>) -> (Range<usize>, Range<usize>) {
-        let (start, end) = (self.ends[run.start], self.ends[run.end]);
-        (
-            start.inline.into()..end.inline.into(),
-            start.long.into()..end.long.into(),
-        )
+    #[cfg(test)]
+    pub(super) fn validate(&self) {
+        let places = self.places[..self.len()].iter();
+        let inline_bytes: usize = places.clone().map(Place::inline_len).sum();
+        assert_eq!(inline_bytes, self.live_bytes());
+        let long = places.filter(|place| matches!(place, Place::Long(_)));
+        assert_eq!(long.count(), self.long.len());
     }
+}
 
-    fn insert_inline(&mut self, offset: usize, bytes: &[u8]) {
-        let old_len = self.inline.len();
-        if self.inline.capacity() - old_len < bytes.len() {
-            // Doubling would leave a third of all buffers' room unused.
-            self.inline.reserve_exact(bytes.len() + old_len / 4);
-        }
-        self.inline.extend_from_slice(bytes);
-        self.inline
-            .copy_within(offset..old_len, offset + bytes.len());
-        self.inline[offset..][..bytes.len()].copy_from_slice(bytes);
-    }
+#[inline]
+fn store_inline(buffer: &mut Vec<u8>, bytes: &[u8]) -> Place {
+    let (len, start) = (bytes.len() as u8, buffer.len() as u16);
+    buffer.extend_from_slice(bytes);
+    Place::Inline { len, start }
 }
 
 impl Default for Leaf {
     fn default() -> Self {
         Self {
-            len: 0,
             inline: Vec::new(),
+            garbage: 0,
             long: Vec::new(),
-            keys: [0; MAX_WIDTH],
-            ends: [End::default(); MAX_WIDTH + 1],
+            keys: Keys::default(),
+            places: [Place::Long(0); MAX_WIDTH],
         }
     }
 }
@@ -165,31 +217,9 @@ impl<'a> FromIterator<Item<'a>> for Leaf {
     fn from_iter<I: IntoIterator<Item = Item<'a>>>(items: I) -> Self {
         let mut leaf = Self::default();
         for (key, bytes) in items {
-            leaf.insert(leaf.len, key, bytes);
+            leaf.insert(leaf.len(), key, bytes);
         }
         leaf.inline.shrink_to_fit();
         leaf
-    }
-}
-
-impl std::ops::Add for End {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            inline: self.inline + other.inline,
-            long: self.long + other.long,
-        }
-    }
-}
-
-impl std::ops::Sub for End {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        Self {
-            inline: self.inline - other.inline,
-            long: self.long - other.long,
-        }
     }
 }

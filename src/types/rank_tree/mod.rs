@@ -5,6 +5,7 @@
 //! the root is at least a quarter full.
 
 mod branch;
+mod keys;
 mod leaf;
 mod node;
 #[cfg(test)]
@@ -130,6 +131,25 @@ impl RankTree {
         }) < 0
     }
 
+    /// Removes an item known to be present.
+    pub(crate) fn remove_present(&mut self, key: u64, bytes: &[u8]) {
+        self.edit(Target::Present(key, bytes), |leaf, (Ok(at) | Err(at))| {
+            leaf.remove(at..at + 1);
+        });
+    }
+
+    /// Gives another key to an item known to be present.
+    pub(crate) fn rekey(&mut self, old: u64, new: u64, bytes: &[u8]) {
+        let gained = self.edit(Target::Present(old, bytes), |leaf, (Ok(at) | Err(at))| {
+            if !leaf.rekey_in_place(at, new) {
+                leaf.remove(at..at + 1);
+            }
+        });
+        if gained < 0 {
+            self.insert(new, bytes);
+        }
+    }
+
     /// Removes the items with these ranks, a leaf at a time, showing each to `removed` in
     /// ascending order. Ranks past the last are ignored.
     pub(crate) fn remove_range(&mut self, ranks: Range<usize>, mut removed: impl FnMut(Item<'_>)) {
@@ -194,7 +214,7 @@ impl RankTree {
         self.len = self.len.wrapping_add_signed(gained);
         if self.len == 0 {
             *self = Self::default();
-        } else {
+        } else if root.needs_other_height() {
             root.adjust_height(&mut self.heap_bytes);
         }
         gained

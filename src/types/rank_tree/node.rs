@@ -4,10 +4,9 @@
 //! pooled with a neighbour, and the pool is dealt evenly into one, two or three new nodes.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::{Branch, Item, Leaf};
-use crate::types::ARC_HEADER;
+use crate::types::{ARC_HEADER, Arc};
 
 /// A node this wide is full, and is regrouped before the write returns.
 pub(super) const MAX_WIDTH: usize = 64;
@@ -25,10 +24,13 @@ pub(super) enum Node {
 #[derive(Clone, Copy)]
 pub(super) enum Target<'a> {
     Item(u64, &'a [u8]),
+    /// An item known to be there, which spares the cache misses of confirming it.
+    Present(u64, &'a [u8]),
     Rank(usize),
 }
 
 impl Node {
+    #[inline]
     fn width(&self) -> usize {
         match self {
             Self::Leaf(leaf) => leaf.len(),
@@ -51,6 +53,7 @@ impl Node {
         }
     }
 
+    #[inline]
     pub(super) fn first_key(&self) -> u64 {
         match self {
             Self::Leaf(leaf) => leaf.first_key(),
@@ -58,6 +61,7 @@ impl Node {
         }
     }
 
+    #[inline]
     pub(super) fn is_balanced(&self) -> bool {
         (MIN_WIDTH..MAX_WIDTH).contains(&self.width())
     }
@@ -73,6 +77,7 @@ impl Node {
 
     /// Calls `change` with the target's leaf and its index there (`Err` for the gap where it
     /// would go), and returns how many items the leaf gained. The caller rebalances this node.
+    #[inline(always)]
     pub(super) fn edit(
         &mut self,
         target: Target<'_>,
@@ -84,6 +89,7 @@ impl Node {
             Self::Leaf(leaf) => {
                 let place = match target {
                     Target::Item(key, bytes) => leaf.search(key, bytes),
+                    Target::Present(key, bytes) => leaf.candidate(key, bytes),
                     Target::Rank(rank) => Ok(rank),
                 };
                 // Measured before unsharing, since a copy has no spare capacity.
@@ -97,7 +103,14 @@ impl Node {
         }
     }
 
+    /// Whether this node is too wide or too narrow to be the root.
+    #[inline]
+    pub(super) fn needs_other_height(&self) -> bool {
+        matches!(self.width(), 1 | MAX_WIDTH)
+    }
+
     /// Splits a full root under a new one, or replaces a root by its only child.
+    #[cold]
     pub(super) fn adjust_height(&mut self, heap_bytes: &mut usize) {
         if self.width() == MAX_WIDTH {
             *self = Branch::from_iter(regroup(std::slice::from_ref(self), heap_bytes)).into();
@@ -114,8 +127,12 @@ impl Node {
     #[cfg(test)]
     pub(super) fn validate(&self) -> (usize, usize) {
         assert!((1..MAX_WIDTH).contains(&self.width()));
-        let Self::Branch(branch) = self else {
-            return (0, self.own_bytes());
+        let branch = match self {
+            Self::Branch(branch) => branch,
+            Self::Leaf(leaf) => {
+                leaf.validate();
+                return (0, self.own_bytes());
+            }
         };
         branch.validate();
         let (heights, bytes): (Vec<_>, Vec<_>) =
@@ -184,31 +201,8 @@ fn gather(siblings: &[Node], mut wanted: Range<usize>) -> Node {
     new_leaf.map_or_else(|| new_branch.unwrap_or_default().into(), Node::from)
 }
 
-/// The indices of the sorted `keys` that equal `key`, or the empty range where it would go.
-#[inline]
-pub(super) fn equal_range(keys: &[u64], key: u64) -> Range<usize> {
-    // One key of each cache line, then one line: unlike a binary search's, these loads overlap.
-    const LINE: usize = 8;
-    let lines_below = keys
-        .chunks_exact(LINE)
-        .filter(|line| line[LINE - 1] < key)
-        .count();
-    let skipped = lines_below * LINE;
-    let start = skipped
-        + keys[skipped..]
-            .iter()
-            .take(LINE)
-            .filter(|&&other| other < key)
-            .count();
-    start
-        ..start
-            + keys[start..]
-                .iter()
-                .take_while(|&&other| other == key)
-                .count()
-}
-
 /// The first of `indices` for which `is_before` is false, or their end.
+#[inline]
 pub(super) fn partition_point(
     mut indices: Range<usize>,
     is_before: impl Fn(usize) -> bool,

@@ -80,6 +80,26 @@ fn agrees_with_a_sorted_vector_while_growing_and_shrinking() {
 }
 
 #[test]
+fn a_new_key_puts_an_item_in_its_place_whether_near_or_far() {
+    let mut rng = SmallRng::seed_from_u64(1);
+    let mut model = numbered(300);
+    model
+        .iter_mut()
+        .for_each(|(key, _)| *key = 10_000 + *key * 4);
+    let mut tree = RankTree::from_sorted(model.iter().map(lend));
+    for step in 0..3000 {
+        let (key, bytes) = &mut model[rng.random_range(0..300)];
+        let reach = if step % 4 == 0 { 200 } else { 5 };
+        let new = *key + rng.random_range(0..=2 * reach) - reach;
+        tree.rekey(*key, new, bytes);
+        *key = new;
+        model.sort();
+        assert!(tree.range(0..300).eq(model.iter().map(lend)));
+    }
+    assert_holds(&tree, &model);
+}
+
+#[test]
 fn builds_from_sorted_items_of_any_number() {
     for len in [0, 1, 56, 57, 113, 3136, 3137, 10_000] {
         let model = numbered(len);

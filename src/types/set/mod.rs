@@ -7,15 +7,13 @@ mod integers;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
 use either::Either::{Left, Right};
 use rand::seq::IteratorRandom;
 use rand::{Rng, RngExt};
 
 use super::dict::Dict;
 use super::packed::Packed;
-use super::{ARC_HEADER, Written, integer};
+use super::{ARC_HEADER, Arc, Written, integer};
 use integers::Integers;
 
 // The defaults of Redis's `set-max-intset-entries` and `set-max-listpack-*`.

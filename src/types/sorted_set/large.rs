@@ -87,21 +87,28 @@ impl Large {
     }
 
     pub(super) fn insert(&mut self, member: &[u8], score: f64) -> Written {
-        match self.score(member) {
-            Some(old) if old == score => return Written::Unchanged,
-            Some(old) => self.remove_from_order(member, old),
-            None => {}
+        let mut old = None;
+        let written = self
+            .scores
+            .insert_if(member, &score.to_ne_bytes(), |stored| {
+                *old.insert(decode(stored)) != score
+            });
+        match old {
+            _ if written == Written::Unchanged => return written,
+            Some(old) => self.order.rekey(key_of(old), key_of(score), member),
+            None => _ = self.order.insert(key_of(score), member),
         }
-        self.order.insert(key_of(score), member);
         self.negative_zeros += usize::from(is_negative_zero(score));
-        self.scores.insert(member, &score.to_ne_bytes())
+        self.negative_zeros -= usize::from(old.is_some_and(is_negative_zero));
+        written
     }
 
     pub(super) fn remove(&mut self, member: &[u8]) -> bool {
         let Some(score) = self.scores.remove_with(member, decode) else {
             return false;
         };
-        self.remove_from_order(member, score);
+        self.order.remove_present(key_of(score), member);
+        self.negative_zeros -= usize::from(is_negative_zero(score));
         true
     }
 
@@ -110,11 +117,6 @@ impl Large {
             let score = self.scores.remove_with(member, decode);
             self.negative_zeros -= usize::from(score.is_some_and(is_negative_zero));
         });
-    }
-
-    fn remove_from_order(&mut self, member: &[u8], score: f64) {
-        self.order.remove(key_of(score), member);
-        self.negative_zeros -= usize::from(is_negative_zero(score));
     }
 
     fn scored<'a>(&self, (key, member): Item<'a>) -> Scored<'a> {

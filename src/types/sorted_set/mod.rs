@@ -11,11 +11,10 @@ mod tests;
 
 use std::fmt;
 use std::ops::{Bound, Range};
-use std::sync::Arc;
 
 use rand::{Rng, RngExt};
 
-use super::{ARC_HEADER, Written};
+use super::{ARC_HEADER, Arc, Written};
 use large::Large;
 use small::Small;
 
