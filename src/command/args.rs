@@ -43,18 +43,21 @@ impl<'a> Args<'a> {
         self.rest.split_off(..count).ok_or(Refusal::SYNTAX)
     }
 
+    #[inline(always)]
     pub(super) fn key(&mut self) -> Outcome<Key<'a>> {
         Ok(self.engine.key(self.db, self.bytes()?))
     }
 
+    #[inline(always)]
     pub(super) fn keys(&mut self, count: usize) -> Outcome<Few<Key<'a>>> {
-        Ok(self
-            .take(count)?
-            .iter()
-            .map(|name| self.engine.key(self.db, name))
-            .collect())
+        let mut keys = Few::new();
+        for name in self.take(count)? {
+            keys.push(self.engine.key(self.db, name));
+        }
+        Ok(keys)
     }
 
+    #[inline(always)]
     pub(super) fn remaining_keys(&mut self) -> Outcome<Few<Key<'a>>> {
         self.keys(self.len())
     }

@@ -88,7 +88,7 @@ fn lock_and_run(engine: &Engine, session: &mut Session, command: &Row, argv: &[&
     let body = |txn: &mut Txn| Ok(run(engine, session, txn, command, argv));
     if everything {
         engine.transact(Scope::Everything, body)?
-    } else if let Some(at) = command.only_key().filter(|&at| at < argv.len()) {
+    } else if let Some(at) = command.only_key(argv.len()) {
         engine.write(&key_at(at), body)?
     } else {
         let keys: Few<_> = command

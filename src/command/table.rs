@@ -155,11 +155,13 @@ impl Command {
         words == arity || (self.arity < 0 && words > arity)
     }
 
-    /// The position of the key, if the command always has exactly one.
+    /// The position of the key, if a call of `words` words has exactly one.
     #[inline]
-    pub(super) fn only_key(&self) -> Option<usize> {
+    pub(super) fn only_key(&self, words: usize) -> Option<usize> {
         let KeyRange { first, last, .. } = self.keys?;
-        (first as isize == last && self.movable_keys.is_none()).then_some(first)
+        let is_only =
+            first as isize == last || (last < 0 && first == words.saturating_add_signed(last));
+        (is_only && first < words && self.movable_keys.is_none()).then_some(first)
     }
 
     pub(super) fn key_positions(&self, argv: &[&[u8]]) -> Few<usize> {
@@ -234,7 +236,8 @@ impl Deref for Row {
 struct Table {
     /// The commands, and then the subcommands.
     rows: Vec<Row>,
-    by_name: HashTable<usize>,
+    /// The [`folded`] name and the ID of each command.
+    by_name: HashTable<(u64, usize)>,
 }
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
@@ -245,8 +248,8 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let mut by_name = HashTable::new();
     for id in 0..rows.len() {
         let Row { command, group, .. } = rows[id];
-        let hash_of = |id: &usize| hash(rows[*id].name.as_bytes());
-        by_name.insert_unique(hash_of(&id), id, hash_of);
+        let name = folded(command.name.as_bytes());
+        by_name.insert_unique(hash(name), (name, id), |&(name, _)| hash(name));
         if let Handler::Subcommands(mut subcommands) = command.handler {
             if subcommands[0].name == command.name {
                 rows[id].command.handler = subcommands[0].handler;
@@ -284,19 +287,26 @@ pub(super) fn commands() -> &'static [Row] {
 #[inline]
 pub(super) fn find(name: &[u8]) -> Option<&'static Row> {
     let Table { rows, by_name } = &*TABLE;
-    let id = by_name.find(hash(name), |&id| is_keyword(name, rows[id].name))?;
+    let short = folded(name);
+    let (_, id) = by_name.find(hash(short), |&(other, id)| {
+        other == short && (name.len() <= FOLDED_LEN || is_keyword(name, rows[id].name))
+    })?;
     Some(&rows[*id])
 }
 
-/// Ignores letter case, so that a name need not be copied to be looked up.
+const FOLDED_LEN: usize = 7;
+
+/// The start of `name` in lower case, behind a byte that says whether that is all of it.
 #[inline]
-fn hash(name: &[u8]) -> u64 {
-    let add = |sum: u64, byte: &u8| sum.rotate_left(7) ^ u64::from(byte | 0x20);
-    let mixed = name
-        .iter()
-        .take(32)
-        .fold(0, add)
-        .wrapping_mul(0x9E37_79B9_7F4A_7C15);
+fn folded(name: &[u8]) -> u64 {
+    let add = |sum: u64, byte: &u8| sum << 8 | u64::from(byte.to_ascii_lowercase());
+    let is_cut = u64::from(name.len() > FOLDED_LEN);
+    name.iter().take(FOLDED_LEN).fold(1 + is_cut, add)
+}
+
+#[inline]
+fn hash(folded: u64) -> u64 {
+    let mixed = folded.wrapping_mul(0x9E37_79B9_7F4A_7C15);
     mixed ^ (mixed >> 32)
 }
 

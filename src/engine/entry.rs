@@ -273,8 +273,13 @@ impl Entry {
     #[inline]
     fn unshare(&mut self) {
         if !self.is_unique() {
-            *self = self.copy_as(self.key(), self.deadline());
+            self.become_copy();
         }
+    }
+
+    #[cold]
+    fn become_copy(&mut self) {
+        *self = self.copy_as(self.key(), self.deadline());
     }
 
     /// # Safety

@@ -1,5 +1,8 @@
 //! How a typed method reaches the engine, from a keyspace or from inside a transaction.
 
+use std::{array, iter};
+
+use either::Either::{self, Left, Right};
 use smallvec::SmallVec;
 
 use super::convert::ToBytes;
@@ -7,7 +10,9 @@ use crate::Result;
 use crate::engine::{Key, Txn, View};
 
 /// A list of arguments, which is usually short.
-pub(crate) type Few<T> = SmallVec<[T; 8]>;
+pub(crate) type Few<T> = SmallVec<[T; FEW]>;
+
+const FEW: usize = 8;
 
 /// The three things in which a keyspace and a transaction differ, and what follows from them.
 pub(crate) trait Access: Sized {
@@ -73,7 +78,7 @@ pub(crate) trait Access: Sized {
     ) -> Result<R> {
         let destination = destination.to_bytes();
         with_slices(sources, |sources| {
-            let names = std::iter::once(destination.as_ref()).chain(sources.iter().copied());
+            let names = iter::once(destination.as_ref()).chain(sources.iter().copied());
             let keys: Few<_> = names.map(|name| self.key(name)).collect();
             self.write_keys(&keys, |txn| write(txn, &keys[0], &keys[1..]))
         })
@@ -86,16 +91,30 @@ pub(crate) fn with_slices<R>(
     items: impl IntoIterator<Item: ToBytes>,
     body: impl FnOnce(&[&[u8]]) -> R,
 ) -> R {
-    // Collecting would copy each list once more, which costs as much as a lookup.
-    let mut owned = Few::new();
-    items.into_iter().for_each(|item| owned.push(item));
-    let mut converted = Few::new();
-    owned
-        .iter()
-        .for_each(|item| converted.push(item.to_bytes()));
-    let mut slices = Few::new();
-    converted
-        .iter()
-        .for_each(|bytes| slices.push(bytes.as_ref()));
-    body(&slices)
+    // Filling three `Few`s costs as much as a lookup. Work on arrays is unrolled, and mostly
+    // disappears when the caller's length is a constant.
+    let mut items = items.into_iter().fuse();
+    let first: [_; FEW] = array::from_fn(|_| items.next());
+    if let Some(next) = items.next() {
+        let all: Vec<_> = (first.into_iter().flatten().chain([next]).chain(items)).collect();
+        let converted: Vec<_> = all.iter().map(ToBytes::to_bytes).collect();
+        return body(&Vec::from_iter(converted.iter().map(AsRef::as_ref)));
+    }
+    let converted: [_; FEW] = array::from_fn(|at| first[at].as_ref().map(ToBytes::to_bytes));
+    let (mut slices, mut len) = ([&[][..]; FEW], 0);
+    while let Some(Some(bytes)) = converted.get(len) {
+        slices[len] = bytes.as_ref();
+        len += 1;
+    }
+    body(&slices[..len])
+}
+
+/// Tells a single item, which is the usual case and needs no list, from any other number.
+#[inline(always)]
+pub(super) fn one_or_list<T>(items: impl IntoIterator<Item = T>) -> Either<T, Few<T>> {
+    let mut items = items.into_iter().fuse();
+    match (items.next(), items.next()) {
+        (Some(only), None) => Left(only),
+        (first, second) => Right(first.into_iter().chain(second).chain(items).collect()),
+    }
 }

@@ -14,7 +14,7 @@ use crate::engine::key::Key;
 use crate::engine::removal::RemovalCause;
 use crate::engine::shard::{Lane, Position};
 use crate::engine::usage::Usage;
-use crate::types::object::Collection;
+use crate::types::object::{Collection, Object};
 use crate::{Error, Result};
 
 /// About what a collection spends on an element beside its bytes.
@@ -22,7 +22,7 @@ const ELEMENT_OVERHEAD: usize = 8;
 
 impl<'e> Txn<'_, 'e> {
     /// Opens a collection for changes that need no admission, such as removing elements.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write<'g, T: Collection>(
         &'g mut self,
         key: &Key<'g>,
@@ -33,7 +33,7 @@ impl<'e> Txn<'_, 'e> {
 
     /// Opens a collection, empty if the key is missing, and admits the elements that may be added.
     /// Nothing that is done with the writer can fail.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn grow<'g, 'a, T: Collection>(
         &'g mut self,
         key: &Key<'g>,
@@ -74,7 +74,7 @@ impl KeyGuard<'_, '_> {
         self.put(Entry::with_object(self.key.name, collection.into(), None))
     }
 
-    #[inline]
+    #[inline(always)]
     fn admit_elements<'a>(
         &mut self,
         elements: impl IntoIterator<Item = &'a [u8]>,
@@ -93,8 +93,14 @@ impl KeyGuard<'_, '_> {
         self.admit(size, self.position.map_or(Lane::Lasting, |at| at.lane))
     }
 
+    #[inline(never)]
+    fn create(&mut self, object: Object) {
+        self.store(Entry::with_object(self.key.name, object, None));
+        self.record_put();
+    }
+
     /// Brings the books up to date with a collection that has changed where it is.
-    #[inline]
+    #[inline(always)]
     pub(super) fn settle<T: Collection>(
         &mut self,
         at: Position,
@@ -103,19 +109,25 @@ impl KeyGuard<'_, '_> {
     ) {
         let slot = self.database.slot(at);
         let (entry, class) = (slot.entry(), slot.class());
-        let (size, due, lane) = (entry.size(), entry.next_due(), Lane::of(entry));
+        let (size, due) = (entry.size(), entry.next_due());
         let is_spent = entry.object().and_then(T::of).is_some_and(T::is_spent);
         if size != size_before {
             self.charge(class, Usage::of_bytes(size) - Usage::of_bytes(size_before));
         }
         // In a replay, a key that was emptied for good has a removal of its own.
         if is_spent && !self.books.replaying {
-            self.remove_because(cause);
-        } else if lane != at.lane {
+            self.remove_spent(cause);
+        } else if due.is_some() != (at.lane == Lane::Timed) {
             self.rebuild_slot(|entry, pinned| (entry, pinned));
         } else {
             self.schedule(due);
         }
+    }
+
+    /// Out of line, so that the usual write saves no registers for it.
+    #[inline(never)]
+    fn remove_spent(&mut self, cause: RemovalCause) {
+        self.remove_because(cause);
     }
 }
 
@@ -150,7 +162,7 @@ impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
     }
 
     /// The collection, for a mutator that then [records](Self::record) what it did.
-    #[inline]
+    #[inline(always)]
     pub(super) fn unshared(&mut self) -> &mut T {
         let Some(at) = self.key.position else {
             return &mut self.fresh;
@@ -177,7 +189,7 @@ impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
 impl<T: Collection> Deref for Writer<'_, '_, T> {
     type Target = T;
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &T {
         let stored = self
             .key
@@ -194,9 +206,7 @@ impl<T: Collection> Drop for Writer<'_, '_, T> {
         if let Some((at, size_before)) = key.position.zip(self.size_before) {
             key.settle::<T>(at, size_before, RemovalCause::Deleted);
         } else if !self.fresh.is_spent() {
-            let object = std::mem::take(&mut self.fresh).into();
-            key.store(Entry::with_object(key.key.name, object, None));
-            key.record_put();
+            key.create(std::mem::take(&mut self.fresh).into());
         }
     }
 }

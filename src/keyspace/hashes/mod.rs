@@ -8,7 +8,9 @@ use std::time::Duration;
 pub use expiry::HashExpiryMethods;
 pub use options::HsetOptions;
 
-use super::access::{Access, Few, with_slices};
+use either::Either::{Left, Right};
+
+use super::access::{Access, Few, one_or_list, with_slices};
 use super::{ElementScan, Expiry, FromBytes, ToBytes};
 use crate::ops::hash::{self, Pair};
 use crate::ops::members::{self, Picks};
@@ -436,7 +438,12 @@ fn with_pairs<R>(
     pairs: impl IntoIterator<Item = (impl ToBytes, impl ToBytes)>,
     body: impl FnOnce(&[Pair]) -> R,
 ) -> R {
-    let pairs: Few<_> = pairs.into_iter().collect();
+    let pairs = match one_or_list(pairs) {
+        Left((field, value)) => {
+            return body(&[[field.to_bytes().as_ref(), value.to_bytes().as_ref()]]);
+        }
+        Right(pairs) => pairs,
+    };
     let converted: Few<_> = pairs
         .iter()
         .map(|(field, value)| (field.to_bytes(), value.to_bytes()))

@@ -8,7 +8,9 @@ use std::ops::RangeBounds;
 pub use algebra::{SortedSetAlgebraMethods, ZInputs};
 pub use range::ZRange;
 
-use super::access::{Access, Few, with_slices};
+use either::Either::{Left, Right};
+
+use super::access::{Access, Few, one_or_list, with_slices};
 use super::{ElementScan, ToBytes};
 use crate::ops::members;
 use crate::ops::sorted_set::range::{zcount, zrange, zrangestore, zremrange};
@@ -502,7 +504,10 @@ pub(super) fn with_members<T: Copy, R>(
     pairs: impl IntoIterator<Item = (T, impl ToBytes)>,
     body: impl FnOnce(&[(&[u8], T)]) -> R,
 ) -> R {
-    let pairs: Few<_> = pairs.into_iter().collect();
+    let pairs = match one_or_list(pairs) {
+        Left((value, member)) => return body(&[(member.to_bytes().as_ref(), value)]),
+        Right(pairs) => pairs,
+    };
     let converted: Few<_> = pairs
         .iter()
         .map(|(value, member)| (member.to_bytes(), *value))
