@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Parser;
-use clap::builder::PossibleValuesParser;
+use clap::builder::{PossibleValuesParser, RangedU64ValueParser};
 
 use crate::SECTIONS;
 
@@ -21,6 +21,10 @@ pub struct Options {
     /// Take a few seconds a section: rougher figures, and fewer peers and traces
     #[arg(long)]
     pub quick: bool,
+
+    /// How many elements the data of `type-speed` has
+    #[arg(long, default_value_t = 100_000, value_parser = RangedU64ValueParser::<usize>::new().range(10_000..=1_000_000))]
+    pub elements: usize,
 
     /// The folder with the access traces and their reference.tsv
     #[arg(long, value_name = "FOLDER", default_value = "../shared/traces")]

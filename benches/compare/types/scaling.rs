@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::rows::{HASH, ROWS, Row, SORTED_SET};
+use super::rows::{ROWS, Row};
 use super::side::{self, BATCH, Race, Side};
 use crate::options::Options;
 use crate::output;
@@ -15,10 +15,14 @@ pub fn run(options: &Options) -> Result<Report> {
     // Turns are long enough for the smaller collection to get back into the processor's caches.
     let race = Race {
         turns: options.full_or_quick(5, 1),
-        batches: 10,
+        batches: 20,
     };
-    let wanted =
-        |row: &&Row| [HASH, SORTED_SET].contains(&row.data) && options.picks_row(row.label);
+    let wanted = |row: &&Row| {
+        ["hash ", "sorted set "]
+            .iter()
+            .any(|kind| row.label.starts_with(kind))
+            && options.picks_row(row.label)
+    };
     let mut table = output::table(["", "100k", "1M", "×", &TARGET.to_string()]);
     for row in ROWS.iter().filter(wanted) {
         let mut sides = Vec::new();

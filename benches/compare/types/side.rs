@@ -9,11 +9,10 @@ use larder::prelude::*;
 use super::redis::Redis;
 use super::rows::Row;
 use super::script::{Input, Inputs, Script, Template};
-use crate::lineup;
 use crate::statistics::median;
 
 /// The operations between two readings of the clock, and between two undoings.
-pub const BATCH: usize = 10_000;
+pub const BATCH: usize = 5_000;
 
 /// Each side has data of its own.
 pub enum Side<'a> {
@@ -23,8 +22,11 @@ pub enum Side<'a> {
 }
 
 /// A keyspace that accounts against a memory limit and tracks recency, but has room for every row.
+///
+/// Like Redis it has no fixed seed, with which every command would have to read the clock.
 pub fn keyspace() -> Result<Keyspace> {
-    lineup::larder(4_000_000)
+    let builder = Keyspace::builder().max_memory(1 << 30);
+    Ok(builder.eviction(Eviction::AllKeysLru).build()?)
 }
 
 impl Side<'_> {

@@ -10,15 +10,15 @@ use crate::options::Options;
 use crate::output;
 use crate::report::{self, Report, Target};
 
-const SIZE: usize = 100_000;
 const TYPED: Target = Target::AtLeast(5.0);
 const EXECUTE: Target = Target::AtLeast(3.0);
 
 pub fn run(options: &Options) -> Result<Report> {
     let race = Race {
         turns: options.full_or_quick(7, 3),
-        batches: options.full_or_quick(3, 1),
+        batches: options.full_or_quick(6, 2),
     };
+    let size = options.elements;
     let mut redis = Redis::start()?;
     let rival = match &mut redis {
         Some(redis) => format!(
@@ -40,10 +40,10 @@ pub fn run(options: &Options) -> Result<Report> {
     ]);
     for row in ROWS.iter().filter(|row| options.picks_row(row.label)) {
         let mut sides = vec![
-            (Side::Typed(side::keyspace()?), SIZE),
-            (Side::Execute(side::keyspace()?), SIZE),
+            (Side::Typed(side::keyspace()?), size),
+            (Side::Execute(side::keyspace()?), size),
         ];
-        sides.extend(redis.as_mut().map(|redis| (Side::Redis(redis), SIZE)));
+        sides.extend(redis.as_mut().map(|redis| (Side::Redis(redis), size)));
         let nanos = race.run(row, &mut sides).context(row.label)?;
 
         let mut cells = vec![row.label.to_string()];
@@ -58,7 +58,7 @@ pub fn run(options: &Options) -> Result<Report> {
     }
     let caption = format!(
         "Nanoseconds an operation on one thread, the median of {} turns of {}. Elements are 16 \
-         bytes, chosen uniformly from {SIZE};\nthe small rows spread them over collections of \
+         bytes, chosen uniformly from {size};\nthe small rows spread them over collections of \
          {SMALL}. larder has a memory limit and `allkeys-lru`.\n{rival}",
         race.turns,
         race.batches * BATCH,
