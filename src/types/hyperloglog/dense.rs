@@ -30,13 +30,17 @@ pub(super) fn pack(registers: &Registers) -> Vec<u8> {
 }
 
 /// The patches, for the whole string, of the groups in which a register rises.
-pub(super) fn raise(body: &[u8], raises: impl Iterator<Item = Raise>) -> Patches {
+pub(super) fn raise(body: &[u8], mut raises: impl Iterator<Item = Raise>) -> Patches {
     let groups = body.as_chunks().0;
     let group_of = |raise: &Raise| raise.index / GROUP_REGISTERS;
     let rises = |raise: &Raise| {
         raise.rank > unpack_group(groups[group_of(raise)])[raise.index % GROUP_REGISTERS]
     };
-    let mut raises: SmallVec<[Raise; 8]> = raises.filter(rises).collect();
+    // Once a sketch has seen a few elements for each register, most raise none.
+    let Some(first) = raises.find(rises) else {
+        return Patches::new();
+    };
+    let mut raises: SmallVec<[Raise; 8]> = raises.filter(rises).chain([first]).collect();
 
     if raises.len() > MAX_PATCHES {
         let mut registers = unpack(body);

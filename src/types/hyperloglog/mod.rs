@@ -12,8 +12,6 @@ mod sparse;
 #[cfg(test)]
 mod tests;
 
-use smallvec::SmallVec;
-
 use super::patch::Patch;
 
 /// The default of Redis's `hll-sparse-max-bytes`.
@@ -38,7 +36,7 @@ const STALE: u8 = 0x80;
 pub(crate) const EMPTY: &[u8] = b"HYLL\x01\0\0\0\0\0\0\0\0\0\0\x80\x7f\xff";
 
 type Registers = [u8; REGISTERS];
-pub(crate) type Patches = SmallVec<[Patch; 2]>;
+pub(crate) type Patches = Vec<Patch>;
 
 /// Why a string is of no use as a HyperLogLog.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -67,6 +67,12 @@ impl Chain {
         Some(self.links[link].chunk.get(offset))
     }
 
+    #[inline]
+    pub(super) fn peek(&self, end: End) -> Option<&[u8]> {
+        let chunk = self.outermost(end)?;
+        Some(chunk.get(end.edge(chunk.len() - 1)))
+    }
+
     pub(super) fn range(
         &self,
         indexes: Range<usize>,
@@ -176,7 +182,7 @@ impl Chain {
         link.map(|link| &*link.chunk)
     }
 
-    #[inline]
+    #[inline(always)]
     fn edit(&mut self, link: usize, change: impl FnOnce(&mut Chunk)) {
         let chunk = &mut self.links[link].chunk;
         self.totals.subtract(chunk);

@@ -131,7 +131,7 @@ impl Chunk {
     }
 
     /// What lies before `index`, counted from the nearer end.
-    #[inline]
+    #[inline(always)]
     fn before(&self, index: usize) -> Extent {
         if index <= self.len() / 2 {
             return self.extent(0..index);

@@ -144,7 +144,10 @@ impl List {
     /// The element at one end.
     #[inline]
     pub(crate) fn peek(&self, end: End) -> Option<&[u8]> {
-        self.get(end.edge(self.len().checked_sub(1)?))
+        match self {
+            Self::Packed(packed) => packed.get(end.edge(packed.len().checked_sub(1)?)),
+            Self::Chain(chain) => chain.peek(end),
+        }
     }
 
     /// Removes `count` elements at one end, or all if there are no more. Returns how many went.
