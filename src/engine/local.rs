@@ -22,6 +22,8 @@ pub(super) struct Local {
     /// Inserts that the policy has not been told of, and how many make it worth telling.
     pub(super) untold_inserts: Tally,
     pub(super) inserts_per_telling: Tally,
+    /// How many commands the thread has run.
+    pub(super) commands: Tally,
     /// The evictor that this thread used last.
     pub(super) evictor: AtomicUsize,
     pub(super) unannounced: Mutex<Unannounced>,

@@ -122,10 +122,18 @@ impl Engine {
 
     /// Lets the uses that follow be dated, with no thread to watch the clock. Commands call this;
     /// typed methods save the clock read.
+    ///
+    /// The read is a quarter of a short command's cost, so a busy caller leaves it to the thread.
     #[inline]
     pub(crate) fn note_time(&self) -> Result<()> {
-        let _inside = self.enter()?;
-        self.glance_at_clock();
+        const BUSY_AFTER: i64 = 10_000;
+        let inside = self.enter()?;
+        if self.repeatable || inside.local().commands.add(1) < BUSY_AFTER {
+            self.glance_at_clock();
+        } else if !self.worker.is_started() && self.polls_clock() {
+            self.glance_at_clock();
+            self.start_worker();
+        }
         Ok(())
     }
 
