@@ -215,3 +215,18 @@ impl Engine {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::Keyspace;
+
+    #[test]
+    fn only_many_commands_start_the_thread_that_keeps_the_time() {
+        let db = Keyspace::new();
+        let mut connection = db.connect();
+        for (commands, is_started) in [(9_000, false), (2_000, true)] {
+            (0..commands).for_each(|_| drop(connection.execute(["PING"])));
+            assert_eq!(db.engine().worker.is_started(), is_started);
+        }
+    }
+}
