@@ -1,9 +1,10 @@
 //! larder beside its peers and against its targets, as Markdown tables.
 //!
 //! ```text
-//! cargo bench                              everything
-//! cargo bench -- speed                     one section
-//! cargo bench -- speed set 1M --quick      a rough look at the rows that match
+//! cargo bench                                  everything
+//! cargo bench -- speed                         one section
+//! cargo bench -- speed set 1M --quick          a rough look at the rows that match
+//! cargo bench -- type-speed --elements 10000   data that fits the processor's caches
 //! ```
 //!
 //! The `type-` sections start the Redis that `LARDER_REDIS_SERVER` names, to compare with it.

@@ -25,22 +25,12 @@ pub(crate) mod partial_sort;
 pub(crate) mod patch;
 mod rank_tree;
 pub(crate) mod set;
+mod sharing;
 pub(crate) mod sorted_set;
 pub(crate) mod span;
 pub(crate) mod text;
 
-// It has no weak count, so finding a value unshared is a plain load. For the standard `Arc` it is
-// an atomic exchange, which also waits for every cache miss before it.
-use triomphe::Arc;
-
-/// The reference count in front of whatever an `Arc` holds.
-const ARC_HEADER: usize = size_of::<usize>();
-
-/// What an `Arc` of this slice asks of the allocator.
-#[inline]
-fn shared_size<T>(slice: &[T]) -> usize {
-    (ARC_HEADER + size_of_val(slice)).next_multiple_of(ARC_HEADER)
-}
+use sharing::{ARC_HEADER, Arc, shared_size, unshared, unshared_slice};
 
 /// What storing a value under a name did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use super::Arc;
+use super::{Arc, unshared};
 
 /// The longest key, string or element, as in Redis.
 pub(crate) const MAX_LEN: usize = 512 << 20;
@@ -42,7 +42,7 @@ impl Text {
         if !self.0.is_unique() {
             *self = Self::with_capacity(self, capacity);
         }
-        let buffer = Arc::make_mut(&mut self.0);
+        let buffer = unshared(&mut self.0);
         buffer.reserve_exact(capacity.saturating_sub(buffer.len()));
         buffer
     }

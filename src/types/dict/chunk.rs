@@ -10,7 +10,7 @@
 use std::{hint, iter, mem};
 
 use crate::types::equality::same_bytes;
-use crate::types::{ARC_HEADER, Arc, shared_size};
+use crate::types::{ARC_HEADER, Arc, shared_size, unshared, unshared_slice};
 
 pub(super) const MAX_SLOTS: usize = 512;
 pub(super) const MAX_ENTRIES: usize = capacity(MAX_SLOTS);
@@ -162,7 +162,7 @@ impl Chunk {
                 tag,
             })
         };
-        occupy(unshared(&mut self.slots), slot);
+        occupy(unshared_slice(&mut self.slots), slot);
         self.len += 1;
     }
 
@@ -172,7 +172,7 @@ impl Chunk {
         let slot = self.slots[index];
         if slot.long_index().is_none() && self.entry(slot).1.len() == value.len() {
             let start = usize::from(slot.place) + LENGTH_BYTES + key.len();
-            unshared(&mut self.arena)[start..][..value.len()].copy_from_slice(value);
+            unshared_slice(&mut self.arena)[start..][..value.len()].copy_from_slice(value);
         } else {
             self.remove(index);
             self.add(slot.tag, key, value);
@@ -181,7 +181,7 @@ impl Chunk {
 
     pub(super) fn remove(&mut self, index: usize) {
         let slot = self.slots[index];
-        vacate(unshared(&mut self.slots), index);
+        vacate(unshared_slice(&mut self.slots), index);
         self.len -= 1;
         if let Some(index) = slot.long_index() {
             self.release_long(index);
@@ -213,7 +213,7 @@ impl Chunk {
                     copy
                 }
             };
-            occupy(unshared(&mut target.slots), copy);
+            occupy(unshared_slice(&mut target.slots), copy);
             target.len += 1;
         }
     }
@@ -249,7 +249,7 @@ impl Chunk {
     #[cold]
     fn resize(&mut self, slots: usize) {
         let mut new = filled(Slot::VACANT, slots);
-        let slots = unshared(&mut new);
+        let slots = unshared_slice(&mut new);
         self.occupied().for_each(|slot| occupy(slots, slot));
         self.slots = new;
     }
@@ -262,7 +262,7 @@ impl Chunk {
         }
         let place = usize::from(self.used);
         self.used += size as u16;
-        let room = &mut unshared(&mut self.arena)[place..][..size];
+        let room = &mut unshared_slice(&mut self.arena)[place..][..size];
         (Slot::new(tag, place), room)
     }
 
@@ -276,14 +276,17 @@ impl Chunk {
             return self.compact(live + size + live / 4);
         }
         let old = mem::replace(&mut self.arena, filled(0, used + size + live / 8));
-        unshared(&mut self.arena)[..used].copy_from_slice(&old[..used]);
+        unshared_slice(&mut self.arena)[..used].copy_from_slice(&old[..used]);
     }
 
     /// Moves the entries that are left to an arena of `size` bytes.
     #[cold]
     fn compact(&mut self, size: usize) {
         let old = mem::replace(&mut self.arena, filled(0, size));
-        let (slots, arena) = (unshared(&mut self.slots), unshared(&mut self.arena));
+        let (slots, arena) = (
+            unshared_slice(&mut self.slots),
+            unshared_slice(&mut self.arena),
+        );
         // Which slots are in use is a toss-up, so they are listed first, without a branch.
         let (mut short, mut count) = ([0; MAX_SLOTS], 0);
         for (index, slot) in slots.iter().enumerate() {
@@ -302,7 +305,7 @@ impl Chunk {
     }
 
     fn store_long(&mut self, entry: LongEntry) -> Slot {
-        let long = Arc::make_mut(self.long.get_or_insert_default());
+        let long = unshared(self.long.get_or_insert_default());
         let slot = Slot::new(entry.tag, FIRST_LONG + long.entries.len());
         long.bytes += entry.heap_bytes();
         long.entries.push(entry);
@@ -312,10 +315,10 @@ impl Chunk {
     /// Frees a long entry whose slot has left the table.
     #[inline(never)]
     fn release_long(&mut self, index: usize) {
-        let LongEntries { entries, bytes } = Arc::make_mut(self.long.get_or_insert_default());
+        let LongEntries { entries, bytes } = unshared(self.long.get_or_insert_default());
         *bytes -= entries.swap_remove(index).heap_bytes();
         if let Some(&LongEntry { tag, .. }) = entries.get(index) {
-            let slots = unshared(&mut self.slots);
+            let slots = unshared_slice(&mut self.slots);
             let moved = probe(slots, tag, Slot::new(tag, FIRST_LONG + entries.len()));
             slots[moved] = Slot::new(tag, FIRST_LONG + index);
         }
@@ -383,15 +386,6 @@ fn vacate(slots: &mut [Slot], mut hole: usize) {
 
 fn filled<T: Copy>(item: T, len: usize) -> Arc<[T]> {
     iter::repeat_n(item, len).collect()
-}
-
-/// `Arc::make_mut` for a slice.
-#[inline(always)]
-fn unshared<T: Copy>(slice: &mut Arc<[T]>) -> &mut [T] {
-    if !slice.is_unique() {
-        *slice = Arc::from(&slice[..]);
-    }
-    Arc::get_mut(slice).expect("it has no other owner")
 }
 
 /// An entry in the arena, length bytes included.

@@ -14,7 +14,7 @@ use rand::{Rng, RngExt};
 use smallvec::SmallVec;
 
 use super::dict::Dict;
-use super::{ARC_HEADER, Arc, Written};
+use super::{ARC_HEADER, Arc, Written, unshared};
 use deadlines::Deadlines;
 use rows::Rows;
 
@@ -138,7 +138,7 @@ impl Hash {
                 }
                 written
             }
-            Self::Table(table) => Arc::make_mut(table).fields.insert(field, value),
+            Self::Table(table) => unshared(table).fields.insert(field, value),
         }
     }
 
@@ -146,7 +146,7 @@ impl Hash {
         match self {
             Self::Packed(rows) => rows.remove_with(field, |_| ()).is_some(),
             Self::Table(table) => {
-                let table = Arc::make_mut(table);
+                let table = unshared(table);
                 table.clear_deadline(field);
                 table.fields.remove_with(field, |_| ()).is_some()
             }
@@ -166,8 +166,7 @@ impl Hash {
         match self {
             Self::Packed(rows) => rows.set_deadline(field, deadline),
             Self::Table(table) => {
-                table.fields.get(field).is_some()
-                    && Arc::make_mut(table).set_deadline(field, deadline)
+                table.fields.get(field).is_some() && unshared(table).set_deadline(field, deadline)
             }
         }
     }
@@ -177,7 +176,7 @@ impl Hash {
         match self {
             Self::Packed(rows) => rows.clear_deadline(field),
             Self::Table(table) => {
-                table.deadlines.is_some() && Arc::make_mut(table).clear_deadline(field)
+                table.deadlines.is_some() && unshared(table).clear_deadline(field)
             }
         }
     }

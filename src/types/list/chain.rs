@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use super::chunk::Chunk;
 use super::{End, matching_indexes};
-use crate::types::{ARC_HEADER, Arc};
+use crate::types::{ARC_HEADER, Arc, unshared};
 
 const CHUNK_LEN: usize = 256;
 
@@ -139,7 +139,7 @@ impl Chain {
         {
             let elements = chunk.range(0..chunk.len());
             for index in matching_indexes(elements, element, from, limit - removed) {
-                Arc::make_mut(&mut chunk).remove(index..index + 1);
+                unshared(&mut chunk).remove(index..index + 1);
                 removed += 1;
             }
             passed.push(chunk);
@@ -186,7 +186,7 @@ impl Chain {
     fn edit(&mut self, link: usize, change: impl FnOnce(&mut Chunk)) {
         let chunk = &mut self.links[link].chunk;
         self.totals.subtract(chunk);
-        change(Arc::make_mut(chunk));
+        change(unshared(chunk));
         self.totals.add(chunk);
     }
 
@@ -236,7 +236,7 @@ impl Chain {
             {
                 let [front, back] = end.in_list_order([inner, chunk]);
                 chunk = front;
-                Arc::make_mut(&mut chunk).append(&back);
+                unshared(&mut chunk).append(&back);
             }
             self.link(end, chunk);
         }

@@ -13,8 +13,8 @@ use std::ops::Range;
 use either::Either::{Left, Right};
 use smallvec::SmallVec;
 
-use super::Arc;
 use super::packed::Packed;
+use super::{Arc, unshared};
 use chain::Chain;
 
 const MAX_PACKED_LEN: usize = 32;
@@ -137,7 +137,7 @@ impl List {
         match (self, end) {
             (Self::Packed(packed), End::Front) => packed.insert(packed.position(0), &[element]),
             (Self::Packed(packed), End::Back) => packed.push(&[element]),
-            (Self::Chain(chain), _) => Arc::make_mut(chain).push(end, element),
+            (Self::Chain(chain), _) => unshared(chain).push(end, element),
         }
     }
 
@@ -159,7 +159,7 @@ impl List {
             Self::Packed(packed) => {
                 packed.remove(packed.position(end.run(count, len).start), count)
             }
-            Self::Chain(chain) => Arc::make_mut(chain).discard(end, count),
+            Self::Chain(chain) => unshared(chain).discard(end, count),
         }
         self.pack_if_small();
         count
@@ -173,7 +173,7 @@ impl List {
         self.make_room(0, element);
         match self {
             Self::Packed(packed) => packed.splice(packed.position(index), 1, &[element]),
-            Self::Chain(chain) => Arc::make_mut(chain).replace(index, element),
+            Self::Chain(chain) => unshared(chain).replace(index, element),
         }
         Some(true)
     }
@@ -183,7 +183,7 @@ impl List {
         self.make_room(1, element);
         match self {
             Self::Packed(packed) => packed.insert(packed.position(index), &[element]),
-            Self::Chain(chain) => Arc::make_mut(chain).insert(index, element),
+            Self::Chain(chain) => unshared(chain).insert(index, element),
         }
     }
 
@@ -197,7 +197,7 @@ impl List {
                 }
                 indexes.len()
             }
-            Self::Chain(chain) => Arc::make_mut(chain).remove_matching(element, from, limit),
+            Self::Chain(chain) => unshared(chain).remove_matching(element, from, limit),
         };
         self.pack_if_small();
         removed

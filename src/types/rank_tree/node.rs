@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::{Branch, Item, Leaf};
-use crate::types::{ARC_HEADER, Arc};
+use crate::types::{ARC_HEADER, Arc, unshared};
 
 /// A node this wide is full, and is regrouped before the write returns.
 pub(super) const MAX_WIDTH: usize = 64;
@@ -85,7 +85,7 @@ impl Node {
         heap_bytes: &mut usize,
     ) -> isize {
         match self {
-            Self::Branch(branch) => Arc::make_mut(branch).edit(target, change, heap_bytes),
+            Self::Branch(branch) => unshared(branch).edit(target, change, heap_bytes),
             Self::Leaf(leaf) => {
                 let place = match target {
                     Target::Item(key, bytes) => leaf.search(key, bytes),
@@ -94,7 +94,7 @@ impl Node {
                 };
                 // Measured before unsharing, since a copy has no spare capacity.
                 *heap_bytes -= leaf.heap_bytes();
-                let leaf = Arc::make_mut(leaf);
+                let leaf = unshared(leaf);
                 let old_len = leaf.len();
                 change(leaf, place);
                 *heap_bytes += leaf.heap_bytes();

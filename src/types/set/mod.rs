@@ -13,7 +13,7 @@ use rand::{Rng, RngExt};
 
 use super::dict::Dict;
 use super::packed::Packed;
-use super::{ARC_HEADER, Arc, Written, integer};
+use super::{ARC_HEADER, Arc, Written, integer, unshared};
 use integers::Integers;
 
 // The defaults of Redis's `set-max-intset-entries` and `set-max-listpack-*`.
@@ -123,7 +123,7 @@ impl Set {
         let packs_with = |len| len < MAX_PACKED_LEN && member.len() <= MAX_PACKED_MEMBER;
         match self {
             Self::Table(table) => {
-                return Arc::make_mut(table).insert(member, &[]) == Written::Added;
+                return unshared(table).insert(member, &[]) == Written::Added;
             }
             Self::Integers(integers) if is_integer(member) => {
                 let Err(index) = integers.search(member) else {
@@ -159,7 +159,7 @@ impl Set {
                 Some((position, _)) => packed.remove(position, 1),
                 None => return false,
             },
-            Self::Table(table) => return Arc::make_mut(table).remove(member),
+            Self::Table(table) => return unshared(table).remove(member),
         }
         true
     }

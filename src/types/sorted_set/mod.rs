@@ -14,7 +14,7 @@ use std::ops::{Bound, Range};
 
 use rand::{Rng, RngExt};
 
-use super::{ARC_HEADER, Arc, Written};
+use super::{ARC_HEADER, Arc, Written, unshared};
 use large::Large;
 use small::Small;
 
@@ -230,7 +230,7 @@ impl SortedSet {
     pub(crate) fn insert(&mut self, member: &[u8], score: f64, seed: u64) -> Written {
         debug_assert!(!score.is_nan());
         match &mut self.0 {
-            Form::Large(large) => Arc::make_mut(large).insert(member, score),
+            Form::Large(large) => unshared(large).insert(member, score),
             Form::Small(small) => {
                 let has_room = small.len() < MAX_SMALL_LEN || small.score(member).is_some();
                 if has_room && member.len() <= MAX_SMALL_MEMBER {
@@ -246,7 +246,7 @@ impl SortedSet {
     pub(crate) fn remove(&mut self, member: &[u8]) -> bool {
         match &mut self.0 {
             Form::Small(small) => small.remove(member),
-            Form::Large(large) => Arc::make_mut(large).remove(member),
+            Form::Large(large) => unshared(large).remove(member),
         }
     }
 
@@ -257,7 +257,7 @@ impl SortedSet {
         match &mut self.0 {
             _ if count == 0 => {}
             Form::Large(large) if count == large.len() => *self = Self::default(),
-            Form::Large(large) => Arc::make_mut(large).remove_range(ranks),
+            Form::Large(large) => unshared(large).remove_range(ranks),
             Form::Small(small) => small.remove_range(ranks),
         }
         count
