@@ -152,7 +152,7 @@ pub(super) fn lock_and_run(
     let body = |txn: &mut Txn| Ok(run(engine, session, txn, command, argv));
     if everything {
         engine.transact(Scope::Everything, body)?
-    } else if let Some(at) = command.only_key().filter(|&at| at < argv.len()) {
+    } else if let Some(at) = command.only_key(argv.len()) {
         engine.write(&engine.key(db, argv[at]), body)?
     } else {
         engine.transact(Scope::Keys(&keys(engine, db, command, argv)), body)?

@@ -7,6 +7,7 @@ pub(crate) mod bitfield;
 pub(crate) mod bitmap;
 mod dict;
 pub(crate) mod double;
+pub(crate) mod equality;
 mod float_literal;
 pub(crate) mod footprint;
 pub(crate) mod geohash;
@@ -25,13 +26,13 @@ pub(crate) mod partial_sort;
 pub(crate) mod patch;
 mod rank_tree;
 pub(crate) mod set;
+mod sharing;
 pub(crate) mod sorted_set;
 pub(crate) mod span;
 pub(crate) mod stream;
 pub(crate) mod text;
 
-/// The two reference counts in front of whatever an `Arc` holds.
-const ARC_HEADER: usize = 2 * size_of::<usize>();
+use sharing::{ARC_HEADER, Arc, shared_size, unshared, unshared_slice};
 
 /// What storing a value under a name did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

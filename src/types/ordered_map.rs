@@ -4,10 +4,9 @@
 //! but the root is at least a quarter full, and a branch's keys are its children's first keys.
 
 use std::borrow::Borrow;
-use std::sync::Arc;
 use std::{fmt, iter, mem};
 
-use super::ARC_HEADER;
+use super::{ARC_HEADER, Arc, shared_size, unshared};
 
 const MAX_WIDTH: usize = 32;
 const MIN_WIDTH: usize = MAX_WIDTH / 4;
@@ -25,7 +24,7 @@ impl Footprint for (u64, u64) {}
 
 impl Footprint for Arc<[u8]> {
     fn heap_bytes(&self) -> usize {
-        ARC_HEADER + self.len()
+        shared_size(self)
     }
 }
 
@@ -251,7 +250,7 @@ impl<K: Clone + Ord, V: Clone> Node<K, V> {
     {
         // Measured before unsharing, since a copy has no spare capacity.
         *bytes -= node.own_bytes();
-        let node = Arc::make_mut(node);
+        let node = unshared(node);
         let place = node.search(key);
         let result = if node.children.is_empty() {
             change(node, place)

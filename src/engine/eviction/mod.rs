@@ -122,10 +122,18 @@ impl Engine {
 
     /// Lets the uses that follow be dated, with no thread to watch the clock. Commands call this;
     /// typed methods save the clock read.
+    ///
+    /// The read is a quarter of a short command's cost, so a busy caller leaves it to the thread.
     #[inline]
     pub(crate) fn note_time(&self) -> Result<()> {
-        let _inside = self.enter()?;
-        self.glance_at_clock();
+        const BUSY_AFTER: i64 = 10_000;
+        let inside = self.enter()?;
+        if self.repeatable || inside.local().commands.add(1) < BUSY_AFTER {
+            self.glance_at_clock();
+        } else if !self.worker.is_started() && self.polls_clock() {
+            self.glance_at_clock();
+            self.start_worker();
+        }
         Ok(())
     }
 
@@ -204,6 +212,21 @@ impl Engine {
             if is_paid(debt) {
                 return Ok(());
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::Keyspace;
+
+    #[test]
+    fn only_many_commands_start_the_thread_that_keeps_the_time() {
+        let db = Keyspace::new();
+        let mut connection = db.connect();
+        for (commands, is_started) in [(9_000, false), (2_000, true)] {
+            (0..commands).for_each(|_| drop(connection.execute(["PING"])));
+            assert_eq!(db.engine().worker.is_started(), is_started);
         }
     }
 }

@@ -232,5 +232,5 @@ fn digest(fields: &[&[u8]]) -> Name {
     let hash =
         |field: &[&[u8]]| XxHash3_128::oneshot_with_seed(XxHash3_64::oneshot(field[0]), field[1]);
     let sum = fields.chunks_exact(2).map(hash).fold(0, u128::wrapping_add);
-    sum.to_le_bytes().into()
+    sum.to_le_bytes()[..].into()
 }

@@ -8,15 +8,13 @@ mod rows;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
 use either::Either::{Left, Right};
 use rand::seq::IteratorRandom;
 use rand::{Rng, RngExt};
 use smallvec::SmallVec;
 
 use super::dict::Dict;
-use super::{ARC_HEADER, Written};
+use super::{ARC_HEADER, Arc, Written, unshared};
 use deadlines::Deadlines;
 use rows::Rows;
 
@@ -140,7 +138,7 @@ impl Hash {
                 }
                 written
             }
-            Self::Table(table) => Arc::make_mut(table).fields.insert(field, value),
+            Self::Table(table) => unshared(table).fields.insert(field, value),
         }
     }
 
@@ -148,7 +146,7 @@ impl Hash {
         match self {
             Self::Packed(rows) => rows.remove_with(field, |_| ()).is_some(),
             Self::Table(table) => {
-                let table = Arc::make_mut(table);
+                let table = unshared(table);
                 table.clear_deadline(field);
                 table.fields.remove_with(field, |_| ()).is_some()
             }
@@ -168,8 +166,7 @@ impl Hash {
         match self {
             Self::Packed(rows) => rows.set_deadline(field, deadline),
             Self::Table(table) => {
-                table.fields.get(field).is_some()
-                    && Arc::make_mut(table).set_deadline(field, deadline)
+                table.fields.get(field).is_some() && unshared(table).set_deadline(field, deadline)
             }
         }
     }
@@ -179,7 +176,7 @@ impl Hash {
         match self {
             Self::Packed(rows) => rows.clear_deadline(field),
             Self::Table(table) => {
-                table.deadlines.is_some() && Arc::make_mut(table).clear_deadline(field)
+                table.deadlines.is_some() && unshared(table).clear_deadline(field)
             }
         }
     }

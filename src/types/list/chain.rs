@@ -6,11 +6,10 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::chunk::Chunk;
 use super::{End, matching_indexes};
-use crate::types::ARC_HEADER;
+use crate::types::{ARC_HEADER, Arc, unshared};
 
 const CHUNK_LEN: usize = 256;
 
@@ -66,6 +65,12 @@ impl Chain {
     pub(super) fn get(&self, index: usize) -> Option<&[u8]> {
         let (link, offset) = self.locate(index)?;
         Some(self.links[link].chunk.get(offset))
+    }
+
+    #[inline]
+    pub(super) fn peek(&self, end: End) -> Option<&[u8]> {
+        let chunk = self.outermost(end)?;
+        Some(chunk.get(end.edge(chunk.len() - 1)))
     }
 
     pub(super) fn range(
@@ -134,7 +139,7 @@ impl Chain {
         {
             let elements = chunk.range(0..chunk.len());
             for index in matching_indexes(elements, element, from, limit - removed) {
-                Arc::make_mut(&mut chunk).remove(index..index + 1);
+                unshared(&mut chunk).remove(index..index + 1);
                 removed += 1;
             }
             passed.push(chunk);
@@ -177,11 +182,11 @@ impl Chain {
         link.map(|link| &*link.chunk)
     }
 
-    #[inline]
+    #[inline(always)]
     fn edit(&mut self, link: usize, change: impl FnOnce(&mut Chunk)) {
         let chunk = &mut self.links[link].chunk;
         self.totals.subtract(chunk);
-        change(Arc::make_mut(chunk));
+        change(unshared(chunk));
         self.totals.add(chunk);
     }
 
@@ -231,7 +236,7 @@ impl Chain {
             {
                 let [front, back] = end.in_list_order([inner, chunk]);
                 chunk = front;
-                Arc::make_mut(&mut chunk).append(&back);
+                unshared(&mut chunk).append(&back);
             }
             self.link(end, chunk);
         }

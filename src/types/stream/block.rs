@@ -4,11 +4,10 @@
 //! size that its entries would have in Redis's encoding, and counts removed entries as Redis does.
 
 use std::ops::{Range, RangeInclusive};
-use std::sync::Arc;
 
 use super::StreamId;
 use crate::types::ordered_map::Footprint;
-use crate::types::{ARC_HEADER, integer, packed};
+use crate::types::{ARC_HEADER, Arc, integer, packed};
 
 /// Redis's `stream-node-max-entries` and `stream-node-max-bytes`.
 pub(crate) const MAX_ENTRIES: usize = 100;

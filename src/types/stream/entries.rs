@@ -2,10 +2,10 @@
 
 use std::iter;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
 use super::{Block, Fields, StreamId};
 use crate::types::ordered_map::OrderedMap;
+use crate::types::{Arc, unshared};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Entries {
@@ -114,8 +114,7 @@ impl Entries {
 
     #[inline]
     fn edit(&mut self, first: StreamId, change: impl FnOnce(&mut Block)) {
-        self.blocks
-            .update(&first, |block| change(Arc::make_mut(block)));
+        self.blocks.update(&first, |block| change(unshared(block)));
     }
 
     #[cfg(test)]

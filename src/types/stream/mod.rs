@@ -12,7 +12,6 @@ mod receipts;
 mod tests;
 
 use std::ops::{Deref, RangeInclusive};
-use std::sync::Arc;
 
 pub(crate) use block::{Block, Fields, MAX_ENTRIES as BLOCK_ENTRIES};
 pub(crate) use group::{Activity, Consumer, Group, GroupChange, Pending, Progress};
@@ -20,6 +19,7 @@ pub use id::StreamId;
 pub(crate) use receipts::Retention;
 
 use super::ordered_map::OrderedMap;
+use crate::types::Arc;
 use entries::Entries;
 use group::replace;
 use receipts::Receipts;
