@@ -33,6 +33,8 @@ pub struct Row {
     pub typed: Typed,
     /// Gives the data its size back, off the clock.
     pub undo: Template,
+    /// The ratios to Redis that the typed form and `execute` are to reach.
+    pub targets: [f64; 2],
 }
 
 const fn row(label: &'static str, data: Template, commands: Template, typed: Typed) -> Row {
@@ -42,6 +44,7 @@ const fn row(label: &'static str, data: Template, commands: Template, typed: Typ
         commands,
         typed,
         undo: &[],
+        targets: [5.0, 3.0],
     }
 }
 
@@ -49,12 +52,43 @@ impl Row {
     const fn undone_by(self, undo: Template) -> Self {
         Self { undo, ..self }
     }
+
+    const fn reaching(self, ratio: f64) -> Self {
+        Self {
+            targets: [ratio; 2],
+            ..self
+        }
+    }
 }
 
 /// Makes the compiler produce a result that nobody reads.
 fn used<T>(result: Result<T>) -> Result<()> {
     black_box(&result?);
     Ok(())
+}
+
+fn set_two(db: &Keyspace, _: &[u8], input: &Input) -> Result<()> {
+    db.atomically([&input.member, &input.other], |tx| {
+        tx.set(input.member, input.value)?;
+        tx.set(input.other, input.value)
+    })
+}
+
+/// The script that releases a lock. It has tabs because a template splits at spaces.
+#[cfg(feature = "lua")]
+mod unlock {
+    use super::Template;
+
+    macro_rules! source {
+        () => {
+            "if\tredis.call('GET',KEYS[1])==ARGV[1]\tthen\treturn\tredis.call('DEL',KEYS[1])\tend\treturn\t0"
+        };
+    }
+
+    pub const SOURCE: &str = source!();
+    pub const LOCKS: Template = &["SET $member $member", concat!("SCRIPT LOAD ", source!())];
+    pub const COMMAND: Template =
+        &["EVALSHA 5a8debba171864e27818d9a66120782574ba787b 1 $member $member"];
 }
 
 #[rustfmt::skip]
@@ -106,7 +140,13 @@ pub const ROWS: &[Row] = &[
     row("geo GEODIST", PLACES, &["GEODIST key $member $other"], |db, key, i| used(db.geodist(key, i.member, i.other, Unit::Meters))),
 
     row("stream XADD", STREAM, STREAM, |db, key, i| used(db.xadd(key, [(&i.field, &i.value)])))
-        .undone_by(&["XTRIM key MAXLEN ~ 100000"]),
+        .undone_by(&["XTRIM key MAXLEN ~ 100000"]).reaching(2.0),
+
+    row("MULTI/EXEC of two keys", STRINGS, &["MULTI", "SET $member $value", "SET $other $value", "EXEC"], set_two)
+        .reaching(2.0),
+    #[cfg(feature = "lua")]
+    row("EVALSHA compare-and-delete", unlock::LOCKS, unlock::COMMAND, |db, _, i| used(db.eval(unlock::SOURCE, [&i.member], [&i.member])))
+        .undone_by(unlock::LOCKS).reaching(0.5),
 
     row("small HGET", SMALL_HASHES, &["HGET $small $field"], |db, _, i| used(db.hget(i.small, i.field))),
     row("small HSET", SMALL_HASHES, SMALL_HASHES, |db, _, i| used(db.hset(i.small, [(&i.field, &i.value)]))),

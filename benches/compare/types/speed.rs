@@ -10,9 +10,6 @@ use crate::options::Options;
 use crate::output;
 use crate::report::{self, Report, Target};
 
-const TYPED: Target = Target::AtLeast(5.0);
-const EXECUTE: Target = Target::AtLeast(3.0);
-
 pub fn run(options: &Options) -> Result<Report> {
     let race = Race {
         turns: options.full_or_quick(7, 3),
@@ -34,9 +31,11 @@ pub fn run(options: &Options) -> Result<Report> {
         "execute",
         "Redis",
         "× typed",
-        &TYPED.to_string(),
+        "target",
+        "met",
         "× execute",
-        &EXECUTE.to_string(),
+        "target",
+        "met",
     ]);
     for row in ROWS.iter().filter(|row| options.picks_row(row.label)) {
         let mut sides = vec![
@@ -49,8 +48,12 @@ pub fn run(options: &Options) -> Result<Report> {
         let mut cells = vec![row.label.to_string()];
         cells.extend(nanos.iter().map(|nanos| format!("{nanos:.0}")));
         if let [typed, execute, redis] = nanos[..] {
-            for (ratio, target) in [(redis / typed, TYPED), (redis / execute, EXECUTE)] {
-                cells.push(format!("{ratio:.1}"));
+            for (ratio, target) in [redis / typed, redis / execute]
+                .into_iter()
+                .zip(row.targets.map(Target::AtLeast))
+            {
+                cells.push(format!("{ratio:.2}"));
+                cells.push(target.to_string());
                 cells.push(report::verdict(target.is_met_by(ratio)));
             }
         }
