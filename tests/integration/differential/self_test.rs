@@ -65,6 +65,8 @@ fn redis_accepts_each_line_of_the_grammar_often() {
         .lines
         .iter()
         .filter(|line| line.name != "PFSELFTEST")
+        // Most of these succeed only after one another.
+        .filter(|line| !matches!(line.group, "transactions" | "scripting"))
     {
         let mut accepted = 0;
         for seed in 0..5 {

@@ -66,9 +66,7 @@ fn script_flush(session: &mut Session, _: &mut Txn, args: Args) -> Outcome {
 
 fn function_flush(_: &mut Session, txn: &mut Txn, args: Args) -> Outcome {
     if args.len() > 1 {
-        return Err(Refusal::Err(
-            "unknown subcommand or wrong number of arguments for 'FLUSH'. Try FUNCTION HELP.",
-        ));
+        return Err(args.misuse_of("FUNCTION"));
     }
     flush_mode(args, "FUNCTION FLUSH only supports SYNC|ASYNC option")?;
     txn.flush_libraries();
