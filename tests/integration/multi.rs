@@ -64,8 +64,12 @@ fn a_write_that_is_undone_trips_nothing() -> Result<()> {
 fn expiry_trips_a_watch_whether_or_not_it_was_noticed() -> Result<()> {
     for (db, clock) in [with_clock()?, without_sweeping()?] {
         db.set_ex("key", 1, MINUTE)?;
-        assert!(!trips(&db, "key", || Ok(clock.advance(MINUTE)))?);
-        assert!(trips(&db, "key", || Ok(clock.advance(MILLISECOND)))?);
+        let advance = |by| {
+            clock.advance(by);
+            Ok(())
+        };
+        assert!(!trips(&db, "key", || advance(MINUTE))?);
+        assert!(trips(&db, "key", || advance(MILLISECOND))?);
     }
     Ok(())
 }

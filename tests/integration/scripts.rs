@@ -206,7 +206,8 @@ mod with_lua {
         const SUM: &str = "local sum = 0 \
             for _, key in ipairs(ARGV) do sum = sum + (redis.call('GET', key) or 0) end return sum";
         let db = Keyspace::new();
-        let tasks: [fn(&Keyspace, usize, usize) -> Result<()>; 5] = [
+        type Task = fn(&Keyspace, usize, usize) -> Result<()>;
+        let tasks: [Task; 5] = [
             |db, from, to| db.eval(TRANSFER, NONE, [from, to]).map(drop),
             |db, from, to| db.atomically([from, to], |tx| tx.decr(from).and(tx.incr(to)).map(drop)),
             |db, _, _| {

@@ -55,10 +55,6 @@ pub(crate) enum Scope<'a> {
     Everything,
 }
 
-impl Scope<'_> {
-    pub(crate) const NOTHING: Self = Self::Keys(&[]);
-}
-
 type Locked<'e> = (u8, RwLockWriteGuard<'e, Shard>);
 type LockList<'e> = SmallVec<[Locked<'e>; 4]>;
 

@@ -4,6 +4,8 @@
 //! if it had locked them all. Locking out of order cannot deadlock, because it holds the engine's
 //! gate alone, and nobody else waits for a second shard without passing the gate.
 
+#![cfg_attr(not(feature = "lua"), expect(dead_code, reason = "only scripts roam"))]
+
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
@@ -22,6 +24,10 @@ pub(crate) struct Roaming<'r, 'e> {
 enum Shards<'r, 'e> {
     All(&'r mut [Locked<'e>]),
     SoFar(&'r mut LockList<'e>),
+}
+
+impl Scope<'_> {
+    pub(crate) const NOTHING: Self = Self::Keys(&[]);
 }
 
 impl Engine {
