@@ -203,7 +203,8 @@ impl Entry {
             return false;
         };
         let same_parts = (old.0 ^ new.0) & (Shape::DEADLINE | Shape::OBJECT) == 0;
-        if !(same_parts && old.size() == new.size() && self.is_unique()) {
+        let fits = old == new || (same_parts && old.size() == new.size());
+        if !(fits && self.is_unique()) {
             return false;
         }
         // SAFETY: `self` is the only owner, so `text` lies elsewhere. The new shape has the same

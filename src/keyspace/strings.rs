@@ -86,7 +86,7 @@ pub trait StringMethods: Access {
         self.write(
             key,
             #[inline(always)]
-            |txn, key| string::set(txn, key, value.as_ref(), &SetMode::PLAIN).map(drop),
+            |txn, key| string::set_plain(txn, key, value.as_ref()),
         )
     }
 

@@ -83,6 +83,17 @@ pub(crate) fn set(txn: &mut Txn, key: &Key, value: &[u8], mode: &SetMode) -> Res
     Ok(SetOutcome { written, old })
 }
 
+/// [`set`] with no option, and so with nothing to report.
+#[inline(always)]
+pub(crate) fn set_plain(txn: &mut Txn, key: &Key, value: &[u8]) -> Result<()> {
+    store(
+        &mut txn.open(key)?,
+        value,
+        NewDeadline::Clear,
+        [SET, Event::EXPIRE],
+    )
+}
+
 /// Setting a deadline along with the value makes two events, in the order given.
 #[inline(always)]
 fn store(

@@ -89,7 +89,7 @@ impl<'e> Txn<'_, 'e> {
 }
 
 impl Roaming<'_, '_> {
-    /// LockList `scope` as well, and runs the next step of the transaction.
+    /// Locks `scope` as well, and runs the next step of the transaction.
     pub(crate) fn reach<R>(&mut self, scope: Scope, step: impl FnOnce(&mut Txn) -> R) -> R {
         let Books { engine, local, .. } = *self.books;
         let shards = match &mut self.shards {
