@@ -77,8 +77,10 @@ pub(crate) fn set(txn: &mut Txn, key: &Key, value: &[u8], mode: &SetMode) -> Res
         None
     };
     let written = mode.allows(key.view())?;
-    if written {
-        store(&mut key, value, deadline, [SET, Event::EXPIRE])?;
+    match deadline {
+        _ if !written => {}
+        NewDeadline::Set(deadline) if deadline < key.now() => _ = key.remove(),
+        _ => store(&mut key, value, deadline, [SET, Event::EXPIRE])?,
     }
     Ok(SetOutcome { written, old })
 }
@@ -103,7 +105,6 @@ fn store(
     [first, second]: [Event; 2],
 ) -> Result<()> {
     match deadline {
-        NewDeadline::Set(deadline) if deadline < key.now() => _ = key.remove(),
         NewDeadline::Set(deadline) => {
             key.set_text(value, Some(deadline), first)?;
             key.notify(second);
@@ -114,6 +115,7 @@ fn store(
 }
 
 /// Sets every pair if `mode`'s condition holds for every key, and returns whether it did.
+/// Unlike [`set`], it stores keys whose deadline has passed, and leaves them to expire.
 pub(crate) fn mset(txn: &mut Txn, keys: &[Key], values: &[&[u8]], mode: &SetMode) -> Result<bool> {
     let deadline = mode.deadline.resolve(txn)?;
     if mode.condition != Condition::Always || mode.comparison.is_some() {

@@ -1,12 +1,13 @@
 //! Keyspace notifications. The differential test compares those of each command with Redis's.
 
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use larder::prelude::*;
 use larder::{Error, Result, Subscription};
 
-const MINUTE: Duration = Duration::from_secs(60);
+use crate::blocking::run;
+use crate::fixtures::{MINUTE, with_clock};
 
 fn listen(db: &Keyspace, classes: &str) -> Result<Subscription> {
     db.set_keyspace_events(classes.parse()?);
@@ -187,4 +188,35 @@ fn a_write_of_the_same_value_trips_a_watch_as_it_has_an_event() {
     let commands = ["HSET h f 1", "WATCH h", "HSET h f 1", "MULTI", "EXEC"];
     let replies = connection.execute_batch(commands.map(|line| line.split(' ')));
     assert_eq!(replies[4], Reply::NullArray);
+}
+
+#[test]
+fn msetex_with_a_past_deadline_stores_a_key_that_then_expires() -> Result<()> {
+    let (db, clock) = with_clock()?;
+    let (mut events, watch) = (listen(&db, "KA")?, db.watch(["key"])?);
+    run(&db, "MSETEX 1 key value PXAT 1");
+    assert_eq!(watch.atomically(["other"], |_| Ok(()))?, None);
+    assert_eq!(heard(&mut events), ["key expire", "key set", "key expired"]);
+
+    db.mset_with([("key", 1)], SetOptions::new().expiry(UNIX_EPOCH))?;
+    clock.advance(MINUTE);
+    assert_eq!(db.dbsize()?, 0);
+    Ok(())
+}
+
+#[test]
+fn a_waiting_move_has_its_events_after_those_of_the_transaction() -> Result<()> {
+    let db = Keyspace::new();
+    let mut events = listen(&db, "KA")?;
+    let _mover = db.blmove("jobs", "taken", End::Front, End::Back, None);
+    run(&db, "MULTI; RPUSH jobs x; SET last 1; EXEC");
+    let expected = [
+        "jobs rpush",
+        "last set",
+        "taken rpush",
+        "jobs lpop",
+        "jobs del",
+    ];
+    assert_eq!(heard(&mut events), expected);
+    Ok(())
 }

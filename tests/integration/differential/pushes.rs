@@ -111,7 +111,7 @@ fn level_misses(step: &Step, reply: &[u8], events: &mut Frames) {
     }
 }
 
-/// Whether Redis would store keys that are due already, and tell of them at a time of its choosing.
+/// Whether it stores keys that are due already, which each server tells of when it next sweeps.
 fn stores_expired_keys(step: &Step) -> bool {
     let now = UNIX_EPOCH.elapsed().unwrap().as_secs() as i64;
     let is_past = |option, now| {

@@ -24,7 +24,7 @@ pub fn admits(step: &Step) -> bool {
         "EXPIRE" | "PEXPIRE" | "HEXPIRE" | "HPEXPIRE" | "SETEX" | "PSETEX" => {
             is_steady_ttl(step.argument(2))
         }
-        // Redis stores keys that are dead already, and counts them until it next sweeps.
+        // Keys that are dead already are stored, and counted until a sweep that nobody can time.
         "MSETEX" => step
             .after(&["EXAT", "PXAT"], 1)
             .all(|time| number(time).is_none_or(|time| !(1..50_000_000_000).contains(&time))),
