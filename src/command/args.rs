@@ -19,6 +19,7 @@ pub(super) struct Args<'a> {
     pub(super) rest: &'a [&'a [u8]],
     pub(super) engine: &'a Engine,
     pub(super) db: u8,
+    pub(super) in_script: bool,
 }
 
 impl<'a> Args<'a> {

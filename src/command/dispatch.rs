@@ -195,6 +195,7 @@ fn arguments<'a>(
         rest: &argv[command.name_words..],
         engine,
         db: session.db(),
+        in_script: session.in_script,
     }
 }
 

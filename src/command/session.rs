@@ -18,6 +18,7 @@ pub(super) struct Session {
     pub(super) replies: Replies,
     pub(super) multi: Multi,
     time: Time,
+    pub(super) in_script: bool,
     pub(super) subscriptions: Census,
     /// The clients to wake once the command has unlocked its shards.
     pub(super) to_wake: Vec<Arc<Client>>,
@@ -66,6 +67,7 @@ impl Session {
             replies: Replies::All,
             multi: Multi::default(),
             time: Time::Passing,
+            in_script: false,
             subscriptions: Census::default(),
             to_wake: Vec::new(),
             parked: None,

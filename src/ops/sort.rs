@@ -29,6 +29,8 @@ pub struct SortOptions {
     pub(crate) alphabetic: bool,
     pub(crate) descending: bool,
     pub(crate) limit: Option<(usize, usize)>,
+    /// A set that is not to be sorted comes in alphabetical order, as a script needs it.
+    pub(crate) repeatable: bool,
 }
 
 impl SortOptions {
@@ -173,7 +175,7 @@ impl<'s, 't, 'e> Sorter<'s, 't, 'e> {
             Weight::Element => self.order(&mut elements, None, options)?,
             Weight::Pattern(by) => self.order(&mut elements, Some(by), options)?,
             Weight::Nothing if has_order && options.descending => elements.reverse(),
-            Weight::Nothing if !has_order && self.for_storing => {
+            Weight::Nothing if !has_order && (self.for_storing || options.repeatable) => {
                 self.order(&mut elements, None, options.alphabetic())?;
             }
             Weight::Nothing => {}

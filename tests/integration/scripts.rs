@@ -20,6 +20,7 @@ mod with_lua {
     use larder::{Error, Result, ScriptLimits};
 
     use super::*;
+    use crate::blocking::finished;
     use crate::fixtures::{PATIENCE, seeded};
 
     const NONE: [&str; 0] = [];
@@ -196,6 +197,49 @@ mod with_lua {
             assert_eq!(waiter.join().unwrap(), Reply::bulk("job"));
             Ok(())
         })
+    }
+
+    #[test]
+    fn a_stopped_script_serves_no_waiter() -> Result<()> {
+        let db = with_limits(PATIENCE, 1 << 20)?;
+        let mover = db.blmove("jobs", "taken", End::Front, End::Back, None);
+        let push = "redis.call('RPUSH', 'jobs', ARGV[1]) string.rep('x', ARGV[1])";
+        assert_eq!(
+            db.eval(push, NONE, [1 << 30]),
+            Err(Error::ScriptOutOfMemory)
+        );
+        assert_eq!((db.stats().blocked, db.dbsize()?), (1, 0));
+        db.eval(push, NONE, [1])?;
+        assert_eq!(finished(mover)?, Some("1".into()));
+        Ok(())
+    }
+
+    #[test]
+    fn nothing_blocks_in_a_script() -> Result<()> {
+        let db = Keyspace::new();
+        for command in [
+            "BLPOP list 0",
+            "BLMOVE list other LEFT LEFT 0",
+            "BZMPOP 0 1 board MIN",
+            "XREAD BLOCK 0 STREAMS stream $",
+        ] {
+            let reply = db.eval("return redis.call(unpack(ARGV))", NONE, command.split(' '))?;
+            assert_eq!(reply, Reply::Null, "{command}");
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn only_a_script_gets_an_unsorted_set_in_alphabetical_order() {
+        let mut connection = Keyspace::new().connect();
+        connection.execute(["SADD", "set", "b", "9", "a", "10"]);
+        let sorted = eval(
+            &mut connection,
+            "return redis.call('SORT', 'set', 'BY', 'nosort')",
+        );
+        assert_eq!(sorted, Reply::array(["10", "9", "a", "b"]));
+        let unsorted = connection.execute(["SORT", "set", "BY", "nosort"]);
+        assert_eq!(unsorted, Reply::array(["b", "9", "a", "10"]));
     }
 
     /// Scripts lock in any order, while others lock the same few shards in ascending order.

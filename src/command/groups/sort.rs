@@ -49,6 +49,7 @@ struct Request<'a> {
 fn parse(mut args: Args<'_>, may_store: bool) -> Outcome<Request<'_>> {
     let key = args.key()?;
     let (mut options, mut lookups, mut destination) = (SortOptions::new(), Lookups::new(), None);
+    options.repeatable = args.in_script;
     while !args.is_empty() {
         if let Some(descending) = args.accept_any(&[("ASC", false), ("DESC", true)]) {
             options.descending = descending;

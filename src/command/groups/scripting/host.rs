@@ -57,6 +57,7 @@ pub(super) fn run(
 ) -> Outcome {
     let (db, growth_before) = (session.db(), txn.growth());
     txn.reach(Scope::NOTHING, |txn| txn.admit_the_rest());
+    session.in_script = true;
     let ended = session.with_time_frozen(|session| {
         txn.all_or_nothing(|txn| {
             let mut host = Commands {
@@ -79,6 +80,7 @@ pub(super) fn run(
             ended
         })
     });
+    session.in_script = false;
     if session.db() != db {
         session.select(db);
     }
