@@ -2,6 +2,9 @@
 
 mod per_thread;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::task::Waker;
+
 pub(crate) use parking_lot::{Condvar, Mutex, MutexGuard, RwLock, RwLockWriteGuard};
 pub(crate) use per_thread::{PerThread, Tally};
 pub(crate) use std::sync::atomic::{
@@ -9,3 +12,8 @@ pub(crate) use std::sync::atomic::{
 };
 pub(crate) use std::sync::{Arc, OnceLock, Weak};
 pub(crate) use std::thread;
+
+/// Wakes a task. A panic is left to the panic hook, since others have still to be woken.
+pub(crate) fn wake(waker: Option<Waker>) {
+    let _ = catch_unwind(AssertUnwindSafe(|| waker.map(Waker::wake)));
+}

@@ -10,6 +10,8 @@ use std::time::Duration;
 use larder::prelude::*;
 use larder::{BufferLimit, Error, Result, Subscription};
 
+use crate::blocking::suspend;
+
 fn waiting(subscription: &mut Subscription) -> Vec<Bytes> {
     let next = || subscription.try_recv().unwrap();
     std::iter::from_fn(next)
@@ -330,4 +332,23 @@ mod served {
         assert!(std::iter::from_fn(|| next_kind(&mut client)).count() < published);
         Ok(())
     }
+}
+
+#[test]
+fn a_waker_that_panics_keeps_no_other_subscriber_asleep() -> Result<()> {
+    struct Broken;
+    impl Wake for Broken {
+        fn wake(self: Arc<Self>) {
+            panic!("the runtime is gone");
+        }
+    }
+    let db = Keyspace::new();
+    let (mut first, mut second) = (db.subscribe(["c"]), db.subscribe(["c"]));
+    let broken = Waker::from(Arc::new(Broken));
+    let (first, second) = (pin!(first.recv_async()), pin!(second.recv_async()));
+    assert!(first.poll(&mut Context::from_waker(&broken)).is_pending());
+    let woken = suspend(second);
+    assert_eq!(db.publish("c", "hello")?, 2);
+    assert_eq!(woken.try_recv(), Ok(()));
+    Ok(())
 }

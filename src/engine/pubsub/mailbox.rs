@@ -6,7 +6,7 @@ use std::task::{Poll, Waker};
 use std::time::Instant;
 
 use super::message::Message;
-use crate::sync::{AtomicBool, Condvar, Mutex, Ordering::Relaxed};
+use crate::sync::{AtomicBool, Condvar, Mutex, Ordering::Relaxed, wake};
 use crate::{Error, Result};
 
 /// A queue that has run empty keeps room for this many messages.
@@ -124,7 +124,7 @@ impl Mailbox {
     pub(in crate::engine) fn wake(&self) {
         let waker = self.queue.lock().waker.take();
         self.changed.notify_all();
-        waker.into_iter().for_each(Waker::wake);
+        wake(waker);
     }
 
     /// Waits for a message until `deadline`, or for good without one.

@@ -2,7 +2,6 @@
 //!
 //! Its lock is taken after any shard's, and before the roster's.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
 use smallvec::SmallVec;
@@ -12,7 +11,7 @@ use super::roster::{Deadlines, Roster};
 use crate::engine::effect::Ticket;
 use crate::engine::key::OwnedKey;
 use crate::engine::{Key, Millis, Txn};
-use crate::sync::{Arc, AtomicBool, Mutex, OnceLock, Ordering::Relaxed};
+use crate::sync::{Arc, AtomicBool, Mutex, OnceLock, Ordering::Relaxed, wake};
 use crate::{Error, Result};
 
 pub(crate) struct Waiter<S: ?Sized = dyn Claim> {
@@ -145,8 +144,7 @@ impl Waiter {
     /// Tells the owner to look again. No lock may be held.
     pub(crate) fn wake(&self) {
         let waker = self.waker.lock().take();
-        // The panic hook reports a panic, and other waiters have still to be woken.
-        let _ = catch_unwind(AssertUnwindSafe(|| waker.map(Waker::wake)));
+        wake(waker);
     }
 
     pub(super) fn set_waker(&self, waker: &Waker) {
