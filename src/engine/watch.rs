@@ -4,6 +4,7 @@
 //! transaction that holds the locks of all its keys sees whether it is intact for certain.
 
 use std::collections::HashSet;
+use std::mem;
 
 use super::Engine;
 use super::key::{Key, OwnedKey};
@@ -80,13 +81,14 @@ impl Drop for Watch {
         let Some(engine) = self.engine.upgrade() else {
             return;
         };
-        // Under a lock it cannot take another, and leaves entries that trip nobody.
-        let Ok(_inside) = engine.enter() else { return };
-        let is_other = |other: &Tripwire| !Arc::ptr_eq(&other.0, &self.tripwire.0);
-        for key in self.keys() {
-            let interests = &mut engine.shard(key.address.shard).write().interests;
-            interests.edit(&key, |it| it.watchers.retain(is_other));
-        }
+        let (keys, Tripwire(own)) = (mem::take(&mut self.keys), self.tripwire.clone());
+        engine.once_outside(move |engine| {
+            let is_other = |other: &Tripwire| !Arc::ptr_eq(&other.0, &own);
+            for key in keys.iter().map(OwnedKey::as_key) {
+                let interests = &mut engine.shard(key.address.shard).write().interests;
+                interests.edit(&key, |it| it.watchers.retain(is_other));
+            }
+        });
     }
 }
 

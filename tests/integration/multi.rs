@@ -1,11 +1,12 @@
 //! `MULTI`, `EXEC` and `WATCH`, and the typed watch.
 
 use std::thread;
+use std::time::Instant;
 
 use larder::prelude::*;
 use larder::{Error, Result};
 
-use crate::fixtures::{MILLISECOND, MINUTE, SilentClock, fill, seeded, with_clock};
+use crate::fixtures::{MILLISECOND, MINUTE, PATIENCE, SilentClock, fill, seeded, with_clock};
 
 fn run(connection: &mut Connection, line: &str) -> Reply {
     connection.execute(line.split(' '))
@@ -127,6 +128,36 @@ fn a_watch_ends_with_its_owner() -> Result<()> {
     run(&mut reset, "RESET");
     drop((dropped, typed));
     assert!(shows("watching_clients:0\r\ntotal_watched_keys:0\r\n"));
+    Ok(())
+}
+
+#[test]
+fn a_watch_that_is_dropped_under_the_locks_ends_afterwards() -> Result<()> {
+    let db = Keyspace::new();
+    let watch = db.watch(["key"])?;
+    db.atomically(["key"], |tx| {
+        drop(watch);
+        tx.set("key", 1)
+    })?;
+    let (mut connection, start) = (db.connect(), Instant::now());
+    while (run(&mut connection, "INFO clients").to_string()).contains("total_watched_keys:1") {
+        assert!(start.elapsed() < PATIENCE);
+        thread::yield_now();
+    }
+    Ok(())
+}
+
+#[test]
+fn a_move_trips_the_watches_of_both_databases() -> Result<()> {
+    let db = Keyspace::new();
+    let other = db.select(1)?;
+    db.set("key", 1)?;
+    let moves = |from: &Keyspace, command| {
+        assert_eq!(run(&mut from.connect(), command), Reply::Integer(1));
+        Ok(())
+    };
+    assert!(trips(&db, "key", || moves(&db, "MOVE key 1"))?);
+    assert!(trips(&db, "key", || moves(&other, "MOVE key 0"))?);
     Ok(())
 }
 
