@@ -1,4 +1,5 @@
 //! Threads that push, move, pop, time out and give up at random deliver each element exactly once.
+//! Transactions, scripts and a subscriber take part, so that every kind of lock meets the others.
 
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -40,6 +41,24 @@ fn push(db: &Keyspace, clock: &ManualClock, rng: &mut SmallRng, element: u64) ->
             db.connect()
                 .execute(["CLIENT", "UNBLOCK", &(element % POPPERS + 1).to_string()]);
             db.rpush(queue, [element])?;
+        }
+        3 => {
+            let watched = any_queue(rng);
+            let lines =
+                format!("WATCH {watched};MULTI;RPUSH {queue} {element};PUBLISH news x;EXEC");
+            let commands = || lines.split(';').map(|line| line.split(' '));
+            while db.connect().execute_batch(commands())[4] == Reply::NullArray {}
+        }
+        #[cfg(feature = "lua")]
+        4 => {
+            let script = "redis.call('LLEN', KEYS[1]) redis.call('RPUSH', ARGV[1], ARGV[2]) \
+                string.rep('x', ARGV[3])";
+            let (declared, element) = ([any_queue(rng)], element.to_string());
+            if rng.random_ratio(1, 20) {
+                let stopped = db.eval(script, declared, [queue, "undone", "1e9"]);
+                assert_eq!(stopped, Err(larder::Error::ScriptOutOfMemory));
+            }
+            db.eval(script, declared, [queue, &element, "0"])?;
         }
         _ => _ = db.rpush(queue, [element])?,
     }
@@ -90,6 +109,8 @@ fn pop(db: &Keyspace, connection: &mut Connection, rng: &mut SmallRng) -> Result
 #[test]
 fn each_element_is_delivered_exactly_once() -> Result<()> {
     let (db, clock) = with_clock()?;
+    db.set_keyspace_events("KA".parse()?);
+    let _listener = db.psubscribe(["*"])?;
     let (db, clock, done) = (&db, &clock, &AtomicBool::new(false));
     let mut delivered = thread::scope(|scope| -> Result<_> {
         let poppers = Vec::from_iter((0..POPPERS).map(|seed| {
