@@ -128,7 +128,7 @@ fn larder_notifies_as_redis_does() {
     let (settings, grammar) = (Settings::from_env(), Grammar::load());
     let (setup, mut tested) = settings.select(&grammar);
     // Inside `MULTI` the `PING` would be queued. The other test has whole transactions.
-    tested.retain(|line| line.group != "transactions");
+    tested.retain(|line| line.group != "transactions" && line.name != "MULTI");
     let mut redis = RedisServer::start();
     let (mut compared, mut published, mut diverged) = (0, 0, 0);
     let mut findings = BTreeMap::<_, Vec<String>>::new();

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use larder::resp::{self, Protocol, ReplyParser};
 
 use super::generator::Generator;
-use super::grammar::Grammar;
-use super::{Settings, run, screen};
+use super::grammar::{Grammar, Line};
+use super::{Settings, blocking, run, screen};
 use crate::case::Case;
 use crate::frame;
 use crate::redis_server::RedisServer;
@@ -19,9 +19,18 @@ fn step(text: &str) -> Step {
     }
 }
 
+/// The lines that create data, and all that answer at once.
+fn lines(grammar: &Grammar) -> (Vec<&Line>, Vec<&Line>) {
+    let prompt = grammar
+        .lines
+        .iter()
+        .filter(|line| line.group != blocking::GROUP);
+    let setup = prompt.clone().filter(|line| line.creates_data);
+    (setup.collect(), prompt.collect())
+}
+
 fn generate(grammar: &Grammar, seed: u64, len: usize) -> Vec<Step> {
-    let lines: Vec<_> = grammar.lines.iter().collect();
-    Generator::new(grammar, seed).steps(&[], &lines, len, 1)
+    Generator::new(grammar, seed).steps(&[], &lines(grammar).1, len, 1)
 }
 
 #[test]
@@ -30,7 +39,7 @@ fn a_seed_fixes_the_commands_and_reaches_every_one() {
     let steps = generate(&grammar, 7, 10_000);
     assert_eq!(steps, generate(&grammar, 7, 10_000));
     let names: BTreeSet<String> = steps.iter().map(Step::name).collect();
-    for line in &grammar.lines {
+    for line in lines(&grammar).1 {
         assert!(names.contains(line.name), "{}", line.name);
     }
 }
@@ -55,15 +64,10 @@ fn costly_and_racy_commands_are_kept_out() {
 #[ignore = "needs Redis 8.8"]
 fn redis_accepts_each_line_of_the_grammar_often() {
     let grammar = Grammar::load();
-    let setup: Vec<_> = grammar
-        .lines
-        .iter()
-        .filter(|line| line.creates_data)
-        .collect();
+    let (setup, lines) = lines(&grammar);
     let mut redis = RedisServer::start();
-    for line in grammar
-        .lines
-        .iter()
+    for line in lines
+        .into_iter()
         .filter(|line| line.name != "PFSELFTEST")
         // Most of these succeed only after one another.
         .filter(|line| !matches!(line.group, "transactions" | "scripting"))
@@ -90,12 +94,7 @@ fn redis_accepts_each_line_of_the_grammar_often() {
 #[ignore = "needs Redis 8.8"]
 fn episodes_reach_every_encoding() {
     let grammar = Grammar::load();
-    let setup: Vec<_> = grammar
-        .lines
-        .iter()
-        .filter(|line| line.creates_data)
-        .collect();
-    let lines: Vec<_> = grammar.lines.iter().collect();
+    let (setup, lines) = lines(&grammar);
     let probes =
         ["list1", "hash1", "set1", "zset1"].map(|key| step(&format!("OBJECT ENCODING {key}")));
     let (mut redis, mut seen) = (RedisServer::start(), BTreeSet::new());
