@@ -65,29 +65,30 @@ fn costly_and_racy_commands_are_kept_out() {
 fn redis_accepts_each_line_of_the_grammar_often() {
     let grammar = Grammar::load();
     let (setup, lines) = lines(&grammar);
-    let mut redis = RedisServer::start();
+    let (mut redis, mut seldom) = (RedisServer::start(), Vec::new());
     for line in lines
         .into_iter()
         .filter(|line| line.name != "PFSELFTEST")
         // Most of these succeed only after one another.
         .filter(|line| !matches!(line.group, "transactions" | "scripting"))
     {
-        let mut accepted = 0;
+        // A line that creates data comes before those that build on it.
+        let place = setup.iter().position(|&other| std::ptr::eq(other, line));
+        let (setup, mut accepted) = (&setup[..place.unwrap_or(setup.len())], 0);
         for seed in 0..5 {
             redis.reset();
-            let steps = Generator::new(&grammar, seed).steps(&setup, &[line], 20, 1);
+            let steps = Generator::new(&grammar, seed).steps(setup, &[line], 20, 1);
             let replies = redis.pipeline(&steps);
             let tries = steps.iter().zip(&replies).rev().take(20);
             accepted += tries
                 .filter(|(step, reply)| step.name() == line.name && !frame::is_error(reply))
                 .count();
         }
-        assert!(
-            accepted >= 10,
-            "Redis accepted {accepted} of 100 {}",
-            line.name
-        );
+        if accepted < 10 {
+            seldom.push((line.name, accepted));
+        }
     }
+    assert!(seldom.is_empty(), "of 100, Redis accepted only {seldom:?}");
 }
 
 #[test]
