@@ -89,11 +89,19 @@ const PROBES: &[Probe] = &[
             Ok(resident_growth(|| churned(limit, 2))? / limit as f64)
         },
     },
+    Probe {
+        label: "resident growth when one thread takes over from another, × the limit",
+        target: None,
+        measure: |options| {
+            let limit = churn_limit(options);
+            Ok(resident_growth(|| churned_in_turn(limit))? / limit as f64)
+        },
+    },
 ];
 
 pub fn run(options: &Options) -> Result<Report> {
     let mut table = report::scorecard();
-    // The rows without a target are the peers', which tuning larder cannot move.
+    // The rows without a target show the peers and the allocator, which tuning cannot move.
     let wanted = |probe: &&Probe| {
         options.picks_row(probe.label) && (probe.target.is_some() || !options.quick)
     };
@@ -185,13 +193,28 @@ fn churn_limit(options: &Options) -> usize {
     options.full_or_quick(256 << 20, 32 << 20)
 }
 
+fn limited_to(limit: usize) -> Result<Keyspace> {
+    let builder = Keyspace::builder().max_memory(limit).seed(SEED);
+    Ok(builder.eviction(Eviction::AllKeysLru).build()?)
+}
+
+/// Like [`churned`] on two threads, but the second starts when the first is done.
+fn churned_in_turn(limit: usize) -> Result<Keyspace> {
+    let db = limited_to(limit)?;
+    let write_share = |thread| write_mixed_sizes(&db, thread, 2, 10 * limit as u64);
+    write_share(0)?;
+    thread::scope(|scope| {
+        scope
+            .spawn(|| write_share(1))
+            .join()
+            .expect("the writer panicked")
+    })?;
+    Ok(db)
+}
+
 /// A keyspace that has been written ten times its limit, all under new keys.
 fn churned(limit: usize, threads: usize) -> Result<Keyspace> {
-    let db = Keyspace::builder()
-        .max_memory(limit)
-        .eviction(Eviction::AllKeysLru)
-        .seed(SEED)
-        .build()?;
+    let db = limited_to(limit)?;
     let write_share = |thread| write_mixed_sizes(&db, thread, threads, 10 * limit as u64);
     thread::scope(|scope| {
         let others: Vec<_> = (1..threads)

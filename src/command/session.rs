@@ -1,5 +1,6 @@
 //! What a connection remembers between commands.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::SystemTime;
 
 use super::blocking::Parked;
@@ -130,9 +131,10 @@ impl Session {
             return run(self);
         }
         self.time = Time::Frozen(None);
-        let result = run(self);
-        self.time = Time::Passing;
-        result
+        // The connection outlives a panic of the user's clock or policy.
+        let outcome = catch_unwind(AssertUnwindSafe(|| run(self)));
+        (self.time, self.in_script) = (Time::Passing, false);
+        outcome.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// Returns to the state of a new connection, but for the ID and the library's name.

@@ -66,6 +66,17 @@ fn waiters_are_served_in_the_order_of_their_calls() -> Result<()> {
 }
 
 #[test]
+fn deleting_a_key_does_not_move_it_up_the_order_of_serving() -> Result<()> {
+    let db = Keyspace::new();
+    let _moved = db.blmove("from", "jobs", Front, Front, None);
+    let (first, second) = (db.blpop(["jobs"], None), db.blpop(["jobs"], None));
+    db.set("from", "text")?;
+    run(&db, "MULTI; DEL from; RPUSH jobs a; RPUSH from b; EXEC");
+    assert_eq!([element(first), element(second)], ["a", "b"]);
+    Ok(())
+}
+
+#[test]
 fn whatever_makes_an_element_available_hands_it_over() {
     for commands in [
         "RPUSH from a; RENAME from jobs",

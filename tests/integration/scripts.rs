@@ -75,6 +75,21 @@ mod with_lua {
     }
 
     #[test]
+    fn what_waits_for_a_script_to_commit_counts_against_its_memory() -> Result<()> {
+        let db = with_limits(PATIENCE, 1 << 20)?;
+        let _subscription = db.subscribe(["name"]);
+        for command in ["PUBLISH", "SET"] {
+            let flood =
+                "local s = ('x'):rep(1e5) for _ = 1, 100 do redis.call(ARGV[1], 'name', s) end";
+            assert_eq!(
+                db.eval(flood, NONE, [command]),
+                Err(Error::ScriptOutOfMemory)
+            );
+        }
+        Ok(())
+    }
+
+    #[test]
     fn a_stop_inside_exec_undoes_only_the_script() -> Result<()> {
         let db = with_limits(PATIENCE, 1 << 20)?;
         let runaway = "redis.call('INCRBY', 'n', 100) string.rep('x', 1e9)";

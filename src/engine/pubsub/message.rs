@@ -77,7 +77,7 @@ impl Message {
     }
 
     /// What it counts for against a buffer's limit.
-    pub(super) fn size(&self) -> u64 {
+    pub(in crate::engine) fn size(&self) -> u64 {
         let parts = [Some(self.channel()), Some(self.payload()), self.pattern()];
         parts.iter().flatten().map(|it| it.len() as u64).sum()
     }

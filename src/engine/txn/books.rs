@@ -49,11 +49,13 @@ pub(super) struct Journal {
     pub(super) removals: Vec<Removal>,
     /// The changed keys that somebody is interested in. A key may come more than once.
     pub(super) news: Vec<OwnedKey>,
-    /// The keys with a change that only waiters hear of. One that was undone serves nobody.
+    /// The awaited keys that changed and then existed, in order. One that was undone serves nobody.
     pub(super) stirred: Vec<OwnedKey>,
     /// The waiters to wake after unlocking.
     pub(super) served: Vec<Arc<Waiter>>,
     pub(super) notices: Vec<Notice>,
+    /// About the bytes that `notices` and `removals` keep alive, beyond those of `garbage`.
+    pub(super) held_bytes: usize,
     /// The mailboxes that commit has delivered to.
     pub(super) to_wake: Vec<Arc<Mailbox>>,
     pub(super) garbage: Garbage,
@@ -170,7 +172,9 @@ impl<'e> Books<'e> {
     #[inline(always)]
     pub(super) fn dismiss(&mut self, db: u8, entry: Entry, cause: RemovalCause) {
         if self.has_listener() {
-            self.journal().removals.push(Removal {
+            let journal = self.journal();
+            journal.held_bytes += Some(entry.size()).filter(|&size| size < LARGE).unwrap_or(0);
+            journal.removals.push(Removal {
                 db,
                 entry: entry.clone(),
                 cause,

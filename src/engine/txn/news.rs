@@ -13,7 +13,15 @@ impl KeyGuard<'_, '_> {
     #[inline(always)]
     pub(super) fn note_change(&mut self) {
         if !self.interests.is_empty() {
-            self.books.note_change(self.interests, self.key);
+            self.tell_interested();
+        }
+    }
+
+    #[cold]
+    fn tell_interested(&mut self) {
+        self.books.note_change(self.interests, self.key);
+        if self.exists() {
+            self.note_for_waiters();
         }
     }
 
@@ -29,7 +37,6 @@ impl KeyGuard<'_, '_> {
 }
 
 impl Books<'_> {
-    #[cold]
     fn note_change(&mut self, interests: &Interests, key: Key) {
         if let Some(interest) = interests.get(&key) {
             let news = &mut self.journal().news;

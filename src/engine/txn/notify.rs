@@ -86,13 +86,22 @@ impl Books<'_> {
         }
     }
 
+    /// Keeps a notice, with `bytes` of its own, until commit.
+    fn hold(&mut self, notice: Notice, bytes: usize) {
+        let journal = self.journal();
+        journal.held_bytes = journal
+            .held_bytes
+            .saturating_add(size_of::<Notice>() + bytes);
+        journal.notices.push(notice);
+    }
+
     #[cold]
     fn push_event<'f>(&mut self, key: Key, event: Event, fields: impl Iterator<Item = &'f [u8]>) {
         let wanted = self.engine.broker.wanted();
         // Effects do not say which operation made them.
         if event.is_among(wanted) && !self.replaying {
             let notification = Notification::new(wanted, event, &key, fields);
-            self.journal().notices.push(Notice::Event(notification));
+            self.hold(Notice::Event(notification), key.name.len());
         }
     }
 }
@@ -102,7 +111,8 @@ impl Txn<'_, '_> {
     pub(crate) fn publish(&mut self, message: Message) -> usize {
         let receivers = self.books.engine.broker.count_receivers(&message);
         if receivers > 0 {
-            self.books.journal().notices.push(Notice::Message(message));
+            let size = message.size() as usize;
+            self.books.hold(Notice::Message(message), size);
         }
         receivers
     }

@@ -116,8 +116,10 @@ impl Roaming<'_, '_> {
         self.reach(Scope::NOTHING, |txn| txn.keep_or_undo(savepoint, outcome))
     }
 
-    /// The bytes that the transaction has added to its keys.
+    /// The bytes that the transaction has added to its keys, or holds until it commits.
     pub(crate) fn growth(&self) -> i64 {
-        self.books.growth.bytes
+        let journal = self.books.journal.as_ref();
+        let held = journal.map_or(0, |it| it.held_bytes.saturating_add(it.garbage.bytes));
+        self.books.growth.bytes + held as i64
     }
 }

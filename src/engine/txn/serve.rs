@@ -163,7 +163,8 @@ impl Txn<'_, '_> {
 
     fn collect_news(&mut self, ready: &mut Ready, may_serve: bool) {
         let journal = self.books.journal();
-        for key in journal.news.iter().chain(&journal.stirred) {
+        // As in Redis, keys are served in the order in which they got a value, not lost one.
+        for key in journal.stirred.iter().chain(&journal.news) {
             let is_awaited = may_serve && queue(self.shards, &key.as_key()).is_some();
             if is_awaited && ready.members.insert(key.clone()) {
                 ready.order.push_back(key.clone());
