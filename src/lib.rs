@@ -22,6 +22,7 @@
 //! |---|---|
 //! | read and write | [`StringMethods`], [`KeyMethods`], [`Keyspace::scan`] |
 //! | use collections | [`ListMethods`], [`HashMethods`], [`SetMethods`], [`SortedSetMethods`] |
+//! | use streams | [`StreamMethods`], [`StreamGroupMethods`] |
 //! | use bits, estimates and places | [`BitmapMethods`], [`HyperLogLogMethods`], [`GeoMethods`] |
 //! | store your own types | [`Serde`], [`ToBytes`], [`FromBytes`] |
 //! | run commands by name | [`Connection`], [`resp`] |

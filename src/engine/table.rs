@@ -5,7 +5,7 @@
 //! size and stay dense, resizing is one sequential pass that reads no key, and a tag is a cursor
 //! that no resize disturbs. Probes never wrap around: the last slot is always empty.
 
-use std::{iter, mem};
+use std::{hint, iter, mem};
 
 use rand::Rng;
 use rand::seq::IndexedRandom;
@@ -76,6 +76,18 @@ impl Table {
                 return Some((index, slot));
             }
             index += 1;
+        }
+    }
+
+    /// Starts to load the entry that `tag` most likely belongs to.
+    #[inline]
+    pub(super) fn prefetch(&self, tag: Tag) {
+        if let Some(slot) = self
+            .slots
+            .get(self.seek(tag))
+            .filter(|slot| !slot.is_empty())
+        {
+            hint::black_box(slot.entry().key().last().copied());
         }
     }
 

@@ -40,7 +40,7 @@ use super::clock::Millis;
 use super::effect::{Change, Effect};
 use super::key::Key;
 use super::local::Local;
-use super::shard::Shard;
+use super::shard::{Lane, Shard};
 use super::view::View;
 use crate::sync::RwLockWriteGuard;
 use crate::{Error, Result};
@@ -87,7 +87,14 @@ impl Engine {
         } else {
             &[]
         };
-        self.run(|| self.lock_all(scope), own_keys, body)
+        self.run(
+            || self.lock_all(scope),
+            own_keys,
+            |txn| {
+                txn.prefetch(own_keys);
+                body(txn)
+            },
+        )
     }
 
     #[inline]
@@ -148,6 +155,19 @@ impl<'e> Txn<'_, 'e> {
     /// The seed to build a new collection with.
     pub(crate) fn collection_seed(&self) -> u64 {
         self.books.engine.collection_seed
+    }
+
+    /// Lets the cache misses of the first few keys overlap, instead of coming one after another.
+    fn prefetch(&mut self, keys: &[Key]) {
+        const WORTHWHILE: usize = 64;
+        for key in keys.iter().take(WORTHWHILE) {
+            if let Some(database) = self.shard(key.address.shard).databases.get(key.db) {
+                let tables = Lane::BOTH.map(|lane| database.table(lane));
+                for table in tables.into_iter().filter(|table| !table.is_empty()) {
+                    table.prefetch(key.address.tag);
+                }
+            }
+        }
     }
 
     /// Looks up a key to change it, and expires it if it is due.

@@ -80,8 +80,10 @@ pub fn admits(step: &Step) -> bool {
                     .first()
                     .is_none_or(|it| !b"0123456789+ ".contains(it))
         }
-        // Redis lists several libraries in the order of a hash table.
-        "FUNCTION" if step.has("LIST") => step.after(&["LIBRARYNAME"], 1).next().is_some(),
+        // Redis lists several libraries in the order of a hash table, and quotes line breaks raw.
+        "FUNCTION" if step.has("LIST") => {
+            step.after(&["LIBRARYNAME"], 1).next().is_some() && !step.argv.concat().contains(&b'\n')
+        }
         // It takes seconds.
         "PFSELFTEST" => step.argv.len() > 1,
         _ => true,
