@@ -158,6 +158,10 @@ pub enum Error {
     #[error("Script stopped: it ran past its memory limit")]
     ScriptOutOfMemory,
 
+    /// A cache's [`SecondLevel`](crate::cache::SecondLevel) could not be reached, or refused.
+    #[error("the second level failed: {0}")]
+    SecondLevel(Box<str>),
+
     /// An argument breaks the rule that this states.
     #[error("{0}")]
     InvalidArgument(&'static str),

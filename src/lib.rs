@@ -33,6 +33,7 @@
 //! | watch it work | [`Keyspace::stats`], [`Builder::on_removal`] |
 //! | control time in tests | [`ManualClock`] |
 
+pub mod cache;
 mod command;
 mod engine;
 mod error;
