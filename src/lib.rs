@@ -39,6 +39,7 @@ mod engine;
 mod error;
 mod keyspace;
 mod ops;
+mod persist;
 mod sync;
 mod types;
 

@@ -167,13 +167,17 @@ impl Stored {
         let (encoding, elements) = match entry.object() {
             None | Some(Object::Text(_)) => ("string", Vec::from_iter(Bytes::text_of(entry))),
             Some(Object::List(list)) => (list.encoding(), list.iter().map(Bytes::from).collect()),
-            Some(Object::Set(set)) => (set.encoding(), set.iter().map(Bytes::from).collect()),
+            Some(Object::Set(set)) => {
+                let members = in_promised_order(set.iter(), set.encoding());
+                (set.encoding(), members.map(Bytes::from).collect())
+            }
             Some(Object::Stream(stream)) => ("stream", vec![format!("{stream:?}").into()]),
             Some(Object::Hash(hash)) => {
-                let rows = hash.iter().flat_map(|(field, value)| {
-                    let deadline = format!("{:?}", hash.deadline(field));
-                    [field.into(), value.into(), deadline.into()]
-                });
+                let rows =
+                    in_promised_order(hash.iter(), hash.encoding()).flat_map(|(field, value)| {
+                        let deadline = format!("{:?}", hash.deadline(field));
+                        [field.into(), value.into(), deadline.into()]
+                    });
                 (hash.encoding(), rows.collect())
             }
             Some(Object::SortedSet(set)) => {
@@ -189,4 +193,16 @@ impl Stored {
             elements,
         }
     }
+}
+
+/// A table promises no order, and has another once it is loaded.
+fn in_promised_order<T: Ord>(
+    items: impl Iterator<Item = T>,
+    encoding: &str,
+) -> impl Iterator<Item = T> {
+    let mut items = Vec::from_iter(items);
+    if encoding == "hashtable" {
+        items.sort();
+    }
+    items.into_iter()
 }

@@ -31,6 +31,7 @@ pub struct Bytes(Storage);
 enum Storage {
     Short(u8, [u8; SHORT]),
     Shared(Entry),
+    Key(Entry),
     Owned(Box<[u8]>),
 }
 
@@ -45,6 +46,15 @@ impl Bytes {
             Self(Storage::Shared(entry.clone()))
         })
     }
+
+    /// The key of `entry`, without an allocation.
+    #[inline]
+    pub(crate) fn key_of(entry: &Entry) -> Self {
+        match entry.key() {
+            key if key.len() <= SHORT => key.into(),
+            _ => Self(Storage::Key(entry.clone())),
+        }
+    }
 }
 
 impl Deref for Bytes {
@@ -55,6 +65,7 @@ impl Deref for Bytes {
         match &self.0 {
             Storage::Short(len, bytes) => &bytes[..usize::from(*len)],
             Storage::Shared(entry) => entry.text().unwrap_or_default(),
+            Storage::Key(entry) => entry.key(),
             Storage::Owned(bytes) => bytes,
         }
     }

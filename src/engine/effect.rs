@@ -15,7 +15,9 @@ use super::clock::Millis;
 use super::entry::Entry;
 use super::key::Key;
 use super::removal::RemovalCause;
-use super::txn::{HashChange, ListChange, Scope, SetChange, Txn, Writer};
+use super::txn::{
+    HashChange, KeyGuard, ListChange, Scope, SetChange, SortedSetChange, Txn, Writer,
+};
 use crate::types::hash::Hash;
 use crate::types::list::List;
 use crate::types::object::Collection;
@@ -73,7 +75,7 @@ pub(crate) enum Change {
     Spliced(Patch),
     List(ListChange),
     Set(SetChange),
-    SortedSet(super::txn::SortedSetChange),
+    SortedSet(SortedSetChange),
     /// The stream has a new entry, whose names and values alternate.
     Appended(StreamId, Box<[Bytes]>),
     Stream(StreamChange),
@@ -109,49 +111,91 @@ impl Engine {
     pub(crate) fn apply(&self, effects: &[Effect]) -> Result<()> {
         self.transact(Scope::Everything, |txn| {
             txn.begin_replay();
-            effects.iter().try_for_each(|effect| apply(txn, effect))
+            apply_all(txn, effects)
         })
     }
 }
 
-fn apply(txn: &mut Txn, effect: &Effect) -> Result<()> {
-    let (key, change) = match effect {
-        Effect::Key { db, key, change } => (txn.key(*db, key), change),
-        Effect::Swap { first, second } => {
-            txn.swap(*first, *second);
-            return Ok(());
+/// Applies effects up to the first that does not fit, and leaves every invariant whole.
+///
+/// An operation may empty a collection, but then it refills or removes it before anything else.
+fn apply_all(txn: &mut Txn, effects: &[Effect]) -> Result<()> {
+    let mut emptied: Option<Key> = None;
+    let outcome = effects.iter().try_for_each(|effect| {
+        if emptied.is_some_and(|key| !effect.may_follow_emptying(&key)) {
+            return Err(LEFT_EMPTY);
         }
-        Effect::Library { name, source } => {
-            txn.set_library(name.clone(), source.clone());
-            return Ok(());
-        }
-        Effect::Flush { db } => {
-            txn.flush(*db);
-            return Ok(());
-        }
-    };
-    match change {
-        Change::Put(entry) => txn.open(&key)?.put(entry.clone())?,
-        Change::Remove(cause) => _ = txn.open(&key)?.remove_because(*cause),
-        Change::Deadline(deadline) => _ = txn.open(&key)?.store_deadline(*deadline),
-        Change::Pinned(pinned) => _ = txn.open(&key)?.set_pinned(*pinned),
-        Change::CopiedFrom { db, key: source } => _ = txn.copy(&txn.key(*db, source), &key)?,
-        Change::MovedFrom { db, key: source } => _ = txn.rename(&txn.key(*db, source), &key)?,
-        Change::Written { offset, bytes } => _ = txn.open(&key)?.write_text(*offset, bytes)?,
-        Change::List(change) => existing::<List>(txn, &key)?.apply(change),
-        Change::Hash(change) => existing::<Hash>(txn, &key)?.apply(change),
-        Change::Spliced(patch) => txn.open(&key)?.patch_text(std::slice::from_ref(patch))?,
-        Change::Set(change) => existing::<Set>(txn, &key)?.apply(change),
-        Change::SortedSet(change) => existing::<SortedSet>(txn, &key)?.apply(change),
-        Change::Appended(id, fields) => existing::<Stream>(txn, &key)?.append_again(*id, fields),
-        Change::Stream(change) => _ = existing::<Stream>(txn, &key)?.change(change.clone()),
-    }
-    Ok(())
+        emptied = apply(txn, effect)?;
+        Ok(())
+    });
+    let Some(key) = emptied else { return outcome };
+    txn.open(&key)?.remove();
+    outcome.and(Err(LEFT_EMPTY))
 }
 
-fn existing<'g, 'e, T: Collection>(
-    txn: &'g mut Txn<'_, 'e>,
-    key: &Key<'g>,
-) -> Result<Writer<'g, 'e, T>> {
-    txn.write(key)?.ok_or(Error::NoSuchKey)
+const LEFT_EMPTY: Error = Error::InvalidArgument("a collection is left empty");
+
+impl Effect {
+    fn may_follow_emptying(&self, emptied: &Key) -> bool {
+        use Change::{Hash, List, Remove, Set, SortedSet};
+        matches!(
+            self,
+            Self::Key { db, key, change: Remove(_) | List(_) | Hash(_) | Set(_) | SortedSet(_) }
+                if *db == emptied.db && key == emptied.name
+        )
+    }
+}
+
+/// Returns the key if its collection is now empty. An effect that fails empties nothing.
+fn apply<'a>(txn: &mut Txn, effect: &'a Effect) -> Result<Option<Key<'a>>> {
+    match effect {
+        Effect::Key { db, key, change } => {
+            let key = txn.key(*db, key);
+            return Ok(apply_change(txn, &key, change)?.then_some(key));
+        }
+        Effect::Swap { first, second } => txn.swap(*first, *second),
+        Effect::Library { name, source } => txn.set_library(name.clone(), source.clone()),
+        Effect::Flush { db } => txn.flush(*db),
+    }
+    Ok(None)
+}
+
+/// Returns whether the key's collection is now empty. Removing what is not there is no error.
+fn apply_change(txn: &mut Txn, key: &Key, change: &Change) -> Result<bool> {
+    match change {
+        Change::Put(entry) => txn.open(key)?.put(entry.clone())?,
+        Change::Remove(cause) => _ = txn.open(key)?.remove_because(*cause),
+        Change::Deadline(deadline) => _ = existing(txn, key)?.store_deadline(*deadline),
+        Change::Pinned(pinned) => _ = existing(txn, key)?.set_pinned(*pinned),
+        Change::CopiedFrom { db, key: source } => _ = txn.copy(&txn.key(*db, source), key)?,
+        Change::MovedFrom { db, key: source } => _ = txn.rename(&txn.key(*db, source), key)?,
+        Change::Written { offset, bytes } => _ = txn.open(key)?.write_text(*offset, bytes)?,
+        Change::Spliced(patch) => txn.open(key)?.apply_patch(patch)?,
+        Change::List(change) => return edit::<List>(txn, key, |it| it.apply(change)),
+        Change::Hash(change) => return edit::<Hash>(txn, key, |it| it.apply(change)),
+        Change::Set(change) => return edit::<Set>(txn, key, |it| it.apply(change)),
+        Change::SortedSet(change) => return edit::<SortedSet>(txn, key, |it| it.apply(change)),
+        Change::Appended(id, fields) => {
+            return edit::<Stream>(txn, key, |it| it.append_again(*id, fields));
+        }
+        Change::Stream(change) => return edit::<Stream>(txn, key, |it| it.apply(change)),
+    }
+    Ok(false)
+}
+
+fn existing<'g, 'e>(txn: &'g mut Txn<'_, 'e>, key: &Key<'g>) -> Result<KeyGuard<'g, 'e>> {
+    Some(txn.open(key)?)
+        .filter(KeyGuard::exists)
+        .ok_or(Error::NoSuchKey)
+}
+
+/// Changes a collection that exists, and returns whether it is now empty.
+fn edit<T: Collection>(
+    txn: &mut Txn,
+    key: &Key,
+    change: impl FnOnce(&mut Writer<T>) -> Result<()>,
+) -> Result<bool> {
+    let mut collection = txn.write::<T>(key)?.ok_or(Error::NoSuchKey)?;
+    change(&mut collection)?;
+    Ok(collection.is_spent())
 }

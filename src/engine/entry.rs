@@ -111,6 +111,14 @@ impl Entry {
         Self(header)
     }
 
+    /// Like [`with_text`](Self::with_text), but a long string is not copied.
+    pub(crate) fn with_owned_text(key: &[u8], text: Vec<u8>, deadline: Option<Millis>) -> Self {
+        match Shape::inline(key.len(), text.len(), deadline.is_some()) {
+            Some(_) => Self::with_text(key, &text, deadline),
+            None => Self::with_object(key, Object::Text(text.into()), deadline),
+        }
+    }
+
     pub(crate) fn with_object(key: &[u8], object: Object, deadline: Option<Millis>) -> Self {
         let shape = Shape::with_object(key.len(), deadline.is_some());
         let header = allocate(shape, key, deadline);

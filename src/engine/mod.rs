@@ -50,9 +50,9 @@ use rand::prelude::*;
 pub use bytes::Bytes;
 pub use clock::{Clock, ClockObserver, ManualClock};
 pub(crate) use clock::{Millis, to_millis, to_time};
-pub(crate) use effect::EffectSink;
 #[cfg(test)]
-pub(crate) use effect::{Effect, Ticket};
+pub(crate) use effect::Ticket;
+pub(crate) use effect::{Change, Effect, EffectSink};
 pub(crate) use entry::Entry;
 pub(crate) use eviction::PolicyChoice;
 pub use eviction::{Candidate, Evictable, Eviction, EvictionPolicy};
@@ -64,6 +64,7 @@ pub(crate) use removal::Listener;
 pub use removal::{Removal, RemovalCause};
 pub(crate) use scan::Cursor;
 pub use stats::Stats;
+pub(crate) use txn::{HashChange, ListChange, SetChange, SortedSetChange};
 pub(crate) use txn::{KeyGuard, Roaming, Scope, Shared, Txn, Writer};
 pub(crate) use view::View;
 pub(crate) use wait::{Request, Taken, Wait, Waiter, Wanted};
@@ -202,6 +203,12 @@ impl Engine {
             db,
             name,
         }
+    }
+
+    /// The seed to build a collection with, for this engine to hold.
+    #[cfg(test)]
+    pub(crate) fn collection_seed(&self) -> u64 {
+        self.collection_seed
     }
 
     /// Whether usage is over a limit that eviction could not bring it back under.

@@ -1,11 +1,14 @@
-//! A second keyspace that is fed only the effects of the first.
+//! A second keyspace that is fed only the effects of the first, by way of their bytes.
+
+use std::io::BufReader;
 
 use crate::engine::{Effect, EffectSink, Engine, Ticket};
+use crate::persist::codec;
 use crate::sync::{Arc, Mutex};
 use crate::{Builder, Keyspace, ManualClock, Result};
 
 pub(crate) struct Mirror {
-    unapplied: Mutex<Vec<Vec<Effect>>>,
+    unapplied: Mutex<Vec<Vec<u8>>>,
     copy: Keyspace,
 }
 
@@ -23,19 +26,35 @@ impl Mirror {
         original.parts.sink = Some(self.clone());
     }
 
-    /// Applies the effects so far, and validates the outcome.
+    /// Applies the effects so far, saves and loads every key, and validates the outcome.
     pub(crate) fn catch_up(&self) -> &Engine {
-        for effects in self.unapplied.lock().drain(..) {
-            self.copy.engine.apply(&effects).unwrap();
+        let engine = &*self.copy.engine;
+        let seed = engine.collection_seed();
+        for record in self.unapplied.lock().drain(..) {
+            engine
+                .apply(&codec::decode_effects(&record, seed).unwrap())
+                .unwrap();
         }
-        self.copy.engine.validate();
-        &self.copy.engine
+        engine.validate();
+
+        let mut saved = Vec::new();
+        for ((db, _), (entry, _)) in engine.contents() {
+            codec::write_put(db, &entry, &mut saved).unwrap();
+        }
+        // So small a buffer ends inside every kind of item.
+        let mut input = BufReader::with_capacity(23, &saved[..]);
+        let puts = std::iter::from_fn(|| codec::read_effect(&mut input, seed).unwrap());
+        engine.apply(&Vec::from_iter(puts)).unwrap();
+        engine.validate();
+        engine
     }
 }
 
 impl EffectSink for Mirror {
     fn append(&self, effects: &[Effect]) -> Ticket {
-        self.unapplied.lock().push(effects.to_vec());
+        let mut record = Vec::new();
+        codec::encode_effects(effects, &mut record);
+        self.unapplied.lock().push(record);
         Ticket(0)
     }
 

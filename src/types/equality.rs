@@ -13,3 +13,10 @@ pub(crate) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
             _ => a == b,
         }
 }
+
+/// Whether no two of a few names are the same.
+pub(super) fn are_distinct<'a>(names: impl Iterator<Item = &'a [u8]>) -> bool {
+    let mut names: smallvec::SmallVec<[_; 32]> = names.collect();
+    names.sort_unstable();
+    names.is_sorted_by(|a, b| !same_bytes(a, b))
+}

@@ -48,6 +48,12 @@ impl Text {
     }
 }
 
+impl From<Vec<u8>> for Text {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(Arc::new(bytes))
+    }
+}
+
 impl Deref for Text {
     type Target = [u8];
 

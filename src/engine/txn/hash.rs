@@ -9,11 +9,12 @@ use crate::engine::removal::RemovalCause;
 use crate::types::Written;
 use crate::types::hash::Hash;
 use crate::types::object::Collection;
+use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub(crate) enum HashChange {
-    /// Room for this many fields changed the form of the hash, and so its order.
-    Reserve(usize),
+    /// The hash is a table, which has changed its order.
+    Unpack,
     /// The field has this value and no deadline.
     Insert(Bytes, Bytes),
     /// The field has this value, and keeps any deadline.
@@ -35,9 +36,7 @@ impl Writer<'_, '_, Hash> {
     #[inline]
     pub(crate) fn reserve(&mut self, count: usize) {
         if self.converts_for(count) {
-            let seed = self.seed();
-            self.unshared().convert_to_table(seed);
-            self.record(|| HashChange::Reserve(count));
+            self.unpack();
         }
     }
 
@@ -85,11 +84,20 @@ impl Writer<'_, '_, Hash> {
         changed
     }
 
-    pub(in crate::engine) fn apply(&mut self, change: &HashChange) {
+    fn unpack(&mut self) {
+        let seed = self.seed();
+        self.unshared().convert_to_table(seed);
+        self.record(|| HashChange::Unpack);
+    }
+
+    pub(in crate::engine) fn apply(&mut self, change: &HashChange) -> Result<()> {
         match change {
-            HashChange::Reserve(count) => self.reserve(*count),
+            HashChange::Unpack => self.unpack(),
             HashChange::Insert(field, value) => _ = self.insert(field, value),
             HashChange::Update(field, value) => self.update(field, value),
+            HashChange::Deadline(field, _) if self.get(field).is_none() => {
+                return Err(Error::NoSuchMember);
+            }
             HashChange::Deadline(field, deadline) => _ = self.set_deadline(field, *deadline),
             HashChange::Remove(field) => _ = self.remove(field),
             HashChange::Expire(field) => {
@@ -98,6 +106,7 @@ impl Writer<'_, '_, Hash> {
                 }
             }
         }
+        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@
 use super::Writer;
 use crate::engine::bytes::Bytes;
 use crate::types::list::{End, List};
+use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub(crate) enum ListChange {
@@ -52,15 +53,20 @@ impl Writer<'_, '_, List> {
         count
     }
 
-    pub(in crate::engine) fn apply(&mut self, change: &ListChange) {
-        match change {
-            ListChange::Push(end, element) => self.push(*end, element),
-            ListChange::Discard(end, count) => self.discard(*end, *count),
-            ListChange::Set(position, element) => self.set(*position, element),
-            ListChange::Insert(position, element) => self.insert(*position, element),
-            ListChange::RemoveMatching(element, from, count) => {
-                self.remove_matching(element, *from, *count);
+    pub(in crate::engine) fn apply(&mut self, change: &ListChange) -> Result<()> {
+        let len = self.len();
+        match *change {
+            ListChange::Push(end, ref element) => self.push(end, element),
+            ListChange::Discard(end, count) if count <= len => self.discard(end, count),
+            ListChange::Set(at, ref element) if at < len => self.set(at, element),
+            ListChange::Insert(at, ref element) if at <= len => self.insert(at, element),
+            ListChange::RemoveMatching(ref element, from, count) if count <= len => {
+                if self.remove_matching(element, from, count) < count {
+                    return Err(Error::NoSuchMember);
+                }
             }
+            _ => return Err(Error::IndexOutOfRange),
         }
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! The write guard's mutators for sets.
 
 use super::Writer;
+use crate::Result;
 use crate::engine::bytes::Bytes;
 use crate::types::set::Set;
 
@@ -42,12 +43,13 @@ impl Writer<'_, '_, Set> {
         removed
     }
 
-    pub(in crate::engine) fn apply(&mut self, change: &SetChange) {
+    pub(in crate::engine) fn apply(&mut self, change: &SetChange) -> Result<()> {
         match change {
             SetChange::Insert(member) => _ = self.insert(member),
             SetChange::Remove(member) => _ = self.remove(member),
             SetChange::Unpack => self.unpack(),
         }
+        Ok(())
     }
 
     fn unpack(&mut self) {

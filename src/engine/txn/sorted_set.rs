@@ -7,6 +7,7 @@ use crate::engine::bytes::Bytes;
 use crate::engine::effect::Change;
 use crate::types::Written;
 use crate::types::sorted_set::SortedSet;
+use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub(crate) enum SortedSetChange {
@@ -68,12 +69,16 @@ impl Writer<'_, '_, SortedSet> {
         self.record(|| SortedSetChange::Enlarge);
     }
 
-    pub(in crate::engine) fn apply(&mut self, change: &SortedSetChange) {
+    pub(in crate::engine) fn apply(&mut self, change: &SortedSetChange) -> Result<()> {
         match change {
             SortedSetChange::Insert(member, score) => _ = self.insert(member, *score),
             SortedSetChange::Remove(member) => _ = self.remove(member),
+            SortedSetChange::RemoveRanks(ranks) if ranks.is_empty() || ranks.end > self.len() => {
+                return Err(Error::IndexOutOfRange);
+            }
             SortedSetChange::RemoveRanks(ranks) => _ = self.remove_ranks(ranks.clone()),
             SortedSetChange::Enlarge => self.enlarge(),
         }
+        Ok(())
     }
 }

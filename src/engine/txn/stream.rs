@@ -4,6 +4,7 @@ use super::Writer;
 use crate::engine::bytes::Bytes;
 use crate::engine::effect::Change;
 use crate::types::stream::{GroupChange, Name, Stream, StreamChange, StreamId};
+use crate::{Error, Result};
 
 impl Writer<'_, '_, Stream> {
     /// Adds an entry whose ID is above the last. `fields` alternates names and values.
@@ -30,7 +31,17 @@ impl Writer<'_, '_, Stream> {
         self.change(StreamChange::Group(group.clone(), change))
     }
 
-    pub(in crate::engine) fn append_again(&mut self, id: StreamId, fields: &[Bytes]) {
+    pub(in crate::engine) fn append_again(&mut self, id: StreamId, fields: &[Bytes]) -> Result<()> {
+        if id <= self.history.last_id {
+            return Err(Error::IdNotIncreasing);
+        }
         self.append(id, &fields.iter().map(|it| &**it).collect::<Vec<_>>());
+        Ok(())
+    }
+
+    pub(in crate::engine) fn apply(&mut self, change: &StreamChange) -> Result<()> {
+        self.check(change).map_err(Error::InvalidArgument)?;
+        self.change(change.clone());
+        Ok(())
     }
 }

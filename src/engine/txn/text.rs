@@ -69,6 +69,14 @@ impl KeyGuard<'_, '_> {
         Ok(())
     }
 
+    /// Applies a patch that may have been made for another string.
+    pub(in crate::engine) fn apply_patch(&mut self, patch: &Patch) -> Result<()> {
+        if self.stored_text()?.get(patch.range.clone()).is_none() {
+            return Err(Error::IndexOutOfRange);
+        }
+        self.patch_text(std::slice::from_ref(patch))
+    }
+
     /// Grows the key's string with zeros to at least `len` bytes. Writes within them cannot fail.
     pub(crate) fn pad_text(&mut self, len: usize) -> Result<()> {
         self.write_text(len, &[]).map(drop)

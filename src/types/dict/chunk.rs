@@ -196,6 +196,13 @@ impl Chunk {
         }
     }
 
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.compact(self.live_bytes());
+        if let Some(long) = &mut self.long {
+            unshared(long).entries.shrink_to_fit();
+        }
+    }
+
     /// Copies each entry into the one of `targets` that `choose` picks for its key. They have room.
     pub(super) fn deal(&self, targets: &mut [Self], choose: impl Fn(&[u8]) -> usize) {
         let share = self.live_bytes() / targets.len();

@@ -164,6 +164,14 @@ impl Dict {
         Some(result)
     }
 
+    /// Gives up the room that was kept for growth.
+    pub(crate) fn shrink_to_fit(&mut self) {
+        for part in 0..self.parts.len() {
+            self.edit(part, Chunk::shrink_to_fit);
+        }
+        self.parts.shrink_to_fit();
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> + Clone {
         self.parts.iter().flat_map(|part| part.chunk.iter())
     }

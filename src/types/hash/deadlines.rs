@@ -64,6 +64,10 @@ impl Deadlines {
         true
     }
 
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.by_field.shrink_to_fit();
+    }
+
     fn find_earliest(&self) -> Option<i64> {
         let (key, _) = self.by_time.first()?;
         Some(from_sort_key(key))

@@ -14,6 +14,7 @@ use rand::{Rng, RngExt};
 use smallvec::SmallVec;
 
 use super::dict::Dict;
+use super::equality::are_distinct;
 use super::{ARC_HEADER, Arc, Written, unshared};
 use deadlines::Deadlines;
 use rows::Rows;
@@ -24,6 +25,9 @@ const MAX_PACKED_ELEMENT: usize = 64;
 
 /// A name or value held while the hash changes under it.
 type Copied = SmallVec<[u8; MAX_PACKED_ELEMENT]>;
+
+/// A field, its value and its deadline.
+type Row<'a> = (&'a [u8], &'a [u8], Option<i64>);
 
 #[derive(Clone, Debug)]
 pub(crate) enum Hash {
@@ -60,6 +64,25 @@ impl Default for Hash {
 }
 
 impl Hash {
+    /// A packed hash of these fields, values and deadlines in this order, or what is wrong with
+    /// them. `is_timed` says whether it has ever had a deadline.
+    pub(crate) fn packed<B: AsRef<[u8]>>(
+        rows: &[(B, B, Option<i64>)],
+        is_timed: bool,
+    ) -> Result<Self, &'static str> {
+        let rows = rows
+            .iter()
+            .map(|(field, value, at)| (field.as_ref(), value.as_ref(), *at));
+        let is_long = |(field, value, _): Row| field.len().max(value.len()) > MAX_PACKED_ELEMENT;
+        if rows.len() > MAX_PACKED_LEN || rows.clone().any(is_long) {
+            Err("a hash is too large to be packed")
+        } else if !are_distinct(rows.clone().map(|(field, ..)| field)) {
+            Err("a hash has a field twice")
+        } else {
+            Rows::from_rows(rows, is_timed).map(Self::Packed)
+        }
+    }
+
     pub(crate) fn len(&self) -> usize {
         match self {
             Self::Packed(rows) => rows.len(),
@@ -101,6 +124,17 @@ impl Hash {
         match self {
             Self::Packed(rows) => Left(rows.iter().map(|row| (row.field, row.value))),
             Self::Table(table) => Right(table.fields.iter()),
+        }
+    }
+
+    /// Like [`iter`](Self::iter), with each field's deadline.
+    pub(crate) fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        match self {
+            Self::Packed(rows) => Left(rows.iter().map(|row| (row.field, row.value, row.deadline))),
+            Self::Table(_) => Right(
+                self.iter()
+                    .map(|(field, value)| (field, value, self.deadline(field))),
+            ),
         }
     }
 
@@ -256,6 +290,15 @@ impl Hash {
             }
         }
         *self = Self::Table(Arc::new(table));
+    }
+
+    /// Gives up the room that was kept for growth.
+    pub(crate) fn shrink_to_fit(&mut self) {
+        if let Self::Table(table) = self {
+            let Table { fields, deadlines } = unshared(table);
+            fields.shrink_to_fit();
+            deadlines.iter_mut().for_each(|it| it.shrink_to_fit());
+        }
     }
 
     #[cfg(test)]

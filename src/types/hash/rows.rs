@@ -41,6 +41,31 @@ impl Default for Rows {
 }
 
 impl Rows {
+    /// Rows of distinct fields in the order given, if their deadlines allow it.
+    pub(super) fn from_rows<'a>(
+        rows: impl Iterator<Item = super::Row<'a>> + Clone,
+        is_timed: bool,
+    ) -> Result<Self, &'static str> {
+        let deadlines = rows.clone().map(|(.., deadline)| deadline);
+        let stored: Vec<_> = deadlines.clone().flatten().map(i64::to_le_bytes).collect();
+        if !deadlines.is_sorted_by_key(|it| (it.is_none(), it)) {
+            return Err("a packed hash's deadlines are out of order");
+        } else if !is_timed && !stored.is_empty() {
+            return Err("a hash has a deadline that its form has no room for");
+        }
+        let width = if is_timed { Width::Timed } else { Width::Plain };
+        let deadlines = stored.iter().map(|it| &it[..]).chain(iter::repeat(&[][..]));
+        let elements = rows
+            .zip(deadlines)
+            .flat_map(|((field, value, _), deadline)| {
+                [field, value, deadline].into_iter().take(width as usize)
+            });
+        Ok(Self {
+            packed: elements.collect(),
+            width,
+        })
+    }
+
     pub(super) fn len(&self) -> usize {
         self.packed.len() / self.width as usize
     }
@@ -49,7 +74,7 @@ impl Rows {
         self.packed.heap_bytes()
     }
 
-    pub(super) fn is_timed(&self) -> bool {
+    pub(crate) fn is_timed(&self) -> bool {
         self.width == Width::Timed
     }
 

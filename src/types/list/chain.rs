@@ -148,6 +148,13 @@ impl Chain {
         removed
     }
 
+    pub(super) fn shrink_to_fit(&mut self) {
+        if !self.links.is_empty() {
+            self.edit_outermost(End::Back, Chunk::shrink_to_fit);
+        }
+        self.links.shrink_to_fit();
+    }
+
     fn first_index(&self, link: &Link) -> usize {
         link.first_number.wrapping_sub(self.links[0].first_number)
     }

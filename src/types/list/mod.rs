@@ -100,13 +100,14 @@ impl List {
 
     /// Goes by size alone. Redis also packs integers tighter and converts back late.
     pub(crate) fn encoding(&self) -> &'static str {
-        match self {
-            Self::Chain(chain)
-                if chain.content_bytes() + chain.len() * LISTPACK_OVERHEAD > LISTPACK_ROOM =>
-            {
-                "quicklist"
-            }
-            _ => "listpack",
+        let content_bytes = match self {
+            Self::Packed(packed) => packed.iter().map(<[u8]>::len).sum(),
+            Self::Chain(chain) => chain.content_bytes(),
+        };
+        if content_bytes + self.len() * LISTPACK_OVERHEAD > LISTPACK_ROOM {
+            "quicklist"
+        } else {
+            "listpack"
         }
     }
 
@@ -201,6 +202,13 @@ impl List {
         };
         self.pack_if_small();
         removed
+    }
+
+    /// Gives up the room that pushing at the back has left.
+    pub(crate) fn shrink_to_fit(&mut self) {
+        if let Self::Chain(chain) = self {
+            unshared(chain).shrink_to_fit();
+        }
     }
 
     /// Unpacks the list unless it can take `element` and be longer by `added`.

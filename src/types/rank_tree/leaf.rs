@@ -147,6 +147,10 @@ impl Leaf {
         self.keys.extend(&other.keys[run]);
     }
 
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.inline.shrink_to_fit();
+    }
+
     fn live_bytes(&self) -> usize {
         self.inline.len() - self.garbage
     }
@@ -219,7 +223,7 @@ impl<'a> FromIterator<Item<'a>> for Leaf {
         for (key, bytes) in items {
             leaf.insert(leaf.len(), key, bytes);
         }
-        leaf.inline.shrink_to_fit();
+        leaf.shrink_to_fit();
         leaf
     }
 }

@@ -7,6 +7,7 @@
 mod branch;
 mod keys;
 mod leaf;
+mod load;
 mod node;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use std::ops::Range;
 
 use branch::Branch;
 use leaf::Leaf;
+pub(crate) use load::Loader;
 use node::{Node, Target, even_widths};
 
 /// A key and the bytes that order items with equal keys.
@@ -33,9 +35,13 @@ impl RankTree {
     /// Builds a tree in linear time from strictly ascending items.
     pub(crate) fn from_sorted<'a>(mut items: impl ExactSizeIterator<Item = Item<'a>>) -> Self {
         let len = items.len();
-        let mut level: Vec<Node> = even_widths(len)
+        let leaves = even_widths(len)
             .map(|width| Leaf::from_iter(items.by_ref().take(width)).into())
             .collect();
+        Self::from_leaves(leaves, len)
+    }
+
+    fn from_leaves(mut level: Vec<Node>, len: usize) -> Self {
         let mut heap_bytes = node::own_bytes(&level);
         while level.len() > 1 {
             let mut children = level.into_iter();

@@ -12,7 +12,7 @@ use crate::types::{ARC_HEADER, Arc, unshared};
 pub(super) const MAX_WIDTH: usize = 64;
 const MIN_WIDTH: usize = MAX_WIDTH / 4;
 /// New nodes are no wider than this, so that they take several inserts before they are full.
-const FRESH_WIDTH: usize = MAX_WIDTH - MAX_WIDTH / 8;
+pub(super) const FRESH_WIDTH: usize = MAX_WIDTH - MAX_WIDTH / 8;
 
 #[derive(Clone)]
 pub(super) enum Node {

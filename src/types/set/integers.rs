@@ -16,6 +16,18 @@ pub(crate) struct Integers {
 }
 
 impl Integers {
+    pub(super) fn from_sorted<'a>(texts: impl Iterator<Item = &'a [u8]> + Clone) -> Self {
+        let longest = texts.clone().map(<[u8]>::len).max();
+        longest.map_or_else(Self::default, |len| Self::with_width(texts, 1 + len))
+    }
+
+    fn with_width<'a>(texts: impl Iterator<Item = &'a [u8]>, width: usize) -> Self {
+        let rows = texts.flat_map(|text| row_of(text).into_iter().take(width));
+        Self {
+            bytes: [width as u8].into_iter().chain(rows).collect(),
+        }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.rows().len() / self.width()
     }
@@ -48,7 +60,7 @@ impl Integers {
 
     pub(super) fn insert(&mut self, index: usize, text: &[u8]) {
         if text.len() >= self.width() {
-            self.widen(1 + text.len());
+            *self = Self::with_width(self.iter(), 1 + text.len());
         }
         let width = self.width();
         let start = 1 + index * width;
@@ -73,13 +85,6 @@ impl Integers {
 
     fn rows(&self) -> &[u8] {
         self.bytes.get(1..).unwrap_or_default()
-    }
-
-    fn widen(&mut self, width: usize) {
-        let rows = self
-            .iter()
-            .flat_map(|text| row_of(text).into_iter().take(width));
-        self.bytes = [width as u8].into_iter().chain(rows).collect();
     }
 }
 

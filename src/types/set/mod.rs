@@ -12,6 +12,7 @@ use rand::seq::IteratorRandom;
 use rand::{Rng, RngExt};
 
 use super::dict::Dict;
+use super::equality::are_distinct;
 use super::packed::Packed;
 use super::{ARC_HEADER, Arc, Written, integer, unshared};
 use integers::Integers;
@@ -51,6 +52,35 @@ impl Set {
             Self::Packed(Packed::default())
         };
         empty.with(members.iter().copied(), seed)
+    }
+
+    /// A set of these ascending integers, or what is wrong with them.
+    pub(crate) fn of_integers<B: AsRef<[u8]>>(members: &[B]) -> Result<Self, &'static str> {
+        let members = members.iter().map(B::as_ref);
+        if members.len() > MAX_INTEGERS || !members.clone().all(is_integer) {
+            Err("a set of integers is too large, or has another member")
+        } else if !members
+            .clone()
+            .map(integer::parse)
+            .is_sorted_by(|a, b| a < b)
+        {
+            Err("a set's integers are out of order")
+        } else {
+            Ok(Self::Integers(Integers::from_sorted(members)))
+        }
+    }
+
+    /// A packed set of these members in this order, or what is wrong with them.
+    pub(crate) fn packed<B: AsRef<[u8]>>(members: &[B]) -> Result<Self, &'static str> {
+        let members = members.iter().map(B::as_ref);
+        if members.len() > MAX_PACKED_LEN || members.clone().any(|it| it.len() > MAX_PACKED_MEMBER)
+        {
+            Err("a set is too large to be packed")
+        } else if !are_distinct(members.clone()) {
+            Err("a set has a member twice")
+        } else {
+            Ok(Self::Packed(members.collect()))
+        }
     }
 
     fn with<'a>(mut self, members: impl Iterator<Item = &'a [u8]>, seed: u64) -> Self {
@@ -198,11 +228,21 @@ impl Set {
     }
 
     pub(crate) fn convert_to_table(&mut self, seed: u64) {
+        if matches!(self, Self::Table(_)) {
+            return;
+        }
         let mut table = Dict::new(seed);
         for member in self.iter() {
             table.insert(member, &[]);
         }
         *self = Self::Table(Arc::new(table));
+    }
+
+    /// Gives up the room that was kept for growth.
+    pub(crate) fn shrink_to_fit(&mut self) {
+        if let Self::Table(table) = self {
+            unshared(table).shrink_to_fit();
+        }
     }
 
     #[cfg(test)]

@@ -30,17 +30,25 @@ impl Large {
         }
         members.sort_unstable_by_key(|&(member, score)| (key_of(score), member));
         members.dedup();
+        let items = members
+            .iter()
+            .map(|&(member, score)| (key_of(score), member));
+        Self::from_indexes(scores, RankTree::from_sorted(items))
+    }
+
+    /// Both indexes hold the same members.
+    pub(super) fn from_indexes(scores: Dict, order: RankTree) -> Self {
+        let zeros = order.rank(key_of(0.0), b"")..order.rank(key_of(0.0) + 1, b"");
+        let zeros = order
+            .range(zeros)
+            .filter_map(|(_, member)| scores.get(member));
+        let negative_zeros = zeros
+            .filter(|score| is_negative_zero(decode(score)))
+            .count();
         Self {
             scores,
-            order: RankTree::from_sorted(
-                members
-                    .iter()
-                    .map(|&(member, score)| (key_of(score), member)),
-            ),
-            negative_zeros: members
-                .iter()
-                .filter(|(_, score)| is_negative_zero(*score))
-                .count(),
+            order,
+            negative_zeros,
         }
     }
 
@@ -145,7 +153,7 @@ impl Large {
 }
 
 /// An integer that sorts as the score does.
-fn key_of(score: f64) -> u64 {
+pub(super) fn key_of(score: f64) -> u64 {
     let bits = score.to_bits();
     if score < 0.0 { !bits } else { bits | SIGN }
 }

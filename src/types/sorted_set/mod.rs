@@ -5,6 +5,7 @@
 //! remembers which of them it was given.
 
 mod large;
+mod load;
 mod small;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use rand::{Rng, RngExt};
 
 use super::{ARC_HEADER, Arc, Written, unshared};
 use large::Large;
+pub(crate) use load::Loader;
 use small::Small;
 
 /// Redis's `zset-max-listpack-entries`.
@@ -223,7 +225,9 @@ impl SortedSet {
 
     /// Takes the large form, whatever the size.
     pub(crate) fn enlarge(&mut self, seed: u64) {
-        self.0 = Form::Large(Arc::new(Large::new(self.iter().collect(), seed)));
+        if self.is_small() {
+            self.0 = Form::Large(Arc::new(Large::new(self.iter().collect(), seed)));
+        }
     }
 
     /// Adds a member or changes its score, which must not be NaN.

@@ -20,6 +20,17 @@ pub(super) type Iter<'a> = smallvec::IntoIter<[Scored<'a>; 4]>;
 pub(super) struct Small(Packed);
 
 impl Small {
+    pub(super) fn from_sorted<'a>(rows: impl Iterator<Item = Scored<'a>>) -> Self {
+        let rows: Vec<_> = rows
+            .map(|(member, score)| (member, encode(score)))
+            .collect();
+        Self(
+            rows.iter()
+                .flat_map(|(member, score)| [*member, score])
+                .collect(),
+        )
+    }
+
     pub(super) fn len(&self) -> usize {
         self.0.len() / WIDTH
     }
@@ -75,11 +86,7 @@ impl Small {
         {
             row = elements.next_position();
         }
-        // Adding zero turns -0 into 0.
-        let bits = (score + 0.0).to_bits();
-        let significant = size_of::<u64>() - bits.trailing_zeros() as usize / 8;
-        self.0
-            .insert(row, &[member, &bits.to_be_bytes()[..significant]]);
+        self.0.insert(row, &[member, &encode(score)]);
         written
     }
 
@@ -106,6 +113,14 @@ impl Small {
                 .all(|(member, _)| member.len() <= super::MAX_SMALL_MEMBER)
         );
     }
+}
+
+#[inline]
+fn encode(score: f64) -> SmallVec<[u8; 8]> {
+    // Adding zero turns -0 into 0.
+    let bits = (score + 0.0).to_bits();
+    let significant = size_of::<u64>() - bits.trailing_zeros() as usize / 8;
+    SmallVec::from_buf_and_len(bits.to_be_bytes(), significant)
 }
 
 fn decode(score: &[u8]) -> f64 {

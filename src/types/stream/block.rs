@@ -3,6 +3,7 @@
 //! Approximate trimming removes whole nodes, so their boundaries show. A block therefore keeps the
 //! size that its entries would have in Redis's encoding, and counts removed entries as Redis does.
 
+use std::fmt;
 use std::ops::{Range, RangeInclusive};
 
 use super::StreamId;
@@ -13,7 +14,7 @@ use crate::types::{ARC_HEADER, Arc, integer, packed};
 pub(crate) const MAX_ENTRIES: usize = 100;
 const MAX_BYTES: usize = 4096;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Block {
     /// The entries that are left.
     rows: Vec<Row>,
@@ -26,7 +27,17 @@ pub(crate) struct Block {
     redis_bytes: usize,
 }
 
+/// What decides where a block ends and when it is trimmed. Removed entries count.
 #[derive(Clone, Copy, Debug)]
+pub(crate) struct Outline {
+    pub(crate) first: StreamId,
+    pub(crate) last: StreamId,
+    pub(crate) appended: usize,
+    /// At most what fills a block.
+    pub(crate) redis_bytes: usize,
+}
+
+#[derive(Clone, Copy)]
 struct Row {
     id: StreamId,
     fields: u32,
@@ -61,6 +72,66 @@ impl Block {
         }
     }
 
+    /// The block that has this outline, [lost names](Self::lost_names) and entries, or what is
+    /// wrong with them. Each entry has a field, and its names and values alternate.
+    pub(crate) fn restore<B: AsRef<[u8]>>(
+        outline: Outline,
+        lost_names: &[B],
+        entries: &[(StreamId, Vec<B>)],
+    ) -> Result<Self, &'static str> {
+        let mut fields = Vec::from_iter(lost_names.iter().flat_map(|name| [name.as_ref(), &[]]));
+        let mut entries = entries.iter();
+        if lost_names.is_empty() {
+            let first = entries.next().filter(|(id, _)| *id == outline.first);
+            let (_, first) = first.ok_or("a stream's block lacks its first entry")?;
+            fields.extend(first.iter().map(B::as_ref));
+        }
+        let mut block = Self::new(outline.first, &fields);
+        if !lost_names.is_empty() {
+            block.rows.clear();
+        }
+        for (id, next) in entries {
+            if *id <= block.last {
+                return Err("a stream's entries are out of order");
+            } else if !block.has_room_for(&[]) {
+                return Err("a stream's block is overfull");
+            }
+            fields.clear();
+            fields.extend(next.iter().map(B::as_ref));
+            block.push(*id, &fields);
+        }
+        if outline.last < block.last
+            || !(block.appended..=MAX_ENTRIES).contains(&outline.appended)
+            || outline.redis_bytes > MAX_BYTES
+        {
+            return Err("a stream's block does not fit its outline");
+        }
+        (block.last, block.appended) = (outline.last, outline.appended);
+        block.redis_bytes = block.redis_bytes.max(outline.redis_bytes);
+        block.shrink();
+        Ok(block)
+    }
+
+    pub(crate) fn outline(&self) -> Outline {
+        Outline {
+            first: self.first.id,
+            last: self.last,
+            appended: self.appended,
+            redis_bytes: self.redis_bytes.min(MAX_BYTES),
+        }
+    }
+
+    /// The names of the first entry, if that is gone. A later entry with these takes less room.
+    pub(crate) fn lost_names(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        let is_left = self.rows.first().is_some_and(|row| row.id == self.first.id);
+        let names = self.fields(&self.first).map(|(name, _)| name);
+        names.take(if is_left { 0 } else { usize::MAX })
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (StreamId, Fields<'_>)> {
+        self.entries(0..self.len())
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.rows.len()
     }
@@ -68,6 +139,11 @@ impl Block {
     /// From the first ID that was appended to the last, whether or not they are left.
     pub(crate) fn span(&self) -> RangeInclusive<StreamId> {
         self.first.id..=self.last
+    }
+
+    /// Shortens the span. No entry after `last` is left.
+    pub(super) fn end_at(&mut self, last: StreamId) {
+        self.last = last;
     }
 
     pub(super) fn has_room_for(&self, fields: &[&[u8]]) -> bool {
@@ -127,6 +203,18 @@ impl Block {
             own: packed::Iter::over(&self.bytes[row.start.into()..]),
             left: row.fields as usize,
         }
+    }
+}
+
+/// Leaves out the bytes of removed entries, which nothing reads.
+impl fmt::Debug for Block {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let entries = self.iter().map(|(id, fields)| (id, Vec::from_iter(fields)));
+        f.debug_struct("Block")
+            .field("outline", &self.outline())
+            .field("lost_names", &Vec::from_iter(self.lost_names()))
+            .field("entries", &Vec::from_iter(entries))
+            .finish()
     }
 }
 

@@ -82,18 +82,48 @@ impl Entries {
             .map(|(_, block)| &**block)
     }
 
-    /// Adds an entry after all that there have been. `fields` alternates names and values.
+    /// Adds an entry after all that are left. `fields` alternates names and values.
     #[inline]
     pub(super) fn append(&mut self, id: StreamId, fields: &[&[u8]]) {
-        self.len += 1;
         match self.blocks.last() {
+            Some((_, last)) if id <= *last.span().end() => return self.append_again(id, fields),
             Some((&first, last)) if last.has_room_for(fields) => {
+                self.len += 1;
                 return self.edit(first, |last| last.push(id, fields));
             }
             Some((&first, last)) if last.has_spare_room() => self.edit(first, Block::shrink),
             _ => {}
         }
+        self.len += 1;
         self.blocks.insert(id, Arc::new(Block::new(id, fields)));
+    }
+
+    /// Appends among the IDs of removed entries, as XSETID allows. No two spans may overlap.
+    #[cold]
+    fn append_again(&mut self, id: StreamId, fields: &[&[u8]]) {
+        while let Some((&first, last)) = self.blocks.last()
+            && id <= *last.span().end()
+        {
+            match id.previous().filter(|end| first <= *end) {
+                Some(end) => self.edit(first, |last| last.end_at(end)),
+                None => _ = self.blocks.remove(&first),
+            }
+        }
+        self.append(id, fields);
+    }
+
+    pub(super) fn push_block(&mut self, block: Block) -> Result<(), &'static str> {
+        let first = *block.span().start();
+        let end = self
+            .blocks
+            .last()
+            .map_or(StreamId::MIN, |(_, last)| *last.span().end());
+        if first <= end {
+            return Err("a stream's blocks are out of order");
+        }
+        self.len += block.len();
+        self.blocks.insert(first, Arc::new(block));
+        Ok(())
     }
 
     /// Removes the entries with these IDs. A block that they leave empty goes too if `drops` says so.
@@ -122,5 +152,8 @@ impl Entries {
         self.blocks.validate();
         assert_eq!(self.range(StreamId::ALL).count(), self.len);
         assert!(self.range(StreamId::ALL).is_sorted_by(|a, b| a.0 < b.0));
+        let spans = || self.blocks.iter().map(|(_, block)| block.span());
+        assert!(spans().all(|span| !span.is_empty()));
+        assert!(spans().is_sorted_by(|a, b| a.end() < b.start()));
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Each pending entry is listed by ID, by the time of its delivery, and under its owner if it has one.
 
+use std::fmt;
 use std::ops::RangeInclusive;
 
 use either::Either;
@@ -9,7 +10,7 @@ use either::Either;
 use super::{Name, StreamId};
 use crate::types::ordered_map::{Footprint, OrderedMap};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Group {
     pub(crate) progress: Progress,
     consumers: OrderedMap<Name, Consumer>,
@@ -127,6 +128,20 @@ impl Group {
         ids.filter_map(|&id| Some((id, self.pending(id)?)))
     }
 
+    pub(super) fn check(&self, change: &GroupChange) -> Result<(), &'static str> {
+        match change {
+            GroupChange::Pending(
+                _,
+                Pending {
+                    owner: Some(owner), ..
+                },
+            ) if self.consumer(owner).is_none() => {
+                Err("a pending entry's owner is not in its group")
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Returns whether anything changed.
     pub(super) fn apply(&mut self, change: &GroupChange) -> bool {
         match change {
@@ -206,6 +221,18 @@ impl Group {
         assert_eq!(owned + self.released, self.pending.len());
         assert_eq!(self.longest_pending().count(), self.by_delivery.len());
         assert_eq!(self.by_delivery.len(), self.pending.len());
+    }
+}
+
+/// Shows the order of the turns, since their numbers mean nothing else.
+impl fmt::Debug for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Group")
+            .field("progress", &self.progress)
+            .field("consumers", &self.consumers)
+            .field("pending", &Vec::from_iter(self.longest_pending()))
+            .field("released", &self.released)
+            .finish()
     }
 }
 

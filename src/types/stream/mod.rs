@@ -13,7 +13,7 @@ mod tests;
 
 use std::ops::{Deref, RangeInclusive};
 
-pub(crate) use block::{Block, Fields, MAX_ENTRIES as BLOCK_ENTRIES};
+pub(crate) use block::{Block, Fields, MAX_ENTRIES as BLOCK_ENTRIES, Outline};
 pub(crate) use group::{Activity, Consumer, Group, GroupChange, Pending, Progress};
 pub use id::StreamId;
 pub(crate) use receipts::Retention;
@@ -111,6 +111,50 @@ impl Stream {
         entries.append(id, fields);
         history.last_id = id;
         history.entries_added = MAX_COUNT.min(history.entries_added + 1);
+    }
+
+    /// Adds a whole block after all others. The history must be set afterwards.
+    pub(crate) fn push_block(&mut self, block: Block) -> Result<(), &'static str> {
+        self.create().entries.push_block(block)
+    }
+
+    /// Sets how many receipts and duplicates there have been, once the receipts are in.
+    pub(crate) fn set_receipt_counts(
+        &mut self,
+        added: u64,
+        duplicates: u64,
+    ) -> Result<(), &'static str> {
+        let receipts = &mut self.create().receipts;
+        if added < receipts.added {
+            return Err("a stream has more receipts than it has had");
+        }
+        (receipts.added, receipts.duplicates) = (added, duplicates);
+        Ok(())
+    }
+
+    /// Says what is wrong with a change that may have been made for another stream.
+    pub(crate) fn check(&self, change: &StreamChange) -> Result<(), &'static str> {
+        match change {
+            StreamChange::Trim(ids) if ids.is_empty() => Err("a range of IDs runs backwards"),
+            StreamChange::History(new)
+                if self.entries.last().is_some_and(|(id, _)| new.last_id < id) =>
+            {
+                Err("a stream's last ID is below an entry's")
+            }
+            StreamChange::CreateGroup(name, _) if self.group(name).is_some() => {
+                Err("a stream has a group twice")
+            }
+            StreamChange::Group(name, change) => {
+                let (_, group) = self.group(name).ok_or("the stream has no such group")?;
+                group.check(change)
+            }
+            StreamChange::Receipt {
+                producer, message, ..
+            } if self.receipts.get(producer, message).is_some() => {
+                Err("a message has two receipts")
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Returns whether anything changed.

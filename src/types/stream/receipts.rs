@@ -2,6 +2,8 @@
 //!
 //! A receipt goes when its entry's ID is too old, or when its producer has too many newer ones.
 
+use std::fmt;
+
 use super::{Name, StreamId};
 use crate::types::ordered_map::{Footprint, OrderedMap};
 
@@ -11,7 +13,7 @@ pub(crate) struct Retention {
     pub(crate) per_producer: usize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Receipts {
     pub(crate) retention: Retention,
     /// How many receipts there have been. It also numbers them.
@@ -22,7 +24,7 @@ pub(crate) struct Receipts {
     by_age: OrderedMap<(u64, u64), Alias>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 struct Producer {
     entries: OrderedMap<Name, StreamId>,
     /// The message of each receipt, by its number.
@@ -30,7 +32,7 @@ struct Producer {
 }
 
 /// A name that is on the books elsewhere.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Alias(Name);
 
 impl Receipts {
@@ -61,6 +63,13 @@ impl Receipts {
     /// The entry that a producer's message became.
     pub(crate) fn get(&self, producer: &[u8], message: &[u8]) -> Option<StreamId> {
         self.producers.get(producer)?.entries.get(message).copied()
+    }
+
+    /// Each producer, how many receipts it has, and their messages and entries from the oldest.
+    pub(crate) fn by_producer(
+        &self,
+    ) -> impl Iterator<Item = (&Name, usize, impl Iterator<Item = (&Name, StreamId)>)> {
+        (self.producers.iter()).map(|(name, it)| (name, it.messages.len(), it.receipts()))
     }
 
     #[inline]
@@ -134,6 +143,28 @@ impl Receipts {
             producer.entries.len()
         });
         assert_eq!(counts.sum::<usize>(), self.len());
+    }
+}
+
+impl Producer {
+    fn receipts(&self) -> impl Iterator<Item = (&Name, StreamId)> {
+        let messages = self.messages.iter();
+        messages.filter_map(|(_, Alias(message))| Some((message, *self.entries.get(message)?)))
+    }
+}
+
+/// Shows the order of a producer's receipts, since their numbers mean nothing else.
+impl fmt::Debug for Receipts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let producers = self
+            .by_producer()
+            .map(|(name, _, it)| (name, Vec::from_iter(it)));
+        f.debug_struct("Receipts")
+            .field("retention", &self.retention)
+            .field("added", &self.added)
+            .field("duplicates", &self.duplicates)
+            .field("producers", &Vec::from_iter(producers))
+            .finish()
     }
 }
 

@@ -1,0 +1,109 @@
+//! Effects as bytes, for logs, snapshots and replicas. `docs/format.md` specifies them.
+//!
+//! The bytes say what a value holds, never how it lies in memory, and a tag keeps its meaning for
+//! good. Reading trusts nothing: memory is taken only for input that has arrived, and what comes
+//! out keeps the invariants of its type.
+
+mod change;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod value;
+mod wire;
+
+use std::io::{self, BufRead, Write};
+
+use crate::engine::{Bytes, Change, Effect, Entry};
+use wire::{Decode, Encode, Reader, unknown};
+
+const KEY: u8 = 1;
+const FLUSH: u8 = 2;
+const SWAP: u8 = 3;
+const LIBRARY: u8 = 4;
+
+/// Appends the effects back to back.
+pub(crate) fn encode_effects(effects: &[Effect], out: &mut Vec<u8>) {
+    for effect in effects {
+        write_effect(effect, out).expect("a vector takes every write");
+    }
+}
+
+/// Reads all of `bytes`. `seed` is the collection seed of the engine that will hold the values.
+pub(crate) fn decode_effects(mut bytes: &[u8], seed: u64) -> io::Result<Vec<Effect>> {
+    std::iter::from_fn(|| read_effect(&mut bytes, seed).transpose()).collect()
+}
+
+/// Makes many small writes, so `out` should be buffered.
+#[inline]
+pub(crate) fn write_effect(effect: &Effect, out: &mut impl Write) -> io::Result<()> {
+    match effect {
+        Effect::Key { db, key, change } => (KEY, db, key, change).encode(out),
+        Effect::Flush { db } => (FLUSH, db).encode(out),
+        Effect::Swap { first, second } => (SWAP, first, second).encode(out),
+        Effect::Library { name, source } => (LIBRARY, name, source).encode(out),
+    }
+}
+
+/// Writes the effect that puts `entry` into `db`.
+#[inline]
+pub(crate) fn write_put(db: u8, entry: &Entry, out: &mut impl Write) -> io::Result<()> {
+    (KEY, db, entry.key(), change::PUT, entry).encode(out)
+}
+
+/// The next effect, or `None` if the input ends before its first byte.
+#[inline]
+pub(crate) fn read_effect(input: &mut impl BufRead, seed: u64) -> io::Result<Option<Effect>> {
+    let mut input = Reader::new(input, seed);
+    let (is_at_end, string) = input.peek(|buffered| {
+        let mut rest = buffered;
+        match borrow_string_put(&mut rest) {
+            Some(put) => ((false, Some(put)), buffered.len() - rest.len()),
+            None => ((buffered.is_empty(), None), 0),
+        }
+    })?;
+    if is_at_end || string.is_some() {
+        return Ok(string);
+    }
+    input.read().map(Some)
+}
+
+/// Most effects put a string that lies whole in the buffer, and cost only the entry's allocation.
+#[inline]
+fn borrow_string_put(rest: &mut &[u8]) -> Option<Effect> {
+    wire::skip_tag(rest, KEY)?;
+    let db = Reader::new(&mut *rest, 0).database().ok()?;
+    let key = wire::borrow_bytes(rest)?;
+    wire::skip_tag(rest, change::PUT)?;
+    let deadline = Reader::new(&mut *rest, 0).read().ok()?;
+    wire::skip_tag(rest, value::STRING)?;
+    let entry = Entry::with_text(key, wire::borrow_bytes(rest)?, deadline);
+    Some(Effect::Key {
+        db,
+        key: Bytes::key_of(&entry),
+        change: Change::Put(entry),
+    })
+}
+
+impl Decode for Effect {
+    fn decode(input: &mut Reader<impl BufRead>) -> io::Result<Self> {
+        Ok(match input.read()? {
+            KEY => {
+                let (db, key): (_, Bytes) = (input.database()?, input.read()?);
+                let change = change::read(input, &key)?;
+                Self::Key { db, key, change }
+            }
+            FLUSH => Self::Flush {
+                db: input.database()?,
+            },
+            SWAP => Self::Swap {
+                first: input.database()?,
+                second: input.database()?,
+            },
+            LIBRARY => Self::Library {
+                name: input.read()?,
+                source: input.read()?,
+            },
+            tag => return Err(unknown("effect", tag)),
+        })
+    }
+}
