@@ -83,6 +83,10 @@ impl Schedule {
         self.earliest_this_lap = self.earliest_this_lap.min(due);
     }
 
+    pub(super) fn earliest(&self) -> Millis {
+        self.earliest
+    }
+
     #[cfg(test)]
     pub(super) fn covers(&self, due: Millis) -> bool {
         self.earliest <= due

@@ -12,6 +12,7 @@
 //!
 //! `docs/architecture.md` gives the reasons.
 
+mod alarm;
 mod bytes;
 mod clock;
 mod effect;
@@ -119,6 +120,7 @@ pub(crate) struct Engine {
     timed_shards: ShardSet,
     clock: Box<dyn Clock>,
     clock_reports_moves: AtomicBool,
+    alarm: alarm::Alarm,
     /// The user gave a seed, so eviction must not depend on how fast the program runs.
     repeatable: bool,
     listener: Option<Listener>,
@@ -172,6 +174,7 @@ impl Engine {
             timed_shards: ShardSet::default(),
             clock: parts.clock.unwrap_or_else(|| Box::new(SystemClock)),
             clock_reports_moves: false.into(),
+            alarm: <_>::default(),
             repeatable: parts.seed.is_some(),
             listener: parts.listener,
             sink: parts.sink,

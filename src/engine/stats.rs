@@ -35,6 +35,7 @@ impl Stats {
 
 impl Engine {
     pub(crate) fn stats(&self) -> Stats {
+        self.sweep_unheard();
         let start = *self.stats_at_reset.lock();
         let now = self.lifetime_stats();
         Stats {

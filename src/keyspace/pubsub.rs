@@ -190,7 +190,7 @@ impl Keyspace {
     /// ```
     #[doc(alias = "notify-keyspace-events")]
     pub fn set_keyspace_events(&self, events: KeyspaceEvents) {
-        self.engine.broker.set_events(events);
+        self.engine.set_events(events);
     }
 
     /// How much may wait for a connection, or a subscription without a limit of its own. O(1).

@@ -231,7 +231,7 @@ impl Parameters {
             Setting::Limit(resource, limit) => txn.set_limit(resource, limit),
             Setting::Policy(policy) => txn.set_policy(PolicyChoice::Named(policy)),
             Setting::Samples(samples) => engine.set_eviction_samples(samples)?,
-            Setting::Events(events) => engine.broker.set_events(events),
+            Setting::Events(events) => engine.set_events(events),
             Setting::OutputLimits(limits) => self.output_limits.lock().set(engine, &limits),
             Setting::Remembered(name, value) => _ = self.remembered.lock().insert(name, value),
         }

@@ -128,7 +128,8 @@ impl Engine {
     pub(crate) fn note_time(&self) -> Result<()> {
         const BUSY_AFTER: i64 = 10_000;
         let inside = self.enter()?;
-        if self.repeatable || inside.local().commands.add(1) < BUSY_AFTER {
+        if self.repeatable || inside.local().commands.add(1) < BUSY_AFTER || self.alarm.is_wanted()
+        {
             self.glance_at_clock();
         } else if !self.worker.is_started() && self.polls_clock() {
             self.glance_at_clock();

@@ -53,7 +53,7 @@ impl Broker {
         self.registry.lock().events
     }
 
-    pub(crate) fn set_events(&self, events: KeyspaceEvents) {
+    pub(super) fn set_events(&self, events: KeyspaceEvents) {
         self.edit(|registry| registry.events = events);
     }
 

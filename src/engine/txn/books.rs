@@ -196,6 +196,7 @@ impl<'e> Books<'e> {
     /// Starts the background thread after unlocking, if the clock has to be watched.
     #[inline]
     pub(super) fn watch_clock(&mut self) {
+        self.engine.review_expiry_alarm();
         if !self.engine.worker.is_started() && self.engine.polls_clock() {
             self.journal().needs_worker = true;
         }

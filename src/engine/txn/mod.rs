@@ -82,6 +82,9 @@ impl Engine {
         scope: Scope,
         body: impl FnOnce(&mut Txn) -> Result<R>,
     ) -> Result<R> {
+        if let Scope::Everything = scope {
+            self.sweep_unheard();
+        }
         let own_keys = if let Scope::Keys(keys) = scope {
             keys
         } else {

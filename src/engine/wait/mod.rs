@@ -62,7 +62,7 @@ impl Txn<'_, '_> {
         let deadlines = Deadlines {
             real: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             by_clock: timeout
-                .filter(|_| !engine.polls_clock())
+                .filter(|_| !engine.polls_clock() || engine.alarm.is_wanted())
                 .and_then(|timeout| engine.time().checked_add(timeout)),
         };
         let has_forecast = request.forecast.is_some();
@@ -72,6 +72,7 @@ impl Txn<'_, '_> {
             wait.waiter().is_promising(self);
         }
         engine.roster.enter(&wait.waiter());
+        engine.alarm.review();
         if let Some(deadline) = deadlines.real {
             engine.worker.set_alarm(deadline);
         }
@@ -155,6 +156,7 @@ impl<T: Send> Drop for Wait<T> {
     fn drop(&mut self) {
         let waiter = self.waiter();
         waiter.end();
+        self.engine.alarm.review();
         let give_back = self.waiter.state.lock().give_back.take();
         if give_back.is_some() || waiter.is_queued() {
             self.engine.once_outside(move |engine| {

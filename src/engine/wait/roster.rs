@@ -6,7 +6,7 @@ use std::time::{Instant, SystemTime};
 
 use super::Waiter;
 use crate::Result;
-use crate::engine::{Engine, Millis, Scope};
+use crate::engine::{Engine, Millis, Scope, to_time};
 use crate::sync::{
     Arc, AtomicU64, AtomicUsize, Mutex,
     Ordering::{Acquire, Relaxed, Release},
@@ -16,7 +16,7 @@ use crate::sync::{
 #[derive(Clone, Copy, Default)]
 pub(super) struct Deadlines {
     pub(super) real: Option<Instant>,
-    /// Only for a clock that reports its moves. The system's may be set to any time.
+    /// Only for a clock that reports its moves or sets alarms. The system's may be set to any time.
     pub(super) by_clock: Option<SystemTime>,
 }
 
@@ -42,8 +42,13 @@ impl Roster {
     }
 
     pub(in crate::engine) fn next_timeout(&self) -> Option<Instant> {
-        let timers = self.real.0.lock();
-        timers.first_key_value().map(|(&(at, _), _)| at)
+        self.real.first()
+    }
+
+    /// The first time by the keyspace's clock at which a waiter times out or is tried again.
+    pub(in crate::engine) fn next_by_clock(&self) -> Option<SystemTime> {
+        let reminder = self.reminders.first().map(to_time);
+        self.by_clock.first().into_iter().chain(reminder).min()
     }
 
     pub(in crate::engine) fn time_out_overdue(&self) {
@@ -118,6 +123,10 @@ impl<T: Ord + Copy> Timers<T> {
         if let Some(at) = deadline {
             self.0.lock().remove(&(at, waiter.number));
         }
+    }
+
+    fn first(&self) -> Option<T> {
+        self.0.lock().first_key_value().map(|(&(at, _), _)| at)
     }
 
     fn due(&self, now: T) -> Vec<Arc<Waiter>> {

@@ -138,6 +138,7 @@ impl Waiter {
         };
         let (from, now) = (forecast(txn, &self.keys()), txn.now());
         self.roster.remind(self, from.filter(|&from| from > now));
+        txn.engine().alarm.review();
         from.is_some_and(|from| from <= now)
     }
 
