@@ -33,6 +33,8 @@
 //! | watch it work | [`Keyspace::stats`], [`Builder::on_removal`] |
 //! | control time in tests | [`ManualClock`] |
 
+#[cfg(feature = "redis")]
+mod adapters;
 pub mod cache;
 mod command;
 mod engine;
@@ -43,6 +45,8 @@ mod persist;
 mod sync;
 mod types;
 
+#[cfg(feature = "redis")]
+pub use adapters::*;
 #[cfg(feature = "lua")]
 pub use command::ScriptLimits;
 pub use command::{Connection, Reply, resp};

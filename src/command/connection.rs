@@ -129,6 +129,19 @@ impl Connection {
         self.session.protocol()
     }
 
+    /// Switches to a protocol version, as `HELLO` does.
+    ///
+    /// ```
+    /// # use larder::{prelude::*, resp::Protocol};
+    /// let connection = Keyspace::new().connect().with_protocol(Protocol::Resp3);
+    /// assert_eq!(connection.protocol().version(), 3);
+    /// ```
+    #[must_use]
+    pub fn with_protocol(mut self, protocol: Protocol) -> Self {
+        self.session.set_protocol(protocol);
+        self
+    }
+
     /// Whether `QUIT`, `CLIENT KILL` or too many unreceived messages have ended the connection.
     /// Every command then fails.
     ///

@@ -29,7 +29,7 @@ pub(super) fn execute(engine: &Engine, session: &mut Session, argv: &[&[u8]]) ->
     conclude(session, reply)
 }
 
-pub(super) fn closed() -> Reply {
+pub(crate) fn closed() -> Reply {
     Reply::error("ERR the connection is closed")
 }
 

@@ -27,3 +27,10 @@ pub use connection::Connection;
 pub use reply::Reply;
 #[cfg(feature = "lua")]
 pub use script::ScriptLimits;
+#[cfg(feature = "redis")]
+pub(crate) use {dispatch::closed, responder::within_limit};
+#[cfg(feature = "tokio")]
+pub(crate) use {
+    responder::{Next, Responder},
+    serve::{check_backlog, recycle},
+};

@@ -23,13 +23,13 @@ pub(super) const BATCH: usize = 256 << 10;
 
 /// What to do once the output is sent.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Next {
+pub(crate) enum Next {
     Respond,
     Receive,
     Close,
 }
 
-pub(super) struct Responder {
+pub(crate) struct Responder {
     connection: Connection,
     waker: Waker,
     parser: RequestParser,
@@ -42,7 +42,7 @@ pub(super) struct Responder {
 
 impl Responder {
     /// `waker` is told when there is reason to respond without new input.
-    pub(super) fn new(connection: Connection, waker: Waker) -> Self {
+    pub(crate) fn new(connection: Connection, waker: Waker) -> Self {
         connection.session.client.set_waker(waker.clone());
         Self {
             connection,
@@ -55,7 +55,7 @@ impl Responder {
     }
 
     /// Takes the next bytes of the stream, however they are split.
-    pub(super) fn receive(&mut self, bytes: &[u8]) {
+    pub(crate) fn receive(&mut self, bytes: &[u8]) {
         let session = &self.connection.session;
         session
             .server
@@ -71,7 +71,7 @@ impl Responder {
     }
 
     /// Runs the requests that are complete, and appends their replies and any pushes to `output`.
-    pub(super) fn respond(&mut self, output: &mut Vec<u8>) -> Next {
+    pub(crate) fn respond(&mut self, output: &mut Vec<u8>) -> Next {
         let start = output.len();
         if let Some(sent) = self.unsent.take() {
             sent.wait.keep();
@@ -100,11 +100,7 @@ impl Responder {
             if self.connection.session.subscriptions.total() < subscriptions {
                 self.send_pushes(protocol, output);
             }
-            let reply = if text_len(&reply) > MAX_REPLY as u64 {
-                Reply::error("ERR reply exceeds maximum allowed size (1 GiB)")
-            } else {
-                reply
-            };
+            let reply = within_limit(reply);
             encode_reply(&reply, self.connection.protocol(), output);
         };
         let Connection { session, db } = &self.connection;
@@ -178,6 +174,15 @@ impl Responder {
             self.consumed = 0;
         }
     }
+}
+
+/// `reply`, or an error if it is too large to copy for a client.
+#[inline]
+pub(crate) fn within_limit(reply: Reply) -> Reply {
+    if text_len(&reply) > MAX_REPLY as u64 {
+        return Reply::error("ERR reply exceeds maximum allowed size (1 GiB)");
+    }
+    reply
 }
 
 /// The bytes in a reply's bulk strings.

@@ -107,7 +107,17 @@ fn answer(mut responder: Responder, inbox: &Inbox, mut output: impl Write) -> io
     }
 }
 
-fn recycle(buffer: &mut Vec<u8>) {
+/// Fails if `unanswered` bytes of input leave no room for another read.
+pub(crate) fn check_backlog(unanswered: usize) -> io::Result<()> {
+    if unanswered > MAX_INPUT - READ_SIZE {
+        return Err(io::Error::other(
+            "the client sent 1 GiB without reading its replies",
+        ));
+    }
+    Ok(())
+}
+
+pub(crate) fn recycle(buffer: &mut Vec<u8>) {
     buffer.clear();
     buffer.shrink_to(2 * BATCH);
 }
@@ -172,11 +182,7 @@ impl Inbox {
         while mail.bytes.len() >= BATCH && !mail.serving_ended && !is_stalled(&mail) {
             self.changed.wait_for(&mut mail, STALL);
         }
-        if mail.bytes.len() > MAX_INPUT - READ_SIZE {
-            return Err(io::Error::other(
-                "the client sent 1 GiB without reading its replies",
-            ));
-        }
+        check_backlog(mail.bytes.len())?;
         Ok(!mail.serving_ended)
     }
 }

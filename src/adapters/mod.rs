@@ -1,0 +1,17 @@
+//! Where larder meets other crates: redis-rs's connections, and tokio's streams and time.
+
+#[cfg(feature = "tokio")]
+mod bell;
+mod connection_like;
+#[cfg(feature = "tokio")]
+mod multiplexed;
+mod pubsub;
+#[cfg(feature = "tokio")]
+mod serve_async;
+#[cfg(feature = "tokio")]
+mod tokio_clock;
+mod value;
+
+pub use pubsub::PubSub;
+#[cfg(feature = "tokio")]
+pub use tokio_clock::TokioClock;
