@@ -34,6 +34,8 @@ mod multi;
 mod notifications;
 mod policy;
 mod pubsub;
+#[cfg(all(unix, feature = "tokio"))]
+mod redis_rs;
 #[cfg(unix)]
 mod redis_server;
 mod scan;
