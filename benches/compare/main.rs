@@ -27,6 +27,8 @@ mod hit_ratio;
 mod lineup;
 mod memory;
 mod options;
+#[cfg(all(unix, feature = "tokio"))]
+mod redis_rs;
 mod report;
 mod speed;
 mod startup;
@@ -58,6 +60,7 @@ const SECTIONS: &[Section] = &[
     Section { name: "hit-ratio", run: hit_ratio::run },
     Section { name: "expiry", run: expiry::run },
     Section { name: "startup", run: startup::run },
+    #[cfg(all(unix, feature = "tokio"))] Section { name: "redis-rs", run: redis_rs::run },
 ];
 
 fn main() -> ExitCode {

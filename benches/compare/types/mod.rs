@@ -6,7 +6,7 @@ pub mod memory;
 pub mod scaling;
 pub mod speed;
 
-mod redis;
+pub mod redis;
 mod rows;
 mod script;
 mod side;

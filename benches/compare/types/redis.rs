@@ -32,12 +32,26 @@ struct Process(Child);
 impl Redis {
     /// Starts `$LARDER_REDIS_SERVER`, if that is set.
     pub fn start() -> Result<Option<Self>> {
+        Self::start_on_port(0)
+    }
+
+    /// One that also listens on a free TCP port, and its URL.
+    #[cfg(feature = "redis")]
+    pub fn start_on_loopback() -> Result<Option<(Self, String)>> {
+        let address = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        let server = Self::start_on_port(address.port())?;
+        Ok(server.map(|server| (server, format!("redis://{address}"))))
+    }
+
+    /// Port 0 is none.
+    fn start_on_port(port: u16) -> Result<Option<Self>> {
         let Some(program) = env::var_os("LARDER_REDIS_SERVER") else {
             return Ok(None);
         };
         let folder = tempfile::tempdir()?;
         let child = Command::new(&program)
-            .args(["--port", "0", "--unixsocket", "socket", "--save", ""])
+            .args(["--bind", "127.0.0.1", "--port", &port.to_string()])
+            .args(["--unixsocket", "socket", "--save", ""])
             .arg("--dir")
             .arg(folder.path())
             .stdout(Stdio::null())
