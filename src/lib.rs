@@ -32,6 +32,8 @@
 //! | limit memory | [`Builder`], [`Eviction`], [`EvictionPolicy`] |
 //! | watch it work | [`Keyspace::stats`], [`Builder::on_removal`] |
 //! | control time in tests | [`ManualClock`] |
+//! | make things go wrong in tests | [`Fault`], [`Builder::cluster_rules`] |
+//! | see what a test did | [`Keyspace::record_commands`], [`Keyspace::describe`] |
 
 #[cfg(feature = "redis")]
 mod adapters;
@@ -49,6 +51,7 @@ mod types;
 pub use adapters::*;
 #[cfg(feature = "lua")]
 pub use command::ScriptLimits;
+pub use command::{CommandRecord, Fault, InjectedFault, RecordedCommand};
 pub use command::{Connection, Reply, resp};
 pub use engine::{BufferLimit, KeyspaceEvents, Message};
 pub use engine::{

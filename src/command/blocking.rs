@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use super::dispatch;
+use super::harness::Sequel;
 use super::refusal::{Outcome, Refusal};
 use super::reply::Reply;
 use super::session::Session;
@@ -52,10 +53,22 @@ impl Demand {
         if let Some(taken) = self.request.attempt(txn)? {
             return Ok(taken.value);
         }
-        let wait = txn.wait(self.request, self.timeout);
-        session.client.block(wait.waiter());
-        session.parked = Some(Parked { wait, row });
-        Ok(Reply::SILENCE)
+        Ok(session.park(txn.wait(self.request, self.timeout), row, None))
+    }
+}
+
+impl Session {
+    /// Leaves a command waiting, and gives its reply for now.
+    pub(super) fn park(
+        &mut self,
+        wait: Wait<Reply>,
+        row: &'static Row,
+        sequel: Option<Sequel>,
+    ) -> Reply {
+        self.client.block(wait.waiter());
+        let sequel = sequel.map(Box::new);
+        self.parked = Some(Parked { wait, row, sequel });
+        Reply::SILENCE
     }
 }
 
@@ -63,14 +76,18 @@ impl Demand {
 pub(super) struct Parked {
     pub(super) wait: Wait<Reply>,
     row: &'static Row,
+    pub(super) sequel: Option<Box<Sequel>>,
 }
 
 impl Parked {
-    /// The reply once the wait has ended, unless the connection has been closed.
+    /// The reply once the wait has ended, unless the connection has been closed. A command that a
+    /// fault has delayed runs only now, and may be parked again.
     pub(super) fn reply(&self, session: &mut Session) -> Option<Reply> {
         let is_refused = session.client.resume();
         if session.client.is_closed() {
             return None;
+        } else if let Some(sequel) = &self.sequel {
+            return sequel.play(self, session);
         }
         let reply = match self.wait.outcome() {
             Ok(None) if is_refused => Reply::error("UNBLOCKED client unblocked via CLIENT UNBLOCK"),

@@ -63,12 +63,12 @@ impl Connection {
     /// );
     /// ```
     pub fn execute(&mut self, command: impl IntoIterator<Item: ToBytes>) -> Reply {
-        let reply = with_slices(command, |argv| self.execute_words(argv));
-        let Some(parked) = self.session.parked.take() else {
-            return reply;
-        };
-        parked.wait.block();
-        parked.deliver(&mut self.session)
+        let mut reply = with_slices(command, |argv| self.execute_words(argv));
+        while let Some(parked) = self.session.parked.take() {
+            parked.wait.block();
+            reply = parked.deliver(&mut self.session);
+        }
+        reply
     }
 
     /// [`execute`](Self::execute) for a task, on any runtime: a blocking command suspends the task
@@ -84,12 +84,12 @@ impl Connection {
     /// }
     /// ```
     pub async fn execute_async(&mut self, command: impl IntoIterator<Item: ToBytes>) -> Reply {
-        let reply = with_slices(command, |argv| self.execute_words(argv));
-        let Some(parked) = self.session.parked.take() else {
-            return reply;
-        };
-        poll_fn(|context| parked.wait.poll(context)).await;
-        parked.deliver(&mut self.session)
+        let mut reply = with_slices(command, |argv| self.execute_words(argv));
+        while let Some(parked) = self.session.parked.take() {
+            poll_fn(|context| parked.wait.poll(context)).await;
+            reply = parked.deliver(&mut self.session);
+        }
+        reply
     }
 
     /// Runs commands in order, and returns a reply for each.
@@ -142,8 +142,8 @@ impl Connection {
         self
     }
 
-    /// Whether `QUIT`, `CLIENT KILL` or too many unreceived messages have ended the connection.
-    /// Every command then fails.
+    /// Whether `QUIT`, `CLIENT KILL`, a [`Fault`](crate::Fault) or too many unreceived messages
+    /// have ended the connection. Every command then fails.
     ///
     /// ```
     /// # use larder::prelude::*;

@@ -1,6 +1,7 @@
 //! From words to a reply: find the command, check it, lock what it needs, and run it.
 
 use super::args::Args;
+use super::harness;
 use super::refusal::{Outcome, Refusal};
 use super::reply::Reply;
 use super::session::Session;
@@ -15,8 +16,22 @@ const QUOTED: usize = 128;
 pub(super) fn execute(engine: &Engine, session: &mut Session, argv: &[&[u8]]) -> Reply {
     if session.client.is_closed() {
         return closed();
+    } else if session.server.harness.is_on() {
+        return harness::execute(engine, session, argv);
     }
-    let reply = match admit(engine, session, argv) {
+    let admitted = admit(engine, session, argv);
+    perform(engine, session, admitted, argv)
+}
+
+/// Runs, queues or rejects a command, after [`admit`] has had its say.
+#[inline(always)]
+pub(super) fn perform(
+    engine: &Engine,
+    session: &mut Session,
+    admitted: Result<&'static Row, Reply>,
+    argv: &[&[u8]],
+) -> Reply {
+    let reply = match admitted {
         Ok(row) if session.defers(row) => session.enqueue(row, argv),
         Ok(row) => call(engine, session, row, |session| {
             lock_and_run(engine, session, row, argv)
@@ -58,8 +73,12 @@ pub(super) fn resolve(argv: &[&[u8]]) -> Result<&'static Row, Reply> {
 }
 
 /// The command that `argv` names, unless it is refused before it runs.
-#[inline]
-fn admit(engine: &Engine, session: &Session, argv: &[&[u8]]) -> Result<&'static Row, Reply> {
+#[inline(always)]
+pub(super) fn admit(
+    engine: &Engine,
+    session: &Session,
+    argv: &[&[u8]],
+) -> Result<&'static Row, Reply> {
     let row = resolve(argv)?;
     session.client.begin_command(row);
     let refusal = if !row.accepts(argv.len()) {

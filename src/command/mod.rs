@@ -8,6 +8,7 @@ mod blocking;
 mod connection;
 mod dispatch;
 mod groups;
+mod harness;
 mod multi;
 mod push;
 mod refusal;
@@ -24,6 +25,7 @@ mod state;
 mod table;
 
 pub use connection::Connection;
+pub use harness::{CommandRecord, Fault, InjectedFault, RecordedCommand};
 pub use reply::Reply;
 #[cfg(feature = "lua")]
 pub use script::ScriptLimits;

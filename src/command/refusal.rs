@@ -5,6 +5,8 @@ use crate::{Bytes, Error};
 
 pub(super) type Outcome<T = Reply> = Result<T, Refusal>;
 
+pub(super) const OUT_OF_MEMORY: &str = "OOM command not allowed when used memory > 'maxmemory'.";
+
 #[derive(Debug)]
 pub(super) enum Refusal {
     /// An operation's error, in Redis's usual words for it.
@@ -64,9 +66,7 @@ fn redis_text(error: &Error, command: &str) -> Bytes {
         Error::UndefinedScore => "ERR resulting score is not a number (NaN)",
         Error::NoSuchMember => "ERR could not decode requested zset member",
         Error::TooLong => "ERR string exceeds maximum allowed size (proto-max-bulk-len)",
-        Error::OutOfMemory | Error::ExceedsLimit { .. } => {
-            "OOM command not allowed when used memory > 'maxmemory'."
-        }
+        Error::OutOfMemory | Error::ExceedsLimit { .. } => OUT_OF_MEMORY,
         Error::InvalidExpiry => {
             return format!("ERR invalid expire time in '{command}' command").into();
         }

@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::SystemTime;
 
 use super::blocking::Parked;
+use super::harness::Notes;
 use super::multi::Multi;
 use super::reply::Reply;
 use super::resp::Protocol;
@@ -25,6 +26,7 @@ pub(super) struct Session {
     pub(super) to_wake: Vec<Arc<Client>>,
     /// The last command, if it is waiting. Its reply was silence, and the real one is to come.
     pub(super) parked: Option<Parked>,
+    pub(super) harness: Notes,
     pub(super) client: Arc<Client>,
     pub(super) server: Arc<ServerState>,
 }
@@ -72,6 +74,7 @@ impl Session {
             subscriptions: Census::default(),
             to_wake: Vec::new(),
             parked: None,
+            harness: Notes::default(),
             client,
             server,
         };

@@ -98,6 +98,7 @@ pub(crate) struct Parts {
     /// About the most keys that it will hold.
     pub(crate) expected_keys: Option<usize>,
     pub(crate) seed: Option<u64>,
+    pub(crate) has_cluster_rules: bool,
     pub(crate) clock: Option<Box<dyn Clock>>,
     pub(crate) listener: Option<Listener>,
     pub(crate) sink: Option<Arc<dyn EffectSink>>,
@@ -123,6 +124,8 @@ pub(crate) struct Engine {
     alarm: alarm::Alarm,
     /// The user gave a seed, so eviction must not depend on how fast the program runs.
     repeatable: bool,
+    /// Kept for the command layer. The engine itself knows no slots.
+    pub(crate) has_cluster_rules: bool,
     listener: Option<Listener>,
     sink: Option<Arc<dyn EffectSink>>,
     pub(crate) broker: Broker,
@@ -176,6 +179,7 @@ impl Engine {
             clock_reports_moves: false.into(),
             alarm: <_>::default(),
             repeatable: parts.seed.is_some(),
+            has_cluster_rules: parts.has_cluster_rules,
             listener: parts.listener,
             sink: parts.sink,
             broker: Broker::default(),

@@ -96,6 +96,32 @@ impl Builder {
         self
     }
 
+    /// Makes connections keep the rules of Redis Cluster, as one node that has all 16,384 slots.
+    ///
+    /// A command, a transaction or a script's declared keys that span slots fail with `CROSSSLOT`.
+    /// A script with a `#!lua` line must keep to one slot, unless it has the flag
+    /// `allow-cross-slot-keys`. `SELECT` of another database than 0, `MOVE`, `SWAPDB` and `SORT`
+    /// with a pattern that may leave the slot are refused, and `CLUSTER KEYSLOT` answers.
+    ///
+    /// The typed methods may still mix slots, so that a test can set up and check any keys.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// let db = Keyspace::builder().cluster_rules().build()?;
+    /// let mut connection = db.connect();
+    /// assert!(connection.execute(["MSET", "{ann}:cart", "tea", "{ann}:total", "3"]).is_ok());
+    /// assert_eq!(
+    ///     connection.execute(["MGET", "{ann}:cart", "{bob}:cart"]),
+    ///     Reply::error("CROSSSLOT Keys in request don't hash to the same slot"),
+    /// );
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    #[doc(alias = "CROSSSLOT")]
+    pub fn cluster_rules(mut self) -> Self {
+        self.parts.has_cluster_rules = true;
+        self
+    }
+
     /// Calls `listener` for each value that leaves the keyspace.
     ///
     /// It runs with no lock held, on the thread that removed the value, before that thread's call

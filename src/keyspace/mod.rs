@@ -9,6 +9,7 @@ mod blocked;
 mod blocking;
 mod builder;
 mod convert;
+mod describe;
 mod element_scan;
 mod geo;
 mod hashes;

@@ -27,10 +27,12 @@ pub(crate) mod patch;
 mod rank_tree;
 pub(crate) mod set;
 mod sharing;
+pub(crate) mod slot;
 pub(crate) mod sorted_set;
 pub(crate) mod span;
 pub(crate) mod stream;
 pub(crate) mod text;
+pub(crate) mod word;
 
 use sharing::{ARC_HEADER, Arc, shared_size, unshared, unshared_slice};
 

@@ -318,7 +318,11 @@ fn memory_usage_follows_the_size_of_the_value() -> Result<()> {
 
 #[test]
 fn help_names_every_subcommand() {
-    let mut connection = Keyspace::new().connect();
+    let mut connection = Keyspace::builder()
+        .cluster_rules()
+        .build()
+        .unwrap()
+        .connect();
     let names = run(&mut connection, "COMMAND LIST FILTERBY PATTERN *|*");
     for name in names.as_array().unwrap() {
         let name = name.as_str().unwrap().to_uppercase();

@@ -7,7 +7,7 @@ use crate::server::{Server, Step};
 
 #[derive(Default)]
 pub struct LarderServer {
-    db: Keyspace,
+    pub db: Keyspace,
     connections: Vec<Connection>,
 }
 

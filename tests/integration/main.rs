@@ -8,6 +8,7 @@ mod blocking_streams;
 mod blocking_threads;
 #[cfg(unix)]
 mod case;
+mod cluster_rules;
 mod command_table;
 #[cfg(unix)]
 mod conformance;
@@ -16,6 +17,7 @@ mod connection;
 mod differential;
 mod eviction;
 mod expiry;
+mod faults;
 mod fixtures;
 #[cfg(unix)]
 mod frame;
@@ -24,6 +26,7 @@ mod geo;
 mod hashes;
 mod hit_ratio;
 mod hyperloglogs;
+mod inspection;
 mod keys;
 #[cfg(unix)]
 mod larder_server;

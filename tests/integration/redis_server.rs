@@ -26,19 +26,18 @@ pub struct RedisServer {
 impl RedisServer {
     /// Starts `$LARDER_REDIS_SERVER`, or `redis-server`, and waits until it listens.
     pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    /// [`start`](Self::start), with further options for its command line.
+    pub fn start_with(options: &[&str]) -> Self {
         let program = env::var_os("LARDER_REDIS_SERVER").unwrap_or("redis-server".into());
         let folder = tempfile::tempdir().unwrap();
         let process = Command::new(&program)
-            .args([
-                "--port",
-                "0",
-                "--unixsocket",
-                "socket",
-                "--save",
-                "",
-                "--logfile",
-                "log",
-            ])
+            .args(["--port", "0", "--save", "", "--logfile", "log"])
+            .arg("--unixsocket")
+            .arg(folder.path().join("socket"))
+            .args(options)
             .current_dir(&folder)
             // SORT ALPHA follows the locale.
             .env("LC_ALL", "C")

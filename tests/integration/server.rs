@@ -49,6 +49,27 @@ impl Step {
     }
 }
 
+/// The command whose words `line` separates with `|`. A `~` stands for a line break.
+#[cfg(feature = "lua")]
+pub fn step(connection: usize, line: &str) -> Step {
+    let words = line.trim().split('|');
+    let argv = words.map(|word| word.replace('~', "\n").into()).collect();
+    Step { connection, argv }
+}
+
+/// Runs a [`step`] for each line on both servers, and lists the replies that differ.
+#[cfg(feature = "lua")]
+pub fn assert_same_replies(ours: &mut impl Server, theirs: &mut impl Server, lines: &str) {
+    let mut differences = Vec::new();
+    for line in lines.lines() {
+        let replies = [ours.call(&step(0, line)), theirs.call(&step(0, line))];
+        if replies[0] != replies[1] {
+            differences.push((line, replies.map(|it| it.escape_ascii().to_string())));
+        }
+    }
+    assert!(differences.is_empty(), "{differences:#?}");
+}
+
 pub trait Server {
     /// Closes all connections and empties the keyspace.
     fn reset(&mut self);

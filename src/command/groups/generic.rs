@@ -56,7 +56,8 @@ fn copy(txn: &mut Txn, mut args: Args) -> Outcome {
 
 fn database(args: &mut Args) -> Outcome<u8> {
     let number = args.integer_in(i32::MIN.into()..=i32::MAX.into())?;
-    let db = u8::try_from(number).ok().filter(|&db| db < DATABASES);
+    let exists = |&db: &u8| db == 0 || (db < DATABASES && !args.engine.has_cluster_rules);
+    let db = u8::try_from(number).ok().filter(exists);
     Ok(db.ok_or(Error::NoSuchDatabase)?)
 }
 
@@ -114,6 +115,7 @@ fn touch(txn: &mut Txn, mut args: Args) -> Outcome {
 }
 
 fn move_to(txn: &mut Txn, mut args: Args) -> Outcome {
+    super::cluster::forbid(args, "MOVE")?;
     Ok(key::move_to(txn, &args.key()?, database(&mut args)?)?.into())
 }
 

@@ -2,6 +2,7 @@
 
 mod bitmap;
 mod blocking;
+mod cluster;
 mod connection;
 mod deadline;
 mod generic;
@@ -55,4 +56,5 @@ pub(super) const ALL: &[(&str, &[Command])] = &[
     ("scripting", scripting::COMMANDS),
     ("connection", connection::COMMANDS),
     ("server", server::COMMANDS),
+    ("cluster", cluster::COMMANDS),
 ];

@@ -7,6 +7,7 @@ use crate::command::args::is_keyword;
 use crate::engine::Key;
 use crate::keyspace::Few;
 use crate::ops::sort::{self, Weight};
+use crate::types::slot;
 use crate::{Error, Lookups, SortOptions};
 
 pub(super) fn sort(txn: &mut Txn, args: Args) -> Outcome {
@@ -61,13 +62,21 @@ fn parse(mut args: Args<'_>, may_store: bool) -> Outcome<Request<'_>> {
         } else if may_store && args.accept("STORE") {
             destination = Some(args.key()?);
         } else if args.accept("BY") {
-            let by = Weight::of(args.bytes()?);
+            let pattern = args.bytes()?;
+            let by = Weight::of(pattern);
+            if by != Weight::Nothing {
+                check_slot(args, "BY", pattern, &key)?;
+            }
             // Once sorting is switched off, no later pattern switches it on.
             if lookups.by != Weight::Nothing {
                 lookups.by = by;
             }
         } else if args.accept("GET") {
-            lookups.get.push(args.bytes()?.into());
+            let pattern = args.bytes()?;
+            if pattern != b"#" {
+                check_slot(args, "GET", pattern, &key)?;
+            }
+            lookups.get.push(pattern.into());
         } else {
             return Err(Refusal::SYNTAX);
         }
@@ -78,6 +87,17 @@ fn parse(mut args: Args<'_>, may_store: bool) -> Outcome<Request<'_>> {
         lookups,
         destination,
     })
+}
+
+/// Under cluster rules, a pattern may name keys only in the slot of the key that is sorted.
+fn check_slot(args: Args, option: &str, pattern: &[u8], key: &Key) -> Outcome<()> {
+    if args.engine.has_cluster_rules && slot::of_pattern(pattern) != Some(slot::of_key(key.name)) {
+        return Err(Refusal::err(format!(
+            "{option} option of SORT denied in Cluster mode when keys formed by the pattern may \
+             be in different slots."
+        )));
+    }
+    Ok(())
 }
 
 fn run(txn: &mut Txn, request: Request) -> Outcome {

@@ -15,6 +15,7 @@ pub(super) use clients::{Client, Clients};
 pub(super) use counters::Counters;
 pub(super) use parameters::{Parameter, Parameters};
 
+use super::harness::Harness;
 use crate::engine::Engine;
 use crate::sync::Arc;
 
@@ -28,6 +29,7 @@ pub(super) struct ServerState {
     pub(super) clients: Clients,
     pub(super) counters: Counters,
     pub(super) parameters: Parameters,
+    pub(super) harness: Harness,
     #[cfg(feature = "lua")]
     pub(super) lua: crate::sync::Mutex<super::script::Runtime>,
 }
@@ -41,6 +43,7 @@ impl ServerState {
             clients: Clients::default(),
             counters: Counters::new(),
             parameters: Parameters::default(),
+            harness: Harness::new(engine),
             #[cfg(feature = "lua")]
             lua: <_>::default(),
         })

@@ -83,6 +83,16 @@ impl Txn<'_, '_> {
     }
 }
 
+impl Engine {
+    /// A wait for no key, which only its timeout ends. It has no [outcome](Wait::outcome) to take.
+    pub(crate) fn sleep<T: Send>(&self, duration: Duration) -> Result<Wait<T>> {
+        let request = Request::new(&[], Wanted::AnyChange, |_, _| Ok(None));
+        self.transact(Scope::NOTHING, |txn| {
+            txn.take_or_wait(request, Some(duration))
+        })
+    }
+}
+
 impl<T: Send> Wait<T> {
     fn new(engine: &Engine, waiter: Waiter<State<T>>) -> Self {
         engine.add_handle();
@@ -90,6 +100,10 @@ impl<T: Send> Wait<T> {
             engine: engine.me.upgrade().expect("it is in use"),
             waiter: Arc::new(waiter),
         }
+    }
+
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.engine
     }
 
     /// The side that others may end.

@@ -112,6 +112,9 @@ fn select(session: &mut Session, args: Args) -> Outcome {
 /// The database that the argument of `SELECT` names.
 pub(super) fn database(mut args: Args) -> Outcome<u8> {
     let db = args.integer_in(i32::MIN.into()..=i32::MAX.into())?;
+    if db != 0 {
+        super::cluster::forbid(args, "SELECT")?;
+    }
     let db = u8::try_from(db).ok().filter(|&db| db < DATABASES);
     Ok(db.ok_or(Error::NoSuchDatabase)?)
 }

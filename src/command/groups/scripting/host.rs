@@ -2,6 +2,7 @@
 
 use crate::command::dispatch;
 use crate::command::groups::vocabulary::*;
+use crate::command::harness::ScriptRules;
 use crate::command::script::{self, Host};
 use crate::command::session::Session;
 use crate::command::table::Row;
@@ -14,6 +15,7 @@ pub(super) struct Permissions {
     may_write: bool,
     /// Whether commands that add memory run. Once a script has written, they always do.
     may_grow: bool,
+    rules: Option<ScriptRules>,
 }
 
 impl Permissions {
@@ -21,14 +23,18 @@ impl Permissions {
     /// when it first tries to write.
     pub(super) fn new(
         engine: &Engine,
+        session: &Session,
         flags: Option<script::Flags>,
+        keys: &[&[u8]],
         may_write: bool,
     ) -> Outcome<Self> {
+        let rules = ScriptRules::new(session, flags, keys)?;
         let may_grow = !engine.is_over_limit();
         let Some(flags) = flags else {
             return Ok(Self {
                 may_write,
                 may_grow,
+                rules,
             });
         };
         let writes = !flags.contains(script::Flags::NO_WRITES);
@@ -42,6 +48,7 @@ impl Permissions {
             Ok(Self {
                 may_write: writes,
                 may_grow: true,
+                rules,
             })
         }
     }
@@ -114,6 +121,10 @@ impl Commands<'_, '_, '_> {
             Refusal::Err("Write commands are not allowed from read-only scripts.")
         } else if !self.permissions.may_grow && row.has(DENYOOM) {
             Error::OutOfMemory.into()
+        } else if let Some(rules) = &mut self.permissions.rules
+            && let Err(refusal) = rules.admit(self.session, row, argv)
+        {
+            refusal
         } else {
             self.permissions.may_grow |= row.has(WRITE);
             return Ok(row);

@@ -24,7 +24,8 @@ pub(super) fn eval<const MAY_WRITE: bool>(
     let digest = scripts
         .load(source, Retention::WhileRecent, *limits)
         .map_err(refusal)?;
-    let permissions = Permissions::new(args.engine, scripts.flags(&digest), MAY_WRITE)?;
+    let flags = scripts.flags(&digest);
+    let permissions = Permissions::new(args.engine, session, flags, inputs.0, MAY_WRITE)?;
     host::run(args.engine, session, txn, permissions, |host| {
         scripts.run(&digest, Invocation::new(inputs, host, *limits))
     })
@@ -41,7 +42,8 @@ pub(super) fn evalsha<const MAY_WRITE: bool>(
     let Runtime {
         scripts, limits, ..
     } = &mut *server.lua.lock();
-    let permissions = Permissions::new(args.engine, scripts.flags(&digest), MAY_WRITE)?;
+    let flags = scripts.flags(&digest);
+    let permissions = Permissions::new(args.engine, session, flags, inputs.0, MAY_WRITE)?;
     host::run(args.engine, session, txn, permissions, |host| {
         scripts.run(&digest, Invocation::new(inputs, host, *limits))
     })
@@ -60,7 +62,7 @@ pub(super) fn fcall<const MAY_WRITE: bool>(
         .ok_or(Refusal::Err("Function not found"))?;
     let key_count = args.integer_or(i64::MIN..=i64::MAX, "Bad number of keys provided")?;
     let inputs = inputs(key_count, args)?;
-    let permissions = Permissions::new(args.engine, Some(flags), MAY_WRITE)?;
+    let permissions = Permissions::new(args.engine, session, Some(flags), inputs.0, MAY_WRITE)?;
     host::run(args.engine, session, txn, permissions, |host| {
         functions.call(name, Invocation::new(inputs, host, limits))
     })

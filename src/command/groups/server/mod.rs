@@ -58,6 +58,7 @@ fn flush_mode(mut args: Args) -> Outcome<()> {
 }
 
 fn swapdb(txn: &mut Txn, mut args: Args) -> Outcome {
+    super::cluster::forbid(args, "SWAPDB")?;
     let int = i32::MIN.into()..=i32::MAX.into();
     let first = args.integer_or(int.clone(), "invalid first DB index")?;
     let second = args.integer_or(int, "invalid second DB index")?;

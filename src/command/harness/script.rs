@@ -1,0 +1,107 @@
+//! The harness inside a script: the faults that reach there, and a cluster's rules for its keys.
+
+use super::cluster::{self, CrossSlot};
+use super::fault::{Action, Call, Reach};
+use super::record::{self, Fate};
+use crate::command::refusal::{Outcome, Refusal};
+use crate::command::script::Flags;
+use crate::command::session::Session;
+use crate::command::table::Row;
+use crate::command::table::flag::{self, DENYOOM, WRITE};
+
+/// What the harness has to know of one run of a script.
+pub(in crate::command) struct ScriptRules {
+    /// The flags for which a command may still be refused, as the script itself was not.
+    refusable: flag::Flags,
+    keeps_to_one_slot: bool,
+    slot: Option<u16>,
+}
+
+impl ScriptRules {
+    /// Admits a script with these flags and keys. There are no rules outside the harness.
+    #[inline]
+    pub(in crate::command) fn new(
+        session: &Session,
+        flags: Option<Flags>,
+        keys: &[&[u8]],
+    ) -> Outcome<Option<Self>> {
+        let rules = || Self::admit_script(session, flags, keys);
+        session.harness.is_inside.then(rules).transpose()
+    }
+
+    #[cold]
+    fn admit_script(session: &Session, flags: Option<Flags>, keys: &[&[u8]]) -> Outcome<Self> {
+        let declares = |flag| flags.is_some_and(|flags| flags.contains(flag));
+        if session.server.harness.has_cluster_rules && declares(Flags::NO_CLUSTER) {
+            return Err(Refusal::Err(
+                "Can not run script on cluster, 'no-cluster' flag is set.",
+            ));
+        }
+        if flags.is_some() && !declares(Flags::NO_WRITES) {
+            let grows = !declares(Flags::ALLOW_OOM);
+            let script = Call {
+                // A fault that names the command has had its turn.
+                name: "",
+                flags: if grows { WRITE | DENYOOM } else { WRITE },
+                keys: keys.into(),
+            };
+            meet_faults(session, &script)?;
+        }
+        Ok(Self {
+            refusable: flags.map_or(WRITE | DENYOOM, |_| 0),
+            keeps_to_one_slot: flags.is_some() && !declares(Flags::ALLOW_CROSS_SLOT_KEYS),
+            slot: session.harness.slot,
+        })
+    }
+
+    /// Admits a command that the script calls, and records it.
+    #[cold]
+    pub(in crate::command) fn admit(
+        &mut self,
+        session: &Session,
+        row: &Row,
+        argv: &[&[u8]],
+    ) -> Outcome<()> {
+        let mut call = Call::new(row, argv);
+        call.flags &= self.refusable;
+        let admitted = meet_faults(session, &call).and_then(|()| self.check_slot(session, &call));
+        // Redis does not stop a script halfway for lack of memory.
+        if admitted.is_ok() && row.has(WRITE) {
+            self.refusable &= !DENYOOM;
+        }
+        let fate = admitted.as_ref().map_or(Fate::Refused, |()| Fate::Accepted);
+        record::note(session, argv, fate);
+        admitted
+    }
+
+    fn check_slot(&mut self, session: &Session, call: &Call) -> Outcome<()> {
+        if !session.server.harness.has_cluster_rules {
+            return Ok(());
+        }
+        match cluster::common_slot(call.keys.iter().copied()) {
+            Err(CrossSlot) => Err(Refusal::err(format!(
+                "Command '{}' in script attempted to access keys that don't hash to the same slot",
+                call.name
+            ))),
+            Ok(Some(slot)) if self.keeps_to_one_slot && slot != *self.slot.get_or_insert(slot) => {
+                Err(Refusal::Err(
+                    "Script attempted to access keys that do not hash to the same slot",
+                ))
+            }
+            Ok(_) => Ok(()),
+        }
+    }
+}
+
+/// Only the faults that go by what a command does can strike inside a script.
+fn meet_faults(session: &Session, call: &Call) -> Outcome<()> {
+    let struck = session.server.harness.strike(|armed| {
+        let is_covered = matches!(armed.fault.reach, Reach::With(_)) && armed.covers(call);
+        is_covered.then(|| armed.fault.action.on(call))
+    });
+    let Some((fault, Action::Refuse(line))) = struck else {
+        return Ok(());
+    };
+    fault.note_fired();
+    Err(Refusal::Line(line.into()))
+}
