@@ -162,6 +162,10 @@ pub enum Error {
     #[error("the second level failed: {0}")]
     SecondLevel(Box<str>),
 
+    /// Real Redis could not be reached, or refused. What was asked of it may have happened.
+    #[error("Redis failed: {0}")]
+    Redis(Box<str>),
+
     /// An argument breaks the rule that this states.
     #[error("{0}")]
     InvalidArgument(&'static str),

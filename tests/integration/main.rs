@@ -33,14 +33,18 @@ mod larder_server;
 mod limits;
 mod listener;
 mod lists;
+mod locks;
 mod multi;
 mod notifications;
 mod policy;
 mod pubsub;
+#[cfg(all(unix, feature = "redis"))]
+mod real_redis;
 #[cfg(all(unix, feature = "tokio"))]
 mod redis_rs;
 #[cfg(unix)]
 mod redis_server;
+mod ring;
 mod scan;
 mod scripts;
 mod serde_values;

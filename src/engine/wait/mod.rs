@@ -15,7 +15,7 @@ mod roster;
 mod tests;
 mod waiter;
 
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 pub(super) use queue::{Links, Queue};
@@ -25,7 +25,7 @@ pub(crate) use waiter::Waiter;
 
 use super::{Engine, Scope, Txn};
 use crate::Result;
-use crate::sync::{Arc, thread};
+use crate::sync::{Arc, thread, unparker};
 use roster::Deadlines;
 use waiter::State;
 
@@ -130,7 +130,7 @@ impl<T: Send> Wait<T> {
 
     /// Blocks the thread until the wait has ended.
     pub(crate) fn block(&self) {
-        let waker = Waker::from(Arc::new(Unpark(thread::current())));
+        let waker = unparker();
         while self.poll(&mut Context::from_waker(&waker)).is_pending() {
             match self.waiter.deadlines.real {
                 Some(at) => thread::park_timeout(at.saturating_duration_since(Instant::now())),
@@ -183,13 +183,5 @@ impl<T: Send> Drop for Wait<T> {
             });
         }
         self.engine.drop_handle();
-    }
-}
-
-struct Unpark(thread::Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
     }
 }

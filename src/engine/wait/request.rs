@@ -28,6 +28,7 @@ pub(crate) struct Request<T> {
     pub(super) wanted: Wanted,
     pub(super) attempt: Attempt<T>,
     pub(super) forecast: Option<Forecast>,
+    pub(super) is_counted: bool,
 }
 
 impl<T: 'static> Request<T> {
@@ -43,12 +44,19 @@ impl<T: 'static> Request<T> {
             wanted,
             attempt: Box::new(attempt),
             forecast: None,
+            is_counted: true,
         }
     }
 
     /// Waits for the first key alone, and only uses the others.
     pub(crate) fn awaiting_first(self) -> Self {
         Self { awaited: 1, ..self }
+    }
+
+    /// For a request that blocks nobody, and so is not counted among the blocked calls.
+    pub(crate) fn in_background(self) -> Self {
+        let is_counted = false;
+        Self { is_counted, ..self }
     }
 
     /// For a request that time alone may satisfy, or whose attempts leave a trace. While it waits,
@@ -80,6 +88,7 @@ impl<T: 'static> Request<T> {
             awaited: self.awaited,
             wanted: self.wanted,
             forecast: self.forecast,
+            is_counted: self.is_counted,
             attempt: Box::new(move |txn, keys| {
                 Ok(attempt(txn, keys)?.map(|taken| Taken {
                     value: convert(taken.value),

@@ -64,11 +64,11 @@ impl Roster {
         let _cannot_end_yet = waiter.state.lock();
         self.real.set(waiter.deadlines.real, waiter);
         self.by_clock.set(waiter.deadlines.by_clock, waiter);
-        self.open.fetch_add(1, Release);
+        self.open.fetch_add(waiter.is_counted.into(), Release);
     }
 
     pub(super) fn leave(&self, waiter: &Waiter) {
-        self.open.fetch_sub(1, Relaxed);
+        self.open.fetch_sub(waiter.is_counted.into(), Relaxed);
         self.real.clear(waiter.deadlines.real, waiter);
         self.by_clock.clear(waiter.deadlines.by_clock, waiter);
         self.reminders.clear(*waiter.reminder.lock(), waiter);

@@ -19,6 +19,7 @@ pub(crate) struct Waiter<S: ?Sized = dyn Claim> {
     pub(super) number: u64,
     pub(super) wanted: Wanted,
     pub(super) deadlines: Deadlines,
+    pub(super) is_counted: bool,
     keys: Box<[OwnedKey]>,
     awaited: usize,
     forecast: Option<Forecast>,
@@ -80,6 +81,7 @@ impl<T> Waiter<State<T>> {
             number: roster.next_number(),
             wanted: request.wanted,
             deadlines,
+            is_counted: request.is_counted,
             keys: request.keys,
             awaited: request.awaited,
             forecast: request.forecast,
@@ -127,6 +129,10 @@ impl Waiter {
         self.advance(|state| {
             if self.is_promising(txn) {
                 state.attempt(txn, &self.keys());
+                // An attempt that waits on may have put off its own forecast.
+                if state.is_open() {
+                    self.is_promising(txn);
+                }
             }
         })
     }

@@ -1,0 +1,183 @@
+//! Locks in a keyspace. Callers that wait and the watchdog are both waiters of the lock's key, so
+//! they need no thread of their own, and go by the keyspace's clock.
+
+use std::future::{poll_fn, ready};
+use std::task::{Context, Waker};
+use std::time::Duration;
+
+use super::stats::Event;
+use super::tenure::Tenure;
+use super::{Caller, Lease, Pending, Store};
+use crate::engine::{Key, Millis, Request, Scope, Taken, Txn, View, Wait, Wanted};
+use crate::ops::expiry::{NewDeadline, When};
+use crate::ops::string::{self, SetMode};
+use crate::sync::Arc;
+use crate::{Error, Keyspace, Result, ops};
+
+/// One counter for all names, since a pinned one for each would pile up.
+const FENCE: &[u8] = b"larder:lock-fence";
+
+struct LocalLease {
+    /// Dropped first, so that the release is not taken for a loss.
+    watchdog: Option<Wait<()>>,
+    /// Never kept, so that dropping it gives the lock back, even under the keyspace's locks.
+    _claim: Wait<u64>,
+    db: Keyspace,
+    tenure: Arc<Tenure>,
+    token: u64,
+}
+
+impl Store for Keyspace {
+    fn acquire(
+        &self,
+        tenure: Arc<Tenure>,
+        timeout: Option<Duration>,
+        caller: Caller,
+    ) -> Pending<'_, Option<Box<dyn Lease>>> {
+        Box::pin(async move {
+            let keys = [key(self, &tenure.key), key(self, FENCE)];
+            let claim = self.engine().transact(Scope::Keys(&keys), |txn| {
+                txn.take_or_wait(claim(&keys, tenure.clone()), timeout)
+            })?;
+            match caller {
+                Caller::Thread => claim.block(),
+                Caller::Task => poll_fn(|context| claim.poll(context)).await,
+            }
+            let Some(token) = claim.outcome()? else {
+                return Ok(None);
+            };
+            let watchdog = self.engine().write(&keys[0], |txn| {
+                txn.take_or_wait(watch(&keys[..1], tenure.clone()), None)
+            })?;
+            let on_loss = Waker::from(tenure.clone());
+            if watchdog.poll(&mut Context::from_waker(&on_loss)).is_ready() {
+                on_loss.wake();
+            }
+            Ok(Some(Box::new(LocalLease {
+                watchdog: Some(watchdog),
+                _claim: claim,
+                db: self.clone(),
+                tenure: tenure.clone(),
+                token,
+            }) as _))
+        })
+    }
+}
+
+impl Lease for LocalLease {
+    fn token(&self) -> u64 {
+        self.token
+    }
+
+    fn is_valid(&self) -> bool {
+        let lock = key(&self.db, &self.tenure.key);
+        let is_ours = |view: View| Ok(is_owned(view, &self.tenure));
+        // Under the keyspace's locks it cannot be read. The watchdog still tells of a loss.
+        self.db.engine().read(&lock, is_ours).unwrap_or(true)
+    }
+
+    fn renew(&self) -> Pending<'_, bool> {
+        self.edit(renew)
+    }
+
+    fn release(&mut self) -> Pending<'_, bool> {
+        self.watchdog = None;
+        self.edit(release)
+    }
+}
+
+impl LocalLease {
+    fn edit(&self, edit: fn(&mut Txn, &Key, &Tenure) -> Result<bool>) -> Pending<'_, bool> {
+        let lock = key(&self.db, &self.tenure.key);
+        let edit = |txn: &mut Txn| edit(txn, &lock, &self.tenure);
+        Box::pin(ready(self.db.engine().write(&lock, edit)))
+    }
+}
+
+fn key<'a>(db: &Keyspace, name: &'a [u8]) -> Key<'a> {
+    db.engine().key(db.database() as u8, name)
+}
+
+/// Waits for the lock, which is the first key, and takes a token from the second.
+fn claim(keys: &[Key], tenure: Arc<Tenure>) -> Request<u64> {
+    let attempt = move |txn: &mut Txn, keys: &[Key]| {
+        if txn.open(&keys[0])?.exists() {
+            return Ok(None);
+        }
+        let token = txn.all_or_nothing(|txn| take(txn, &keys[0], &keys[1], &tenure))?;
+        let tenure = tenure.clone();
+        Ok(Some(Taken::removed(token, move |txn, keys| {
+            release(txn, &keys[0], &tenure).map(drop)
+        })))
+    };
+    let free_from = |txn: &mut Txn, keys: &[Key]| match txn.open(&keys[0]) {
+        Ok(lock) if lock.exists() => lock.view().deadline()?.checked_add(1),
+        _ => Some(Millis::MIN),
+    };
+    Request::new(keys, Wanted::AnyChange, attempt)
+        .awaiting_first()
+        .with_forecast(free_from)
+}
+
+fn take(txn: &mut Txn, lock: &Key, fence: &Key, tenure: &Tenure) -> Result<u64> {
+    let mode = SetMode {
+        deadline: NewDeadline::Set(When::after(tenure.terms.lease)?),
+        ..SetMode::PLAIN
+    };
+    string::set(txn, lock, tenure.owner.as_bytes(), &mode)?;
+    ops::key::pin(txn, lock, true)?;
+
+    // Never below the time in microseconds, so that tokens rise even after a flush or a restart.
+    let floor = txn.now().saturating_mul(1000);
+    let mut token = string::incrby(txn, fence, 1)?;
+    if token < floor {
+        string::set_plain(txn, fence, itoa::Buffer::new().format(floor).as_bytes())?;
+        token = floor;
+    }
+    ops::key::pin(txn, fence, true)?;
+    token.try_into().map_err(|_| Error::Overflow)
+}
+
+/// Waits for the lock to be lost, and meanwhile renews it whenever that is due.
+fn watch(keys: &[Key], tenure: Arc<Tenure>) -> Request<()> {
+    let watched = tenure.clone();
+    let attempt = move |txn: &mut Txn, keys: &[Key]| {
+        let is_due = next_look(txn, &keys[0], &tenure).is_some_and(|at| at <= txn.now());
+        // With no watchdog, a look is due only once the lock is gone.
+        Ok((is_due && !renew(txn, &keys[0], &tenure)?).then(|| Taken::seen(())))
+    };
+    Request::new(keys, Wanted::AnyChange, attempt)
+        .with_forecast(move |txn, keys| next_look(txn, &keys[0], &watched))
+        .in_background()
+}
+
+fn next_look(txn: &mut Txn, lock: &Key, tenure: &Tenure) -> Option<Millis> {
+    let deadline = match txn.open(lock) {
+        Ok(lock) if is_owned(lock.view(), tenure) => lock.view().deadline()?,
+        _ => return Some(Millis::MIN),
+    };
+    Some(match tenure.terms.has_watchdog {
+        true => deadline.saturating_sub((tenure.terms.lease * 2 / 3).as_millis() as Millis),
+        false => deadline.saturating_add(1),
+    })
+}
+
+fn renew(txn: &mut Txn, lock: &Key, tenure: &Tenure) -> Result<bool> {
+    let deadline = When::after(tenure.terms.lease)?.deadline(txn.now())?;
+    let mut lock = txn.open(lock)?;
+    let is_ours = is_owned(lock.view(), tenure);
+    if is_ours {
+        lock.set_deadline(Some(deadline));
+        tenure.count(Event::Renewed);
+    }
+    Ok(is_ours)
+}
+
+fn release(txn: &mut Txn, lock: &Key, tenure: &Tenure) -> Result<bool> {
+    let mut lock = txn.open(lock)?;
+    Ok(is_owned(lock.view(), tenure) && lock.remove())
+}
+
+fn is_owned(lock: View, tenure: &Tenure) -> bool {
+    lock.text() == Ok(Some(tenure.owner.as_bytes()))
+}

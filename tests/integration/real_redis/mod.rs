@@ -1,0 +1,17 @@
+//! Second levels and locks against real servers, which the tests start, break and kill.
+
+mod link;
+mod locks;
+mod servers;
+
+use larder::cache::{RedisClient, RedisLink};
+
+use servers::{PATIENCE, eventually};
+
+/// A link that is up, and that a busy machine does not make time out.
+fn patient_link(client: impl Into<RedisClient>) -> RedisLink {
+    let link = RedisLink::builder(client).timeout(PATIENCE).build();
+    let link = link.unwrap();
+    eventually("the link is up", || link.ping().is_ok());
+    link
+}
