@@ -3,7 +3,8 @@
 /// The result of a keyspace method.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call failed. A call that fails has changed nothing, unless it is an [`Error::Script`].
+/// Why a call failed. A call that fails has changed nothing, unless it is an [`Error::Script`]
+/// or an [`Error::NotDurable`].
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -142,8 +143,8 @@ pub enum Error {
     #[error("the subscriber fell behind and missed {0} messages")]
     Lagged(u64),
 
-    /// No further message can arrive: the keyspace is gone, or the connection is closed.
-    #[error("the keyspace is gone or the connection is closed")]
+    /// The keyspace has been closed or is gone, or the connection is closed.
+    #[error("the keyspace or the connection is closed")]
     Closed,
 
     /// A script or library did not compile, raised an error or returned one. This is Redis's line.
@@ -170,7 +171,77 @@ pub enum Error {
     #[error("{0}")]
     InvalidArgument(&'static str),
 
+    /// The log could not be written. The change is in memory, and a crash would lose it. Further
+    /// writes are [suspended](Self::WritesSuspended).
+    #[error("the write is visible but not durable: {0}")]
+    NotDurable(Box<str>),
+
+    /// The log has failed. Writes resume once a snapshot, which is retried by itself, has been saved.
+    #[error("writes are refused until a snapshot can be saved, because the log failed: {0}")]
+    WritesSuspended(Box<str>),
+
+    /// Reading or writing stored data failed.
+    #[error("{message}")]
+    Storage {
+        /// The kind of the I/O error.
+        kind: std::io::ErrorKind,
+        /// What failed, and why.
+        message: Box<str>,
+    },
+
+    /// Another keyspace, in this process or another, has this directory open.
+    #[error("{0} is in use: a directory is open in one keyspace at a time")]
+    Locked(Box<str>),
+
+    /// Stored data is damaged or missing. Nothing has been changed.
+    #[error("{0}")]
+    Damaged(Box<Damage>),
+
+    /// A later release of larder wrote this file.
+    #[error("{file} has format version {version}, which needs a newer larder")]
+    NewerFormat {
+        /// The file's name.
+        file: Box<str>,
+        /// Its format version.
+        version: u32,
+    },
+
+    /// The keyspace has no store.
+    #[error("the keyspace is only in memory: open a directory, or give the builder a store")]
+    NotPersistent,
+
     /// A setting has a value that it cannot take.
     #[error("{0}")]
     InvalidSetting(Box<str>),
+}
+
+/// Where stored data is damaged, and how.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{file} is damaged at byte {offset}: {problem}")]
+#[non_exhaustive]
+pub struct Damage {
+    /// The file's path, or the name that its store gives it.
+    pub file: String,
+    /// Where the first part that cannot be trusted begins.
+    pub offset: u64,
+    /// What is wrong there.
+    pub problem: String,
+}
+
+impl Error {
+    pub(crate) fn damaged(file: &str, offset: u64, problem: impl ToString) -> Self {
+        Self::Damaged(Box::new(Damage {
+            file: file.into(),
+            offset,
+            problem: problem.to_string(),
+        }))
+    }
+
+    /// An I/O error that came of `doing` something to `file`.
+    pub(crate) fn storage(doing: &str, file: &str, error: &std::io::Error) -> Self {
+        Self::Storage {
+            kind: error.kind(),
+            message: format!("cannot {doing} {file}: {error}").into(),
+        }
+    }
 }

@@ -38,6 +38,7 @@
 #[cfg(feature = "redis")]
 mod adapters;
 pub mod cache;
+
 mod command;
 mod engine;
 mod error;
@@ -58,7 +59,7 @@ pub use engine::{
     Bytes, Candidate, Clock, ClockObserver, Evictable, Eviction, EvictionPolicy, ManualClock,
     Removal, RemovalCause, Stats,
 };
-pub use error::{Error, Result};
+pub use error::{Damage, Error, Result};
 pub use keyspace::*;
 pub use ops::bitmap::BitFieldOp;
 pub use ops::comparison::Comparison;

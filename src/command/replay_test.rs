@@ -91,12 +91,12 @@ fn is_write(name: &str) -> bool {
 fn check_episode(seed: u64, steps: &[Step]) {
     let (clock, mirror) = (ManualClock::new(), Mirror::new(small(seed)));
     // With a silent clock it is the commands that come upon what has expired.
-    let mut builder = match seed % 2 {
+    let builder = match seed % 2 {
         0 => small(seed).clock(clock.clone()),
         _ => small(seed).clock(SilentClock(clock.clone())),
     };
-    mirror.follow(&mut builder);
     let db = builder.build().unwrap();
+    mirror.follow(&db);
     let (mut connection, mut rng) = (db.connect(), SmallRng::seed_from_u64(seed));
 
     for (index, step) in steps.iter().enumerate() {

@@ -4,11 +4,6 @@
 //! computed, and expiry and eviction appear as removals. Applying them depends on no clock,
 //! limit or random number.
 
-#![cfg_attr(
-    not(test),
-    expect(dead_code, reason = "the only sink is the tests' mirror")
-)]
-
 use super::Engine;
 use super::bytes::Bytes;
 use super::clock::Millis;
@@ -93,19 +88,6 @@ impl From<SetChange> for Change {
     }
 }
 
-/// A position in a sink, to wait on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ticket(pub(crate) u64);
-
-/// Takes the effects of each transaction that changed something.
-pub(crate) trait EffectSink: Send + Sync {
-    /// Called before the transaction unlocks, so each key's changes arrive in their order.
-    fn append(&self, effects: &[Effect]) -> Ticket;
-
-    /// Called with no lock held. Returns once everything up to `ticket` is safe.
-    fn wait(&self, ticket: Ticket) -> Result<()>;
-}
-
 impl Engine {
     /// Applies another engine's transaction as one transaction, expiring and evicting nothing.
     pub(crate) fn apply(&self, effects: &[Effect]) -> Result<()> {
@@ -153,9 +135,9 @@ fn apply<'a>(txn: &mut Txn, effect: &'a Effect) -> Result<Option<Key<'a>>> {
             let key = txn.key(*db, key);
             return Ok(apply_change(txn, &key, change)?.then_some(key));
         }
-        Effect::Swap { first, second } => txn.swap(*first, *second),
-        Effect::Library { name, source } => txn.set_library(name.clone(), source.clone()),
-        Effect::Flush { db } => txn.flush(*db),
+        Effect::Swap { first, second } => txn.swap(*first, *second)?,
+        Effect::Library { name, source } => txn.set_library(name.clone(), source.clone())?,
+        Effect::Flush { db } => txn.flush(*db)?,
     }
     Ok(None)
 }

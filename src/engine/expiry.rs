@@ -12,6 +12,7 @@ use super::entry::Entry;
 use super::key::{Address, Key};
 use super::shard::{Database, Lane};
 use super::slot::Tag;
+use super::standing::Flag;
 use super::txn::{Scope, Txn};
 use crate::Result;
 use crate::sync::thread;
@@ -151,7 +152,7 @@ impl Engine {
     }
 
     /// Removes every key that is due.
-    pub(super) fn sweep_everything(&self) -> Result<()> {
+    pub(crate) fn sweep_everything(&self) -> Result<()> {
         for shard in self.shard_numbers() {
             while self.visit(shard)?.unfinished {}
         }
@@ -159,7 +160,7 @@ impl Engine {
     }
 
     fn visit(&self, shard: u8) -> Result<Visit> {
-        if !self.timed_shards.contains(shard) {
+        if !self.timed_shards.contains(shard) || self.standing.is(Flag::Loading) {
             return Ok(Visit::default());
         }
         self.transact(Scope::Shard(shard), |txn| self.expire_samples(txn, shard))
@@ -181,8 +182,8 @@ impl Engine {
             visit.unfinished |= now > database.schedule.earliest;
             visit.due = visit.due.max(due.len());
             for (tag, name) in due {
-                // Opening a key expires it.
-                txn.open(&Key {
+                // Looking a key up expires it.
+                txn.peek(&Key {
                     address: Address { shard, tag },
                     db,
                     name: &name,

@@ -8,6 +8,7 @@ use super::Engine;
 use super::bytes::Bytes;
 use super::effect::Effect;
 use super::txn::Txn;
+use crate::Result;
 use crate::sync::MutexGuard;
 
 #[derive(Default)]
@@ -27,7 +28,8 @@ impl Engine {
 
 impl Txn<'_, '_> {
     /// Stores or deletes a library. The transaction is over everything, and is not undone.
-    pub(crate) fn set_library(&mut self, name: Bytes, source: Option<Bytes>) {
+    pub(crate) fn set_library(&mut self, name: Bytes, source: Option<Bytes>) -> Result<()> {
+        self.begin_write()?;
         let mut libraries = self.engine().libraries();
         libraries.version += 1;
         match &source {
@@ -35,12 +37,12 @@ impl Txn<'_, '_> {
             None => libraries.sources.remove(&name),
         };
         self.record(|| Effect::Library { name, source });
+        Ok(())
     }
 
-    pub(crate) fn flush_libraries(&mut self) {
+    pub(crate) fn flush_libraries(&mut self) -> Result<()> {
+        self.begin_write()?;
         let names: Vec<_> = self.engine().libraries().sources.keys().cloned().collect();
-        for name in names {
-            self.set_library(name, None);
-        }
+        (names.into_iter()).try_for_each(|name| self.set_library(name, None))
     }
 }

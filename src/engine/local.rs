@@ -5,7 +5,7 @@ use std::ops::Deref;
 use super::key::GOLDEN;
 use super::ledger::Account;
 use super::removal::Unannounced;
-use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering::Relaxed, Tally};
+use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering::Relaxed, Tally};
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -26,6 +26,8 @@ pub(super) struct Local {
     pub(super) commands: Tally,
     /// The evictor that this thread used last.
     pub(super) evictor: AtomicUsize,
+    /// While the thread defers its waits for the sink, one more than the ticket that it owes.
+    pub(super) deferred: AtomicU64,
     pub(super) unannounced: Mutex<Unannounced>,
 }
 

@@ -6,14 +6,15 @@
 //! | home | duties |
 //! |---|---|
 //! | entering ([`Engine::read`], [`Engine::transact`]) | refusing re-entry, locking in ascending order |
-//! | looking up a key | lazy expiry, the type check, the eviction word, hit and miss counts |
-//! | the write guard ([`KeyGuard`](txn::KeyGuard)) | admission, accounting, keeping the old value, recording the effect |
+//! | looking up a key | lazy expiry, refusing a barred write, the type check, the eviction word, hit and miss counts |
+//! | the write guard ([`KeyGuard`](txn::KeyGuard)) | admission, accounting, keeping the old value for rollback and captures, recording the effect |
 //! | commit | serving waiters, the sink, tripping watches, delivering messages; after unlocking: waking subscribers, freeing, eviction, the listener, waiting for the sink |
 //!
 //! `docs/architecture.md` gives the reasons.
 
 mod alarm;
 mod bytes;
+mod capture;
 mod clock;
 mod effect;
 mod entry;
@@ -28,7 +29,9 @@ mod pubsub;
 mod removal;
 mod scan;
 mod shard;
+mod sink;
 mod slot;
+mod standing;
 mod stats;
 mod table;
 mod txn;
@@ -49,11 +52,10 @@ use crossbeam_utils::CachePadded;
 use rand::prelude::*;
 
 pub use bytes::Bytes;
+pub(crate) use capture::Capture;
 pub use clock::{Clock, ClockObserver, ManualClock};
 pub(crate) use clock::{Millis, to_millis, to_time};
-#[cfg(test)]
-pub(crate) use effect::Ticket;
-pub(crate) use effect::{Change, Effect, EffectSink};
+pub(crate) use effect::{Change, Effect};
 pub(crate) use entry::Entry;
 pub(crate) use eviction::PolicyChoice;
 pub use eviction::{Candidate, Evictable, Eviction, EvictionPolicy};
@@ -64,6 +66,8 @@ pub(crate) use pubsub::{Census, Event, Subscriber, Topic, WhenFull};
 pub(crate) use removal::Listener;
 pub use removal::{Removal, RemovalCause};
 pub(crate) use scan::Cursor;
+pub(crate) use sink::{EffectSink, Ticket};
+pub(crate) use standing::Bar;
 pub use stats::Stats;
 pub(crate) use txn::{HashChange, ListChange, SetChange, SortedSetChange};
 pub(crate) use txn::{KeyGuard, Roaming, Scope, Shared, Txn, Writer};
@@ -71,10 +75,10 @@ pub(crate) use view::View;
 pub(crate) use wait::{Request, Taken, Wait, Waiter, Wanted};
 pub(crate) use watch::Watch;
 
-use crate::Result;
 use crate::sync::{
     Arc, AtomicBool, AtomicU64, AtomicUsize, Mutex, OnceLock, Ordering, RwLock, Weak,
 };
+use crate::{Error, Result};
 use clock::SystemClock;
 use eviction::Evictions;
 use key::Address;
@@ -82,6 +86,7 @@ use ledger::Ledger;
 use local::Inside;
 use pubsub::Broker;
 use shard::{Shard, ShardSet};
+use standing::{Flag, Standing};
 use wait::Roster;
 use worker::Worker;
 
@@ -101,7 +106,6 @@ pub(crate) struct Parts {
     pub(crate) has_cluster_rules: bool,
     pub(crate) clock: Option<Box<dyn Clock>>,
     pub(crate) listener: Option<Listener>,
-    pub(crate) sink: Option<Arc<dyn EffectSink>>,
 }
 
 pub(crate) struct Engine {
@@ -127,7 +131,8 @@ pub(crate) struct Engine {
     /// Kept for the command layer. The engine itself knows no slots.
     pub(crate) has_cluster_rules: bool,
     listener: Option<Listener>,
-    sink: Option<Arc<dyn EffectSink>>,
+    sink: OnceLock<Arc<dyn EffectSink>>,
+    standing: Standing,
     pub(crate) broker: Broker,
     worker: Worker,
     roster: Arc<Roster>,
@@ -181,7 +186,8 @@ impl Engine {
             repeatable: parts.seed.is_some(),
             has_cluster_rules: parts.has_cluster_rules,
             listener: parts.listener,
-            sink: parts.sink,
+            sink: OnceLock::new(),
+            standing: Standing::default(),
             broker: Broker::default(),
             worker: Worker::default(),
             roster: Arc::default(),
@@ -230,6 +236,11 @@ impl Engine {
         attachment.downcast().expect("only one type is attached")
     }
 
+    /// The seed to build a new collection with.
+    pub(crate) fn collection_seed(&self) -> u64 {
+        self.collection_seed
+    }
+
     /// What the clock says, at its own precision. Deadlines go by [`Txn::now`].
     pub(crate) fn time(&self) -> SystemTime {
         self.clock.now()
@@ -240,6 +251,17 @@ impl Engine {
         self.ledger.threads.mine().suspend_touching()
     }
 
+    /// Runs users' code that would deadlock if it used the keyspace, and now gets an error instead.
+    pub(crate) fn shut_out<R>(&self, body: impl FnOnce() -> R) -> R {
+        let _inside = self.enter();
+        body()
+    }
+
+    /// Fails if the engine is closed, or if this thread may not use it now.
+    pub(crate) fn check_usable(&self) -> Result<()> {
+        self.enter().map(drop)
+    }
+
     fn rng(&self) -> SmallRng {
         SmallRng::seed_from_u64(self.dice.fetch_add(1, Ordering::Relaxed))
     }
@@ -248,16 +270,20 @@ impl Engine {
         self.handles.fetch_add(1, Ordering::Relaxed);
     }
 
-    /// Stops the background thread and ends the subscriptions if this was the last handle.
+    /// Stops the background thread, the sink and the subscriptions if this was the last handle.
     pub(crate) fn drop_handle(&self) {
         if self.handles.fetch_sub(1, Ordering::AcqRel) == 1 {
             self.stop_worker();
+            self.sink.get().inspect(|sink| sink.shut_down(self));
             self.broker.shut_down();
         }
     }
 
     #[inline]
     fn enter(&self) -> Result<Inside<'_>> {
+        if self.standing.is(Flag::Closed) {
+            return Err(Error::Closed);
+        }
         self.ledger.threads.mine().enter()
     }
 

@@ -4,6 +4,7 @@ use std::iter;
 use std::ops::Range;
 
 use super::MAX_SHARDS;
+use super::capture::Marks;
 use super::entry::Entry;
 use super::eviction::EvictionPolicy;
 use super::expiry::Schedule;
@@ -66,6 +67,10 @@ impl Databases {
     pub(super) fn iter(&self) -> impl Iterator<Item = &Database> {
         iter::once(&self.first).chain(self.others.iter().flatten().map(Box::as_ref))
     }
+
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Database> {
+        iter::once(&mut self.first).chain(self.others.iter_mut().flatten().map(Box::as_mut))
+    }
 }
 
 /// Which of a database's two tables holds a key.
@@ -106,6 +111,7 @@ pub(super) struct Database {
     tables: [Table; 2],
     /// The entries of each [`Class`], so that a flush need not visit them.
     pub(super) census: [Usage; 4],
+    pub(super) marks: Marks,
     pub(super) schedule: Schedule,
 }
 

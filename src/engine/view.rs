@@ -193,7 +193,8 @@ impl Engine {
     #[cold]
     fn prepare_read(&self, key: Key) -> Result<()> {
         self.write(&key, |txn| {
-            txn.open(&key).map(|mut key| key.emit_if_missing())
+            txn.open_for_upkeep(&key)
+                .map(|mut key| key.emit_if_missing())
         })
     }
 }

@@ -50,7 +50,7 @@ impl Watch {
     /// Whether no key has changed or expired. `txn` has just locked them all.
     pub(crate) fn is_intact(&self, txn: &mut Txn) -> Result<bool> {
         for key in self.keys() {
-            txn.open(&key)?;
+            txn.peek(&key)?;
         }
         Ok(!self.is_tripped() && !txn.has_news())
     }
@@ -62,7 +62,7 @@ impl Engine {
         let owned = OwnedKey::from(key);
         while !watch.keys.contains(&owned) {
             self.write(key, |txn| {
-                txn.open(key)?;
+                txn.peek(key)?;
                 // An expiry that was overdue is news only to earlier watchers, so it commits first.
                 if !txn.has_news() {
                     let interests = &mut txn.shard(key.address.shard).interests;

@@ -104,6 +104,7 @@ impl Engine {
             engine.time_out_by_clock();
             let _ = engine.tell_policy_the_time();
             let _ = engine.sweep_everything();
+            engine.sink.get().inspect(|sink| sink.catch_up(engine));
         });
     }
 

@@ -21,9 +21,9 @@ impl Mirror {
         })
     }
 
-    /// Takes the effects of the keyspace that `original` builds.
-    pub(crate) fn follow(self: &Arc<Self>, original: &mut Builder) {
-        original.parts.sink = Some(self.clone());
+    /// Takes the effects of `original`, which is new.
+    pub(crate) fn follow(self: &Arc<Self>, original: &Keyspace) {
+        original.engine.set_sink(self.clone());
     }
 
     /// Applies the effects so far, saves and loads every key, and validates the outcome.

@@ -242,20 +242,17 @@ impl Keyspace {
     /// ```
     pub fn swapdb(&self, first: usize, second: usize) -> Result<()> {
         let (first, second) = (database_number(first)?, database_number(second)?);
-        self.engine.transact(Scope::Everything, |txn| {
-            txn.swap(first, second);
-            Ok(())
-        })
+        self.engine
+            .transact(Scope::Everything, |txn| txn.swap(first, second))
     }
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {
         &self.engine
     }
 
-    fn flush(&self, databases: std::ops::Range<u8>) -> Result<()> {
+    fn flush(&self, mut databases: std::ops::Range<u8>) -> Result<()> {
         self.engine.transact(Scope::Everything, |txn| {
-            databases.for_each(|db| txn.flush(db));
-            Ok(())
+            databases.try_for_each(|db| txn.flush(db))
         })
     }
 

@@ -37,12 +37,13 @@ pub(crate) fn pfcount(txn: &mut Txn, keys: &[Key]) -> Result<u64> {
     let [key] = keys else {
         return Ok(union(txn, keys)?.count());
     };
-    let mut key = txn.open(key)?;
+    let may_cache = txn.engine().check_writable().is_ok();
+    let mut key = txn.open_for_upkeep(key)?;
     let Some(sketch) = sketch(key.counted())? else {
         return Ok(0);
     };
     let (count, cache) = sketch.count()?;
-    key.patch_text(cache.as_slice())?;
+    key.patch_text(cache.filter(|_| may_cache).as_slice())?;
     Ok(count)
 }
 

@@ -97,7 +97,7 @@ fn list_or_store(txn: &mut Txn, mut args: Args, form: Form) -> Outcome {
         options.destination = Some(args.key()?);
     }
     let source = args.key()?;
-    let search = options.parse(args, form, true, txn.open(&source)?.view().get()?)?;
+    let search = options.parse(args, form, true, txn.peek(&source)?.get()?)?;
     let stored = if options.store_distance {
         Stored::Distance
     } else {

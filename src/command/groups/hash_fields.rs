@@ -104,7 +104,7 @@ fn report(
 
 fn wrong_type_first<T>(txn: &mut Txn, key: &Key, parsed: Outcome<T>) -> Outcome<T> {
     if parsed.is_err() {
-        hash::hlen(txn.open(key)?.view())?;
+        hash::hlen(txn.peek(key)?)?;
     }
     parsed
 }

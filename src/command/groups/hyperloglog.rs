@@ -52,7 +52,7 @@ fn pfdebug(txn: &mut Txn, mut args: Args) -> Outcome {
 }
 
 fn inspect<R>(txn: &mut Txn, key: &Key, read: impl FnOnce(HyperLogLog) -> R) -> Outcome<R> {
-    let found = hyperloglog::sketch(txn.open(key)?.view())?.map(read);
+    let found = hyperloglog::sketch(txn.peek(key)?)?.map(read);
     found.ok_or(Refusal::Err("The specified key does not exist"))
 }
 

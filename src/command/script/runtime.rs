@@ -3,6 +3,8 @@
 //! It is locked only by a transaction that roams or is over everything, so never by two at once.
 
 use super::{Functions, ScriptLimits, Scripts};
+use crate::Result;
+use crate::command::refusal::Refusal;
 use crate::engine::{Engine, Txn};
 use crate::{Bytes, Reply};
 
@@ -37,22 +39,32 @@ impl Runtime {
         source: &[u8],
         replace: bool,
     ) -> Result<Bytes, Reply> {
-        let limits = self.limits;
+        let (limits, refusal) = (self.limits, |error| {
+            Refusal::from(error).into_reply("function")
+        });
+        txn.begin_write().map_err(refusal)?;
         let name = self.functions(engine).load(source, replace, limits)?;
-        txn.set_library(name.clone(), Some(source.into()));
+        txn.set_library(name.clone(), Some(source.into()))
+            .map_err(refusal)?;
         self.version = engine.libraries().version;
         Ok(name)
     }
 
     /// Deletes a library, and returns whether it was there.
-    pub(crate) fn delete_library(&mut self, engine: &Engine, txn: &mut Txn, name: &[u8]) -> bool {
+    pub(crate) fn delete_library(
+        &mut self,
+        engine: &Engine,
+        txn: &mut Txn,
+        name: &[u8],
+    ) -> Result<bool> {
+        txn.begin_write()?;
         if !engine.libraries().sources.contains_key(name) {
-            return false;
+            return Ok(false);
         }
         self.functions(engine).delete(name);
-        txn.set_library(name.into(), None);
+        txn.set_library(name.into(), None)?;
         self.version = engine.libraries().version;
-        true
+        Ok(true)
     }
 }
 

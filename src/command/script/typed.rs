@@ -80,7 +80,7 @@ impl Keyspace {
         let (engine, name) = (self.engine(), library.to_bytes());
         let server = ServerState::of(engine);
         engine.transact(Scope::Everything, |txn| {
-            Ok(server.lua.lock().delete_library(engine, txn, name.as_ref()))
+            server.lua.lock().delete_library(engine, txn, name.as_ref())
         })
     }
 

@@ -4,6 +4,7 @@
 //! that it frees and takes again, by replacing a value or rolling back, is never theirs to take.
 
 use super::rollback::OldValues;
+use crate::Result;
 use crate::engine::Engine;
 use crate::engine::clock::Millis;
 use crate::engine::effect::Effect;
@@ -14,6 +15,7 @@ use crate::engine::pubsub::{Mailbox, Notice};
 use crate::engine::removal::{Removal, RemovalCause};
 use crate::engine::shard::Database;
 use crate::engine::slot::Class;
+use crate::engine::standing::Flag;
 use crate::engine::usage::Usage;
 use crate::engine::wait::Waiter;
 use crate::sync::Arc;
@@ -45,6 +47,7 @@ pub(super) struct Books<'e> {
 pub(super) struct Journal {
     /// Present while the transaction may yet be undone.
     pub(super) old_values: Option<OldValues>,
+    pub(super) intent: Intent,
     pub(super) effects: Vec<Effect>,
     pub(super) removals: Vec<Removal>,
     /// The changed keys that somebody is interested in. A key may come more than once.
@@ -60,6 +63,17 @@ pub(super) struct Journal {
     pub(super) to_wake: Vec<Arc<Mailbox>>,
     pub(super) garbage: Garbage,
     pub(super) needs_worker: bool,
+}
+
+/// What a transaction is for. This is noted only if the engine has a sink or bars writes.
+#[derive(Default, Clone, Copy, PartialEq)]
+pub(super) enum Intent {
+    /// It may still expire or evict keys, and does not wait for the record of that.
+    #[default]
+    Reading,
+    /// It changes keys on nobody's behalf, so it is neither refused nor waited for.
+    Upkeep,
+    Writing,
 }
 
 /// What is left to free.
@@ -103,6 +117,29 @@ impl<'e> Books<'e> {
     pub(super) fn begin_replay(&mut self) {
         self.now = Some(Millis::MIN);
         self.replaying = true;
+        self.journal().intent = Intent::Writing;
+    }
+
+    #[inline(always)]
+    pub(super) fn begin_write(&mut self) -> Result<()> {
+        match self.engine.standing.is_plain() {
+            true => Ok(()),
+            false => self.note_write(),
+        }
+    }
+
+    #[inline(never)]
+    fn note_write(&mut self) -> Result<()> {
+        if self.journal().intent == Intent::Reading {
+            self.engine.check_writable()?;
+            self.journal().intent = Intent::Writing;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn records(&self) -> bool {
+        self.engine.standing.is(Flag::Recording)
     }
 
     pub(super) fn journal(&mut self) -> &mut Journal {
@@ -153,7 +190,7 @@ impl<'e> Books<'e> {
     /// Records an effect, which is built only if something takes it.
     #[inline(always)]
     pub(super) fn record(&mut self, effect: impl FnOnce() -> Effect) {
-        if self.engine.sink.is_some() {
+        if self.records() {
             self.push_effect(effect());
         }
     }

@@ -3,15 +3,16 @@
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use super::books::{Books, Journal};
+use super::books::{Books, Intent, Journal};
 use super::news::trip_watchers;
 use super::serve::{Locks, serve_waiters};
 use super::{Locked, Txn};
 use crate::Result;
 use crate::engine::Engine;
-use crate::engine::effect::Ticket;
 use crate::engine::key::Key;
 use crate::engine::local::{Inside, Local};
+use crate::engine::sink::{Deferral, Ticket};
+use crate::engine::standing::Flag;
 
 /// From this many bytes on, freeing is left to the background thread.
 const VERY_LARGE: usize = 1 << 20;
@@ -19,7 +20,9 @@ const VERY_LARGE: usize = 1 << 20;
 /// What the caller of a transaction has still to do. A plain write leaves nothing.
 #[derive(Default)]
 pub(in crate::engine) struct Pending {
-    ticket: Option<Ticket>,
+    ticket: Ticket,
+    /// Only a write waits for its ticket.
+    wrote: bool,
     /// Held back, since what changed before it has to be committed all the same.
     panic: Option<Box<dyn Any + Send>>,
 }
@@ -39,7 +42,7 @@ impl Engine {
         if charged && self.ledger.is_limited() {
             self.evict_debt(local, own_keys, &mut pending)?;
         }
-        if self.listener.is_some() || pending.ticket.is_some() || pending.panic.is_some() {
+        if self.listener.is_some() || pending.wrote || pending.panic.is_some() {
             self.finish(local, pending)?;
         }
         result.expect("a panic has resumed by now")
@@ -125,20 +128,24 @@ impl Engine {
         let mut journal = books.journal.take().expect("it was there before serving");
         trip_watchers(shards.as_mut(), &journal.news);
         pending.ticket = pending.ticket.max(self.commit(&mut journal));
+        pending.wrote |= journal.intent == Intent::Writing;
         drop((shards, inside));
         self.clean_up(books.local, journal);
     }
 
-    fn commit(&self, journal: &mut Journal) -> Option<Ticket> {
+    fn commit(&self, journal: &mut Journal) -> Ticket {
         if !journal.notices.is_empty() {
             journal.to_wake = self.broker.deliver(&journal.notices);
         }
-        let sink = self.sink.as_ref().filter(|_| !journal.effects.is_empty())?;
+        let needs_ticket = journal.intent == Intent::Writing || !journal.effects.is_empty();
+        let Some(sink) = self.sink.get().filter(|_| needs_ticket) else {
+            return Ticket::NONE;
+        };
         let ticket = sink.append(&journal.effects);
         for waiter in &journal.served {
             waiter.ticket.get_or_init(|| ticket);
         }
-        Some(ticket)
+        ticket
     }
 
     #[inline(never)]
@@ -150,7 +157,7 @@ impl Engine {
             self.start_worker();
         }
         let garbage = Some(journal.garbage).filter(|garbage| garbage.bytes >= VERY_LARGE);
-        if !journal.removals.is_empty() {
+        if !journal.removals.is_empty() && !self.standing.is(Flag::Loading) {
             let mut waiting = local.unannounced.lock();
             waiting.removals.extend(journal.removals);
             waiting.garbage.extend(garbage.map(|it| Box::new(it) as _));
@@ -163,12 +170,10 @@ impl Engine {
     fn finish(&self, local: &Local, pending: Pending) -> Result<()> {
         // Any sooner, and the listener's writes would evict for this one without sparing its keys.
         if let Some(listener) = &self.listener {
+            let _waiting_for_itself = Deferral::suspend(local);
             self.announce(local, listener);
         }
-        let waited = pending
-            .ticket
-            .zip(self.sink.as_ref())
-            .map(|(ticket, sink)| sink.wait(ticket));
+        let waited = pending.wrote.then(|| self.wait_for(pending.ticket));
         match pending.panic {
             Some(panic) => resume_unwind(panic),
             None => waited.unwrap_or(Ok(())),

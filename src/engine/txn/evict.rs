@@ -32,7 +32,7 @@ impl Txn<'_, '_> {
         // Only a sink, the registry or a subscriber wants the name, which has to outlive the slot.
         let interests = &shard.interests;
         let wants_events = books.wants_events();
-        let wants_name = books.engine.sink.is_some() || !interests.is_empty() || wants_events;
+        let wants_name = books.records() || !interests.is_empty() || wants_events;
         let named = wants_name.then(|| slot.entry().clone());
         let key = Key {
             address,

@@ -422,6 +422,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
 
     #[inline(always)]
     pub(super) fn keep_old_value(&mut self) {
+        self.database.copy_for_captures();
         if let Some(old_values) = self.books.old_values() {
             let slot = self.position.map(|at| self.database.slot(at));
             old_values.keep(&self.key, slot, self.database.extents());

@@ -42,9 +42,10 @@ use super::key::Key;
 use super::local::Local;
 use super::shard::{Lane, Shard};
 use super::view::View;
-use crate::sync::RwLockWriteGuard;
+use super::wait::Waiter;
+use crate::sync::{Arc, RwLockWriteGuard};
 use crate::{Error, Result};
-use books::Books;
+use books::{Books, Intent};
 
 /// What a transaction locks.
 #[derive(Clone, Copy)]
@@ -173,9 +174,37 @@ impl<'e> Txn<'_, 'e> {
         }
     }
 
+    /// Makes this a write, unless writes are barred. Even if it then changes nothing, its caller
+    /// waits until all that it may have seen is safe.
+    #[inline(always)]
+    pub(crate) fn begin_write(&mut self) -> Result<()> {
+        self.books.begin_write()
+    }
+
+    /// From here on, changes are neither refused nor waited for.
+    pub(super) fn begin_upkeep(&mut self) {
+        if !self.books.engine.standing.is_plain() {
+            self.books.journal().intent = Intent::Upkeep;
+        }
+    }
+
+    /// Has commit give `waiter` its ticket.
+    pub(super) fn note_served(&mut self, waiter: Arc<Waiter>) {
+        if self.books.records() {
+            self.books.journal().served.push(waiter);
+        }
+    }
+
     /// Looks up a key to change it, and expires it if it is due.
     #[inline(always)]
     pub(crate) fn open<'g>(&'g mut self, key: &Key<'g>) -> Result<KeyGuard<'g, 'e>> {
+        self.begin_write()?;
+        self.open_for_upkeep(key)
+    }
+
+    /// [`open`](Self::open), for a read that at most changes what no reply depends on.
+    #[inline(always)]
+    pub(crate) fn open_for_upkeep<'g>(&'g mut self, key: &Key<'g>) -> Result<KeyGuard<'g, 'e>> {
         let shard = locked(self.shards, key.address.shard).ok_or_else(|| key.undeclared())?;
         Ok(KeyGuard::open(shard, &mut self.books, *key))
     }
@@ -183,9 +212,14 @@ impl<'e> Txn<'_, 'e> {
     /// Looks up a key to read it, which counts as a hit or a miss.
     #[inline]
     pub(crate) fn view<'g>(&'g mut self, key: &Key<'g>) -> Result<View<'g>> {
-        let mut key = self.open(key)?;
+        let mut key = self.open_for_upkeep(key)?;
         key.emit_if_missing();
         Ok(key.into_view().counted())
+    }
+
+    /// Looks up a key to read it, which does not count.
+    pub(crate) fn peek<'g>(&'g mut self, key: &Key<'g>) -> Result<View<'g>> {
+        Ok(self.open_for_upkeep(key)?.into_view())
     }
 
     /// Gives `to` the value and deadline of `from`, which must exist.
@@ -231,7 +265,7 @@ impl<'e> Txn<'_, 'e> {
         self.books.record(effect);
     }
 
-    pub(super) fn engine(&self) -> &'e Engine {
+    pub(crate) fn engine(&self) -> &'e Engine {
         self.books.engine
     }
 
@@ -242,6 +276,8 @@ impl<'e> Txn<'_, 'e> {
     /// Makes the caller check the limits after unlocking, even if no key changed.
     pub(super) fn settle_afterwards(&mut self) {
         self.books.charged = true;
+        // What it evicts must not come back, but it goes ahead when writes are barred.
+        let _ = self.begin_write();
     }
 
     pub(super) fn shards_mut(&mut self) -> impl Iterator<Item = (u8, &mut Shard)> {

@@ -127,7 +127,7 @@ impl Txn<'_, '_> {
     }
 
     fn on_offer(&mut self, key: &Key) -> Option<Wanted> {
-        self.open(key).ok()?.view().kind().map(Wanted::Value)
+        self.peek(key).ok()?.kind().map(Wanted::Value)
     }
 
     /// Tries the waiter after `previous`, and returns whether there was one.

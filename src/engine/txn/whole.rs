@@ -5,6 +5,7 @@ use std::mem;
 use rand::seq::{IndexedRandom, IteratorRandom};
 
 use super::Txn;
+use crate::Result;
 use crate::engine::clock::Millis;
 use crate::engine::effect::Effect;
 use crate::engine::entry::Entry;
@@ -75,9 +76,10 @@ impl Txn<'_, '_> {
     }
 
     /// Empties a database. Unless a listener or a rollback needs them, no key is visited.
-    pub(crate) fn flush(&mut self, db: u8) {
+    pub(crate) fn flush(&mut self, db: u8) -> Result<()> {
+        self.begin_write()?;
         if self.len(db) == 0 {
-            return;
+            return Ok(());
         }
         self.note_upheaval(&[db]);
         let books = &mut self.books;
@@ -122,14 +124,17 @@ impl Txn<'_, '_> {
                 books.charge(class, -usage);
                 books.journal().garbage.bytes += usage.bytes as usize;
             }
-            books.journal().garbage.databases.push(database);
+            let garbage = &mut books.journal().garbage;
+            garbage.databases.extend(database.leave_to_captures());
         }
+        Ok(())
     }
 
     /// Gives two databases each other's keys. Unless a rollback needs them, no key is visited.
-    pub(crate) fn swap(&mut self, first: u8, second: u8) {
+    pub(crate) fn swap(&mut self, first: u8, second: u8) -> Result<()> {
+        self.begin_write()?;
         if first == second || self.len(first) + self.len(second) == 0 {
-            return;
+            return Ok(());
         }
         self.note_upheaval(&[first, second]);
         let empty = Database::default();
@@ -164,6 +169,7 @@ impl Txn<'_, '_> {
             let moved = mem::take(databases.get_or_create(first));
             *databases.get_or_create(first) = mem::replace(databases.get_or_create(second), moved);
         }
+        Ok(())
     }
 
     fn databases(&self, db: u8) -> impl Iterator<Item = &Database> {
@@ -193,7 +199,7 @@ mod tests {
         let outcome = zero.engine().transact(Scope::Everything, |txn| {
             txn.all_or_nothing(|txn| {
                 txn.open(&txn.key(0, b"zero"))?.remove();
-                txn.swap(0, 3);
+                txn.swap(0, 3)?;
                 assert!(txn.open(&txn.key(0, b"three"))?.remove());
                 Err::<(), _>(Error::NoSuchKey)
             })

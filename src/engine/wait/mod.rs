@@ -15,7 +15,7 @@ mod roster;
 mod tests;
 mod waiter;
 
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 pub(super) use queue::{Links, Queue};
@@ -23,7 +23,7 @@ pub(crate) use request::{Request, Taken, Wanted};
 pub(super) use roster::Roster;
 pub(crate) use waiter::Waiter;
 
-use super::{Engine, Scope, Txn};
+use super::{Engine, Scope, Ticket, Txn};
 use crate::Result;
 use crate::sync::{Arc, thread, unparker};
 use roster::Deadlines;
@@ -44,12 +44,17 @@ impl Txn<'_, '_> {
         timeout: Option<Duration>,
     ) -> Result<Wait<T>> {
         let taken = request.attempt(self)?;
-        Ok(if taken.is_some() || timeout == Some(Duration::ZERO) {
+        let wait = if taken.is_some() || timeout == Some(Duration::ZERO) {
             let engine = self.engine();
-            Wait::new(engine, Waiter::ended(&engine.roster, request, taken))
+            let wait = Wait::new(engine, Waiter::ended(&engine.roster, request, taken));
+            self.note_served(wait.waiter());
+            wait
         } else {
             self.wait(request, timeout)
-        })
+        };
+        // Waiting for the sink is left to the outcome, for which a task need not block.
+        self.begin_upkeep();
+        Ok(wait)
     }
 
     /// Waits with a request that has just found nothing.
@@ -111,8 +116,14 @@ impl<T: Send> Wait<T> {
         self.waiter.clone()
     }
 
-    /// Ready once the wait has ended. Waiting under the keyspace's locks ends it with an error.
+    /// Ready once [`outcome`](Self::outcome) can be taken without blocking.
     pub(crate) fn poll(&self, context: &mut Context) -> Poll<()> {
+        ready!(self.poll_ended(context));
+        self.engine.poll_for(self.ticket(), context.waker())
+    }
+
+    /// Ready once the wait has ended. Waiting under the keyspace's locks ends it with an error.
+    fn poll_ended(&self, context: &mut Context) -> Poll<()> {
         let waiter: &Waiter = &*self.waiter;
         waiter.set_waker(context.waker());
         if !waiter.is_open() {
@@ -131,7 +142,10 @@ impl<T: Send> Wait<T> {
     /// Blocks the thread until the wait has ended.
     pub(crate) fn block(&self) {
         let waker = unparker();
-        while self.poll(&mut Context::from_waker(&waker)).is_pending() {
+        while self
+            .poll_ended(&mut Context::from_waker(&waker))
+            .is_pending()
+        {
             match self.waiter.deadlines.real {
                 Some(at) => thread::park_timeout(at.saturating_duration_since(Instant::now())),
                 None => thread::park(),
@@ -141,20 +155,19 @@ impl<T: Send> Wait<T> {
 
     /// Takes the outcome of a wait that has ended: `None` if nothing came.
     pub(crate) fn outcome(&self) -> Result<Option<T>> {
-        self.wait_for_sink()?;
+        // Like any other result, what was handed over is not shown before its record is safe.
+        self.engine.wait_for(self.ticket())?;
         self.waiter.state.lock().outcome.take().transpose()
     }
 
-    /// Like any other result, what was handed over is not shown before its record is safe.
-    fn wait_for_sink(&self) -> Result<()> {
-        let (Some(sink), Ok(inside)) = (&self.engine.sink, self.engine.enter()) else {
-            return Ok(());
+    fn ticket(&self) -> Ticket {
+        let (Some(_), Ok(inside)) = (self.engine.sink.get(), self.engine.enter()) else {
+            return Ticket::NONE;
         };
         // Whoever served the waiter leaves the ticket before unlocking.
         let shard = self.waiter().keys()[0].address.shard;
         drop((self.engine.shard(shard).read(), inside));
-        let ticket = self.waiter.ticket.get();
-        ticket.map_or(Ok(()), |&ticket| sink.wait(ticket))
+        self.waiter.ticket.get().copied().unwrap_or_default()
     }
 
     /// Confirms that the outcome, if it was taken, has reached its user and is not to be given back.
@@ -177,6 +190,7 @@ impl<T: Send> Drop for Wait<T> {
                 let keys = waiter.keys();
                 // It fails if a key has been given another type, which discards a value anyway.
                 let _ = engine.transact(Scope::Keys(&keys), |txn| {
+                    txn.begin_upkeep();
                     txn.dequeue(&waiter);
                     give_back.map_or(Ok(()), |give_back| give_back(txn, &keys))
                 });

@@ -19,6 +19,10 @@ impl Queue {
         self.0.is_empty()
     }
 
+    pub(in crate::engine) fn iter(&self) -> impl Iterator<Item = &Arc<Waiter>> {
+        self.0.values()
+    }
+
     /// The first who wants `wanted` and arrived later than `previous`.
     pub(in crate::engine) fn next(
         &self,

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use crate::engine::effect::{Effect, EffectSink, Ticket};
-use crate::engine::{Engine, Parts, Scope, Wait};
+use crate::engine::{Effect, EffectSink, Engine, Parts, Scope, Ticket, Wait};
 use crate::ops::{blocking, list};
 use crate::sync::{Arc, Mutex};
 use crate::types::list::End::{Back, Front};
@@ -18,7 +17,7 @@ struct Log {
 impl EffectSink for Log {
     fn append(&self, effects: &[Effect]) -> Ticket {
         let mut records = self.records.lock();
-        records.push(effects.to_vec());
+        records.extend((!effects.is_empty()).then(|| effects.to_vec()));
         Ticket(records.len() as u64)
     }
 
@@ -29,11 +28,12 @@ impl EffectSink for Log {
 }
 
 fn engine(sink: Option<Arc<dyn EffectSink>>) -> Arc<Engine> {
-    Engine::new(Parts {
+    let engine = Engine::new(Parts {
         seed: Some(1),
-        sink,
         ..Parts::default()
-    })
+    });
+    sink.into_iter().for_each(|sink| engine.set_sink(sink));
+    engine
 }
 
 fn blmove(engine: &Engine, source: &[u8], destination: &[u8]) -> Result<Wait<Bytes>> {

@@ -8,9 +8,8 @@ use smallvec::SmallVec;
 
 use super::request::{Attempt, Forecast, GiveBack, Request, Taken, Wanted, borrowed};
 use super::roster::{Deadlines, Roster};
-use crate::engine::effect::Ticket;
 use crate::engine::key::OwnedKey;
-use crate::engine::{Key, Millis, Txn};
+use crate::engine::{Key, Millis, Ticket, Txn};
 use crate::sync::{Arc, AtomicBool, Mutex, OnceLock, Ordering::Relaxed, wake};
 use crate::{Error, Result};
 

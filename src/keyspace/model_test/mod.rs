@@ -105,10 +105,10 @@ struct Mirrored {
 }
 
 impl Mirrored {
-    fn new(mut builder: Builder) -> Self {
+    fn new(builder: Builder) -> Self {
         let (clock, mirror) = (ManualClock::new(), Mirror::new(Keyspace::builder()));
-        mirror.follow(&mut builder);
         let db = builder.seed(1).clock(clock.clone()).build().unwrap();
+        mirror.follow(&db);
         Self { db, clock, mirror }
     }
 

@@ -91,10 +91,10 @@ impl Trial {
                 }
             });
         }
-        if setup.mirrors {
-            mirror.follow(&mut builder);
-        }
         let db = builder.seed(setup.seed).build().unwrap();
+        if setup.mirrors {
+            mirror.follow(&db);
+        }
         let (rng, model) = (
             SmallRng::seed_from_u64(setup.seed),
             Model::of(&db.engine, START),

@@ -55,7 +55,7 @@ impl StreamEntry {
 
 /// Whether there is a stream at the key. It counts as neither a hit nor a miss.
 pub(crate) fn exists(txn: &mut Txn, key: &Key) -> Result<bool> {
-    Ok(txn.write::<Stream>(key)?.is_some())
+    Ok(txn.peek(key)?.get::<Stream>()?.is_some())
 }
 
 pub(crate) fn has_group(txn: &mut Txn, key: &Key, group: &[u8]) -> Result<bool> {

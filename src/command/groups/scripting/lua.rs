@@ -118,7 +118,7 @@ pub(super) fn function_load(session: &mut Session, txn: &mut Txn, mut args: Args
 
 pub(super) fn function_delete(session: &mut Session, txn: &mut Txn, mut args: Args) -> Outcome {
     let mut runtime = session.server.lua.lock();
-    let deleted = runtime.delete_library(args.engine, txn, args.bytes()?);
+    let deleted = runtime.delete_library(args.engine, txn, args.bytes()?)?;
     deleted
         .then(Reply::ok)
         .ok_or(Refusal::Err("Library not found"))

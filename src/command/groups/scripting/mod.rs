@@ -69,7 +69,7 @@ fn function_flush(_: &mut Session, txn: &mut Txn, args: Args) -> Outcome {
         return Err(args.misuse_of("FUNCTION"));
     }
     flush_mode(args, "FUNCTION FLUSH only supports SYNC|ASYNC option")?;
-    txn.flush_libraries();
+    txn.flush_libraries()?;
     Ok(Reply::ok())
 }
 

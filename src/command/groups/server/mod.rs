@@ -41,13 +41,13 @@ fn dbsize(txn: &mut Txn, args: Args) -> Outcome {
 
 fn flushall(txn: &mut Txn, args: Args) -> Outcome {
     flush_mode(args)?;
-    (0..DATABASES).for_each(|db| txn.flush(db));
+    (0..DATABASES).try_for_each(|db| txn.flush(db))?;
     Ok(Reply::ok())
 }
 
 fn flushdb(txn: &mut Txn, args: Args) -> Outcome {
     flush_mode(args)?;
-    txn.flush(args.db);
+    txn.flush(args.db)?;
     Ok(Reply::ok())
 }
 
@@ -66,7 +66,7 @@ fn swapdb(txn: &mut Txn, mut args: Args) -> Outcome {
     let (first, second) = existing(first)
         .zip(existing(second))
         .ok_or(Error::NoSuchDatabase)?;
-    txn.swap(first, second);
+    txn.swap(first, second)?;
     Ok(Reply::ok())
 }
 
@@ -86,7 +86,7 @@ fn memory_usage(txn: &mut Txn, mut args: Args) -> Outcome {
         }
     }
     args.end()?;
-    Ok(txn.open(&key)?.view().memory_usage().into())
+    Ok(txn.peek(&key)?.memory_usage().into())
 }
 
 fn role(_: &mut Session, _: Args) -> Outcome {
