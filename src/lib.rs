@@ -29,6 +29,7 @@
 //! | change several keys at once | [`Keyspace::atomically`], [`Keyspace::watch`] |
 //! | wait for an element | [`BlockingMethods`], [`Blocked`] |
 //! | publish, subscribe, hear of changes | [`PublishMethods`], [`Subscription`], [`KeyspaceEvents`] |
+//! | survive a restart | [`Keyspace::open`], [`Durability`], [`SnapshotStore`], [`LogStore`] |
 //! | limit memory | [`Builder`], [`Eviction`], [`EvictionPolicy`] |
 //! | watch it work | [`Keyspace::stats`], [`Builder::on_removal`] |
 //! | control time in tests | [`ManualClock`] |
@@ -81,6 +82,8 @@ pub use ops::stream::info::{
 pub use ops::stream::read::{Backlog, Delivery, ReadFrom, ReadGroupOptions};
 pub use ops::stream::remove::{Deletion, References, Trim};
 pub use ops::string::SetOutcome;
+pub use persist::{Durability, Fsync, PersistenceStats, Recovery, SaveRule, TornTail};
+pub use persist::{FileStore, LogStore, MemoryStore, SnapshotStore};
 pub use types::bitfield::{BitField, Overflow};
 pub use types::bitmap::BitOperator;
 pub use types::geohash::{Point, Unit};

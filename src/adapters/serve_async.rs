@@ -72,6 +72,7 @@ impl<S: AsyncRead + AsyncWrite> Link<'_, S> {
             }
             match next {
                 Next::Respond => {}
+                Next::Confirm => poll_fn(|context| responder.poll_log(context.waker())).await,
                 Next::Receive if self.wait(&bell).await? => {
                     responder.receive(&self.requests);
                     recycle(&mut self.requests);

@@ -50,10 +50,15 @@ impl Demand {
         if self.timeout == Some(Duration::ZERO) {
             return self.at_once(txn);
         }
-        if let Some(taken) = self.request.attempt(txn)? {
+        let wait = if txn.engine().has_sink() {
+            // Even what is there at once waits for the log, and must not be lost meanwhile.
+            txn.take_or_wait(self.request, self.timeout)?
+        } else if let Some(taken) = self.request.attempt(txn)? {
             return Ok(taken.value);
-        }
-        Ok(session.park(txn.wait(self.request, self.timeout), row, None))
+        } else {
+            txn.wait(self.request, self.timeout)
+        };
+        Ok(session.park(wait, row, None))
     }
 }
 

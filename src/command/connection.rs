@@ -7,6 +7,7 @@ use super::dispatch;
 use super::reply::Reply;
 use super::resp::Protocol;
 use super::session::Session;
+use super::unconfirmed::Unconfirmed;
 use crate::keyspace::with_slices;
 use crate::{Keyspace, ToBytes};
 
@@ -71,8 +72,8 @@ impl Connection {
         reply
     }
 
-    /// [`execute`](Self::execute) for a task, on any runtime: a blocking command suspends the task
-    /// and not the thread. Any other command runs to its end in the first poll.
+    /// [`execute`](Self::execute) for a task, on any runtime: a blocking command, or a wait for
+    /// the log, suspends the task and not the thread. All else is done in the first poll.
     ///
     /// Dropping the future cancels a blocked command. That loses no element, as with
     /// [`Blocked`](crate::Blocked), and the connection can be used again.
@@ -84,17 +85,25 @@ impl Connection {
     /// }
     /// ```
     pub async fn execute_async(&mut self, command: impl IntoIterator<Item: ToBytes>) -> Reply {
-        let mut reply = with_slices(command, |argv| self.execute_words(argv));
+        let engine = self.db.engine().clone();
+        let (mut reply, mut ticket) =
+            engine.defer(|| with_slices(command, |argv| self.execute_words(argv)));
         while let Some(parked) = self.session.parked.take() {
             poll_fn(|context| parked.wait.poll(context)).await;
-            reply = parked.deliver(&mut self.session);
+            let (late, its_ticket) = engine.defer(|| parked.deliver(&mut self.session));
+            (reply, ticket) = (late, ticket.max(its_ticket));
         }
+        let mut unconfirmed = Unconfirmed::new();
+        unconfirmed.add((), ticket);
+        poll_fn(|context| unconfirmed.poll(&engine, context.waker())).await;
+        unconfirmed.confirm(&engine, |(), error| reply = error);
         reply
     }
 
     /// Runs commands in order, and returns a reply for each.
     ///
     /// As in a Redis pipeline, a failure stops nothing, and other threads may act in between.
+    /// With a log, the whole batch costs one write and one sync.
     ///
     /// ```
     /// # use larder::prelude::*;
@@ -108,10 +117,15 @@ impl Connection {
         &mut self,
         commands: impl IntoIterator<Item: IntoIterator<Item: ToBytes>>,
     ) -> Vec<Reply> {
-        commands
-            .into_iter()
-            .map(|command| self.execute(command))
-            .collect()
+        let (engine, mut unconfirmed) = (self.db.engine().clone(), Unconfirmed::new());
+        let mut replies = Vec::new();
+        for command in commands {
+            let (reply, ticket) = engine.defer(|| self.execute(command));
+            unconfirmed.add(replies.len(), ticket);
+            replies.push(reply);
+        }
+        unconfirmed.confirm(&engine, |index, error| replies[index] = error);
+        replies
     }
 
     /// The number by which `CLIENT LIST` and `CLIENT KILL` know this connection.

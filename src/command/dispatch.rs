@@ -85,6 +85,10 @@ pub(super) fn admit(
         Refusal::Arity
     } else if engine.is_over_limit() && needs_memory(session, row) {
         Error::OutOfMemory.into()
+    } else if let Err(barred) = engine.check_writable()
+        && (row.has(flag::WRITE) || (row.name == "exec" && session.multi.queue.writes))
+    {
+        barred.into()
     } else if session.only_listens() && !is_allowed_while_listening(row) {
         Refusal::err(format!(
             "Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET \

@@ -23,6 +23,7 @@ mod serve;
 mod session;
 mod state;
 mod table;
+mod unconfirmed;
 
 pub use connection::Connection;
 pub use harness::{CommandRecord, Fault, InjectedFault, RecordedCommand};

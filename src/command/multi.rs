@@ -35,6 +35,7 @@ pub(super) struct Queue {
     size: usize,
     /// Whether any command is refused while the keyspace is over its limit.
     pub(super) needs_memory: bool,
+    pub(super) writes: bool,
 }
 
 impl Queue {
@@ -67,6 +68,7 @@ impl Queue {
         }
         self.size = size;
         self.needs_memory |= row.has(flag::DENYOOM);
+        self.writes |= row.has(flag::WRITE);
         self.commands.push((row, argv.len()));
         for word in argv {
             self.word_lens.push(word.len());
@@ -82,7 +84,7 @@ impl Queue {
         self.commands.clear();
         self.word_lens.clear();
         self.text.clear();
-        self.needs_memory = false;
+        (self.needs_memory, self.writes) = (false, false);
     }
 }
 

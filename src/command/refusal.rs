@@ -70,6 +70,10 @@ fn redis_text(error: &Error, command: &str) -> Bytes {
         Error::InvalidExpiry => {
             return format!("ERR invalid expire time in '{command}' command").into();
         }
+        Error::WritesSuspended(cause) => {
+            return format!("MISCONF Errors writing to the AOF file: {cause}").into();
+        }
+        Error::NotDurable(_) => return format!("MISCONF {error}").into(),
         // Redis has no counterpart of the rest.
         other => return format!("ERR {other}").into(),
     };

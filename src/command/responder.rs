@@ -3,11 +3,14 @@
 //! Whoever drives it calls [`Responder::respond`] and sends the output, until that asks for input.
 //! It then waits for input or for the waker, whichever comes first.
 
+use std::mem;
+use std::ops::Range;
 use std::task::{Context, Waker};
 
 use super::args::is_keyword;
 use super::blocking::Parked;
 use super::resp::{MAX_BULK_LEN, Protocol, RequestParser, encode_reply};
+use super::unconfirmed::Unconfirmed;
 use super::{Connection, Reply};
 use crate::keyspace::Few;
 
@@ -25,6 +28,8 @@ pub(super) const BATCH: usize = 256 << 10;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Next {
     Respond,
+    /// Respond, which waits for the log. A task first waits for `poll_log`.
+    Confirm,
     Receive,
     Close,
 }
@@ -38,6 +43,9 @@ pub(crate) struct Responder {
     consumed: usize,
     /// A blocked command whose reply is in the output. If that cannot be sent, nothing is lost.
     unsent: Option<Parked>,
+    /// Output that waits for the log, and the places of the writes' replies in it.
+    withheld: Vec<u8>,
+    unconfirmed: Unconfirmed<Range<usize>>,
 }
 
 impl Responder {
@@ -51,6 +59,8 @@ impl Responder {
             input: Vec::new(),
             consumed: 0,
             unsent: None,
+            withheld: Vec::new(),
+            unconfirmed: Unconfirmed::new(),
         }
     }
 
@@ -72,7 +82,19 @@ impl Responder {
 
     /// Runs the requests that are complete, and appends their replies and any pushes to `output`.
     pub(crate) fn respond(&mut self, output: &mut Vec<u8>) -> Next {
-        let start = output.len();
+        let (engine, start) = (self.connection.db.engine().clone(), output.len());
+        if !self.unconfirmed.is_empty() {
+            let mut replies = mem::take(&mut self.withheld);
+            self.unconfirmed.confirm(&engine, |place, error| {
+                let mut line = Vec::new();
+                encode_reply(&error, Protocol::Resp2, &mut line);
+                // A reply that `CLIENT REPLY` has withheld stays so.
+                line.retain(|_| !place.is_empty());
+                replies.splice(place, line);
+            });
+            output.append(&mut replies);
+            return Next::Respond;
+        }
         if let Some(sent) = self.unsent.take() {
             sent.wait.keep();
         }
@@ -87,7 +109,8 @@ impl Responder {
             let Connection { session, .. } = &self.connection;
             let (protocol, subscriptions) = (session.protocol(), session.subscriptions.total());
             self.send_pushes(protocol, output);
-            let Some(reply) = self.next_reply() else {
+            let (reply, ticket) = engine.defer(|| self.next_reply());
+            let Some(reply) = reply else {
                 self.discard_consumed();
                 // A mailbox that overflowed just now has not woken anybody.
                 break if self.connection.is_closed() {
@@ -101,7 +124,9 @@ impl Responder {
                 self.send_pushes(protocol, output);
             }
             let reply = within_limit(reply);
+            let from = output.len() - start;
             encode_reply(&reply, self.connection.protocol(), output);
+            self.unconfirmed.add(from..output.len() - start, ticket);
         };
         let Connection { session, db } = &self.connection;
         session
@@ -111,7 +136,17 @@ impl Responder {
             .bytes_out
             .add((output.len() - start) as i64);
         session.client.last_active(db.engine().time());
-        next
+        if self.unconfirmed.is_empty() {
+            return next;
+        }
+        self.withheld = output.split_off(start);
+        Next::Confirm
+    }
+
+    /// After [`Next::Confirm`], ready once responding will not block.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn poll_log(&self, waker: &Waker) -> std::task::Poll<()> {
+        self.unconfirmed.poll(self.connection.db.engine(), waker)
     }
 
     /// The next reply, unless that takes more input or a wake-up.

@@ -219,7 +219,6 @@ impl Engine {
     }
 
     /// The seed to build a collection with, for this engine to hold.
-    #[cfg(test)]
     pub(crate) fn collection_seed(&self) -> u64 {
         self.collection_seed
     }
@@ -234,11 +233,6 @@ impl Engine {
     pub(crate) fn attachment<T: Any + Send + Sync>(&self, create: impl FnOnce() -> T) -> Arc<T> {
         let attachment = self.attachment.get_or_init(|| Arc::new(create())).clone();
         attachment.downcast().expect("only one type is attached")
-    }
-
-    /// The seed to build a new collection with.
-    pub(crate) fn collection_seed(&self) -> u64 {
-        self.collection_seed
     }
 
     /// What the clock says, at its own precision. Deadlines go by [`Txn::now`].

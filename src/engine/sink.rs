@@ -48,6 +48,11 @@ impl Engine {
         self.standing.set(Flag::Recording, true);
     }
 
+    #[inline]
+    pub(crate) fn has_sink(&self) -> bool {
+        self.standing.is(Flag::Recording)
+    }
+
     /// The sink, if it is a `T`.
     pub(crate) fn sink<T: EffectSink>(&self) -> Option<&T> {
         let sink: &dyn Any = &**self.sink.get()?;

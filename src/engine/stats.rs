@@ -24,6 +24,9 @@ pub struct Stats {
     /// Blocking calls and commands that are waiting.
     #[doc(alias = "blocked_clients")]
     pub blocked: usize,
+    /// Snapshots that could not be saved. [`Keyspace::persistence`](crate::Keyspace::persistence)
+    /// tells why.
+    pub failed_saves: u64,
 }
 
 impl Stats {
@@ -69,6 +72,7 @@ impl Engine {
             keys: used.keys as usize,
             used_memory: used.bytes as usize,
             blocked: self.roster.count(),
+            failed_saves: 0,
         }
     }
 }

@@ -1,11 +1,15 @@
 //! Describing a keyspace before it exists.
 
 use std::fmt;
+use std::io::Read;
+use std::path::Path;
 
 use super::Keyspace;
 use crate::engine::{Engine, Parts, PolicyChoice, Resource};
+use crate::persist::{Persistence, Stores};
 use crate::sync::Arc;
 use crate::{BufferLimit, Clock, Eviction, EvictionPolicy, KeyspaceEvents, Removal, Result};
+use crate::{Durability, Error, FileStore, LogStore, SnapshotStore};
 
 const TYPICAL_KEY_BYTES: usize = 128;
 
@@ -30,7 +34,9 @@ pub struct Builder {
     samples: Option<usize>,
     events: KeyspaceEvents,
     subscriber_buffer: BufferLimit,
-    pub(super) parts: Parts,
+    durability: Option<Durability>,
+    stores: Stores,
+    parts: Parts,
 }
 
 impl Builder {
@@ -166,26 +172,102 @@ impl Builder {
         self
     }
 
-    /// Creates the keyspace, in memory and empty.
-    pub fn build(mut self) -> Result<Keyspace> {
+    /// Chooses when the log is synced and snapshots are taken. This needs a store.
+    pub fn durability(mut self, durability: Durability) -> Self {
+        self.durability = Some(durability);
+        self
+    }
+
+    /// Keeps snapshots in `store`. Without a log, a crash loses all since the last.
+    pub fn snapshot_store(mut self, store: impl SnapshotStore) -> Self {
+        self.stores.snapshots = Some(Arc::new(store));
+        self
+    }
+
+    /// Logs each write to `store`. Without a snapshot store, a rewrite puts the full state there too.
+    pub fn log_store(mut self, store: impl LogStore) -> Self {
+        self.stores.log = Some(Arc::new(store));
+        self
+    }
+
+    /// Keeps both snapshots and the log in `store`.
+    pub fn store(mut self, store: impl SnapshotStore + LogStore) -> Self {
+        let store = Arc::new(store);
+        self.stores.snapshots = Some(store.clone());
+        self.stores.log = Some(store);
+        self
+    }
+
+    /// Creates the keyspace, with whatever its stores hold.
+    ///
+    /// If that is more than the limits allow, keys are evicted by the policy, and
+    /// [`Keyspace::recovery`] says how many. Under `noeviction` all are kept, and writes that add
+    /// more are refused.
+    pub fn build(self) -> Result<Keyspace> {
+        self.assemble(None)
+    }
+
+    /// [`build`](Self::build) with a [`FileStore`] in `directory`, as in [`Keyspace::open`].
+    pub fn open(self, directory: impl AsRef<Path>) -> Result<Keyspace> {
+        self.store(FileStore::open(directory)?).build()
+    }
+
+    /// [`build`](Self::build), starting from a snapshot that [`Keyspace::save_to`] wrote. Any
+    /// stores must be empty, and hold it afterwards.
+    ///
+    /// ```
+    /// use larder::{FileStore, Keyspace};
+    ///
+    /// # let (directory, mut backup) = (tempfile::tempdir().unwrap(), Vec::new());
+    /// # Keyspace::new().save_to(&mut backup)?;
+    /// let store = FileStore::open(&directory)?;
+    /// let restored = Keyspace::builder().store(store).load_from(&backup[..])?;
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    #[doc(alias = "restore")]
+    pub fn load_from(self, mut snapshot: impl Read) -> Result<Keyspace> {
+        self.assemble(Some(&mut snapshot))
+    }
+
+    fn assemble(mut self, snapshot: Option<&mut dyn Read>) -> Result<Keyspace> {
         let keys_in_memory = self.max_memory.map(|bytes| bytes / TYPICAL_KEY_BYTES);
         self.parts.expected_keys = self.max_keys.into_iter().chain(keys_in_memory).min();
         let db = Keyspace::counted(Engine::new(self.parts), 0);
-        db.set_keyspace_events(self.events);
+        let engine = &db.engine;
         db.set_subscriber_buffer(self.subscriber_buffer);
         if let Some(samples) = self.samples {
             db.set_eviction_samples(samples)?;
         }
-        if self.policy.is_some() || self.max_memory.is_some() || self.max_keys.is_some() {
-            db.engine.reconfigure(|txn| {
-                txn.set_policy(
-                    self.policy
-                        .unwrap_or(PolicyChoice::Named(Eviction::default())),
-                );
+        if let Some(policy) = self.policy {
+            engine.reconfigure(|txn| txn.set_policy(policy))?;
+        }
+
+        let persistence = if !self.stores.is_empty() {
+            let durability = self.durability.unwrap_or_default();
+            Some(Persistence::attach(
+                engine,
+                self.stores,
+                durability,
+                snapshot,
+            )?)
+        } else if self.durability.is_some() {
+            return Err(Error::NotPersistent);
+        } else {
+            if let Some(snapshot) = snapshot {
+                engine.load(|| engine.load_from(snapshot))?;
+            }
+            None
+        };
+
+        engine.sweep_everything()?;
+        if self.max_memory.is_some() || self.max_keys.is_some() {
+            engine.reconfigure(|txn| {
                 txn.set_limit(Resource::Bytes, self.max_memory);
                 txn.set_limit(Resource::Keys, self.max_keys);
             })?;
         }
+        db.set_keyspace_events(self.events);
+        persistence.map_or(Ok(()), |it| it.start(engine))?;
         Ok(db)
     }
 }

@@ -22,6 +22,7 @@ pub(crate) mod mirror;
 #[cfg(test)]
 mod model_test;
 mod options;
+mod persistence;
 mod pubsub;
 mod scan;
 mod serde_value;
@@ -151,7 +152,10 @@ impl Keyspace {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn stats(&self) -> Stats {
-        self.engine.stats()
+        Stats {
+            failed_saves: self.persistence().map_or(0, |it| it.failed_saves),
+            ..self.engine.stats()
+        }
     }
 
     /// The number of keys in the selected database. O(1).

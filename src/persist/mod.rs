@@ -1,5 +1,36 @@
-//! Keeping a keyspace across restarts.
+//! Keeping the keyspace in stores: snapshots, the log, and recovery.
+//!
+//! Both hold [effects](crate::engine::Effect), so loading is replaying. What the stores hold is,
+//! at every moment and after any crash, a prefix of whole transactions with all that was promised.
+//!
+//! | module | job |
+//! |---|---|
+//! | `codec`, `header`, `frame`, `blocks`, `snapshot` | the bytes, as `docs/format.md` has them |
+//! | `store`, `segments` | where they go |
+//! | `log`, `syncer` | appending, and waiting until that is safe |
+//! | `checkpoint`, `agenda` | taking a snapshot, and when |
+//! | `replay`, `recovery` | opening |
+//! | `persistence` | all of these as the engine's sink |
 
-#![cfg_attr(not(test), expect(dead_code, reason = "only the tests encode so far"))]
-
+mod agenda;
+mod blocks;
+mod checkpoint;
 pub(crate) mod codec;
+mod frame;
+mod header;
+mod log;
+mod persistence;
+mod recovery;
+mod replay;
+mod segments;
+mod settings;
+mod snapshot;
+mod store;
+mod syncer;
+
+pub use agenda::PersistenceStats;
+pub(crate) use checkpoint::Stores;
+pub(crate) use persistence::Persistence;
+pub use recovery::{Recovery, TornTail};
+pub use settings::{Durability, Fsync, SaveRule};
+pub use store::{FileStore, LogStore, MemoryStore, SnapshotStore};

@@ -1,11 +1,13 @@
 //! The one source of locks, atomics and threads, so that a model checker can replace them.
 
+mod background;
 mod block;
 mod per_thread;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
+pub(crate) use background::Background;
 pub(crate) use block::{block_on, unparker};
 pub(crate) use parking_lot::{Condvar, Mutex, MutexGuard, RwLock, RwLockWriteGuard};
 pub(crate) use per_thread::{PerThread, Tally};

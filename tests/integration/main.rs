@@ -36,6 +36,7 @@ mod lists;
 mod locks;
 mod multi;
 mod notifications;
+mod persistence;
 mod policy;
 mod pubsub;
 #[cfg(all(unix, feature = "redis"))]

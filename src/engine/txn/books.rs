@@ -15,7 +15,6 @@ use crate::engine::pubsub::{Mailbox, Notice};
 use crate::engine::removal::{Removal, RemovalCause};
 use crate::engine::shard::Database;
 use crate::engine::slot::Class;
-use crate::engine::standing::Flag;
 use crate::engine::usage::Usage;
 use crate::engine::wait::Waiter;
 use crate::sync::Arc;
@@ -139,7 +138,7 @@ impl<'e> Books<'e> {
 
     #[inline(always)]
     pub(super) fn records(&self) -> bool {
-        self.engine.standing.is(Flag::Recording)
+        self.engine.has_sink()
     }
 
     pub(super) fn journal(&mut self) -> &mut Journal {

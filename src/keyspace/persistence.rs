@@ -1,0 +1,166 @@
+//! The methods that open, save and close a keyspace.
+
+use std::future::poll_fn;
+use std::io::Write;
+use std::path::Path;
+
+use super::Keyspace;
+use crate::persist::Persistence;
+use crate::{Durability, PersistenceStats, Recovery, Result};
+
+/// Persistence. `docs/persistence.md` has the guarantees.
+///
+/// Only [`save_to`](Self::save_to), the batches and [`close`](Self::close) need no store. The
+/// others fail with [`NotPersistent`](crate::Error::NotPersistent) or return `None`.
+impl Keyspace {
+    /// Opens the keyspace in `directory`, or creates it. No write that returns is ever lost.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let directory = tempfile::tempdir().unwrap();
+    /// let db = Keyspace::open(&directory)?;
+    /// db.incr("starts")?;
+    /// db.close()?;
+    /// assert_eq!(Keyspace::open(&directory)?.incr("starts")?, 2);
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Locked`](crate::Error::Locked) if it is open elsewhere. [`Damaged`](crate::Error::Damaged)
+    /// or [`NewerFormat`](crate::Error::NewerFormat) if it cannot be read whole, and then the
+    /// files are left as they are.
+    pub fn open(directory: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().open(directory)
+    }
+
+    /// Takes a snapshot if anything has changed, ends the threads and unlocks the directory.
+    ///
+    /// Every other handle then fails with [`Closed`](crate::Error::Closed), as do calls that are
+    /// blocked. Dropping the last handle loses nothing either, but cannot report an error.
+    pub fn close(self) -> Result<()> {
+        let persistence = Persistence::of(&self.engine).ok();
+        (self.engine).close(|| persistence.map_or(Ok(()), |it| it.close(&self.engine, true)))
+    }
+
+    /// Takes a snapshot and starts the log anew. O(keys), while reads and writes go on.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let directory = tempfile::tempdir().unwrap();
+    /// let db = Keyspace::open(&directory)?;
+    /// db.set("key", "value")?;
+    /// db.save()?;
+    /// assert_eq!(db.persistence().unwrap().changes_since_save, 0);
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    pub fn save(&self) -> Result<()> {
+        Persistence::of(&self.engine)?.save(&self.engine)
+    }
+
+    /// Has a background thread [`save`](Self::save). [`persistence`](Self::persistence) tells how
+    /// that went.
+    #[doc(alias = "BGREWRITEAOF")]
+    pub fn bgsave(&self) -> Result<()> {
+        Persistence::of(&self.engine)?.request_save()
+    }
+
+    /// Writes a snapshot of one instant to `output`, while reads and writes go on, and returns its
+    /// length. [`Builder::load_from`](crate::Builder::load_from) reads it.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.set("key", "value")?;
+    /// let mut backup = Vec::new();
+    /// db.save_to(&mut backup)?;
+    /// let warm = Keyspace::builder().load_from(&backup[..])?;
+    /// assert!(warm.exists("key")?);
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    #[doc(alias = "backup")]
+    pub fn save_to(&self, output: impl Write) -> Result<u64> {
+        self.engine.save_to(output)
+    }
+
+    /// Returns once every write so far would survive a loss of power, whatever the settings.
+    /// Without a log, that takes a snapshot.
+    #[doc(alias = "flush", alias = "fsync")]
+    pub fn sync(&self) -> Result<()> {
+        Persistence::of(&self.engine)?.sync(&self.engine)
+    }
+
+    /// Runs `writes`, whose calls on this thread do not wait for the log, and then waits once.
+    ///
+    /// So they share one write and one sync, and are durable only when this returns. It is no
+    /// transaction: others may act in between, and an error undoes nothing.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let directory = tempfile::tempdir().unwrap();
+    /// let db = Keyspace::open(&directory)?;
+    /// db.batch(|db| (0..1000).try_for_each(|id| db.set(id, "value")))?;
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    #[doc(alias = "pipeline")]
+    pub fn batch<R, E: From<crate::Error>>(
+        &self,
+        writes: impl FnOnce(&Self) -> Result<R, E>,
+    ) -> Result<R, E> {
+        let (outcome, ticket) = self.engine.defer(|| writes(self));
+        self.engine.wait_for(ticket)?;
+        outcome
+    }
+
+    /// [`batch`](Self::batch) for a task, on any runtime: the wait for the log suspends the task
+    /// and not the thread.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// async fn count_visit(db: &Keyspace) -> larder::Result<i64> {
+    ///     db.batch_async(|db| db.incr("visits")).await
+    /// }
+    /// ```
+    pub async fn batch_async<R, E: From<crate::Error>>(
+        &self,
+        writes: impl FnOnce(&Self) -> Result<R, E>,
+    ) -> Result<R, E> {
+        let (outcome, ticket) = self.engine.defer(|| writes(self));
+        poll_fn(|context| self.engine.poll_for(ticket, context.waker())).await;
+        self.engine.wait_for(ticket)?;
+        outcome
+    }
+
+    /// What opening found.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let directory = tempfile::tempdir().unwrap();
+    /// let db = Keyspace::open(&directory)?;
+    /// if let Some(torn) = db.recovery().and_then(|recovery| recovery.torn) {
+    ///     eprintln!("dropped {} unfinished bytes of {}", torn.bytes, torn.file);
+    /// }
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    pub fn recovery(&self) -> Option<Recovery> {
+        Some(Persistence::of(&self.engine).ok()?.recovery.lock().clone())
+    }
+
+    /// The state of the snapshot and the log.
+    pub fn persistence(&self) -> Option<PersistenceStats> {
+        Persistence::of(&self.engine).ok().map(Persistence::stats)
+    }
+
+    /// The settings of persistence that are in force.
+    pub fn durability(&self) -> Option<Durability> {
+        let persistence = Persistence::of(&self.engine).ok();
+        persistence.map(Persistence::durability)
+    }
+
+    /// Changes the settings of persistence. Turning the log on or off takes a snapshot.
+    pub fn set_durability(&self, durability: Durability) -> Result<()> {
+        let persistence = Persistence::of(&self.engine)?;
+        persistence.set_durability(durability)?;
+        persistence.settle(&self.engine)
+    }
+}

@@ -1,0 +1,125 @@
+//! Taking a snapshot and starting the log anew, which is what saving and rewriting both are.
+//!
+//! 1. Create the next segment durably.
+//! 2. At one instant, capture the keys and send further records to that segment.
+//! 3. Save the snapshot, which names the segment.
+//! 4. Remove the segments before it.
+//!
+//! A crash before step 3 has ended finds the old snapshot, and a log that leads through both
+//! segments.
+
+use super::header::Header;
+use super::log::{Log, Progress};
+use super::segments::{Segments, holds_records};
+use super::snapshot;
+use super::store::{LogStore, SnapshotStore, SnapshotsInLog, contain_panic};
+use crate::engine::{Capture, Engine};
+use crate::sync::Arc;
+use crate::{Error, Result};
+
+/// The stores that a user has chosen.
+#[derive(Default)]
+pub(crate) struct Stores {
+    pub(crate) snapshots: Option<Arc<dyn SnapshotStore>>,
+    pub(crate) log: Option<Arc<dyn LogStore>>,
+}
+
+impl Stores {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.snapshots.is_none() && self.log.is_none()
+    }
+
+    pub(super) fn segments(&self) -> Option<Segments> {
+        self.log.clone().map(Segments)
+    }
+
+    /// The places where a snapshot may be. The first is where the next one goes.
+    pub(super) fn homes(&self) -> impl Iterator<Item = Arc<dyn SnapshotStore>> {
+        let in_log = self
+            .log
+            .clone()
+            .map(|log| Arc::new(SnapshotsInLog(log)) as _);
+        self.snapshots.clone().into_iter().chain(in_log)
+    }
+}
+
+pub(super) struct Checkpointer {
+    stores: Stores,
+    lineage: u64,
+    /// A segment that is still empty, since the attempt to mend the log with it failed.
+    spare: Option<u64>,
+}
+
+/// What a snapshot holds.
+#[derive(Default, Clone, Copy)]
+pub(super) struct Checkpoint {
+    pub(super) progress: Progress,
+    pub(super) bytes: u64,
+}
+
+impl Checkpointer {
+    pub(super) fn new(stores: Stores, lineage: u64) -> Self {
+        Self {
+            stores,
+            lineage,
+            spare: None,
+        }
+    }
+
+    /// Takes a snapshot, after which the log is on if `with_log`.
+    pub(super) fn run(&mut self, engine: &Engine, log: &Log, with_log: bool) -> Result<Checkpoint> {
+        let next = match (
+            self.stores.segments().filter(|_| with_log),
+            self.spare.take(),
+        ) {
+            (None, _) => None,
+            (Some(_), Some(spare)) => Some(spare),
+            (Some(segments), None) => Some(engine.shut_out(|| segments.create_next(self.lineage))?),
+        };
+        let (capture, switch) = engine.capture(|| log.switch_to(next))?;
+        let saved = engine.shut_out(|| {
+            // If this fails, the log knows, and the snapshot is no less worth having.
+            let _ = log.sync(log.end());
+            self.save(capture, next.unwrap_or(0))
+        });
+        let bytes = saved.inspect_err(|error| {
+            if next.is_some() && !switch.is_linked {
+                log.fail(error);
+                self.spare = next.filter(|_| switch.had_failed);
+            }
+        })?;
+        log.mend(switch);
+        // What cannot be removed now does no harm, and is tried again next time.
+        let _ = engine.shut_out(|| self.remove_all_but(next));
+        let progress = switch.progress;
+        Ok(Checkpoint { progress, bytes })
+    }
+
+    fn save(&self, capture: Capture, segment: u64) -> Result<u64> {
+        let store = self.stores.homes().next().ok_or(Error::NotPersistent)?;
+        let (lineage, mut capture, mut bytes) = (self.lineage, Some(capture), None);
+        let misuse = || std::io::Error::other("the store must have it written exactly once");
+        let saved = contain_panic(|| {
+            store.save(&mut |output| {
+                bytes = None;
+                let capture = capture.take().ok_or_else(misuse)?;
+                bytes = Some(snapshot::write(
+                    capture,
+                    Header { lineage, segment },
+                    output,
+                )?);
+                Ok(())
+            })
+        });
+        (saved.and_then(|()| bytes.ok_or_else(misuse)))
+            .map_err(|error| Error::storage("save", &store.snapshot_name(), &error))
+    }
+
+    fn remove_all_but(&self, current: Option<u64>) -> Result<()> {
+        let is_snapshot = |segment| self.stores.snapshots.is_none() && !holds_records(segment);
+        let segments = self.stores.segments();
+        segments.map_or(Ok(()), |all| {
+            all.retain(|it| Some(it) == current || is_snapshot(it))
+        })
+    }
+}

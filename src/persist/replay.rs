@@ -1,0 +1,98 @@
+//! Reading one segment of the log, and telling a torn end from damage.
+//!
+//! A crash leaves a prefix of what was appended, perhaps followed by zeros where the file had grown
+//! and the data had not arrived. So a bad frame is torn if nothing but zeros comes after it.
+
+use std::io::{BufRead, BufReader, Read};
+
+use super::frame::{Flaw, FrameReader, Kind};
+use super::header::{Content, Header};
+use super::segments::{Segments, holds_records};
+use crate::{Error, Result};
+
+const READ_SIZE: usize = 256 << 10;
+
+/// What a segment turned out to hold.
+#[derive(Default)]
+pub(super) struct Extent {
+    /// The length of its whole frames, with the header.
+    pub(super) len: u64,
+    /// The bytes after those.
+    pub(super) torn: u64,
+    /// The segment that its seal names.
+    pub(super) next: Option<u64>,
+    /// It says that every earlier segment has been synced.
+    pub(super) vouches: bool,
+}
+
+impl Segments {
+    pub(super) fn header(&self, segment: u64) -> Result<Header> {
+        let input = self.attempt("read", segment, |store| store.read(segment))?;
+        Header::read(input, Content::Log, &self.0.segment_name(segment))
+    }
+
+    /// Whether a crash may have come while the segment was being created.
+    pub(super) fn is_stillborn(&self, segment: u64) -> Result<bool> {
+        let mut start = Vec::new();
+        self.attempt("read", segment, |store| {
+            (store.read(segment)?.take(Header::LEN + 1)).read_to_end(&mut start)
+        })?;
+        let header = Header::read(&start[..], Content::Log, "");
+        Ok(start.len() as u64 <= Header::LEN && matches!(header, Err(Error::Damaged(_))))
+    }
+
+    /// Passes each record of the segment with this header to `visit`, with its offset.
+    pub(super) fn replay(
+        &self,
+        expected: Header,
+        mut visit: impl FnMut(&[u8], u64) -> Result<()>,
+    ) -> Result<Extent> {
+        let (segment, file) = (expected.segment, &self.0.segment_name(expected.segment));
+        let input = self.attempt("read", segment, |store| store.read(segment))?;
+        let mut input = BufReader::with_capacity(READ_SIZE, input);
+        if Header::read(&mut input, Content::Log, file)? != expected {
+            return Err(Error::damaged(file, 0, FOREIGN));
+        }
+        let mut frames = FrameReader::new(input, file, Header::LEN);
+        let mut extent = Extent::default();
+        loop {
+            let frame = frames.next();
+            extent.len = frames.start;
+            match frame {
+                Ok(None) => return Ok(extent),
+                Err(flaw @ Flaw::Io(_)) => return Err(frames.explain(flaw)),
+                _ if extent.next.is_some() => {
+                    return Err(frames.damaged("it goes on past its seal"));
+                }
+                Ok(Some(Kind::Record)) => visit(&frames.payload, frames.start)?,
+                Ok(Some(Kind::Synced)) => extent.vouches = true,
+                Ok(Some(Kind::Seal)) => {
+                    let next = frames
+                        .number()
+                        .filter(|&it| it > segment && holds_records(it));
+                    extent.next = Some(next.ok_or_else(|| frames.damaged("its seal is wrong"))?);
+                }
+                Ok(Some(_)) => return Err(frames.damaged("this frame has no place in a log")),
+                Err(flaw) => {
+                    let zeros = count_zeros(&mut frames.input).map_err(|it| frames.explain(it))?;
+                    extent.torn = frames.end - frames.start + zeros.ok_or(frames.explain(flaw))?;
+                    return Ok(extent);
+                }
+            }
+        }
+    }
+}
+
+pub(super) const FOREIGN: &str = "it belongs to another keyspace, or has been renamed";
+
+/// The length of the rest of the input, if that is all zeros.
+fn count_zeros(input: impl BufRead) -> Result<Option<u64>, Flaw> {
+    let mut count = 0;
+    for byte in input.bytes() {
+        if byte? != 0 {
+            return Ok(None);
+        }
+        count += 1;
+    }
+    Ok(Some(count))
+}

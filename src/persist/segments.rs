@@ -1,0 +1,76 @@
+//! The log's segments as files: their numbers, their creation and their removal.
+//!
+//! Records go into segments with odd numbers. Even ones are for
+//! [snapshots that have no other home](super::store::SnapshotsInLog).
+
+use std::io;
+
+use super::header::{Content, Header};
+use super::store::{LogStore, contain_panic};
+use crate::sync::Arc;
+use crate::{Error, Result};
+
+/// The one segment that starts from an empty keyspace, and so needs no snapshot before it.
+pub(super) const FIRST: u64 = 1;
+
+pub(super) fn holds_records(segment: u64) -> bool {
+    segment % 2 == 1
+}
+
+/// A log store whose errors name their segment.
+#[derive(Clone)]
+pub(super) struct Segments(pub(super) Arc<dyn LogStore>);
+
+impl Segments {
+    /// In ascending order.
+    pub(super) fn list(&self) -> Result<Vec<u64>> {
+        let listed = contain_panic(|| self.0.segments());
+        let mut segments = listed.map_err(|error| Error::storage("list", "the log", &error))?;
+        segments.sort_unstable();
+        Ok(segments)
+    }
+
+    /// Makes `call` of the store, for the purpose of `doing` something to `segment`.
+    pub(super) fn attempt<'s, R>(
+        &'s self,
+        doing: &str,
+        segment: u64,
+        call: impl FnOnce(&'s dyn LogStore) -> io::Result<R>,
+    ) -> Result<R> {
+        contain_panic(|| call(&*self.0))
+            .map_err(|error| Error::storage(doing, &self.0.segment_name(segment), &error))
+    }
+
+    pub(super) fn append(&self, segment: u64, bytes: &[u8]) -> Result<()> {
+        self.attempt("write", segment, |store| store.append(segment, bytes))
+    }
+
+    pub(super) fn sync(&self, segment: u64) -> Result<()> {
+        self.attempt("sync", segment, |store| store.sync(segment))
+    }
+
+    /// Creates a segment durably, so that other files may name it.
+    pub(super) fn create(&self, header: Header) -> Result<()> {
+        let segment = header.segment;
+        (self.append(segment, &header.to_bytes(Content::Log)))
+            .and_then(|()| self.sync(segment))
+            .inspect_err(|_| _ = self.remove(segment))
+    }
+
+    /// Creates a segment after all others, and returns its number.
+    pub(super) fn create_next(&self, lineage: u64) -> Result<u64> {
+        let last = self.list()?.pop().unwrap_or(FIRST);
+        let segment = last.saturating_add(1) | 1;
+        self.create(Header { lineage, segment }).map(|()| segment)
+    }
+
+    pub(super) fn remove(&self, segment: u64) -> Result<()> {
+        self.attempt("remove", segment, |store| store.remove(segment))
+    }
+
+    /// Removes the segments that are not `needed`, newest first.
+    pub(super) fn retain(&self, needed: impl Fn(u64) -> bool) -> Result<()> {
+        let mut spent = self.list()?.into_iter().rev().filter(|&it| !needed(it));
+        spent.try_for_each(|segment| self.remove(segment))
+    }
+}
