@@ -2,25 +2,36 @@
 //!
 //! ```sh
 //! cargo run --release --example test_server -- --port 6379
+//! cargo run --release --example test_server -- --dir data --appendfsync everysec
 //! ```
 
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::path::PathBuf;
 use std::{io, thread};
 
 use clap::Parser;
-use larder::{Connection, Keyspace};
+use larder::{Connection, Durability, Fsync, Keyspace};
 
-/// Serves an empty keyspace on 127.0.0.1, and prints one line when it is ready.
+/// Serves a keyspace on 127.0.0.1, and prints one line when it is ready.
 #[derive(Parser)]
 struct Options {
     /// The port to listen on; 0 picks a free one.
     #[arg(long, default_value_t = 6379)]
     port: u16,
+
+    /// Keep the data in this directory, instead of only in memory.
+    #[arg(long)]
+    dir: Option<PathBuf>,
+
+    /// When to sync the log: always, everysec or no.
+    #[arg(long, value_name = "MODE", default_value_t, requires = "dir")]
+    appendfsync: Fsync,
 }
 
-fn main() -> io::Result<()> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, Options::parse().port))?;
-    let db = Keyspace::new();
+fn main() -> anyhow::Result<()> {
+    let options = Options::parse();
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, options.port))?;
+    let db = open(&options)?;
     println!("larder is listening on {}", listener.local_addr()?);
     for socket in listener.incoming() {
         let started = socket.and_then(|socket| {
@@ -32,6 +43,21 @@ fn main() -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+fn open(options: &Options) -> larder::Result<Keyspace> {
+    let Some(directory) = &options.dir else {
+        return Ok(Keyspace::new());
+    };
+    let durability = Durability::default().fsync(options.appendfsync);
+    let db = Keyspace::builder().durability(durability).open(directory)?;
+    if let Some(torn) = db.recovery().and_then(|recovery| recovery.torn) {
+        eprintln!(
+            "dropped {} unfinished bytes at the end of {}",
+            torn.bytes, torn.file
+        );
+    }
+    Ok(db)
 }
 
 /// An error means that the client is gone, which concerns nobody else.

@@ -122,6 +122,7 @@ pub mod prelude {
 #[doc = include_str!("../docs/blocking.md")]
 #[doc = include_str!("../docs/eviction.md")]
 #[doc = include_str!("../docs/locks.md")]
+#[doc = include_str!("../docs/persistence.md")]
 #[doc = include_str!("../docs/streams.md")]
 #[doc = include_str!("../docs/pubsub.md")]
 #[doc = include_str!("../docs/transactions.md")]

@@ -27,6 +27,8 @@ mod hit_ratio;
 mod lineup;
 mod memory;
 mod options;
+#[cfg(unix)]
+mod persistence;
 #[cfg(all(unix, feature = "tokio"))]
 mod redis_rs;
 mod report;
@@ -59,6 +61,7 @@ const SECTIONS: &[Section] = &[
     #[cfg(unix)] Section { name: "type-memory", run: types::memory::run },
     Section { name: "hit-ratio", run: hit_ratio::run },
     Section { name: "expiry", run: expiry::run },
+    #[cfg(unix)] Section { name: "persistence", run: persistence::run },
     Section { name: "startup", run: startup::run },
     #[cfg(all(unix, feature = "tokio"))] Section { name: "redis-rs", run: redis_rs::run },
 ];

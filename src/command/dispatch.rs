@@ -83,6 +83,8 @@ pub(super) fn admit(
     session.client.begin_command(row);
     let refusal = if !row.accepts(argv.len()) {
         Refusal::Arity
+    } else if session.multi.is_open && row.has(flag::NO_MULTI) {
+        Refusal::Err("Command not allowed inside a transaction")
     } else if engine.is_over_limit() && needs_memory(session, row) {
         Error::OutOfMemory.into()
     } else if let Err(barred) = engine.check_writable()

@@ -32,7 +32,9 @@ pub(super) mod flag {
     pub(in crate::command) const FAST: Flags = 1 << 11;
     pub(in crate::command) const NO_AUTH: Flags = 1 << 12;
     pub(in crate::command) const NO_MANDATORY_KEYS: Flags = 1 << 13;
-    pub(in crate::command) const ALLOW_BUSY: Flags = 1 << 14;
+    pub(in crate::command) const NO_ASYNC_LOADING: Flags = 1 << 14;
+    pub(in crate::command) const NO_MULTI: Flags = 1 << 15;
+    pub(in crate::command) const ALLOW_BUSY: Flags = 1 << 16;
 
     pub(in crate::command) const NAMES: &[(Flags, &str)] = &[
         (WRITE, "write"),
@@ -49,6 +51,8 @@ pub(super) mod flag {
         (FAST, "fast"),
         (NO_AUTH, "no_auth"),
         (NO_MANDATORY_KEYS, "no_mandatory_keys"),
+        (NO_ASYNC_LOADING, "no_async_loading"),
+        (NO_MULTI, "no_multi"),
         (ALLOW_BUSY, "allow_busy"),
     ];
 }

@@ -208,8 +208,10 @@ impl Builder {
     }
 
     /// [`build`](Self::build) with a [`FileStore`] in `directory`, as in [`Keyspace::open`].
-    pub fn open(self, directory: impl AsRef<Path>) -> Result<Keyspace> {
-        self.store(FileStore::open(directory)?).build()
+    pub fn open(mut self, directory: impl AsRef<Path>) -> Result<Keyspace> {
+        let store = FileStore::open(directory)?;
+        self.stores.directory = Some(store.directory());
+        self.store(store).build()
     }
 
     /// [`build`](Self::build), starting from a snapshot that [`Keyspace::save_to`] wrote. Any

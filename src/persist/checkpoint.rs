@@ -8,6 +8,8 @@
 //! A crash before step 3 has ended finds the old snapshot, and a log that leads through both
 //! segments.
 
+use std::path::PathBuf;
+
 use super::header::Header;
 use super::log::{Log, Progress};
 use super::segments::{Segments, holds_records};
@@ -22,6 +24,8 @@ use crate::{Error, Result};
 pub(crate) struct Stores {
     pub(crate) snapshots: Option<Arc<dyn SnapshotStore>>,
     pub(crate) log: Option<Arc<dyn LogStore>>,
+    /// Where they are, if larder was asked to open a directory.
+    pub(crate) directory: Option<PathBuf>,
 }
 
 impl Stores {

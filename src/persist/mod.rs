@@ -33,4 +33,5 @@ pub(crate) use checkpoint::Stores;
 pub(crate) use persistence::Persistence;
 pub use recovery::{Recovery, TornTail};
 pub use settings::{Durability, Fsync, SaveRule};
+pub(crate) use store::SNAPSHOT_FILE;
 pub use store::{FileStore, LogStore, MemoryStore, SnapshotStore};

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
@@ -29,6 +30,7 @@ pub(crate) struct Persistence {
     syncer: Syncer,
     saver_thread: Background,
     syncer_thread: Background,
+    directory: Option<PathBuf>,
     has_log_store: bool,
     has_snapshot_store: bool,
     pub(crate) recovery: Mutex<Recovery>,
@@ -91,6 +93,7 @@ impl Persistence {
 
         Ok(Self {
             log,
+            directory: stores.directory.clone(),
             checkpointer: Mutex::new(Some(Checkpointer::new(stores, found.lineage))),
             agenda: Mutex::new(agenda),
             agenda_changed: Condvar::new(),
@@ -150,6 +153,19 @@ impl Persistence {
 
     pub(crate) fn durability(&self) -> Durability {
         self.agenda.lock().durability.clone()
+    }
+
+    pub(crate) fn directory(&self) -> Option<&Path> {
+        self.directory.as_deref()
+    }
+
+    /// Fails if the stores do not allow for the log to be on, or off.
+    pub(crate) fn check_log(&self, log: bool) -> Result<()> {
+        if log && !self.has_log_store {
+            return Err(Error::InvalidSetting("there is no store for a log".into()));
+        }
+        let durability = Durability::default().log(log);
+        fit(durability, self.has_log_store, self.has_snapshot_store).map(drop)
     }
 
     /// Turning the log on or off takes a snapshot, which is left to the saver.

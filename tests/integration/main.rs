@@ -37,6 +37,7 @@ mod locks;
 mod multi;
 mod notifications;
 mod persistence;
+mod persistence_commands;
 mod policy;
 mod pubsub;
 #[cfg(all(unix, feature = "redis"))]

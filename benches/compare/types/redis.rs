@@ -52,6 +52,7 @@ impl Redis {
         let child = Command::new(&program)
             .args(["--bind", "127.0.0.1", "--port", &port.to_string()])
             .args(["--unixsocket", "socket", "--save", ""])
+            .args(["--enable-debug-command", "local"])
             .arg("--dir")
             .arg(folder.path())
             .stdout(Stdio::null())
@@ -101,6 +102,15 @@ impl Redis {
             Ok(reply)
         });
         Ok((elapsed, replies.collect::<Result<_>>()?))
+    }
+
+    /// Sends encoded requests, and waits for exactly these replies.
+    pub fn exchange(&mut self, requests: &[u8], replies: &[u8]) -> Result<()> {
+        let mut received = vec![0; replies.len()];
+        self.stream.write_all(requests)?;
+        self.stream.read_exact(&mut received)?;
+        ensure!(received == replies, "{}", received.escape_ascii());
+        Ok(())
     }
 
     /// One field of `INFO`.

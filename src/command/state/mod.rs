@@ -5,6 +5,7 @@
 
 mod clients;
 mod counters;
+mod durability;
 mod output_limits;
 mod parameters;
 

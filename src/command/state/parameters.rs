@@ -6,9 +6,11 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
+use super::durability::{self, DurabilitySetting};
 use super::output_limits::{self, OutputLimit, OutputLimits};
 use crate::command::args::is_keyword;
 use crate::engine::{Engine, PolicyChoice, Resource, Txn};
+use crate::persist::Persistence;
 use crate::sync::Mutex;
 use crate::types::integer;
 use crate::{Error, Eviction, KeyspaceEvents, Result};
@@ -46,6 +48,7 @@ pub(in crate::command) enum Setting {
     Samples(usize),
     Events(KeyspaceEvents),
     OutputLimits(Vec<OutputLimit>),
+    Durability(DurabilitySetting),
     /// Read back, and otherwise without effect.
     Remembered(&'static str, String),
 }
@@ -119,8 +122,17 @@ impl Parameter {
     }
 
     /// What it would mean to set `value`, or the reason to refuse it.
-    pub(in crate::command) fn check(&self, value: &[u8]) -> Result<Setting, String> {
+    pub(in crate::command) fn check(
+        &self,
+        engine: &Engine,
+        value: &[u8],
+    ) -> Result<Setting, String> {
         let value = self.syntax.normalize(value)?;
+        if let Ok(persistence) = Persistence::of(engine)
+            && let Some(setting) = durability::check(persistence, self.names[0], &value)?
+        {
+            return Ok(Setting::Durability(setting));
+        }
         let unsupported = || format!("larder does not support '{value}' here");
         if self.access == Access::Fixed && value != self.default {
             return Err(format!("larder supports only '{}' here", self.default));
@@ -203,6 +215,11 @@ pub(in crate::command) struct Parameters {
 
 impl Parameters {
     pub(in crate::command) fn get(&self, engine: &Engine, parameter: &Parameter) -> String {
+        if let Ok(persistence) = Persistence::of(engine)
+            && let Some(value) = durability::get(persistence, parameter.names[0])
+        {
+            return value;
+        }
         let limit = |resource| engine.limit(resource).unwrap_or(0).to_string();
         match parameter.names[0] {
             "maxmemory" => limit(Resource::Bytes),
@@ -233,6 +250,10 @@ impl Parameters {
             Setting::Samples(samples) => engine.set_eviction_samples(samples)?,
             Setting::Events(events) => engine.set_events(events),
             Setting::OutputLimits(limits) => self.output_limits.lock().set(engine, &limits),
+            Setting::Durability(setting) => {
+                let persistence = Persistence::of(engine)?;
+                persistence.set_durability(setting.apply(persistence.durability()))?;
+            }
             Setting::Remembered(name, value) => _ = self.remembered.lock().insert(name, value),
         }
         Ok(())

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{self, ErrorKind, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::disk::{Directory, Disk, DiskFile};
 use super::{LogStore, SnapshotStore};
 use crate::Result;
 use crate::sync::{Arc, AtomicBool, Mutex, Ordering::Relaxed};
 
-const SNAPSHOT: &str = "larder.snapshot";
+pub(crate) const SNAPSHOT: &str = "larder.snapshot";
 const UNFINISHED: &str = "larder.snapshot.tmp";
 
 /// A snapshot is synced in steps of this size. One large sync would hold up the log's.
@@ -56,6 +56,10 @@ impl FileStore {
             segments: Mutex::default(),
             disk: Box::new(disk),
         }))
+    }
+
+    pub(crate) fn directory(&self) -> PathBuf {
+        self.0.disk.path("").components().collect()
     }
 
     fn segment(&self, number: u64) -> io::Result<Arc<Segment>> {
@@ -153,8 +157,7 @@ impl LogStore for FileStore {
 
 impl fmt::Debug for FileStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let directory = self.0.disk.path("");
-        f.debug_tuple("FileStore").field(&directory).finish()
+        f.debug_tuple("FileStore").field(&self.directory()).finish()
     }
 }
 

@@ -9,6 +9,7 @@ use std::io::{self, Read, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use file::FileStore;
+pub(crate) use file::SNAPSHOT as SNAPSHOT_FILE;
 pub(super) use in_log::SnapshotsInLog;
 pub use memory::MemoryStore;
 

@@ -78,7 +78,7 @@ fn set(session: &mut Session, txn: &mut Txn, args: Args) -> Outcome {
     }
     let settings = changes.into_iter().map(|(parameter, name, value)| {
         parameter
-            .check(value)
+            .check(args.engine, value)
             .map_err(|reason| failure(name, &reason))
     });
     for setting in settings.collect::<Outcome<Vec<_>>>()? {

@@ -4,12 +4,14 @@ use std::env::consts::{ARCH, OS};
 use std::fmt::Display;
 use std::time::UNIX_EPOCH;
 
+use super::save::unix_seconds;
 use crate::command::args::is_keyword;
 use crate::command::groups::vocabulary::*;
 use crate::command::session::Session;
 use crate::command::state::{REDIS_VERSION, ServerState, seconds_between};
 use crate::command::table;
 use crate::engine::{DATABASES, Engine, Resource};
+use crate::persist::{Persistence, PersistenceStats};
 
 type Section = fn(&mut Report, &mut Txn);
 
@@ -123,9 +125,44 @@ fn human(bytes: usize) -> String {
 fn persistence(report: &mut Report, _: &mut Txn) {
     report.field("loading", 0);
     report.field("async_loading", 0);
-    report.field("rdb_bgsave_in_progress", 0);
-    report.field("aof_enabled", 0);
-    report.field("aof_rewrite_in_progress", 0);
+    let persistence = Persistence::of(report.engine).ok();
+    let stats = persistence.map(Persistence::stats);
+    let flag = |is: fn(&PersistenceStats) -> bool| u8::from(stats.as_ref().is_some_and(is));
+    let status = |has_failed| if flag(has_failed) == 0 { "ok" } else { "err" };
+    let last_save = stats
+        .as_ref()
+        .map_or(report.state.started, |it| it.last_save);
+    report.field("rdb_bgsave_in_progress", flag(|it| it.saving));
+    report.field("rdb_last_save_time", unix_seconds(last_save));
+    report.field(
+        "rdb_last_bgsave_status",
+        status(|it| it.save_error.is_some()),
+    );
+    report.field("aof_enabled", flag(|it| it.logging));
+    report.field(
+        "aof_rewrite_in_progress",
+        flag(|it| it.logging && it.saving),
+    );
+    report.field("aof_rewrite_scheduled", 0);
+    let rewrite_status = status(|it| it.logging && it.save_error.is_some());
+    report.field("aof_last_bgrewrite_status", rewrite_status);
+    report.field("aof_last_write_status", status(|it| it.log_error.is_some()));
+    let Some((persistence, stats)) = persistence.zip(stats) else {
+        return;
+    };
+    let recovery = persistence.recovery.lock().clone();
+    report.field("rdb_changes_since_last_save", stats.changes_since_save);
+    report.field("rdb_saves", stats.saves);
+    report.field("rdb_last_load_keys_expired", recovery.expired);
+    report.field(
+        "rdb_last_load_keys_loaded",
+        recovery.keys as u64 - recovery.expired,
+    );
+    if stats.logging {
+        report.field("aof_rewrites", stats.saves);
+        report.field("aof_current_size", stats.snapshot_bytes + stats.log_bytes);
+        report.field("aof_base_size", stats.snapshot_bytes);
+    }
 }
 
 fn stats(report: &mut Report, _: &mut Txn) {

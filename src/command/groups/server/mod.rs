@@ -3,6 +3,7 @@
 mod command;
 mod config;
 mod info;
+mod save;
 
 use std::time::UNIX_EPOCH;
 
@@ -12,7 +13,11 @@ use crate::Error;
 use crate::command::session::Session;
 use crate::engine::DATABASES;
 
+const SAVES: Flags = ADMIN | NOSCRIPT | NO_ASYNC_LOADING;
+
 pub(super) const COMMANDS: &[Command] = &[
+    Command::new("bgrewriteaof", 1, SAVES, Session(save::bgrewriteaof)),
+    Command::new("bgsave", -1, SAVES, Session(save::bgsave)),
     Command::new(
         "command",
         -1,
@@ -24,8 +29,15 @@ pub(super) const COMMANDS: &[Command] = &[
     Command::new("flushall", -1, WRITE, Data(flushall)).whole_keyspace(),
     Command::new("flushdb", -1, WRITE, Data(flushdb)).whole_keyspace(),
     Command::new("info", -1, LOADING | STALE, Server(info::info)),
+    Command::new(
+        "lastsave",
+        1,
+        LOADING | STALE | FAST,
+        Session(save::lastsave),
+    ),
     Command::new("memory", -2, 0, Subcommands(MEMORY)),
     Command::new("role", 1, NOSCRIPT | LOADING | STALE | FAST, Session(role)),
+    Command::new("save", 1, SAVES | NO_MULTI, Session(save::save)),
     Command::new("swapdb", 3, WRITE | FAST, Data(swapdb)).whole_keyspace(),
     Command::new("time", 1, LOADING | STALE | FAST, Session(time)),
 ];
