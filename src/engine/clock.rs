@@ -110,7 +110,13 @@ impl ManualClock {
         })))
     }
 
-    /// Moves the time forward. Keys that are then past their deadline are gone when this returns.
+    /// Moves the time forward, and settles all that is then due before it returns.
+    ///
+    /// Keys and hash fields past their deadline are gone, in no particular order, and subscribers
+    /// and the listener have been told. Blocked calls whose timeout has passed have ended and been
+    /// woken, and so have [delays](crate::Fault::delay). `TIME`, stream IDs and idle times follow.
+    ///
+    /// As in Redis, a key still lives in the millisecond of its deadline.
     pub fn advance(&self, duration: Duration) {
         self.turn(|now| saturating_add(now, duration));
     }

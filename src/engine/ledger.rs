@@ -100,6 +100,8 @@ pub(super) struct Ledger {
     pub(super) threads: PerThread<Local>,
     budgets: [Budget; 2],
     limited: AtomicBool,
+    /// No thread keeps small change, so what is evicted does not depend on which thread writes.
+    is_exact: bool,
     /// What no policy may evict: pinned keys, and the policy's own memory.
     fixed: [AtomicI64; 2],
     leasing: Mutex<()>,
@@ -108,8 +110,9 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(is_exact: bool) -> Self {
         Self {
+            is_exact,
             threads: PerThread::new(),
             budgets: [Budget::unlimited(), Budget::unlimited()],
             limited: false.into(),
@@ -288,7 +291,7 @@ impl Ledger {
         if overdrawn || (has_spare && balance < 0) {
             return self.renew_lease(me, resource, overdrawn);
         }
-        if !has_spare && balance > small_change(resource, limit) {
+        if !has_spare && balance > self.small_change(resource, limit) {
             budget.has_spare.store(true, Relaxed);
         }
         (-balance).max(0)
@@ -330,7 +333,7 @@ impl Ledger {
         let left = left();
         let balance = if left >= 0 {
             budget.overdrawn.store(false, Relaxed);
-            (left / 8).max(small_change(resource, limit)).min(left)
+            (left / 8).max(self.small_change(resource, limit)).min(left)
         } else if adopt_debts {
             left
         } else {
@@ -348,21 +351,21 @@ impl Ledger {
         (-balance).max(0)
     }
 
+    /// The unused lease that a thread in a full keyspace keeps to itself. Values of mixed sizes leave
+    /// some after every eviction, and handing it around would make each write take a shared lock.
+    #[inline]
+    fn small_change(&self, resource: Resource, limit: i64) -> i64 {
+        match resource {
+            Resource::Bytes if !self.is_exact => (limit / 1024).min(256 << 10),
+            _ => 0,
+        }
+    }
+
     fn total(&self, figure: impl Fn(&Account) -> Usage) -> Usage {
         self.accounts().map(figure).sum()
     }
 
     fn accounts(&self) -> impl Iterator<Item = &Account> {
         self.threads.iter().map(|local| &local.account)
-    }
-}
-
-/// The unused lease that a thread in a full keyspace keeps to itself. Values of mixed sizes leave
-/// some after every eviction, and handing it around would make each write take a shared lock.
-#[inline]
-fn small_change(resource: Resource, limit: i64) -> i64 {
-    match resource {
-        Resource::Bytes => (limit / 1024).min(256 << 10),
-        Resource::Keys => 0,
     }
 }

@@ -13,15 +13,12 @@ pub(super) struct Local {
     /// The thread holds locks of this engine, or runs a policy or a clock for it.
     inside: AtomicBool,
     untouching: AtomicBool,
-    dice: Tally,
+    pub(super) pace: Pace,
     pub(super) hits: Tally,
     pub(super) misses: Tally,
     pub(super) expired: Tally,
     pub(super) evicted: Tally,
     pub(super) account: Account,
-    /// Inserts that the policy has not been told of, and how many make it worth telling.
-    pub(super) untold_inserts: Tally,
-    pub(super) inserts_per_telling: Tally,
     /// How many commands the thread has run.
     pub(super) commands: Tally,
     /// The evictor that this thread used last.
@@ -51,7 +48,18 @@ impl Local {
         self.untouching.store(true, Relaxed);
         Untouching(self)
     }
+}
 
+/// The sequences that feed the eviction policy. A race loses a step, and does no other harm.
+#[derive(Default)]
+pub(super) struct Pace {
+    dice: Tally,
+    /// Inserts that the policy has not been told of, and how many make it worth telling.
+    pub(super) untold_inserts: Tally,
+    pub(super) inserts_per_telling: Tally,
+}
+
+impl Pace {
     /// The next of a cheap sequence that spreads evenly over `u32`.
     #[inline]
     pub(super) fn roll(&self) -> u32 {

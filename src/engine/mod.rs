@@ -176,7 +176,7 @@ impl Engine {
             hasher: ahash::RandomState::with_seeds(k0, k1, k2, k3),
             collection_seed: rng.random(),
             dice: AtomicU64::new(rng.random()).into(),
-            ledger: Ledger::new(),
+            ledger: Ledger::new(parts.seed.is_some()),
             evictions,
             populated_shards: ShardSet::default(),
             timed_shards: ShardSet::default(),
@@ -294,7 +294,8 @@ impl Engine {
         to_millis(self.clock.now()).unwrap_or(Millis::MAX)
     }
 
-    fn polls_clock(&self) -> bool {
+    /// False for a clock that moves only in jumps, and reports each.
+    pub(crate) fn polls_clock(&self) -> bool {
         !self.clock_reports_moves.load(Ordering::Relaxed)
     }
 }

@@ -116,7 +116,8 @@ impl<'a> View<'a> {
         if let Some(slot) = self.slot
             && self.local.touches()
         {
-            slot.update_word(|word| self.policy.on_hit(word, self.local.roll()));
+            let pace = self.engine.pace(self.local);
+            slot.update_word(|word| self.policy.on_hit(word, pace.roll()));
         }
     }
 

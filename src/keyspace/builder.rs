@@ -95,6 +95,22 @@ impl Builder {
 
     /// Fixes hashing and randomness, so that the same calls give the same order and evictions.
     ///
+    /// `SPOP`, `RANDOMKEY` and the other random picks, the order of keys, members and scans, and
+    /// each eviction policy repeat from run to run of one build. Calls may come from any threads,
+    /// as long as they come one after another. Deadlines need a [`ManualClock`](crate::ManualClock)
+    /// to repeat. A script's `math.random` needs no seed: it starts alike in every keyspace.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// let draw = || {
+    ///     let db = Keyspace::builder().seed(7).build()?;
+    ///     db.mset((0..1000).map(|ticket| (ticket, "sold")))?;
+    ///     db.random_key()
+    /// };
+    /// assert_eq!(draw()?, draw()?);
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    ///
     /// This is for tests. The default seed is secret, which is what keeps others from choosing
     /// keys that collide.
     pub fn seed(mut self, seed: u64) -> Self {

@@ -13,6 +13,7 @@ mod command_table;
 #[cfg(unix)]
 mod conformance;
 mod connection;
+mod determinism;
 #[cfg(unix)]
 mod differential;
 mod eviction;
@@ -34,6 +35,7 @@ mod limits;
 mod listener;
 mod lists;
 mod locks;
+mod manual_time;
 mod multi;
 mod notifications;
 mod persistence;

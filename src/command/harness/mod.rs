@@ -1,7 +1,7 @@
 //! What tests put between a connection and its commands: faults, records and cluster rules.
 //!
 //! Dispatch looks at one flag. While that is set, every request takes the longer way through
-//! [`execute`].
+//! [`execute`]. A manual clock sets it too, so that a connection's idle time is exact.
 
 mod cluster;
 mod fault;
@@ -33,6 +33,7 @@ use record::{Fate, Tape};
 
 pub(super) struct Harness {
     is_on: AtomicBool,
+    is_always_on: bool,
     has_cluster_rules: bool,
     fittings: Mutex<Fittings>,
 }
@@ -48,8 +49,10 @@ struct Fittings {
 
 impl Harness {
     pub(super) fn new(engine: &Engine) -> Self {
+        let is_always_on = engine.has_cluster_rules || !engine.polls_clock();
         Self {
-            is_on: engine.has_cluster_rules.into(),
+            is_on: is_always_on.into(),
+            is_always_on,
             has_cluster_rules: engine.has_cluster_rules,
             fittings: Mutex::default(),
         }
@@ -64,7 +67,7 @@ impl Harness {
         let mut fittings = self.fittings.lock();
         let result = change(&mut fittings);
         let is_bare = fittings.faults.is_empty() && fittings.tapes.is_empty();
-        (self.is_on).store(self.has_cluster_rules || !is_bare, Relaxed);
+        self.is_on.store(self.is_always_on || !is_bare, Relaxed);
         result
     }
 }
@@ -209,6 +212,9 @@ fn run(engine: &Engine, session: &mut Session, argv: &[&[u8]]) -> Reply {
     session.harness.is_inside = true;
     let reply = dispatch::perform(engine, session, admitted, argv);
     session.harness.is_inside = false;
+    if !engine.polls_clock() {
+        session.client.last_active(engine.time());
+    }
     reply
 }
 

@@ -19,7 +19,7 @@ pub(crate) use settings::PolicyChoice;
 use super::Engine;
 use super::clock::{Millis, to_time};
 use super::key::{Key, scramble};
-use super::local::Local;
+use super::local::{Local, Pace};
 use super::txn::Pending;
 use super::usage::Usage;
 use crate::Result;
@@ -40,6 +40,7 @@ pub(super) struct Evictions {
     samples: AtomicUsize,
     policy_bytes: AtomicUsize,
     use_clock: Arc<UseClock>,
+    shared_pace: CachePadded<Pace>,
     evictors: Box<[CachePadded<Mutex<Evictor>>]>,
 }
 
@@ -55,6 +56,7 @@ impl Evictions {
             samples: 5.into(),
             policy_bytes: 0.into(),
             use_clock,
+            shared_pace: CachePadded::default(),
             evictors: (0..EVICTORS).map(evictor).collect(),
         }
     }
@@ -86,18 +88,30 @@ impl Evictions {
 }
 
 impl Engine {
+    /// With a seed all threads have one, so that it does not matter which of them makes a call.
+    #[inline(always)]
+    pub(super) fn pace<'a>(&'a self, local: &'a Local) -> &'a Pace {
+        if self.repeatable {
+            &self.evictions.shared_pace
+        } else {
+            &local.pace
+        }
+    }
+
     /// Counts a new key toward the policy's clock. Returns whether the policy needs real time too.
     #[inline]
     pub(super) fn count_insert(&self, local: &Local, policy: &dyn EvictionPolicy) -> bool {
-        let inserts = local.untold_inserts.add(1);
-        inserts >= local.inserts_per_telling.get() && self.tell_policy_of_inserts(local, policy)
+        let pace = self.pace(local);
+        let inserts = pace.untold_inserts.add(1);
+        inserts >= pace.inserts_per_telling.get() && self.tell_policy_of_inserts(local, policy)
     }
 
     #[inline(never)]
     fn tell_policy_of_inserts(&self, local: &Local, policy: &dyn EvictionPolicy) -> bool {
-        let (inserts, keys) = (local.untold_inserts.get(), self.ledger.keys_estimate() + 1);
-        local.untold_inserts.set(0);
-        local.inserts_per_telling.set(keys / 256);
+        let pace = self.pace(local);
+        let (inserts, keys) = (pace.untold_inserts.get(), self.ledger.keys_estimate() + 1);
+        pace.untold_inserts.set(0);
+        pace.inserts_per_telling.set(keys / 256);
         policy.on_turnover(inserts as usize, keys as usize);
         self.charge_policy(local, policy);
         self.ledger.is_limited()
@@ -116,7 +130,13 @@ impl Engine {
 
     pub(super) fn tell_policy_the_time(&self) -> Result<()> {
         let _inside = self.enter()?;
-        self.evictions.policy().on_time(self.clock.now());
+        let now = self.clock.now();
+        if !self.polls_clock() {
+            // Each jump is a tick, however short: where periods begin must not decide a test.
+            self.evictions.use_clock.tick();
+            self.evictions.use_clock.mark(self.now());
+        }
+        self.evictions.policy().on_time(now);
         Ok(())
     }
 

@@ -95,6 +95,11 @@ impl Engine {
     pub(in crate::engine) fn serve_reminded(&self) -> Result<()> {
         let now = self.enter().map(|_inside| self.now())?;
         for waiter in self.roster.reminders.due(now) {
+            // A clock may jump past both, and the timeout may have come first.
+            let reminder = waiter.reminder.lock().map(to_time);
+            if (waiter.deadlines.by_clock).is_some_and(|timeout| Some(timeout) < reminder) {
+                continue;
+            }
             self.transact(Scope::Keys(&waiter.keys()), |txn| {
                 txn.serve_one(&waiter);
                 Ok(())

@@ -248,7 +248,8 @@ fn difference(inputs: &[Input], seed: u64) -> Vec<Scored<'_>> {
 }
 
 fn table<'a>(capacity: usize, seed: u64) -> HashMap<&'a [u8], f64, ahash::RandomState> {
-    HashMap::with_capacity_and_hasher(capacity, ahash::RandomState::with_seed(seed as usize))
+    let hasher = ahash::RandomState::with_seeds(seed, seed, seed, seed);
+    HashMap::with_capacity_and_hasher(capacity, hasher)
 }
 
 fn nan_as_zero(score: f64) -> f64 {
