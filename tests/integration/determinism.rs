@@ -61,7 +61,7 @@ fn evictions(limited: Builder, policy: Eviction, start: u64, threads: usize) -> 
             let value = "v".repeat(1 + turn * 7 % 600);
             format!("SET {turn} {value} EX {}", 1000 + turn * 13 % 500)
         }
-        _ if turn % 97 == 0 => format!("DEL {}", turn / 5 * 5),
+        _ if turn.is_multiple_of(97) => format!("DEL {}", turn / 5 * 5),
         _ => format!("STRLEN {}", turn / 5 * 5 - turn * 31 % (turn / 5 + 1) * 5),
     };
     let commands = Vec::from_iter((0..3000).map(command).chain(["KEYS *".into()]));

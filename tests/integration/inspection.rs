@@ -64,6 +64,9 @@ fn a_script_is_followed_by_the_commands_that_it_calls() {
         [r#"EVAL "redis.call('incr', KEYS[1])" 1 a"#, "incr a"]
     );
     assert!(!commands[0].is_from_script() && commands[1].is_from_script());
+
+    db.connect().execute(["EVAL", "redis.call('nope')", "0"]);
+    assert!(record.take()[1].is_refused());
 }
 
 #[test]

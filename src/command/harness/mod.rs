@@ -27,6 +27,7 @@ use super::table::Row;
 use crate::engine::Engine;
 use crate::keyspace::Few;
 use crate::sync::{Arc, AtomicBool, Mutex, Ordering::Relaxed};
+use cluster::CrossSlot;
 use fault::{Action, Call};
 use injection::Armed;
 use record::{Fate, Tape};
@@ -115,47 +116,57 @@ fn proceed(engine: &Engine, session: &mut Session, argv: &[&[u8]], first_fault: 
     let Some(row) = (dispatch::resolve(argv).ok()).filter(|row| row.accepts(argv.len())) else {
         return run(engine, session, argv);
     };
-    let server = session.server.clone();
-    let harness = &server.harness;
     if row.name == "multi" && !session.multi.is_open {
-        session.harness.injected_at_multi = harness.fittings.lock().injected;
+        session.harness.injected_at_multi = session.server.harness.fittings.lock().injected;
+    }
+    let Ok(Verdict { slot, struck }) = examine(session, row, argv, first_fault) else {
+        return redirect(session, row, argv, Reply::error(cluster::CROSS_SLOT));
+    };
+    session.harness.slot = slot;
+    match struck {
+        Some((fault, action)) => suffer(engine, session, row, argv, fault, action),
+        None => run(engine, session, argv),
+    }
+}
+
+struct Verdict {
+    slot: Option<u16>,
+    struck: Option<(Arc<Armed>, Action)>,
+}
+
+/// Looks at a request, and for `EXEC` at its queue too.
+fn examine(
+    session: &Session,
+    row: &Row,
+    argv: &[&[u8]],
+    first_fault: u64,
+) -> Result<Verdict, CrossSlot> {
+    let (mut words, mut queued) = (Vec::new(), Vec::new());
+    let (harness, call) = (&session.server.harness, Call::new(row, argv));
+    if row.name == "exec" {
+        words.extend(session.multi.queue.words());
+        let commands = session.multi.queue.commands(&words);
+        queued.extend(commands.map(|(row, argv)| Call::new(row, argv)));
     }
 
-    let words: Vec<_> = match row.name {
-        "exec" => session.multi.queue.words().collect(),
-        _ => Vec::new(),
-    };
-    let queued = (session.multi.queue.commands(&words)).take_while(|_| row.name == "exec");
-    let queued: Vec<_> = queued.map(|(row, argv)| Call::new(row, argv)).collect();
-    let call = Call::new(row, argv);
+    let mut slot = None;
     // Redis lets a client leave the channels of several slots at once.
     if harness.has_cluster_rules && row.name != "sunsubscribe" {
         let keys = queued.iter().chain([&call]).flat_map(|call| &call.keys);
-        match cluster::common_slot(keys.copied()) {
-            Ok(slot) => session.harness.slot = slot,
-            Err(cluster::CrossSlot) => {
-                drop((call, queued));
-                return redirect(session, row, argv, Reply::error(cluster::CROSS_SLOT));
-            }
-        }
+        slot = cluster::common_slot(keys.copied())?;
     }
     let struck = harness.strike(|armed| {
-        let fault = &armed.fault;
         // A queued command meets each fault once: on arrival if it can, or else at `EXEC`.
-        let (on_arrival, at_exec) = match fault.action {
+        let (on_arrival, at_exec) = match armed.fault.action {
+            _ if armed.number < first_fault => return None,
             Action::DropAfter => (!session.defers(row), true),
             _ => (true, armed.number >= session.harness.injected_at_multi),
         };
         let own = [&call].into_iter().filter(|_| on_arrival);
         let mut calls = own.chain(queued.iter().filter(|_| at_exec));
-        let call = calls.find(|call| armed.number >= first_fault && armed.covers(call))?;
-        Some(fault.action.on(call))
+        Some(armed.fault.action.on(calls.find(|it| armed.covers(it))?))
     });
-    drop((call, queued));
-    match struck {
-        Some((fault, action)) => suffer(engine, session, row, argv, fault, action),
-        None => run(engine, session, argv),
-    }
+    Ok(Verdict { slot, struck })
 }
 
 fn suffer(
@@ -207,8 +218,7 @@ fn suffer(
 
 fn run(engine: &Engine, session: &mut Session, argv: &[&[u8]]) -> Reply {
     let admitted = dispatch::admit(engine, session, argv);
-    let fate = admitted.as_ref().map_or(Fate::Refused, |_| Fate::Accepted);
-    record::note(session, argv, fate);
+    record::note(session, argv, Fate::of(&admitted));
     session.harness.is_inside = true;
     let reply = dispatch::perform(engine, session, admitted, argv);
     session.harness.is_inside = false;

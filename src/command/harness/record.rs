@@ -92,6 +92,12 @@ pub(super) enum Fate {
     Refused,
 }
 
+impl Fate {
+    pub(super) fn of<T, E>(admitted: &Result<T, E>) -> Self {
+        admitted.as_ref().map_or(Self::Refused, |_| Self::Accepted)
+    }
+}
+
 impl RecordedCommand {
     /// The name and the arguments, as they were sent.
     pub fn words(&self) -> &[Bytes] {

@@ -54,7 +54,7 @@ impl ScriptRules {
         })
     }
 
-    /// Admits a command that the script calls, and records it.
+    /// Admits a command that the script calls.
     #[cold]
     pub(in crate::command) fn admit(
         &mut self,
@@ -64,14 +64,22 @@ impl ScriptRules {
     ) -> Outcome<()> {
         let mut call = Call::new(row, argv);
         call.flags &= self.refusable;
-        let admitted = meet_faults(session, &call).and_then(|()| self.check_slot(session, &call));
+        meet_faults(session, &call)?;
+        self.check_slot(session, &call)?;
         // Redis does not stop a script halfway for lack of memory.
-        if admitted.is_ok() && row.has(WRITE) {
+        if row.has(WRITE) {
             self.refusable &= !DENYOOM;
         }
-        let fate = admitted.as_ref().map_or(Fate::Refused, |()| Fate::Accepted);
-        record::note(session, argv, fate);
-        admitted
+        Ok(())
+    }
+
+    #[cold]
+    pub(in crate::command) fn record<T, E>(
+        session: &Session,
+        argv: &[&[u8]],
+        admitted: &Result<T, E>,
+    ) {
+        record::note(session, argv, Fate::of(admitted));
     }
 
     fn check_slot(&mut self, session: &Session, call: &Call) -> Outcome<()> {

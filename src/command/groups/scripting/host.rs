@@ -155,7 +155,11 @@ impl Commands<'_, '_, '_> {
 
 impl Host for Commands<'_, '_, '_> {
     fn call(&mut self, argv: &[&[u8]]) -> Reply {
-        let reply = match self.admit(argv) {
+        let admitted = self.admit(argv);
+        if self.permissions.rules.is_some() {
+            ScriptRules::record(self.session, argv, &admitted);
+        }
+        let reply = match admitted {
             Ok(row) => self.run(row, argv),
             Err(refusal) => refusal,
         };
