@@ -119,7 +119,9 @@ fn race_for_victims(limit: usize) -> Result<()> {
 fn race_for_bytes(policy: Eviction, writes: usize) -> Result<()> {
     const LIMIT: usize = 100_000;
     const LARGEST_WRITE: usize = 3000;
-    let db = seeded(policy).max_memory(LIMIT).build()?;
+    // With a seed, threads would keep no small change to race for.
+    let builder = Keyspace::builder().clock(ManualClock::new());
+    let db = builder.eviction(policy).max_memory(LIMIT).build()?;
     race(|_, rng| {
         for _ in 0..writes {
             let key = rng.random_range(0..1000);
