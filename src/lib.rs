@@ -58,7 +58,7 @@ pub use command::{Connection, Reply, resp};
 pub use engine::{BufferLimit, KeyspaceEvents, Message};
 pub use engine::{
     Bytes, Candidate, Clock, ClockObserver, Evictable, Eviction, EvictionPolicy, ManualClock,
-    Removal, RemovalCause, Stats,
+    Removal, RemovalCause, Samples, Stats, Turnover,
 };
 pub use error::{Damage, Error, Result};
 pub use keyspace::*;

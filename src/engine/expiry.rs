@@ -28,7 +28,7 @@ const ROUND: Duration = Duration::from_millis(25);
 
 impl Entry {
     /// The earliest time after which the entry has to change.
-    #[inline]
+    #[inline(always)]
     pub(super) fn next_due(&self) -> Option<Millis> {
         match (
             self.deadline(),

@@ -102,7 +102,7 @@ pub(super) struct Ledger {
     limited: AtomicBool,
     /// No thread keeps small change, so what is evicted does not depend on which thread writes.
     is_exact: bool,
-    /// What no policy may evict: pinned keys, and the policy's own memory.
+    /// What no policy may evict: pinned keys, and the memory that the policy came with.
     fixed: [AtomicI64; 2],
     leasing: Mutex<()>,
     /// Makes threads that have refused each other the last of the room try again in turn.
@@ -232,11 +232,10 @@ impl Ledger {
         self.accounts().map(|account| account.tables.get()).sum()
     }
 
-    pub(super) fn keys_estimate(&self) -> i64 {
-        self.accounts()
-            .map(|account| read(&account.spent).keys)
-            .sum::<i64>()
-            .max(0)
+    /// About what is in use, without a lock.
+    pub(super) fn estimate(&self) -> Usage {
+        self.total(|account| read(&account.spent))
+            .max(Usage::default())
     }
 
     /// Everything in use. Leases stand still meanwhile, so the sum keeps to the limit even though

@@ -58,7 +58,7 @@ pub(crate) use clock::{Millis, to_millis, to_time};
 pub(crate) use effect::{Change, Effect};
 pub(crate) use entry::Entry;
 pub(crate) use eviction::PolicyChoice;
-pub use eviction::{Candidate, Evictable, Eviction, EvictionPolicy};
+pub use eviction::{Candidate, Evictable, Eviction, EvictionPolicy, Samples, Turnover};
 pub(crate) use key::{DATABASES, Key};
 pub(crate) use ledger::Resource;
 pub use pubsub::{BufferLimit, KeyspaceEvents, Message};

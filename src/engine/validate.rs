@@ -12,7 +12,10 @@ use crate::types::object::{Collection, Object};
 impl Engine {
     pub(crate) fn validate(&self) {
         let mut total = Usage::of_bytes(self.evictions.policy().memory());
-        let (mut fixed, mut volatile) = (total, Usage::default());
+        let (mut fixed, mut volatile) = (
+            Usage::of_bytes(self.evictions.fixed_bytes()),
+            Usage::default(),
+        );
         let mut tables = 0;
         for number in self.shard_numbers() {
             let shard = self.shard(number).read();

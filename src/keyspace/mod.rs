@@ -115,7 +115,7 @@ impl Keyspace {
     pub fn cache(max_memory: usize) -> Self {
         let builder = Self::builder()
             .max_memory(max_memory)
-            .eviction(Eviction::BEST);
+            .eviction(Eviction::Adaptive);
         builder.build().expect("these settings are valid")
     }
 

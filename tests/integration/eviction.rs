@@ -13,8 +13,8 @@ fn named(prefix: &str) -> impl Iterator<Item = Eviction> {
 }
 
 #[test]
-fn policies_parse_from_and_print_as_their_names_in_redis() -> Result<()> {
-    let names = "noeviction allkeys-lru allkeys-lfu allkeys-random \
+fn policies_parse_from_and_print_as_their_names() -> Result<()> {
+    let names = "noeviction adaptive allkeys-lru allkeys-lfu allkeys-random \
                  volatile-lru volatile-lfu volatile-random volatile-ttl";
     for name in names.split(' ') {
         assert_eq!(name.parse::<Eviction>()?.to_string(), name);
@@ -124,7 +124,10 @@ fn mset_does_not_count_on_evicting_a_key_that_it_makes_lasting() -> Result<()> {
 
 #[test]
 fn a_pinned_key_is_never_evicted_until_it_is_unpinned() -> Result<()> {
-    for policy in named("allkeys").chain(named("volatile")) {
+    for policy in named("allkeys")
+        .chain([Eviction::Adaptive])
+        .chain(named("volatile"))
+    {
         let db = seeded(policy).max_keys(5).build()?;
         db.set("pinned", 1)?;
         db.pin("pinned")?;
@@ -142,7 +145,7 @@ fn a_pinned_key_is_never_evicted_until_it_is_unpinned() -> Result<()> {
 
 #[test]
 fn a_write_does_not_evict_its_own_keys() -> Result<()> {
-    for policy in named("allkeys") {
+    for policy in named("allkeys").chain([Eviction::Adaptive]) {
         let db = seeded(policy).max_keys(12).build()?;
         for ids in (0..50).map(|round| round * 10..round * 10 + 10) {
             db.mset(ids.clone().map(|id| (id, "value")))?;
@@ -196,7 +199,7 @@ fn the_same_seed_gives_the_same_evictions() -> Result<()> {
         fill(&db, 0..1000)?;
         db.keys("*")
     };
-    for policy in named("allkeys") {
+    for policy in named("allkeys").chain([Eviction::Adaptive]) {
         assert_eq!(survivors(policy)?, survivors(policy)?);
     }
     Ok(())

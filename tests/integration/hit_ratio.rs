@@ -23,50 +23,67 @@ fn hit_percent(trace: &str, capacity: usize, policy: Eviction) -> f64 {
     100.0 * db.stats().hit_ratio()
 }
 
-/// The mean hit percent of `policy`, and that of a column of the reference.
-fn means(policy: Eviction, column: &str) -> (f64, f64) {
+/// The hit percents of one trace and capacity: the columns of the reference, and [`OURS`].
+struct Case {
+    trace: String,
+    percents: HashMap<String, f64>,
+}
+
+const OURS: &str = "ours";
+
+fn replay(policy: Eviction) -> Vec<Case> {
     let folder =
         PathBuf::from(env::var_os("LARDER_TRACES").expect("$LARDER_TRACES names the traces"));
     let reference = fs::read_to_string(folder.join("reference.tsv")).unwrap();
     let mut lines = reference.lines().map(|line| line.split('\t'));
     let header = lines.next().unwrap();
-    let rows: Vec<HashMap<_, _>> = lines
-        .map(|cells| header.clone().zip(cells).collect())
-        .collect();
-    let (mut ours, mut theirs) = (0.0, 0.0);
-    for row in &rows {
+    let case = |row: HashMap<&str, &str>| {
         let file = File::open(folder.join(format!("{}.txt.gz", row["trace"]))).unwrap();
         let trace = io::read_to_string(GzDecoder::new(file)).unwrap();
-        ours += hit_percent(&trace, row["capacity"].parse().unwrap(), policy);
-        theirs += row[column].parse::<f64>().unwrap();
-    }
-    let means = (ours / rows.len() as f64, theirs / rows.len() as f64);
-    println!("{policy} and {column}: {means:.2?}");
-    means
+        let ours = hit_percent(&trace, row["capacity"].parse().unwrap(), policy);
+        let theirs = row
+            .iter()
+            .filter_map(|(&name, cell)| Some((name.into(), cell.parse().ok()?)));
+        Case {
+            trace: row["trace"].into(),
+            percents: theirs.chain([(OURS.into(), ours)]).collect(),
+        }
+    };
+    lines
+        .map(|cells| case(header.clone().zip(cells).collect()))
+        .collect()
+}
+
+/// The points by which our mean is above that of a column of the reference.
+fn lead(cases: &[Case], column: &str) -> f64 {
+    let leads = cases
+        .iter()
+        .map(|case| case.percents[OURS] - case.percents[column]);
+    let lead = leads.sum::<f64>() / cases.len() as f64;
+    println!("{lead:+.2} on {column}, from {} on", cases[0].trace);
+    lead
 }
 
 #[test]
 #[ignore = "needs the traces in $LARDER_TRACES"]
 fn lru_is_within_half_a_point_of_exact_lru() {
-    let (ours, exact) = means(Eviction::AllKeysLru, "lru");
-    assert!(ours >= exact - 0.5);
+    assert!(lead(&replay(Eviction::AllKeysLru), "lru") >= -0.5);
 }
 
 #[test]
 #[ignore = "needs the traces in $LARDER_TRACES"]
 fn lfu_is_within_a_point_of_redis() {
-    let (ours, redis) = means(Eviction::AllKeysLfu, "redis_lfu");
-    assert!(ours >= redis - 1.0);
+    assert!(lead(&replay(Eviction::AllKeysLfu), "redis_lfu") >= -1.0);
 }
 
 #[test]
 #[ignore = "needs the traces in $LARDER_TRACES"]
-fn a_cache_has_the_policy_with_the_most_hits() {
-    let chosen = Keyspace::cache(1 << 20).eviction().unwrap();
-    let (best, _) = means(chosen, "belady");
-    for &rival in Eviction::ALL {
-        if rival != chosen && rival.name().starts_with("allkeys") {
-            assert!(means(rival, "belady").0 <= best, "{rival}");
-        }
+fn a_cache_is_well_ahead_of_its_peers_and_on_no_trace_behind_lru() {
+    let cases = replay(Keyspace::cache(1 << 20).eviction().unwrap());
+    for peer in ["quick_cache", "moka", "redis_lfu"] {
+        assert!(lead(&cases, peer) >= 2.5);
+    }
+    for trace in cases.chunk_by(|a, b| a.trace == b.trace) {
+        assert!(lead(trace, "lru") >= -0.5);
     }
 }

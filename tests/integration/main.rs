@@ -1,6 +1,7 @@
 //! The integration tests: one binary, with a module per topic.
 
 #[cfg(unix)]
+mod adaptive;
 mod bad_input;
 mod bitmaps;
 mod blocking;

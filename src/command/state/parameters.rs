@@ -127,6 +127,10 @@ impl Parameter {
         engine: &Engine,
         value: &[u8],
     ) -> Result<Setting, String> {
+        // The one value that Redis lacks is left out of the list that a refusal shows.
+        if self.names[0] == "maxmemory-policy" && is_keyword(value, Eviction::Adaptive.name()) {
+            return Ok(Setting::Policy(Eviction::Adaptive));
+        }
         let value = self.syntax.normalize(value)?;
         if let Ok(persistence) = Persistence::of(engine)
             && let Some(setting) = durability::check(persistence, self.names[0], &value)?

@@ -4,6 +4,8 @@
 //! that is a uniform sample without repeats, however unevenly few keys fall into shards, and it
 //! reads memory in sequence.
 
+use std::fmt;
+
 use super::policy::{Candidate, Evictable};
 use crate::engine::Engine;
 use crate::engine::key::{Address, GOLDEN};
@@ -17,7 +19,7 @@ const BATCH: usize = POOL / 2;
 /// A key that ranked low when it was sampled. It may have been used or deleted since.
 ///
 /// Its place is one word, so that the pool sorts quickly: the tag, and under it 8 bits of shard,
-/// 4 of database, 1 of lane, and the salt of its random number.
+/// 4 of database, 1 of lane, 1 for whether size mattered, and the salt of its random number.
 #[derive(Clone, Copy, Default)]
 pub(in crate::engine) struct Victim {
     rank: u64,
@@ -25,11 +27,13 @@ pub(in crate::engine) struct Victim {
 }
 
 impl Victim {
-    const SALT_MASK: u32 = (1 << 19) - 1;
+    const SIZE_MATTERS: u32 = 1 << 18;
+    const SALT_MASK: u32 = Self::SIZE_MATTERS - 1;
 
     /// The part of the place that all keys of one table share.
-    fn table_bits(shard: u8, db: u8, lane: Lane, salt: u32) -> u32 {
-        u32::from(shard) << 24 | u32::from(db) << 20 | (lane as u32) << 19 | salt & Self::SALT_MASK
+    fn table_bits(shard: u8, db: u8, lane: Lane, size_matters: bool, salt: u32) -> u32 {
+        let table = u32::from(shard) << 24 | u32::from(db) << 20 | (lane as u32) << 19;
+        table | (u32::from(size_matters) * Self::SIZE_MATTERS) | salt & Self::SALT_MASK
     }
 
     #[inline]
@@ -55,9 +59,12 @@ impl Victim {
         Lane::BOTH[(self.place >> 19) as usize & 1]
     }
 
+    /// The key in `slot`, as it was put to the policy when this was sampled.
     #[inline]
-    pub(in crate::engine) fn salt(self) -> u32 {
-        self.place as u32 & Self::SALT_MASK
+    pub(in crate::engine) fn candidate(self, slot: &Slot) -> Candidate<'_> {
+        let bits = self.place as u32;
+        let size_matters = bits & Self::SIZE_MATTERS != 0;
+        Candidate::new(self.address().shard, slot).sampled(bits & Self::SALT_MASK, size_matters)
     }
 }
 
@@ -65,6 +72,7 @@ impl Victim {
 pub(super) struct Request<'a> {
     pub(super) evictable: Evictable,
     pub(super) samples: usize,
+    pub(super) size_matters: bool,
     /// Sorted addresses to pass over.
     pub(super) spared: &'a [Address],
 }
@@ -79,7 +87,7 @@ impl Request<'_> {
     }
 }
 
-/// The keys of one table from the hand on, for a policy to rank.
+/// A run of sampled keys, for [`EvictionPolicy::on_samples`](super::EvictionPolicy::on_samples) to rank.
 pub struct Samples<'a> {
     slots: &'a [Slot],
     evictable: Evictable,
@@ -107,8 +115,8 @@ impl Pool {
 
     fn make_room(&mut self, samples: usize) {
         self.wanted = samples;
-        if self.victims.len() < POOL + 2 * samples {
-            self.victims.resize(POOL + 2 * samples, Victim::default());
+        if self.victims.len() < POOL + samples {
+            self.victims.resize(POOL + samples, Victim::default());
         }
     }
 
@@ -137,47 +145,45 @@ impl Pool {
     }
 }
 
+impl fmt::Debug for Samples<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Samples").finish_non_exhaustive()
+    }
+}
+
 impl Samples<'_> {
-    /// Neither which slots are in use nor which keys rank low can be predicted, so both are sorted
-    /// out by writing always and advancing sometimes.
+    /// Calls `rank` once for each key that has no rank yet.
     #[inline(always)]
-    pub(super) fn rank_with(&mut self, rank: impl Fn(&Candidate) -> u64) {
+    pub fn rank_with(&mut self, mut rank: impl FnMut(&Candidate) -> u64) {
+        // Neither which slots are in use nor which keys rank low can be predicted, so both are
+        // sorted out by writing always and advancing sometimes.
         const RUN: usize = 64;
         let table = Victim {
             rank: 0,
             place: self.table_bits.into(),
         };
-        let (shard, salt, evictable) = (table.address().shard, table.salt(), self.evictable);
-        let Pool {
-            wanted,
-            bar,
-            victims,
-            len,
-        } = self.pool;
-        let mut chosen = [0; RUN];
-        while *wanted > 0 && !self.slots.is_empty() {
-            // About three slots in four are in use.
-            let run = &self.slots[..self.slots.len().min(*wanted * 3 / 2).min(RUN)];
-            let mut count = 0;
-            for (index, slot) in run.iter().enumerate() {
-                chosen[count % RUN] = index as u8;
+        let (evictable, pool) = (self.evictable, &mut *self.pool);
+        while pool.wanted > 0 && !self.slots.is_empty() {
+            let (mut chosen, mut count) = ([&self.slots[0]; RUN], 0);
+            let (wanted, mut slots) = (pool.wanted.min(RUN), self.slots.iter());
+            while count < wanted
+                && let Some(slot) = slots.next()
+            {
+                chosen[count] = slot;
                 count += usize::from(evictable.includes(slot.class()));
             }
-            let (bar, room, mut kept) = (*bar, &mut victims[*len..], 0);
-            for slot in chosen[..count]
-                .iter()
-                .map(|&index| &run[usize::from(index)])
-            {
-                let rank = rank(&Candidate::new(shard, slot, salt));
+            let (bar, room, mut kept) = (pool.bar, &mut pool.victims[pool.len..], 0);
+            for slot in &chosen[..count] {
+                let rank = rank(&table.candidate(slot));
                 room[kept] = Victim {
                     rank,
                     place: u64::from(slot.tag().bits()) << 32 | table.place,
                 };
                 kept += usize::from(rank <= bar);
             }
-            *len += kept;
-            *wanted = wanted.saturating_sub(count);
-            self.slots = &self.slots[run.len()..];
+            pool.len += kept;
+            pool.wanted -= count;
+            self.slots = slots.as_slice();
         }
     }
 }
@@ -242,6 +248,16 @@ impl Evictor {
         }
     }
 
+    /// Adds about this many samples to the pool, unless they are no more than a victim has anyway.
+    pub(super) fn survey(&mut self, engine: &Engine, request: &Request, samples: usize) {
+        let batch = request.samples * BATCH;
+        if samples > batch {
+            for _ in 0..samples.div_ceil(batch) {
+                self.refill(engine, request, &mut (engine.shards.len() + 1));
+            }
+        }
+    }
+
     #[inline(never)]
     fn refill(&mut self, engine: &Engine, request: &Request, shards_left: &mut usize) {
         let shards = match request.evictable {
@@ -253,7 +269,12 @@ impl Evictor {
             }
         };
         self.dice = self.dice.wrapping_add(GOLDEN);
-        self.pool.make_room(request.samples * BATCH);
+        // The last round saw every key, and this one would add them all again.
+        if self.pool.wanted > 0 && *shards_left > 0 {
+            (self.pool.len, self.pool.bar) = (0, u64::MAX);
+        }
+        let samples = request.samples * BATCH;
+        self.pool.make_room(samples);
         // Keys that a bar hides have not been ruled out.
         let mut shards_left_under_bar = *shards_left;
         let shards_left = if self.pool.bar == u64::MAX {
@@ -265,7 +286,7 @@ impl Evictor {
             let number = self.hand.shard & engine.last_shard;
             if shards.contains(number) {
                 let shard = engine.shard(number).read();
-                if self.sample(number, &shard, request.evictable) {
+                if self.sample(number, &shard, request) {
                     break;
                 }
                 if shard.databases.iter().all(|database| database.len() == 0) {
@@ -279,16 +300,18 @@ impl Evictor {
             self.pool.retain(|victim| !request.spares(victim));
         }
         self.pool.trim();
-        // With few keys, the newest are a large share of all, and must not wait to be seen.
-        self.ready = if self.pool.wanted == 0 {
-            self.pool.len.min(BATCH)
-        } else {
-            self.pool.len.div_ceil(2)
-        };
+        // With few keys there are few samples, and they are good for fewer victims.
+        let earned = (samples - self.pool.wanted) / request.samples;
+        self.ready = earned.max(1).min(self.pool.len);
     }
 
     /// Samples one shard from the hand on. Returns true if that gave all the samples wanted.
-    fn sample(&mut self, number: u8, shard: &Shard, evictable: Evictable) -> bool {
+    fn sample(&mut self, number: u8, shard: &Shard, request: &Request) -> bool {
+        let Request {
+            evictable,
+            size_matters,
+            ..
+        } = *request;
         let Self {
             hand, pool, dice, ..
         } = self;
@@ -300,13 +323,24 @@ impl Evictor {
                     && database.count(|class| evictable.includes(class)) > 0
             });
             if let Some(database) = database {
+                let wanted = pool.wanted;
                 let mut samples = Samples {
                     slots: database.table(lane).slots_from(tag),
                     evictable,
-                    table_bits: Victim::table_bits(number, db, lane, (*dice >> 45) as u32),
+                    table_bits: Victim::table_bits(
+                        number,
+                        db,
+                        lane,
+                        size_matters,
+                        (*dice >> 45) as u32,
+                    ),
                     pool,
                 };
                 shard.policy.on_samples(&mut samples);
+                // The hand moves on even if the policy has ignored them.
+                if samples.pool.wanted == wanted {
+                    samples.rank_with(|key| shard.policy.rank(key));
+                }
 
                 if let Some(next) = samples.slots.iter().find(|slot| !slot.is_empty()) {
                     hand.tag = next.tag();

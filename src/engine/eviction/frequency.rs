@@ -8,7 +8,7 @@
 use std::time::SystemTime;
 
 use super::named::Eviction;
-use super::policy::{Candidate, Evictable, EvictionPolicy};
+use super::policy::{Candidate, Evictable, EvictionPolicy, Turnover};
 use crate::engine::clock::to_millis;
 use crate::sync::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
@@ -84,8 +84,8 @@ impl EvictionPolicy for Frequency {
         Some(decayed(word, self.stamp()) as u8)
     }
 
-    fn on_turnover(&self, inserts: usize, keys: usize) {
-        let period_in_inserts = TURNOVERS_PER_PERIOD * keys.max(1) as u64;
+    fn on_turnover(&self, Turnover { inserts, keys, .. }: Turnover) {
+        let period_in_inserts = TURNOVERS_PER_PERIOD * keys as u64;
         self.clock
             .fetch_add(PERIOD / period_in_inserts * inserts as u64, Relaxed);
     }

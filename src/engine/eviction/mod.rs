@@ -1,5 +1,6 @@
 //! Keeping within the limits: choosing a policy, and evicting until a thread's debt is paid.
 
+mod adaptive;
 mod evictor;
 mod frequency;
 mod named;
@@ -7,18 +8,20 @@ mod policy;
 mod recency;
 mod settings;
 mod timeline;
+mod upkeep;
 
 use std::slice;
 
 use crossbeam_utils::CachePadded;
 
+pub use evictor::Samples;
 pub use named::Eviction;
-pub use policy::{Candidate, Evictable, EvictionPolicy};
+pub use policy::{Candidate, Evictable, EvictionPolicy, Turnover};
 pub(crate) use settings::PolicyChoice;
 
 use super::Engine;
-use super::clock::{Millis, to_time};
-use super::key::{Key, scramble};
+use super::clock::Millis;
+use super::key::{Address, Key, scramble};
 use super::local::{Local, Pace};
 use super::txn::Pending;
 use super::usage::Usage;
@@ -32,13 +35,19 @@ use recency::UseClock;
 const EVICTORS: usize = 16;
 /// After this many victims in a row have risen in rank, the next goes regardless.
 const PATIENCE: usize = 64;
+/// A debt of this many bytes may be worth many keys.
+const LARGE_DEBT: i64 = 1 << 10;
 
 pub(super) struct Evictions {
     /// The policy in force, and its name if it is built in. Each shard points to it too.
     current: Mutex<(Arc<dyn EvictionPolicy>, Option<Eviction>)>,
     evictable: AtomicU8,
     samples: AtomicUsize,
+    /// The policy's memory as it is on the books.
     policy_bytes: AtomicUsize,
+    /// The part of it that the policy came with, and that no write can count on.
+    fixed_bytes: AtomicUsize,
+    charging: Mutex<()>,
     use_clock: Arc<UseClock>,
     shared_pace: CachePadded<Pace>,
     evictors: Box<[CachePadded<Mutex<Evictor>>]>,
@@ -55,6 +64,8 @@ impl Evictions {
             evictable: (named.evictable() as u8).into(),
             samples: 5.into(),
             policy_bytes: 0.into(),
+            fixed_bytes: 0.into(),
+            charging: Mutex::new(()),
             use_clock,
             shared_pace: CachePadded::default(),
             evictors: (0..EVICTORS).map(evictor).collect(),
@@ -67,6 +78,15 @@ impl Evictions {
 
     pub(super) fn policy(&self) -> Arc<dyn EvictionPolicy> {
         self.current.lock().0.clone()
+    }
+
+    fn policy_has_grown(&self) -> bool {
+        self.policy_bytes.load(Relaxed) > self.fixed_bytes.load(Relaxed)
+    }
+
+    #[cfg(test)]
+    pub(super) fn fixed_bytes(&self) -> usize {
+        self.fixed_bytes.load(Relaxed)
     }
 
     #[inline]
@@ -88,94 +108,6 @@ impl Evictions {
 }
 
 impl Engine {
-    /// With a seed all threads have one, so that it does not matter which of them makes a call.
-    #[inline(always)]
-    pub(super) fn pace<'a>(&'a self, local: &'a Local) -> &'a Pace {
-        if self.repeatable {
-            &self.evictions.shared_pace
-        } else {
-            &local.pace
-        }
-    }
-
-    /// Counts a new key toward the policy's clock. Returns whether the policy needs real time too.
-    #[inline]
-    pub(super) fn count_insert(&self, local: &Local, policy: &dyn EvictionPolicy) -> bool {
-        let pace = self.pace(local);
-        let inserts = pace.untold_inserts.add(1);
-        inserts >= pace.inserts_per_telling.get() && self.tell_policy_of_inserts(local, policy)
-    }
-
-    #[inline(never)]
-    fn tell_policy_of_inserts(&self, local: &Local, policy: &dyn EvictionPolicy) -> bool {
-        let pace = self.pace(local);
-        let (inserts, keys) = (pace.untold_inserts.get(), self.ledger.keys_estimate() + 1);
-        pace.untold_inserts.set(0);
-        pace.inserts_per_telling.set(keys / 256);
-        policy.on_turnover(inserts as usize, keys as usize);
-        self.charge_policy(local, policy);
-        self.ledger.is_limited()
-            && self.evictions.evictable() != Evictable::None
-            && !self.repeatable
-    }
-
-    fn charge_policy(&self, local: &Local, policy: &dyn EvictionPolicy) {
-        let (bytes, charged) = (policy.memory(), &self.evictions.policy_bytes);
-        if bytes != charged.load(Relaxed) {
-            let change = Usage::of_bytes(bytes) - Usage::of_bytes(charged.swap(bytes, Relaxed));
-            local.account.spend(change);
-            self.ledger.note_fixed(change);
-        }
-    }
-
-    pub(super) fn tell_policy_the_time(&self) -> Result<()> {
-        let _inside = self.enter()?;
-        let now = self.clock.now();
-        if !self.polls_clock() {
-            // Each jump is a tick, however short: where periods begin must not decide a test.
-            self.evictions.use_clock.tick();
-            self.evictions.use_clock.mark(self.now());
-        }
-        self.evictions.policy().on_time(now);
-        Ok(())
-    }
-
-    /// Lets the uses that follow be dated, with no thread to watch the clock. Commands call this;
-    /// typed methods save the clock read.
-    ///
-    /// The read is a quarter of a short command's cost, so a busy caller leaves it to the thread.
-    #[inline]
-    pub(crate) fn note_time(&self) -> Result<()> {
-        const BUSY_AFTER: i64 = 10_000;
-        let inside = self.enter()?;
-        if self.repeatable || inside.local().commands.add(1) < BUSY_AFTER || self.alarm.is_wanted()
-        {
-            self.glance_at_clock();
-        } else if !self.worker.is_started() && self.polls_clock() {
-            self.glance_at_clock();
-            self.start_worker();
-        }
-        Ok(())
-    }
-
-    #[inline]
-    pub(super) fn glance_at_clock(&self) {
-        if !self.polls_clock() {
-            return;
-        }
-        let (now, use_clock) = (self.now(), &self.evictions.use_clock);
-        if self.repeatable {
-            // Calls alone decide the ticks, and so the order of eviction. Time only labels them.
-            use_clock.tick();
-            if use_clock.is_behind(now) {
-                use_clock.mark(now);
-            }
-        } else if use_clock.is_behind(now) {
-            use_clock.note_time(now);
-            self.evictions.policy().on_time(to_time(now));
-        }
-    }
-
     /// Evicts until the thread owes nothing, sparing `own_keys` while any other key can go.
     #[inline(never)]
     pub(super) fn evict_debt(
@@ -185,7 +117,8 @@ impl Engine {
         pending: &mut Pending,
     ) -> Result<()> {
         let is_paid = |debt| debt == Usage::default();
-        if is_paid(self.ledger.debt(&local.account)) {
+        let mut debt = self.ledger.debt(&local.account);
+        if is_paid(debt) {
             return Ok(());
         }
         let mut several: Vec<_>;
@@ -196,19 +129,15 @@ impl Engine {
             several.sort_unstable();
             &several
         };
+        if debt.bytes >= LARGE_DEBT {
+            self.survey(local, debt, spared)?;
+        }
         let mut passed_over = 0;
         loop {
             let inside = local.enter()?;
-            let (evictable, samples) = (self.evictions.evictable(), self.eviction_samples());
-            let victim = self.evictions.evictor(local).next(
-                self,
-                &Request {
-                    evictable,
-                    samples,
-                    spared,
-                },
-            );
-            let debt = if let Some(victim) = victim {
+            let request = self.request(debt, spared);
+            let victim = self.evictions.evictor(local).next(self, &request);
+            debt = if let Some(victim) = victim {
                 let insist = passed_over >= PATIENCE;
                 match self.run_freeing(
                     inside,
@@ -221,7 +150,10 @@ impl Engine {
                     Some(false) => passed_over += 1,
                     None => return Ok(()),
                 }
+
                 self.ledger.debt(&local.account)
+            } else if self.empty_policy(&inside) {
+                self.ledger.exact_debt(&local.account)
             } else if spared.is_empty() {
                 self.ledger
                     .declare_overdrawn(self.ledger.exact_debt(&local.account));
@@ -235,19 +167,27 @@ impl Engine {
             }
         }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use crate::Keyspace;
-
-    #[test]
-    fn only_many_commands_start_the_thread_that_keeps_the_time() {
-        let db = Keyspace::new();
-        let mut connection = db.connect();
-        for (commands, is_started) in [(9_000, false), (2_000, true)] {
-            (0..commands).for_each(|_| drop(connection.execute(["PING"])));
-            assert_eq!(db.engine().worker.is_started(), is_started);
+    #[inline]
+    fn request<'a>(&self, debt: Usage, spared: &'a [Address]) -> Request<'a> {
+        Request {
+            evictable: self.evictions.evictable(),
+            samples: self.eviction_samples(),
+            size_matters: debt.bytes > 0,
+            spared,
         }
+    }
+
+    /// Samples for all the keys that `debt` is worth before any goes. One large victim may pay it.
+    #[cold]
+    fn survey(&self, local: &Local, debt: Usage, spared: &[Address]) -> Result<()> {
+        let _inside = local.enter()?;
+        let (used, request) = (self.ledger.estimate(), self.request(debt, spared));
+        let victims = debt.bytes / (used.bytes / used.keys.max(1)).max(1);
+        let samples = (victims as usize * request.samples).min(used.keys as usize);
+        self.evictions
+            .evictor(local)
+            .survey(self, &request, samples);
+        Ok(())
     }
 }

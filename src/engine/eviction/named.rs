@@ -1,15 +1,16 @@
-//! The built-in policies, by Redis's names for them.
+//! The built-in policies, by their names, which are Redis's but for `adaptive`.
 
 use std::fmt;
 use std::str::FromStr;
 
+use super::adaptive::Adaptive;
 use super::frequency::Frequency;
 use super::policy::{Evictable, EvictionPolicy};
 use super::recency::{self, UseClock};
 use crate::sync::Arc;
 use crate::{Error, Result};
 
-/// A built-in eviction policy. It parses from and prints as its name in Redis.
+/// A built-in eviction policy. It parses from and prints as its name in `CONFIG`.
 ///
 /// ```
 /// # use larder::Eviction;
@@ -22,6 +23,9 @@ pub enum Eviction {
     /// `noeviction`: a write that does not fit is refused.
     #[default]
     NoEviction,
+    /// `adaptive`: the key goes that promises the fewest hits for its size, as learned from the
+    /// workload. It has the best hit ratio of these, and Redis has nothing like it.
+    Adaptive,
     /// `allkeys-lru`: the least recently used key goes.
     AllKeysLru,
     /// `allkeys-lfu`: the least frequently used key goes.
@@ -42,6 +46,7 @@ impl Eviction {
     /// Every built-in policy.
     pub const ALL: &[Self] = &[
         Self::NoEviction,
+        Self::Adaptive,
         Self::AllKeysLru,
         Self::AllKeysLfu,
         Self::AllKeysRandom,
@@ -51,13 +56,11 @@ impl Eviction {
         Self::VolatileTtl,
     ];
 
-    /// The policy with the best mean hit ratio on real traces.
-    pub(crate) const BEST: Self = Self::AllKeysLfu;
-
-    /// The policy's name in Redis.
+    /// The policy's name in `CONFIG`.
     pub fn name(self) -> &'static str {
         match self {
             Self::NoEviction => "noeviction",
+            Self::Adaptive => "adaptive",
             Self::AllKeysLru => "allkeys-lru",
             Self::AllKeysLfu => "allkeys-lfu",
             Self::AllKeysRandom => "allkeys-random",
@@ -71,7 +74,9 @@ impl Eviction {
     pub(super) fn evictable(self) -> Evictable {
         match self {
             Self::NoEviction => Evictable::None,
-            Self::AllKeysLru | Self::AllKeysLfu | Self::AllKeysRandom => Evictable::AllKeys,
+            Self::Adaptive | Self::AllKeysLru | Self::AllKeysLfu | Self::AllKeysRandom => {
+                Evictable::AllKeys
+            }
             Self::VolatileLru | Self::VolatileLfu | Self::VolatileRandom | Self::VolatileTtl => {
                 Evictable::Volatile
             }
@@ -80,11 +85,12 @@ impl Eviction {
 
     /// Whether words hold the time of last use, so that such policies can take over each other's.
     pub(crate) fn tracks_recency(self) -> bool {
-        !matches!(self, Self::AllKeysLfu | Self::VolatileLfu)
+        !matches!(self, Self::Adaptive | Self::AllKeysLfu | Self::VolatileLfu)
     }
 
     pub(super) fn policy(self, clock: &Arc<UseClock>) -> Arc<dyn EvictionPolicy> {
         match self {
+            Self::Adaptive => Arc::new(Adaptive::new()),
             Self::AllKeysLfu | Self::VolatileLfu => Arc::new(Frequency::new(self)),
             Self::NoEviction | Self::AllKeysLru | Self::VolatileLru => {
                 recency::policy(self, clock, recency::by_last_use)

@@ -68,24 +68,44 @@ pub trait EvictionPolicy: Send + Sync + 'static {
         word
     }
 
-    /// Ranks a key that sampling has drawn. A policy that learns from its samples does so here.
-    fn on_sample(&self, key: &Candidate) -> u64 {
-        self.rank(key)
+    /// Returns the word of a key whose size has changed. Changes of less than a quarter in all
+    /// may go untold.
+    fn on_resize(&self, key: &Candidate) -> u32 {
+        key.word()
     }
 
-    /// Calls [`on_sample`](Self::on_sample) for a run of keys, without a dynamic call for each.
-    #[doc(hidden)]
+    /// Ranks the keys that sampling has drawn. A policy that learns from its samples does so here.
+    ///
+    /// ```
+    /// # use larder::{Candidate, EvictionPolicy, Samples};
+    /// # struct Fading;
+    /// # impl EvictionPolicy for Fading {
+    /// # fn name(&self) -> &str { "fading" }
+    /// # fn rank(&self, key: &Candidate) -> u64 { key.word().into() }
+    /// fn on_samples(&self, samples: &mut Samples) {
+    ///     samples.rank_with(|key| {
+    ///         key.set_word(key.word() / 2);
+    ///         self.rank(key)
+    ///     });
+    /// }
+    /// # }
+    /// ```
     fn on_samples(&self, samples: &mut Samples) {
-        samples.rank_with(|key| self.on_sample(key));
+        samples.rank_with(|key| self.rank(key));
     }
 
     /// The key is about to be evicted.
     fn on_evict(&self, key: &Candidate) {}
 
-    /// There have been `inserts` more new keys, and the keyspace holds `keys`.
+    /// There have been more new keys.
     ///
-    /// This is the clock of a fast cache. It ticks about 256 times while all keys turn over.
-    fn on_turnover(&self, inserts: usize, keys: usize) {}
+    /// This is the clock of a fast cache. It is called about 128 times while all keys turn over,
+    /// or more often in a large keyspace.
+    fn on_turnover(&self, turnover: Turnover) {}
+
+    /// The policy should keep no more [memory](Self::memory) than `keys` keys need. If its memory
+    /// has grown, this is called as the keyspace empties, and with 0 when no key is left to evict.
+    fn on_shrink(&self, keys: usize) {}
 
     /// The keyspace's clock shows `now`. Called several times a second under a limit, and
     /// whenever a [`ManualClock`](crate::ManualClock) moves.
@@ -102,10 +122,24 @@ pub trait EvictionPolicy: Send + Sync + 'static {
     }
 
     /// The bytes that the policy holds, which count toward the memory limit. Asked when it takes
-    /// over and after each [`on_turnover`](Self::on_turnover).
+    /// over, and after [`on_turnover`](Self::on_turnover) and [`on_shrink`](Self::on_shrink).
+    ///
+    /// What it holds at first is set aside for good. Writes count on it to give up the rest.
     fn memory(&self) -> usize {
         0
     }
+}
+
+/// How far the keys have turned over since [`EvictionPolicy::on_turnover`] was last called.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Turnover {
+    /// The new keys since then.
+    pub inserts: usize,
+    /// About how many keys there are, and at least 1.
+    pub keys: usize,
+    /// About how many such keys the limits have room for: from 1 to 16 times `keys`.
+    pub capacity: usize,
 }
 
 /// Which keys a policy may evict. Pinned keys are never among them.
@@ -147,12 +181,40 @@ pub struct Candidate<'a> {
     shard: u8,
     slot: &'a Slot,
     salt: u32,
+    size_matters: bool,
 }
 
 impl<'a> Candidate<'a> {
     #[inline]
-    pub(in crate::engine) fn new(shard: u8, slot: &'a Slot, salt: u32) -> Self {
-        Self { shard, slot, salt }
+    pub(in crate::engine) fn new(shard: u8, slot: &'a Slot) -> Self {
+        Self {
+            shard,
+            slot,
+            salt: 0,
+            size_matters: false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn sampled(self, salt: u32, size_matters: bool) -> Self {
+        Self {
+            salt,
+            size_matters,
+            ..self
+        }
+    }
+
+    /// Tells the policy if the leading bits of the key's size are no longer those of `before`.
+    #[inline]
+    pub(in crate::engine) fn report_resize(
+        &self,
+        policy: &dyn EvictionPolicy,
+        before: usize,
+        after: usize,
+    ) {
+        if before ^ after > before / 8 {
+            self.set_word(policy.on_resize(self));
+        }
     }
 
     #[inline]
@@ -195,8 +257,16 @@ impl<'a> Candidate<'a> {
     }
 
     /// The bytes of the key and its value.
+    #[inline]
     pub fn size(&self) -> usize {
         self.slot.entry().size()
+    }
+
+    /// Whether the key is being ranked to free bytes. If not, only the limit on keys is exceeded,
+    /// and a large key makes no more room than a small one.
+    #[inline]
+    pub fn size_matters(&self) -> bool {
+        self.size_matters
     }
 
     /// When the key expires.

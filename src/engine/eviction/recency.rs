@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use super::named::Eviction;
-use super::policy::{Candidate, Evictable, EvictionPolicy};
+use super::policy::{Candidate, Evictable, EvictionPolicy, Turnover};
 use super::timeline::Timeline;
 use crate::engine::clock::{Millis, to_millis, to_time};
 use crate::sync::{Arc, AtomicI64, AtomicU64, Mutex, Ordering::Relaxed};
@@ -118,7 +118,7 @@ impl<F: Fn(&UseClock, &Candidate) -> u64 + Send + Sync + 'static> EvictionPolicy
         self.clock.timeline.lock().time_of(tick).map(to_time)
     }
 
-    fn on_turnover(&self, _: usize, _: usize) {
+    fn on_turnover(&self, _: Turnover) {
         self.clock.tick();
     }
 

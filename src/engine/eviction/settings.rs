@@ -4,6 +4,7 @@ use super::{Candidate, Eviction, EvictionPolicy};
 use crate::engine::Engine;
 use crate::engine::ledger::Resource;
 use crate::engine::txn::{Scope, Txn};
+use crate::engine::usage::Usage;
 use crate::sync::{Arc, Ordering::Relaxed};
 use crate::{Error, Result};
 
@@ -92,10 +93,15 @@ impl Txn<'_, '_> {
 
         // The policy is in force everywhere by now, in case it panics.
         engine.charge_policy(local, &*policy);
+        let fixed = evictions.policy_bytes.load(Relaxed);
+        let before = evictions.fixed_bytes.swap(fixed, Relaxed);
+        engine
+            .ledger
+            .note_fixed(Usage::of_bytes(fixed) - Usage::of_bytes(before));
         if !keeps_words {
             for (number, shard) in self.shards_mut() {
                 let slots = shard.databases.iter().flat_map(|database| database.slots());
-                slots.for_each(|slot| Candidate::new(number, slot, 0).introduce_to(&*policy));
+                slots.for_each(|slot| Candidate::new(number, slot).introduce_to(&*policy));
             }
         }
     }

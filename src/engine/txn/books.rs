@@ -9,6 +9,7 @@ use crate::engine::Engine;
 use crate::engine::clock::Millis;
 use crate::engine::effect::Effect;
 use crate::engine::entry::Entry;
+use crate::engine::eviction::EvictionPolicy;
 use crate::engine::key::OwnedKey;
 use crate::engine::local::Local;
 use crate::engine::pubsub::{Mailbox, Notice};
@@ -164,6 +165,15 @@ impl<'e> Books<'e> {
     #[inline]
     pub(super) fn charge_tables(&mut self, before: usize, after: usize) {
         self.table_growth += after as i64 - before as i64;
+    }
+
+    /// Lets the policy shrink along with the tables.
+    #[inline]
+    pub(super) fn shrink_policy(&self, policy: &dyn EvictionPolicy) {
+        if self.table_growth < 0 {
+            self.engine
+                .shrink_policy(self.local, policy, self.unbooked().keys);
+        }
     }
 
     /// What the transaction has added and the account does not hold yet.

@@ -16,7 +16,6 @@ use crate::engine::key::Key;
 use crate::engine::pubsub::Event;
 use crate::engine::removal::RemovalCause;
 use crate::engine::shard::{Lane, Position};
-use crate::engine::usage::Usage;
 use crate::types::object::{Collection, Object};
 use crate::{Error, Result};
 
@@ -126,12 +125,11 @@ impl KeyGuard<'_, '_> {
         size_before: usize,
         cause: RemovalCause,
     ) {
-        let slot = self.database.slot(at);
-        let (entry, class) = (slot.entry(), slot.class());
+        let entry = self.database.slot(at).entry();
         let (size, due) = (entry.size(), entry.next_due());
         let is_spent = entry.object().and_then(T::of).is_some_and(T::is_spent);
         if size != size_before {
-            self.charge(class, Usage::of_bytes(size) - Usage::of_bytes(size_before));
+            self.resized(at, size_before, size);
         }
         // In a replay, a key that was emptied for good has a removal of its own.
         if is_spent && !self.books.replaying {

@@ -1,7 +1,7 @@
 //! Removing the victim that sampling has found.
 
 use super::{KeyGuard, Txn, locked};
-use crate::engine::eviction::{Candidate, Victim};
+use crate::engine::eviction::Victim;
 use crate::engine::key::Key;
 use crate::engine::removal::RemovalCause;
 use crate::engine::shard::Position;
@@ -23,7 +23,7 @@ impl Txn<'_, '_> {
         let Some((index, slot)) = found else {
             return false;
         };
-        let candidate = Candidate::new(address.shard, slot, victim.salt());
+        let candidate = victim.candidate(slot);
         if !insist && policy.rank(&candidate) > victim.rank() {
             return false;
         }

@@ -242,6 +242,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         }
         self.record(|_| Change::Remove(cause));
         self.books.dismiss(self.key.db, slot.into_entry(), cause);
+        self.books.shrink_policy(self.policy);
         true
     }
 
@@ -321,10 +322,19 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     pub(super) fn store(&mut self, entry: Entry) -> Option<Entry> {
         let tag = self.key.address.tag;
         let slot = match self.slot() {
-            Some(old) => Slot::new(tag, entry, old.class().is_pinned(), old.word()),
+            Some(old) => {
+                let (before, after) = (old.entry().size(), entry.size());
+                let slot = Slot::new(tag, entry, old.class().is_pinned(), old.word());
+                Candidate::new(self.key.address.shard, &slot).report_resize(
+                    self.policy,
+                    before,
+                    after,
+                );
+                slot
+            }
             None => {
                 let slot = Slot::new(tag, entry, false, 0);
-                Candidate::new(self.key.address.shard, &slot, 0).introduce_to(self.policy);
+                Candidate::new(self.key.address.shard, &slot).introduce_to(self.policy);
                 self.count_insert();
                 slot
             }
@@ -352,13 +362,25 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     pub(super) fn edit<R>(&mut self, at: Position, edit: impl FnOnce(&mut Entry) -> R) -> R {
         self.keep_old_value();
         let slot = self.database.slot_mut(at);
-        let (class, before) = (slot.class(), slot.entry().size());
+        let before = slot.entry().size();
         let result = edit(slot.entry_mut());
         let after = slot.entry().size();
         if after != before {
-            self.charge(class, Usage::of_bytes(after) - Usage::of_bytes(before));
+            self.resized(at, before, after);
         }
         result
+    }
+
+    /// Accounts for an entry that has changed its size where it is.
+    #[inline(always)]
+    pub(super) fn resized(&mut self, at: Position, before: usize, after: usize) {
+        let class = self.database.slot(at).class();
+        self.charge(class, Usage::of_bytes(after) - Usage::of_bytes(before));
+        Candidate::new(self.key.address.shard, self.database.slot(at)).report_resize(
+            self.policy,
+            before,
+            after,
+        );
     }
 
     /// Takes the slot out of its table.

@@ -127,6 +127,7 @@ impl Txn<'_, '_> {
             let garbage = &mut books.journal().garbage;
             garbage.databases.extend(database.leave_to_captures());
         }
+        books.shrink_policy(&*self.shards[0].1.policy);
         Ok(())
     }
 

@@ -74,12 +74,12 @@ fn effects_rebuild_the_keyspace() {
 
 #[test]
 fn each_policy_keeps_a_limit_on_bytes() {
-    try_each_policy(10..18, 250, || Keyspace::builder().max_memory(2500));
+    try_each_policy(10..19, 250, || Keyspace::builder().max_memory(2500));
 }
 
 #[test]
 fn each_policy_keeps_a_limit_on_keys() {
-    try_each_policy(21..29, 250, || Keyspace::builder().max_keys(6));
+    try_each_policy(21..30, 250, || Keyspace::builder().max_keys(6));
 }
 
 #[test]

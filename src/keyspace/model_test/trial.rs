@@ -265,7 +265,8 @@ impl Trial {
     fn is_evictable(&self, key: &Place) -> bool {
         let (record, policy) = (&self.model.keys[key], self.db.eviction_name());
         !record.pinned
-            && (policy.starts_with("allkeys")
+            && (policy == "adaptive"
+                || policy.starts_with("allkeys")
                 || (policy.starts_with("volatile") && record.deadline.is_some()))
     }
 

@@ -1,0 +1,148 @@
+//! How often the keys of each cell have been hit, and what a key in it is therefore worth.
+
+use std::array;
+
+use super::word::{BUCKETS, CELLS, ages};
+
+/// Observations lose half their weight in this many ticks, while the workload stays as it is.
+const HALF_LIFE: f32 = 8192.0;
+/// In this many ticks, observations lose the share of their weight that they failed to predict.
+const SURPRISE_TICKS: f32 = 64.0;
+/// The weight of the next younger and older bucket in a bucket's rate.
+const NEIGHBOUR_WEIGHT: f32 = 0.5;
+/// Each cell has one imagined hit, after its age plus this many ticks. Without data, that prefers
+/// recent keys, and makes an age that no key has reached worth trying.
+const PRIOR_TICKS: f32 = 128.0;
+/// Extra worth for each counted use: a key that is hit again will be worth more after that, too.
+const USE_BONUS: f32 = 0.5;
+
+/// What has been seen of each cell in some stretch of time.
+pub(super) struct History {
+    pub(super) hits: [f32; CELLS],
+    /// The ticks that keys, cached or ghosts, have spent in the cell.
+    pub(super) exposure: [f32; CELLS],
+}
+
+impl History {
+    pub(super) const EMPTY: Self = Self {
+        hits: [0.0; CELLS],
+        exposure: [0.0; CELLS],
+    };
+
+    /// Adds the last `ticks`, and lets what came before them fade.
+    pub(super) fn extend(&mut self, latest: &Self, ticks: f32) {
+        let kept = 0.5_f32.powf(ticks / HALF_LIFE)
+            * (1.0 - self.surprise_at(latest)).powf(ticks / SURPRISE_TICKS);
+        for cell in 0..CELLS {
+            self.hits[cell] = self.hits[cell] * kept + latest.hits[cell];
+            self.exposure[cell] = self.exposure[cell] * kept + latest.exposure[cell];
+        }
+    }
+
+    /// The share of hits, seen or expected, that differ by more than chance explains: 0 to 1.
+    fn surprise_at(&self, latest: &Self) -> f32 {
+        let (mut unexplained, mut all) = (0.0, 1.0);
+        for cell in (0..CELLS).filter(|&cell| self.exposure[cell] >= 1.0) {
+            let expected = latest.exposure[cell] * self.hits[cell] / self.exposure[cell];
+            let seen = latest.hits[cell];
+            unexplained += ((seen - expected).abs() - 2.0 * (seen + expected).sqrt()).max(0.0);
+            all += seen + expected;
+        }
+        (unexplained / all).min(1.0)
+    }
+
+    /// For each bucket of a class, the most hits a tick that holding a key from there can earn.
+    ///
+    /// A key that is quiet now may be due later, as in a loop, so every horizon counts. Going
+    /// from old to young, a bucket's stay takes in the best stays after it while they are denser.
+    pub(super) fn worth(&self, class: usize) -> [f32; BUCKETS] {
+        let [hits, exposure] = [&self.hits, &self.exposure].map(|all| smooth(all, class));
+        let uses = class as f32;
+        let mut stays: [Stay; BUCKETS] = array::from_fn(|bucket| {
+            let ages = ages(bucket);
+            let imagined = (ages.start.midpoint(ages.end) + PRIOR_TICKS) / (1.0 + uses);
+            let rate = (hits[bucket] + 1.0) / (exposure[bucket] + imagined);
+            Stay::at_rate(rate, ages.end - ages.start)
+        });
+        let mut ends = [BUCKETS; BUCKETS];
+        for bucket in (0..BUCKETS).rev() {
+            let (mut stay, mut end) = (stays[bucket], bucket + 1);
+            while end < BUCKETS && stays[end].is_denser_than(stay) {
+                (stay, end) = (stay.followed_by(stays[end]), ends[end]);
+            }
+            (stays[bucket], ends[bucket]) = (stay, end);
+        }
+        stays.map(|stay| stay.hit_chance / stay.ticks * (1.0 + USE_BONUS * uses))
+    }
+}
+
+/// The figures of one class, each with a part of its neighbours'.
+fn smooth(figures: &[f32; CELLS], class: usize) -> [f32; BUCKETS] {
+    let mut padded = [0.0; BUCKETS + 2];
+    padded[1..=BUCKETS].copy_from_slice(&figures[class * BUCKETS..][..BUCKETS]);
+    array::from_fn(|at| padded[at + 1] + NEIGHBOUR_WEIGHT * (padded[at] + padded[at + 2]))
+}
+
+/// What to expect from holding a key through a run of buckets, or until it is hit.
+#[derive(Clone, Copy)]
+struct Stay {
+    hit_chance: f32,
+    ticks: f32,
+}
+
+impl Stay {
+    fn at_rate(hits_per_tick: f32, width: f32) -> Self {
+        let ticks = width / (1.0 + hits_per_tick * width);
+        Self {
+            hit_chance: hits_per_tick * ticks,
+            ticks,
+        }
+    }
+
+    fn is_denser_than(self, other: Self) -> bool {
+        self.hit_chance * other.ticks > other.hit_chance * self.ticks
+    }
+
+    fn followed_by(self, next: Self) -> Self {
+        let reached = 1.0 - self.hit_chance;
+        Self {
+            hit_chance: self.hit_chance + reached * next.hit_chance,
+            ticks: self.ticks + reached * next.ticks,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hits_only_in(cell: usize) -> History {
+        History {
+            hits: array::from_fn(|at| if at == cell { 10_000.0 } else { 0.0 }),
+            exposure: [100_000.0; CELLS],
+        }
+    }
+
+    #[test]
+    fn without_data_recent_and_reused_keys_are_worth_most() {
+        let [new, reused] = [0, 1].map(|class| History::EMPTY.worth(class));
+        assert!(new.is_sorted_by(|younger, older| younger > older));
+        assert!(new.iter().zip(reused).all(|(&new, reused)| new < reused));
+    }
+
+    #[test]
+    fn a_key_gains_worth_as_its_hit_comes_due_and_loses_it_after() {
+        let worth = hits_only_in(20).worth(0);
+        assert!(worth[..20].is_sorted() && worth[22] < worth[0] / 100.0);
+    }
+
+    #[test]
+    fn only_a_history_that_proves_wrong_is_soon_forgotten() {
+        let hits_left_after = |cell| {
+            let mut history = hits_only_in(20);
+            history.extend(&hits_only_in(cell), SURPRISE_TICKS);
+            history.hits[20]
+        };
+        assert!(hits_left_after(20) > 19_900.0 && hits_left_after(5) < 500.0);
+    }
+}

@@ -1,0 +1,133 @@
+//! What the adaptive policy knows of one key, and the cell that this puts the key in.
+
+use std::ops::Range;
+
+/// A key's class is its number of counted uses, up to one less than this.
+pub(super) const CLASSES: usize = 6;
+/// Age buckets. The first four are one tick wide, and every fourth doubles the width.
+pub(super) const BUCKETS: usize = 36;
+pub(super) const CELLS: usize = CLASSES * BUCKETS;
+
+/// A hit this soon after the last use belongs to the same burst, and says little of later use.
+const BURST_TICKS: u32 = 8;
+/// Buckets are the steps of a float with two bits of mantissa, at the age plus this.
+const AGE_OFFSET: u32 = 4;
+const BUCKET_SHIFT: u32 = 21;
+const FIRST_BUCKET: u32 = (AGE_OFFSET as f32).to_bits() >> BUCKET_SHIFT;
+/// Any older key counts as this old.
+const MAX_AGE: f32 = ages(BUCKETS - 1).start;
+
+const DETAIL_BITS: u32 = 12;
+const DETAIL_MASK: u32 = (1 << DETAIL_BITS) - 1;
+const STAMP_SHIFT: u32 = DETAIL_BITS + 3;
+/// A size is kept as a float with four bits of mantissa.
+const SIZE_SHIFT: u32 = 31 - DETAIL_BITS;
+
+/// From the top: 17 bits of the tick of last use, 3 of class, and 12 of detail.
+///
+/// The detail is the size of a cached key, and the fingerprint of a ghost.
+#[derive(Clone, Copy)]
+pub(super) struct Word(pub(super) u32);
+
+impl Word {
+    #[inline]
+    pub(super) fn new(now: u32, class: u32) -> Self {
+        Self(now << STAMP_SHIFT | class << DETAIL_BITS)
+    }
+
+    #[inline]
+    pub(super) fn was_used_at(self, now: u32) -> bool {
+        (self.0 ^ now << STAMP_SHIFT) >> STAMP_SHIFT == 0
+    }
+
+    /// The word after a hit.
+    #[inline]
+    pub(super) fn used(self, now: u32) -> Self {
+        let class = self.class() + u32::from(self.offset_age(now) >= BURST_TICKS + AGE_OFFSET);
+        Self::new(now, class.min(CLASSES as u32 - 1)).with_detail(self.detail())
+    }
+
+    #[inline]
+    pub(super) fn class(self) -> u32 {
+        self.0 >> DETAIL_BITS & 0b111
+    }
+
+    /// The index of the key's class and age bucket. It is in range for any word, since a policy
+    /// may be shown one that its predecessor wrote.
+    #[inline]
+    pub(super) fn cell(self, now: u32) -> usize {
+        let age =
+            (self.offset_age(now) as f32).clamp(AGE_OFFSET as f32, MAX_AGE + AGE_OFFSET as f32);
+        let step = age.to_bits() >> BUCKET_SHIFT;
+        (self.class() as usize * BUCKETS + (step - FIRST_BUCKET) as usize).min(CELLS - 1)
+    }
+
+    /// The age plus [`AGE_OFFSET`], so that it does not wrap for a stamp from another thread that
+    /// is a little ahead of the clock as this one sees it.
+    #[inline]
+    fn offset_age(self, now: u32) -> u32 {
+        let end_of_tick = (now.wrapping_add(AGE_OFFSET + 1) << STAMP_SHIFT).wrapping_sub(1);
+        end_of_tick.wrapping_sub(self.0) >> STAMP_SHIFT
+    }
+
+    #[inline]
+    pub(super) fn size(self) -> f32 {
+        f32::from_bits(self.detail() << SIZE_SHIFT)
+    }
+
+    #[inline]
+    pub(super) fn with_size(self, bytes: usize) -> Self {
+        self.with_detail((bytes as f32).to_bits() >> SIZE_SHIFT)
+    }
+
+    #[inline]
+    pub(super) fn detail(self) -> u32 {
+        self.0 & DETAIL_MASK
+    }
+
+    /// Keeps as many low bits of `detail` as fit.
+    #[inline]
+    pub(super) fn with_detail(self, detail: u32) -> Self {
+        Self(self.0 & !DETAIL_MASK | detail & DETAIL_MASK)
+    }
+}
+
+/// The ages in a bucket, in ticks.
+#[inline]
+pub(super) const fn ages(bucket: usize) -> Range<f32> {
+    const fn start(bucket: usize) -> f32 {
+        f32::from_bits((FIRST_BUCKET + bucket as u32) << BUCKET_SHIFT) - AGE_OFFSET as f32
+    }
+    start(bucket)..start(bucket + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_age_falls_in_its_bucket_wherever_the_clock_wraps() {
+        for then in [0, (1 << 17) - 100, u32::MAX - 100] {
+            let word = Word::new(then, 1).with_size(usize::MAX);
+            for age in 0..3000 {
+                let bucket = word.cell(then.wrapping_add(age)) - BUCKETS;
+                assert!(ages(bucket).contains(&MAX_AGE.min(age as f32)));
+            }
+            assert_eq!(word.cell(then.wrapping_sub(2)), BUCKETS);
+        }
+    }
+
+    #[test]
+    fn a_size_is_kept_to_a_sixteenth_through_hits() {
+        for bytes in [8, 100, 4097, 512 << 20] {
+            let kept = Word::new(0, 0).with_size(bytes).used(50).size() as usize;
+            assert!((bytes - bytes / 16..=bytes).contains(&kept));
+        }
+    }
+
+    #[test]
+    fn a_burst_counts_as_one_use() {
+        let class_after = |gap: u32| (1..20).fold(Word(0), |word, n| word.used(n * gap)).class();
+        assert_eq!([class_after(7), class_after(8)], [0, CLASSES as u32 - 1]);
+    }
+}
