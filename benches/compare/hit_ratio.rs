@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -21,11 +22,15 @@ use crate::trace::Trace;
 /// The columns of `reference.tsv` that are shown.
 const REFERENCES: [&str; 5] = ["lru", "redis_lfu", "quick_cache", "moka", "belady"];
 
-/// A policy, its reference, and how many points its mean may fall below that one's.
-const TARGETS: [(&str, &str, f64); 2] = [
-    ("allkeys-lru", "lru", 0.5),
-    ("allkeys-lfu", "redis_lfu", 1.0),
+/// A policy, its reference, and the least points by which its mean is to lead that one's.
+const TARGETS: [(&str, &str, f64); 4] = [
+    ("adaptive", "quick_cache", 2.5),
+    ("adaptive", "moka", 2.5),
+    ("allkeys-lru", "lru", -0.5),
+    ("allkeys-lfu", "redis_lfu", -1.0),
 ];
+/// The same, on each single trace.
+const TRACE_TARGET: (&str, &str, f64) = ("adaptive", "lru", -0.5);
 
 /// A quick run leaves out the traces that are longer than this.
 const QUICK_ACCESSES: usize = 200_000;
@@ -85,7 +90,7 @@ pub fn run(options: &Options) -> Result<Report> {
         cases.len(),
         all_cases.len()
     );
-    report.table(caption, scores(&columns)?);
+    report.table(caption, scores(&cases, &columns)?);
     Ok(report)
 }
 
@@ -132,22 +137,32 @@ fn percents(cases: &[&Case], columns: &[Column]) -> Table {
     table
 }
 
-fn scores(columns: &[Column]) -> Result<Table> {
-    let mean_of = |name: &str| {
-        let column = columns.iter().find(|column| column.name == name);
-        anyhow::Ok(mean(
-            &column
-                .with_context(|| format!("no column {name}"))?
-                .percents,
-        ))
-    };
+fn scores(cases: &[&Case], columns: &[Column]) -> Result<Table> {
     let mut table = report::scorecard();
-    for (policy, reference, slack) in TARGETS {
+    let mut score = |(policy, reference, lead), rows: Range<usize>, place: &str| {
+        let mean_of = |name: &str| {
+            let column = columns.iter().find(|column| column.name == name);
+            let column = column.with_context(|| format!("no column {name}"))?;
+            anyhow::Ok(mean(&column.percents[rows.clone()]))
+        };
         table.add_row(report::score(
-            &format!("{policy} less {reference}, points"),
+            &format!("{policy} less {reference}{place}, points"),
             mean_of(policy)? - mean_of(reference)?,
-            Some(Target::AtLeast(-slack)),
+            Some(Target::AtLeast(lead)),
         ));
+        anyhow::Ok(())
+    };
+    for target in TARGETS {
+        score(target, 0..cases.len(), "")?;
+    }
+    let mut first = 0;
+    for same_trace in cases.chunk_by(|a, b| a.trace == b.trace) {
+        let (end, place) = (
+            first + same_trace.len(),
+            format!(" on {}", same_trace[0].trace),
+        );
+        score(TRACE_TARGET, first..end, &place)?;
+        first = end;
     }
     Ok(table)
 }

@@ -11,14 +11,17 @@ use crate::workload::{self, VALUE};
 
 pub type DashMap = dashmap::DashMap<Shared, Shared, RandomState>;
 
-/// A keyspace that accounts for every write against a memory limit, and tracks recency.
-///
-/// The limit is generous, so that the key count is what evicts, as it is for the peers.
+/// A keyspace that accounts for every write against a memory limit, under a cache's policy.
 pub fn larder(capacity: usize) -> Result<Keyspace> {
+    larder_under(Eviction::Adaptive, capacity)
+}
+
+/// The limit is generous, so that the key count is what evicts, as it is for the peers.
+pub fn larder_under(policy: Eviction, capacity: usize) -> Result<Keyspace> {
     Ok(Keyspace::builder()
         .max_keys(capacity)
         .max_memory((1 << 20) + 256 * capacity)
-        .eviction(Eviction::AllKeysLru)
+        .eviction(policy)
         .seed(SEED)
         .build()?)
 }

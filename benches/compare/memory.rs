@@ -195,7 +195,7 @@ fn churn_limit(options: &Options) -> usize {
 
 fn limited_to(limit: usize) -> Result<Keyspace> {
     let builder = Keyspace::builder().max_memory(limit).seed(SEED);
-    Ok(builder.eviction(Eviction::AllKeysLru).build()?)
+    Ok(builder.eviction(Eviction::Adaptive).build()?)
 }
 
 /// Like [`churned`] on two threads, but the second starts when the first is done.

@@ -6,6 +6,7 @@ mod racer;
 use std::time::Duration;
 
 use anyhow::Result;
+use larder::Eviction::{self, Adaptive, AllKeysLru};
 
 use self::race::{Race, Standing};
 use self::racer::Operation;
@@ -23,6 +24,7 @@ const RIVALS: [&str; 2] = ["quick_cache", "moka"];
 
 struct Workload {
     operation: Operation,
+    policy: Eviction,
     name: &'static str,
     /// The ratios to reach over each of the [`RIVALS`].
     targets: Option<[f64; 2]>,
@@ -31,10 +33,11 @@ struct Workload {
 /// The reads come first, so they find the caches as they were filled.
 #[rustfmt::skip]
 const WORKLOADS: &[Workload] = &[
-    Workload { operation: Operation::Get, name: "get", targets: Some([0.9, 3.0]) },
-    Workload { operation: Operation::BorrowedRead, name: "borrowed read", targets: None },
-    Workload { operation: Operation::Set, name: "set", targets: Some([1.2, 3.0]) },
-    Workload { operation: Operation::ReadThrough, name: "read-through", targets: Some([0.7, 2.0]) },
+    Workload { operation: Operation::Get, policy: Adaptive, name: "get", targets: Some([0.9, 3.0]) },
+    Workload { operation: Operation::BorrowedRead, policy: Adaptive, name: "borrowed read", targets: None },
+    Workload { operation: Operation::Set, policy: Adaptive, name: "set", targets: Some([1.2, 3.0]) },
+    Workload { operation: Operation::ReadThrough, policy: Adaptive, name: "read-through", targets: Some([0.7, 3.0]) },
+    Workload { operation: Operation::ReadThrough, policy: AllKeysLru, name: "read-through under LRU", targets: Some([1.0, 3.0]) },
 ];
 
 struct Row {
@@ -81,11 +84,12 @@ fn measure(rows: &mut [Row], keys: usize, race: &Race, options: &Options) -> Res
         .collect();
 
     // Filling takes longer than racing, so the rows that can share their caches do.
-    for rows in rows.chunk_by_mut(|a, b| a.evicts() == b.evicts()) {
-        let racers = if rows[0].evicts() {
-            racer::holding_a_tenth(keys, options)?
+    for rows in rows.chunk_by_mut(|a, b| a.setup() == b.setup()) {
+        let (policy, evicts) = rows[0].setup();
+        let racers = if evicts {
+            racer::holding_a_tenth(policy, keys, options)?
         } else {
-            racer::holding_every_key(keys, options)?
+            racer::holding_every_key(policy, keys, options)?
         };
         for row in rows {
             row.standings = race.run(&racers, row.workload.operation, &traces[..row.threads]);
@@ -105,7 +109,7 @@ fn report_speeds(report: &mut Report, rows: &[Row], race: &Race) {
     let caption = format!(
         "Millions of accesses a second, the median of {} turns of {:?}: 16-byte keys, 64-byte \
          values, Zipf {SKEW}.\n\
-         larder has a memory limit and `allkeys-lru`. A read-through is a get, then a set on a \
+         larder has a memory limit and `adaptive`. A read-through is a get, then a set on a \
          miss, with room for 10% of the keys;\n\
          elsewhere every key is present. quick_cache and moka have no borrowed read, so that row \
          shows their get.",
@@ -132,6 +136,10 @@ fn report_hit_ratios(report: &mut Report, rows: &[Row]) {
 impl Row {
     fn evicts(&self) -> bool {
         self.workload.operation == Operation::ReadThrough
+    }
+
+    fn setup(&self) -> (Eviction, bool) {
+        (self.workload.policy, self.evicts())
     }
 
     /// `None` for a contender that sat this row out.

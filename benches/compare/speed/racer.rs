@@ -81,8 +81,12 @@ impl Racer for DashMap {
     }
 }
 
-pub fn holding_every_key(keys: usize, options: &Options) -> Result<Vec<Box<dyn Racer>>> {
-    let mut racers = caches(lineup::room_for(keys), options)?;
+pub fn holding_every_key(
+    policy: Eviction,
+    keys: usize,
+    options: &Options,
+) -> Result<Vec<Box<dyn Racer>>> {
+    let mut racers = caches(policy, lineup::room_for(keys), options)?;
     racers.push(Box::new(lineup::dashmap()));
 
     // Filled in order of popularity, the hot keys would be neighbours in memory.
@@ -95,8 +99,12 @@ pub fn holding_every_key(keys: usize, options: &Options) -> Result<Vec<Box<dyn R
 }
 
 /// Caches that are full and already evicting.
-pub fn holding_a_tenth(keys: usize, options: &Options) -> Result<Vec<Box<dyn Racer>>> {
-    let racers = caches(keys / 10, options)?;
+pub fn holding_a_tenth(
+    policy: Eviction,
+    keys: usize,
+    options: &Options,
+) -> Result<Vec<Box<dyn Racer>>> {
+    let racers = caches(policy, keys / 10, options)?;
     let warm_up = workload::zipf(keys, keys, u64::MAX);
     for racer in &racers {
         racer.read_through(warm_up.all());
@@ -105,9 +113,9 @@ pub fn holding_a_tenth(keys: usize, options: &Options) -> Result<Vec<Box<dyn Rac
 }
 
 /// The contenders that can evict. A quick run has no time to fill moka.
-fn caches(capacity: usize, options: &Options) -> Result<Vec<Box<dyn Racer>>> {
+fn caches(policy: Eviction, capacity: usize, options: &Options) -> Result<Vec<Box<dyn Racer>>> {
     let mut racers: Vec<Box<dyn Racer>> = vec![
-        Box::new(lineup::larder(capacity)?),
+        Box::new(lineup::larder_under(policy, capacity)?),
         Box::new(contender::quick_cache(capacity)),
     ];
     if !options.quick {

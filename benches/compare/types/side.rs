@@ -26,7 +26,7 @@ pub enum Side<'a> {
 /// Like Redis it has no fixed seed, with which every command would have to read the clock.
 pub fn keyspace() -> Result<Keyspace> {
     let builder = Keyspace::builder().max_memory(1 << 30);
-    Ok(builder.eviction(Eviction::AllKeysLru).build()?)
+    Ok(builder.eviction(Eviction::Adaptive).build()?)
 }
 
 impl Side<'_> {

@@ -62,7 +62,7 @@ pub fn run(options: &Options) -> Result<Report> {
     let caption = format!(
         "Nanoseconds an operation on one thread, the median of {} turns of {}. Elements are 16 \
          bytes, chosen uniformly from {size};\nthe small rows spread them over collections of \
-         {SMALL}. larder has a memory limit and `allkeys-lru`.\n{rival}",
+         {SMALL}. larder has a memory limit and `adaptive`.\n{rival}",
         race.turns,
         race.batches * BATCH,
     );
