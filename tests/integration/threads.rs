@@ -90,7 +90,7 @@ fn race_for_keys(policy: Eviction, limit: usize, writes: usize) -> Result<()> {
         let stored = keys.filter(|&key| db.set(key, 1).is_ok() && db.set(key, [0; 40]).is_ok());
         Ok(stored.count())
     })?;
-    let expected = if policy.name().starts_with("allkeys") {
+    let expected = if policy == Eviction::Adaptive || policy.name().starts_with("allkeys") {
         THREADS * writes
     } else {
         limit
@@ -157,9 +157,11 @@ fn exactly_as_many_writes_succeed_as_there_is_room_for() -> Result<()> {
 
 #[test]
 fn evicting_writers_leave_exactly_the_limit() -> Result<()> {
-    [20, 500]
-        .into_iter()
-        .try_for_each(|limit| race_for_keys(Eviction::AllKeysLru, limit, 1000))
+    for policy in [Eviction::AllKeysLru, Eviction::Adaptive] {
+        race_for_keys(policy, 20, 1000)?;
+        race_for_keys(policy, 500, 1000)?;
+    }
+    Ok(())
 }
 
 #[test]
