@@ -159,6 +159,26 @@ pub enum Error {
     #[error("Script stopped: it ran past its memory limit")]
     ScriptOutOfMemory,
 
+    /// A cache's loader failed with this message.
+    #[error("the load failed: {0}")]
+    LoadFailed(Box<str>),
+
+    /// A call of a cache waited longer than its `wait_timeout` for the loads of others.
+    #[error("timed out waiting for another caller's load")]
+    WaitTimedOut,
+
+    /// A cache's circuit breaker is open, so its source was not asked.
+    #[error("the circuit breaker is open: too many loads have failed")]
+    CircuitOpen,
+
+    /// A loader asked its cache for a key that it is loading itself.
+    #[error("a loader asked for a key that it is loading itself")]
+    RecursiveLoad,
+
+    /// A cache has dropped the old value, and has queued the news for its second level.
+    #[error("the invalidation is queued, because {0}")]
+    Undelivered(Box<str>),
+
     /// A cache's [`SecondLevel`](crate::cache::SecondLevel) could not be reached, or refused.
     #[error("the second level failed: {0}")]
     SecondLevel(Box<str>),

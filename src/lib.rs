@@ -30,6 +30,7 @@
 //! | wait for an element | [`BlockingMethods`], [`Blocked`] |
 //! | publish, subscribe, hear of changes | [`PublishMethods`], [`Subscription`], [`KeyspaceEvents`] |
 //! | survive a restart | [`Keyspace::open`], [`Durability`], [`SnapshotStore`], [`LogStore`] |
+//! | cache a database | [`Cache`], [`cache`] |
 //! | limit memory | [`Builder`], [`Eviction`], [`EvictionPolicy`] |
 //! | watch it work | [`Keyspace::stats`], [`Builder::on_removal`] |
 //! | control time in tests | [`ManualClock`] |
@@ -51,6 +52,7 @@ mod types;
 
 #[cfg(feature = "redis")]
 pub use adapters::*;
+pub use cache::Cache;
 #[cfg(feature = "lua")]
 pub use command::ScriptLimits;
 pub use command::{CommandRecord, Fault, InjectedFault, RecordedCommand};
@@ -101,7 +103,7 @@ pub mod prelude {
     };
     pub use crate::{BitField, BitFieldOp, BitOperator, BitmapMethods, Overflow, Span};
     pub use crate::{Blocked, BlockingMethods};
-    pub use crate::{Bytes, Eviction, Keyspace, Kind, ManualClock, Transaction};
+    pub use crate::{Bytes, Cache, Eviction, Keyspace, Kind, ManualClock, Transaction};
     pub use crate::{Comparison, HyperLogLogMethods, IncrOptions};
     pub use crate::{Connection, Reply};
     pub use crate::{CopyOptions, ExpireIf, Expiry, SetOptions, Ttl};
@@ -120,6 +122,7 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/blocking.md")]
+#[doc = include_str!("../docs/caching.md")]
 #[doc = include_str!("../docs/eviction.md")]
 #[doc = include_str!("../docs/locks.md")]
 #[doc = include_str!("../docs/persistence.md")]

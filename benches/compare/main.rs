@@ -22,6 +22,7 @@ mod trace;
 #[path = "../../examples/replay/workload.rs"]
 mod workload;
 
+mod cache;
 mod expiry;
 mod hit_ratio;
 mod lineup;
@@ -59,6 +60,7 @@ const SECTIONS: &[Section] = &[
     #[cfg(unix)] Section { name: "type-speed", run: types::speed::run },
     #[cfg(unix)] Section { name: "type-scaling", run: types::scaling::run },
     #[cfg(unix)] Section { name: "type-memory", run: types::memory::run },
+    Section { name: "cache", run: cache::run },
     Section { name: "hit-ratio", run: hit_ratio::run },
     Section { name: "expiry", run: expiry::run },
     #[cfg(unix)] Section { name: "persistence", run: persistence::run },

@@ -34,6 +34,7 @@ mod slot;
 mod standing;
 mod stats;
 mod table;
+mod tracking;
 mod txn;
 mod usage;
 #[cfg(test)]
@@ -69,6 +70,7 @@ pub(crate) use scan::Cursor;
 pub(crate) use sink::{EffectSink, Ticket};
 pub(crate) use standing::Bar;
 pub use stats::Stats;
+pub(crate) use tracking::Tracker;
 pub(crate) use txn::{HashChange, ListChange, SetChange, SortedSetChange};
 pub(crate) use txn::{KeyGuard, Roaming, Scope, Shared, Txn, Writer};
 pub(crate) use view::View;
@@ -134,6 +136,7 @@ pub(crate) struct Engine {
     sink: OnceLock<Arc<dyn EffectSink>>,
     standing: Standing,
     pub(crate) broker: Broker,
+    trackers: tracking::Trackers,
     worker: Worker,
     roster: Arc<Roster>,
     /// The handles that users hold, which the worker's and the clock's are not.
@@ -189,6 +192,7 @@ impl Engine {
             sink: OnceLock::new(),
             standing: Standing::default(),
             broker: Broker::default(),
+            trackers: <_>::default(),
             worker: Worker::default(),
             roster: Arc::default(),
             handles: CachePadded::default(),
@@ -256,7 +260,7 @@ impl Engine {
         self.enter().map(drop)
     }
 
-    fn rng(&self) -> SmallRng {
+    pub(crate) fn rng(&self) -> SmallRng {
         SmallRng::seed_from_u64(self.dice.fetch_add(1, Ordering::Relaxed))
     }
 

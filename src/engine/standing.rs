@@ -17,6 +17,8 @@ pub(super) enum Flag {
     Closed = 4,
     /// History is being replayed, so nothing expires and the listener hears nothing.
     Loading = 8,
+    /// There is a tracker.
+    Tracked = 16,
 }
 
 /// A reason to refuse writes. Of several, the first is given.
@@ -41,6 +43,11 @@ impl Standing {
     #[inline(always)]
     pub(super) fn is(&self, flag: Flag) -> bool {
         self.flags.load(Relaxed) & flag as u8 != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn wants_effects(&self) -> bool {
+        self.flags.load(Relaxed) & (Flag::Recording as u8 | Flag::Tracked as u8) != 0
     }
 
     pub(super) fn set(&self, flag: Flag, on: bool) {

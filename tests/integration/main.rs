@@ -7,6 +7,7 @@ mod bitmaps;
 mod blocking;
 mod blocking_streams;
 mod blocking_threads;
+mod cache;
 #[cfg(unix)]
 mod case;
 mod cluster_rules;

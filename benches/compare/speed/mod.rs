@@ -1,7 +1,7 @@
 //! Accesses a second, beside quick_cache, moka and dashmap.
 
-mod race;
-mod racer;
+pub mod race;
+pub mod racer;
 
 use std::time::Duration;
 

@@ -139,7 +139,7 @@ impl<'e> Books<'e> {
 
     #[inline(always)]
     pub(super) fn records(&self) -> bool {
-        self.engine.has_sink()
+        self.engine.standing.wants_effects()
     }
 
     pub(super) fn journal(&mut self) -> &mut Journal {

@@ -152,6 +152,9 @@ impl Engine {
     fn clean_up(&self, local: &Local, journal: Box<Journal>) {
         journal.served.iter().for_each(|waiter| waiter.wake());
         journal.to_wake.iter().for_each(|mailbox| mailbox.wake());
+        if self.standing.is(Flag::Tracked) {
+            self.tell_trackers(&journal.effects);
+        }
         drop(journal.effects);
         if journal.needs_worker {
             self.start_worker();

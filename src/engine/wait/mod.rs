@@ -91,7 +91,15 @@ impl Txn<'_, '_> {
 impl Engine {
     /// A wait for no key, which only its timeout ends. It has no [outcome](Wait::outcome) to take.
     pub(crate) fn sleep<T: Send>(&self, duration: Duration) -> Result<Wait<T>> {
-        let request = Request::new(&[], Wanted::AnyChange, |_, _| Ok(None));
+        self.wait_out(Request::nothing(), duration)
+    }
+
+    /// Like [`sleep`](Self::sleep), but it is not counted among the blocked calls.
+    pub(crate) fn timer(&self, duration: Duration) -> Result<Wait<()>> {
+        self.wait_out(Request::nothing().in_background(), duration)
+    }
+
+    fn wait_out<T: Send>(&self, request: Request<T>, duration: Duration) -> Result<Wait<T>> {
         self.transact(Scope::NOTHING, |txn| {
             txn.take_or_wait(request, Some(duration))
         })
@@ -141,11 +149,16 @@ impl<T: Send> Wait<T> {
 
     /// Blocks the thread until the wait has ended.
     pub(crate) fn block(&self) {
+        self.block_on(|context| self.poll_ended(context));
+    }
+
+    /// Blocks the thread until `poll` is ready, which it has to be once the wait has ended.
+    pub(crate) fn block_on<R>(&self, mut poll: impl FnMut(&mut Context) -> Poll<R>) -> R {
         let waker = unparker();
-        while self
-            .poll_ended(&mut Context::from_waker(&waker))
-            .is_pending()
-        {
+        loop {
+            if let Poll::Ready(output) = poll(&mut Context::from_waker(&waker)) {
+                return output;
+            }
             match self.waiter.deadlines.real {
                 Some(at) => thread::park_timeout(at.saturating_duration_since(Instant::now())),
                 None => thread::park(),

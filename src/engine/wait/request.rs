@@ -48,6 +48,10 @@ impl<T: 'static> Request<T> {
         }
     }
 
+    pub(super) fn nothing() -> Self {
+        Self::new(&[], Wanted::AnyChange, |_, _| Ok(None))
+    }
+
     /// Waits for the first key alone, and only uses the others.
     pub(crate) fn awaiting_first(self) -> Self {
         Self { awaited: 1, ..self }

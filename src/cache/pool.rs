@@ -1,0 +1,95 @@
+//! A few threads for what a caller must not wait for. They start on demand.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::sync::{Arc, Condvar, Mutex, thread};
+
+type Job = Box<dyn FnOnce() + Send>;
+
+pub(super) struct Pool {
+    max_threads: usize,
+    desk: Arc<Desk>,
+}
+
+#[derive(Default)]
+struct Desk {
+    state: Mutex<State>,
+    new_job: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    jobs: VecDeque<Job>,
+    threads: Vec<thread::JoinHandle<()>>,
+    idle: usize,
+    closed: bool,
+}
+
+impl Pool {
+    pub(super) fn new(max_threads: usize) -> Self {
+        Self {
+            max_threads,
+            desk: Arc::default(),
+        }
+    }
+
+    /// How many jobs have not begun.
+    pub(super) fn backlog(&self) -> usize {
+        self.desk.state.lock().jobs.len()
+    }
+
+    /// Runs `job` on a thread of the pool, or on this one if there is none to be had.
+    pub(super) fn run(&self, job: impl FnOnce() + Send + 'static) {
+        let mut state = self.desk.state.lock();
+        let all_busy = state.jobs.len() >= state.idle;
+        if all_busy && !state.closed && state.threads.len() < self.max_threads {
+            let desk = self.desk.clone();
+            let thread = thread::Builder::new().name("larder-cache".into());
+            state.threads.extend(thread.spawn(move || desk.work()));
+        }
+        if state.threads.is_empty() {
+            drop(state);
+            return job();
+        }
+        state.jobs.push_back(Box::new(job));
+        self.desk.new_job.notify_one();
+    }
+
+    /// Drops the jobs that have not begun.
+    pub(super) fn discard_backlog(&self) {
+        let _dropped_after_unlocking = mem::take(&mut self.desk.state.lock().jobs);
+    }
+
+    /// Ends the threads once every job is done, and waits for that.
+    pub(super) fn close(&self) {
+        let mut state = self.desk.state.lock();
+        state.closed = true;
+        let threads = mem::take(&mut state.threads);
+        drop(state);
+        self.desk.new_job.notify_all();
+        for thread in threads {
+            if thread.thread().id() != thread::current().id() {
+                let _ = thread.join();
+            }
+        }
+    }
+}
+
+impl Desk {
+    fn work(&self) {
+        while let Some(job) = self.next_job() {
+            let _left_to_the_panic_hook = catch_unwind(AssertUnwindSafe(job));
+        }
+    }
+
+    fn next_job(&self) -> Option<Job> {
+        let mut state = self.state.lock();
+        state.idle += 1;
+        let has_to_wait = |state: &mut State| state.jobs.is_empty() && !state.closed;
+        self.new_job.wait_while(&mut state, has_to_wait);
+        state.idle -= 1;
+        state.jobs.pop_front()
+    }
+}

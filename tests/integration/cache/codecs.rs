@@ -1,0 +1,109 @@
+//! Old, foreign and forged bytes are misses.
+
+use larder::cache::{Bincode, Codec, MessagePack};
+use serde::{Deserialize, Serialize};
+
+use super::*;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Size {
+    width: u32,
+    height: u32,
+}
+
+const SIZE: Size = Size {
+    width: 1,
+    height: 2,
+};
+
+#[test]
+fn a_changed_struct_reads_what_was_meant_or_misses() -> Result<()> {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Reordered {
+        height: u32,
+        width: u32,
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Renamed {
+        width: u32,
+        depth: u32,
+    }
+    let db = Keyspace::new();
+    Cache::builder(&db, "size").build()?.insert("k", &SIZE)?;
+    let reordered: Cache<Reordered> = Cache::builder(&db, "size").build()?;
+    assert_eq!(
+        reordered.get("k")?.map(|it| (it.width, it.height)),
+        Some((1, 2))
+    );
+    let renamed: Cache<Renamed> = Cache::builder(&db, "size").build()?;
+    assert_eq!((renamed.get("k")?, renamed.stats().unreadable), (None, 1));
+    Ok(())
+}
+
+#[test]
+fn each_version_and_codec_reads_only_its_own_values() -> Result<()> {
+    let db = Keyspace::new();
+    let sizes = || Cache::<Size>::builder(&db, "size");
+    let caches = [
+        sizes().build()?,
+        sizes().version(1).build()?,
+        sizes().codec(Bincode::version(1)).build()?,
+        sizes().codec(Bincode::version(2)).build()?,
+        #[cfg(feature = "json")]
+        sizes().codec(larder::cache::Json).build()?,
+    ];
+    for (writer, cache) in caches.iter().enumerate() {
+        cache.insert("k", &SIZE)?;
+        for (reader, cache) in caches.iter().enumerate() {
+            assert_eq!(cache.get("k")?, (reader == writer).then_some(SIZE));
+        }
+    }
+    let (stats, n) = (caches[0].stats(), caches.len() as u64);
+    assert_eq!((stats.misses, stats.unreadable), (n * n - n, n * n - n));
+    Ok(())
+}
+
+#[test]
+fn what_others_wrote_under_a_key_is_loaded_over() -> Result<()> {
+    let db = Keyspace::new();
+    let cache = numbers(&db).build()?;
+    db.set("cache:1:n:text", "nonsense")?;
+    db.rpush("cache:1:n:list", ["a"])?;
+    cache.insert("longer", &1)?;
+    db.append("cache:1:n:longer", "x")?;
+    for key in ["text", "list", "longer"] {
+        assert_eq!(cache.get_or_load(key, gives(7))?, Some(7));
+        assert_eq!(cache.get(key)?, Some(7));
+    }
+    assert_eq!(cache.stats().unreadable, 3);
+    Ok(())
+}
+
+#[test]
+fn the_bytes_of_the_codecs_stay_as_they_are() -> Result<()> {
+    let bincode = Bincode::version(1).encode(&(300_u32, -1_i8, Some("ab".to_owned())))?;
+    assert_eq!(bincode, b"\xfb\x2c\x01\xff\x01\x02ab");
+    assert_eq!(
+        MessagePack.encode(&SIZE)?,
+        b"\x82\xa5width\x01\xa6height\x02"
+    );
+    Ok(())
+}
+
+#[test]
+fn forged_lengths_and_depths_are_errors() {
+    #[derive(Debug, Serialize, Deserialize)]
+    enum Tree {
+        Leaf,
+        Branch(Box<Tree>),
+    }
+    let bincode = Bincode::version(1);
+    let terabyte = [&[0xfd][..], &(1_u64 << 40).to_le_bytes()].concat();
+    assert!(Codec::<String>::decode(&bincode, &terabyte).is_err());
+    assert!(Codec::<Vec<u64>>::decode(&bincode, &terabyte).is_err());
+    assert!(Codec::<Tree>::decode(&bincode, &[1, 1, 0]).is_ok());
+    assert!(Codec::<Tree>::decode(&bincode, &[1, 1, 0, 0]).is_err());
+    assert!(Codec::<Tree>::decode(&bincode, &vec![1; 1 << 20]).is_err());
+    assert!(Codec::<Tree>::decode(&MessagePack, &b"\x81\x01".repeat(1 << 20)).is_err());
+    assert_eq!(bincode.decode(&[3, 0, 0, 0]), Ok(vec![0_u128; 3]));
+}

@@ -1,0 +1,240 @@
+//! One load for all callers, and what becomes of them when it goes wrong.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc;
+
+use larder::Error;
+
+use super::*;
+
+/// Has 1,000 threads and tasks read a cold key, whose load ends only when all the others wait.
+pub(super) fn stampede(cache: &Cache<u32>) {
+    let load = || {
+        eventually(|| cache.stats().joined >= 999);
+        Loaded::Ok(Some(7))
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .build()
+        .unwrap();
+    thread::scope(|scope| {
+        for _ in 0..500 {
+            let thread = thread::Builder::new().stack_size(256 << 10);
+            let read = || assert_eq!(cache.get_or_load("k", load), Ok(Some(7)));
+            thread.spawn_scoped(scope, read).unwrap();
+        }
+        eventually(|| cache.stats().loads > 0);
+        let task = |_| {
+            let cache = cache.clone();
+            runtime.spawn(async move { cache.get_or_load_async("k", || async { fails() }).await })
+        };
+        for task in Vec::from_iter((0..500).map(task)) {
+            assert_eq!(runtime.block_on(task).unwrap(), Ok(Some(7)));
+        }
+    });
+    assert_eq!(cache.stats().loads, 1);
+}
+
+#[test]
+fn a_thousand_callers_of_a_cold_key_cause_one_load() -> Result<()> {
+    stampede(&numbers(&Keyspace::new()).build()?);
+    Ok(())
+}
+
+#[test]
+fn waiters_share_a_failure_and_nothing_is_cached() -> Result<()> {
+    let ((cache, _clock), source) = (built(|it| it)?, Source::default());
+    let (leader, waiter) = (source.asked_by(&cache, "k"), waiter(&cache, "k", 2));
+    source.answer(fails());
+    assert_eq!(leader.finish(), Err(LoadError::Source("down")));
+    assert_eq!(
+        waiter.finish(),
+        Err(Error::LoadFailed("down".into()).into())
+    );
+    assert_eq!(cache.get_or_load("k", gives(3))?, Some(3));
+    assert_eq!(cache.stats().load_failures, 1);
+    Ok(())
+}
+
+#[test]
+fn one_waiter_takes_over_from_a_cancelled_loader() -> Result<()> {
+    let ((cache, _clock), source) = (built(|it| it)?, Source::default());
+    let leader = source.asked_by(&cache, "k");
+    let [gone, first, second] = [1, 2, 3].map(|value| waiter(&cache, "k", value));
+    drop((gone, leader));
+    assert_eq!([first.finish()?, second.finish()?], [Some(2); 2]);
+    assert_eq!(cache.stats().load_failures, 0);
+    Ok(())
+}
+
+#[test]
+fn a_waiter_takes_over_from_a_loader_that_panics() -> Result<()> {
+    let (cache, _clock) = built(|it| it.max_concurrent_loads(1))?;
+    let mut waiting = None;
+    let panicking = || {
+        cache.get_or_load("k", || {
+            // The waiter is a stranger, not a call from inside this loader.
+            waiting = Some(thread::spawn({
+                let cache = cache.clone();
+                move || cache.get_or_load("k", gives(2))
+            }));
+            eventually(|| cache.stats().joined == 1);
+            must_not_load()
+        })
+    };
+    assert!(catch_unwind(AssertUnwindSafe(panicking)).is_err());
+    assert_eq!(waiting.unwrap().join().unwrap(), Ok(Some(2)));
+    assert_eq!(cache.stats().load_failures, 1);
+    Ok(())
+}
+
+#[test]
+fn waiting_threads_and_tasks_time_out_by_the_clock() -> Result<()> {
+    let ((cache, clock), source) = (built(|it| it)?, Source::default());
+    let (leader, mut task) = (source.asked_by(&cache, "k"), waiter(&cache, "k", 2));
+    thread::scope(|scope| {
+        let thread = scope.spawn(|| cache.get_or_load("k", must_not_load));
+        eventually(|| cache.stats().joined == 2);
+        clock.advance(PATIENCE - SECOND);
+        assert!(task.step().is_pending());
+        clock.advance(SECOND);
+        assert_eq!(thread.join().unwrap(), Err(Error::WaitTimedOut.into()));
+    });
+    assert_eq!(task.step(), Poll::Ready(Err(Error::WaitTimedOut.into())));
+    source.answer(Ok(Some(1)));
+    assert_eq!((leader.finish()?, cache.stats().timeouts), (Some(1), 2));
+    Ok(())
+}
+
+#[test]
+fn waiters_time_out_in_real_time_too() -> Result<()> {
+    let cache = numbers(&Keyspace::new())
+        .wait_timeout(SECOND / 200)
+        .build()?;
+    let source = Source::default();
+    let _leader = source.asked_by(&cache, "k");
+    let task = Task::new(cache.get_or_load_async("k", || async { must_not_load() }));
+    assert_eq!(task.finish(), Err(Error::WaitTimedOut.into()));
+    assert_eq!(
+        cache.get_or_load("k", must_not_load),
+        Err(Error::WaitTimedOut.into())
+    );
+    Ok(())
+}
+
+#[test]
+fn a_loader_may_read_other_keys_but_not_its_own() -> Result<()> {
+    let (cache, _clock) = built(|it| it.max_concurrent_loads(1))?;
+    let outer = cache.get_or_load("outer", || cache.get_or_load("inner", gives(1)));
+    assert_eq!(outer, Ok(Some(1)));
+
+    let recursive = Err(LoadError::Source(LoadError::Cache(Error::RecursiveLoad)));
+    assert_eq!(
+        cache.get_or_load("k", || cache.get_or_load("k", gives(1))),
+        recursive
+    );
+    let inner = || cache.get_or_load_async("k", || async { must_not_load() });
+    assert_eq!(
+        Task::new(cache.get_or_load_async("k", inner)).finish(),
+        recursive
+    );
+    Ok(())
+}
+
+#[test]
+fn a_batch_loads_its_own_keys_before_it_waits_for_others() -> Result<()> {
+    let (cache, _clock) = built(|it| it)?;
+    let (finishing, cancelled) = (Source::default(), Source::default());
+    let leaders = (
+        finishing.asked_by(&cache, "a"),
+        cancelled.asked_by(&cache, "b"),
+    );
+    let (asked, questions) = mpsc::channel();
+    let batch = Task::begin(cache.get_or_load_many_async(["a", "b", "c"], |keys| {
+        asked.send(keys.clone()).unwrap();
+        async { Ok::<_, &str>(keys.into_iter().map(|key| (key, 2))) }
+    }));
+    assert_eq!(cache.get("c")?, Some(2));
+    finishing.answer(Ok(Some(1)));
+    leaders.0.finish()?;
+    drop(leaders.1);
+    assert_eq!(batch.finish()?, [Some(1), Some(2), Some(2)]);
+    assert_eq!(Vec::from_iter(questions.try_iter()), [["c"], ["b"]]);
+    Ok(())
+}
+
+#[test]
+fn others_get_the_old_value_while_one_caller_refreshes() -> Result<()> {
+    let (cache, clock) = built(|it| it.refresh_ahead(10 * SECOND))?;
+    cache.insert("k", &1)?;
+    clock.advance(49 * SECOND);
+    assert_eq!(cache.get_or_load("k", must_not_load)?, Some(1));
+    clock.advance(SECOND);
+    assert_eq!(cache.get_or_load("k", fails)?, Some(1));
+
+    let source = Source::default();
+    let refresher = source.asked_by(&cache, "k");
+    assert_eq!(cache.get_or_load("k", must_not_load)?, Some(1));
+    source.answer(Ok(Some(2)));
+    assert_eq!(refresher.finish()?, Some(2));
+    clock.advance(49 * SECOND);
+    assert_eq!(cache.get_or_load("k", must_not_load)?, Some(2));
+    assert_eq!(cache.stats().refreshes, 2);
+    Ok(())
+}
+
+#[test]
+fn a_refresher_makes_nobody_wait_and_ends_with_the_cache() -> Result<()> {
+    let (answer, answers) = mpsc::channel();
+    let answers = Arc::new(std::sync::Mutex::new(answers));
+    let held = Arc::downgrade(&answers);
+    let (cache, clock) = built(|it| {
+        it.refresh_ahead(10 * SECOND).refresher(move |key| {
+            assert_eq!(key, "k");
+            answers.lock().unwrap().recv()
+        })
+    })?;
+    cache.insert("k", &1)?;
+    clock.advance(55 * SECOND);
+    for _ in 0..10 {
+        assert_eq!(cache.get("k")?, Some(1));
+        assert_eq!(cache.get_or_load("k", must_not_load)?, Some(1));
+    }
+    answer.send(Some(2)).unwrap();
+    eventually(|| cache.get("k") == Ok(Some(2)));
+    assert_eq!(cache.stats().loads, 1);
+    drop(cache);
+    assert_eq!(held.strong_count(), 0);
+    Ok(())
+}
+
+#[test]
+fn every_future_can_move_between_threads() -> Result<()> {
+    fn send(_: impl Send) {}
+    let (cache, _clock) = built(|it| it)?;
+    let one = || async { fails() };
+    let many = |keys: Vec<String>| async { Ok::<_, &str>(keys.into_iter().map(|key| (key, 1))) };
+    let keys = || [String::new()];
+    send((
+        cache.get_async(1),
+        cache.get_or_load_async(1, one),
+        cache.get_or_stale_async(1, one),
+    ));
+    send((
+        cache.get_or_load_many_async(keys(), many),
+        cache.get_or_stale_many_async(keys(), many),
+    ));
+    send((
+        cache.insert_async(1, &1),
+        cache.invalidate_async(1),
+        cache.invalidate_all_async(),
+    ));
+    send((
+        cache.update_async(1, one),
+        cache.pin_async(1),
+        cache.unpin_async(1),
+    ));
+    let warm_up = cache.warm_up_async(keys(), many);
+    let warmed = thread::scope(|scope| scope.spawn(|| Task::new(warm_up).finish()).join());
+    assert_eq!((warmed.unwrap()?, cache.get("")?), (1, Some(1)));
+    Ok(())
+}
