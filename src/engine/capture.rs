@@ -15,7 +15,7 @@ use super::clock::Millis;
 use super::entry::Entry;
 use super::key::DATABASES;
 use super::shard::{Database, Lane};
-use super::slot::Tag;
+use super::slot::{Slot, Tag};
 use super::txn::Scope;
 use crate::Result;
 use crate::sync::{Arc, Mutex, Weak};
@@ -109,8 +109,7 @@ impl Database {
         let tables = tables.into_iter().filter(|table| !table.is_empty());
         for slots in tables.flat_map(|table| table.slots_from(Tag::default()).chunks(64)) {
             let slots = slots.iter().filter(|slot| !slot.is_empty());
-            // The cache misses of plain reads overlap, and those of atomic counts do not.
-            hint::black_box(slots.clone().map(|it| it.entry().key().len()).max());
+            Entry::prefetch(slots.clone().map(Slot::entry));
             for slot in slots {
                 entries.push(slot.entry().clone());
                 pinned.extend(slot.class().is_pinned().then(|| slot.entry().clone()));
@@ -121,6 +120,14 @@ impl Database {
             entries,
             pinned,
         }
+    }
+}
+
+impl Entry {
+    /// Loads the ends of several entries at once, so that their cache misses overlap.
+    pub(crate) fn prefetch<'a>(entries: impl Iterator<Item = &'a Self>) {
+        let last_bytes = entries.filter_map(|entry| entry.text()?.last());
+        hint::black_box(last_bytes.fold(0, |all, byte| all ^ byte));
     }
 }
 

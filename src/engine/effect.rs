@@ -4,6 +4,8 @@
 //! computed, and expiry and eviction appear as removals. Applying them depends on no clock,
 //! limit or random number.
 
+use smallvec::SmallVec;
+
 use super::Engine;
 use super::bytes::Bytes;
 use super::clock::Millis;
@@ -103,7 +105,10 @@ impl Engine {
 /// An operation may empty a collection, but then it refills or removes it before anything else.
 fn apply_all(txn: &mut Txn, effects: &[Effect]) -> Result<()> {
     let mut emptied: Option<Key> = None;
-    let outcome = effects.iter().try_for_each(|effect| {
+    let outcome = effects.iter().enumerate().try_for_each(|(index, effect)| {
+        if index % READ_AHEAD == 0 && effects.len() > 1 {
+            prefetch(txn, effects[index..].iter().take(READ_AHEAD));
+        }
         if emptied.is_some_and(|key| !effect.may_follow_emptying(&key)) {
             return Err(LEFT_EMPTY);
         }
@@ -113,6 +118,17 @@ fn apply_all(txn: &mut Txn, effects: &[Effect]) -> Result<()> {
     let Some(key) = emptied else { return outcome };
     txn.open(&key)?.remove();
     outcome.and(Err(LEFT_EMPTY))
+}
+
+const READ_AHEAD: usize = 32;
+
+fn prefetch<'a>(txn: &mut Txn, effects: impl Iterator<Item = &'a Effect>) {
+    let keys = effects.filter_map(|effect| match effect {
+        Effect::Key { db, key, .. } => Some(txn.key(*db, key)),
+        _ => None,
+    });
+    let keys: SmallVec<[Key; READ_AHEAD]> = keys.collect();
+    txn.prefetch(&keys);
 }
 
 const LEFT_EMPTY: Error = Error::InvalidArgument("a collection is left empty");

@@ -85,7 +85,7 @@ impl Table {
         if let Some(slot) = self
             .slots
             .get(self.seek(tag))
-            .filter(|slot| !slot.is_empty())
+            .filter(|slot| !slot.is_empty() && slot.tag() == tag)
         {
             hint::black_box(slot.entry().key().last().copied());
         }

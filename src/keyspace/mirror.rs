@@ -39,7 +39,7 @@ impl Mirror {
 
         let mut saved = Vec::new();
         for ((db, _), (entry, _)) in engine.contents() {
-            codec::write_put(db, &entry, &mut saved).unwrap();
+            codec::write_and_release(db, entry.clone(), &mut saved).unwrap();
         }
         // So small a buffer ends inside every kind of item.
         let mut input = BufReader::with_capacity(23, &saved[..]);

@@ -68,7 +68,7 @@ impl<W: Write> BlockWriter<W> {
 }
 
 impl<W: Write> Write for BlockWriter<W> {
-    #[inline]
+    #[inline(never)]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.plain.len() == MAX_BLOCK {
             self.end_block(Kind::Continuation)?;
@@ -76,6 +76,16 @@ impl<W: Write> Write for BlockWriter<W> {
         let len = bytes.len().min(MAX_BLOCK - self.plain.len());
         self.plain.extend_from_slice(&bytes[..len]);
         Ok(len)
+    }
+
+    /// Effects come a few bytes at a time.
+    #[inline(always)]
+    fn write_all(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        while bytes.len() > MAX_BLOCK - self.plain.len() {
+            bytes = &bytes[self.write(bytes)?..];
+        }
+        self.plain.extend_from_slice(bytes);
+        Ok(())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -6,11 +6,13 @@ use super::blocks::{BlockReader, BlockWriter};
 use super::codec;
 use super::frame::FrameReader;
 use super::header::{Content, Header};
-use crate::engine::{Capture, Change, Effect, Engine};
+use crate::engine::{Capture, Change, Effect, Engine, Entry};
 use crate::{Error, Result};
 
 /// So many effects share the cost of locking every shard.
 pub(super) const EFFECTS_AT_ONCE: usize = 1024;
+
+const READ_AHEAD: usize = 32;
 
 /// Returns the snapshot's length.
 pub(super) fn write(capture: Capture, header: Header, mut output: impl Write) -> io::Result<u64> {
@@ -24,10 +26,14 @@ pub(super) fn write(capture: Capture, header: Header, mut output: impl Write) ->
     let mut keys = 0;
     for batch in capture {
         keys += batch.entries.len() as u64;
-        // Each is let go as soon as it is written, so that a write to it need not copy it.
-        for entry in batch.entries {
-            codec::write_put(batch.db, &entry, &mut blocks)?;
-            blocks.boundary()?;
+        let mut entries = batch.entries.into_iter();
+        while entries.len() > 0 {
+            let ahead = entries.as_slice().iter().take(READ_AHEAD);
+            Entry::prefetch(ahead);
+            for entry in entries.by_ref().take(READ_AHEAD) {
+                codec::write_and_release(batch.db, entry, &mut blocks)?;
+                blocks.boundary()?;
+            }
         }
         for entry in batch.pinned {
             let (db, key, change) = (batch.db, entry.key().into(), Change::Pinned(true));

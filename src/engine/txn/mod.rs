@@ -162,7 +162,7 @@ impl<'e> Txn<'_, 'e> {
     }
 
     /// Lets the cache misses of the first few keys overlap, instead of coming one after another.
-    fn prefetch(&mut self, keys: &[Key]) {
+    pub(super) fn prefetch(&mut self, keys: &[Key]) {
         const WORTHWHILE: usize = 64;
         for key in keys.iter().take(WORTHWHILE) {
             if let Some(database) = self.shard(key.address.shard).databases.get(key.db) {
@@ -296,6 +296,13 @@ impl<'e> Txn<'_, 'e> {
 fn locked<'s>(shards: &'s mut [Locked], number: u8) -> Option<&'s mut Shard> {
     let index = match shards {
         [(only, _)] => (*only == number).then_some(0)?,
+        // With every shard, each is in the place of its number.
+        _ if shards
+            .get(usize::from(number))
+            .is_some_and(|(it, _)| *it == number) =>
+        {
+            number.into()
+        }
         _ => shards
             .binary_search_by_key(&number, |(number, _)| *number)
             .ok()?,

@@ -14,6 +14,8 @@ mod wire;
 use std::io::{self, BufRead, Write};
 
 use crate::engine::{Bytes, Change, Effect, Entry};
+use crate::types::object::Collection;
+use crate::types::sorted_set::SortedSet;
 use wire::{Decode, Encode, Reader, unknown};
 
 const KEY: u8 = 1;
@@ -48,6 +50,19 @@ pub(crate) fn write_effect(effect: &Effect, out: &mut impl Write) -> io::Result<
 #[inline]
 pub(crate) fn write_put(db: u8, entry: &Entry, out: &mut impl Write) -> io::Result<()> {
     (KEY, db, entry.key(), change::PUT, entry).encode(out)
+}
+
+/// [`write_put`] for an entry that writers have to copy for as long as it is held.
+#[inline]
+pub(crate) fn write_and_release(db: u8, entry: Entry, out: &mut impl Write) -> io::Result<()> {
+    let set = entry.object().and_then(SortedSet::of);
+    let Some(ranking) = set.and_then(SortedSet::ranking) else {
+        return write_put(db, &entry, out);
+    };
+    (KEY, db, entry.key(), change::PUT, entry.deadline()).encode(out)?;
+    drop(entry);
+    value::LARGE_SORTED_SET.encode(out)?;
+    value::write_members(ranking.len(), ranking.iter(), out)
 }
 
 /// The next effect, or `None` if the input ends before its first byte.

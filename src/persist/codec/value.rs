@@ -11,7 +11,7 @@ use crate::types::hash::Hash;
 use crate::types::list::{End, List};
 use crate::types::object::Object;
 use crate::types::set::Set;
-use crate::types::sorted_set::{Loader, SortedSet};
+use crate::types::sorted_set::{Loader, Scored, SortedSet};
 use crate::types::stream::Stream;
 
 pub(super) const STRING: u8 = 1;
@@ -23,7 +23,7 @@ const INTEGER_SET: u8 = 6;
 const PACKED_SET: u8 = 7;
 const LARGE_SET: u8 = 8;
 const PACKED_SORTED_SET: u8 = 9;
-const LARGE_SORTED_SET: u8 = 10;
+pub(super) const LARGE_SORTED_SET: u8 = 10;
 const STREAM: u8 = 11;
 
 /// No packed form has more elements.
@@ -49,13 +49,18 @@ impl Encode for Object {
             Self::List(list) => write_list(list.len(), list.iter(), out),
             Self::Hash(hash) => write_list(hash.len(), hash.rows(), out),
             Self::Set(set) => write_list(set.len(), set.iter(), out),
-            Self::SortedSet(set) => {
-                let rows = set.iter().map(|(member, score)| (score, member));
-                write_list(set.len(), rows, out)
-            }
+            Self::SortedSet(set) => write_members(set.len(), set.iter(), out),
             Self::Stream(stream) => stream.encode(out),
         }
     }
+}
+
+pub(super) fn write_members<'a>(
+    len: usize,
+    members: impl Iterator<Item = Scored<'a>>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    write_list(len, members.map(|(member, score)| (score, member)), out)
 }
 
 fn tag_of(object: &Object) -> u8 {

@@ -84,6 +84,10 @@ impl Large {
         }
     }
 
+    pub(super) fn ranking(&self) -> Option<Ranking> {
+        (self.negative_zeros == 0).then(|| Ranking(self.order.clone()))
+    }
+
     pub(super) fn scan<'a>(
         &'a self,
         cursor: u64,
@@ -149,6 +153,19 @@ impl Large {
             .iter()
             .filter(|(_, score)| is_negative_zero(decode(score)));
         assert_eq!(zeros.count(), self.negative_zeros);
+    }
+}
+
+/// The members in order, without the table. While only this is shared, a write copies half as much.
+pub(crate) struct Ranking(RankTree);
+
+impl Ranking {
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Scored<'_>> {
+        (self.0.range(0..self.len())).map(|(key, member)| (member, score_of(key)))
     }
 }
 

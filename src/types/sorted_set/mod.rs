@@ -16,7 +16,7 @@ use std::ops::{Bound, Range};
 use rand::{Rng, RngExt};
 
 use super::{ARC_HEADER, Arc, Written, unshared};
-use large::Large;
+use large::{Large, Ranking};
 pub(crate) use load::Loader;
 use small::Small;
 
@@ -98,6 +98,14 @@ impl SortedSet {
         match &self.0 {
             Form::Small(small) => small.heap_bytes(),
             Form::Large(large) => ARC_HEADER + size_of::<Large>() + large.heap_bytes(),
+        }
+    }
+
+    /// The half of a large set that is enough to list it, if one half is.
+    pub(crate) fn ranking(&self) -> Option<Ranking> {
+        match &self.0 {
+            Form::Small(_) => None,
+            Form::Large(large) => large.ranking(),
         }
     }
 
