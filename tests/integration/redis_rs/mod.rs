@@ -23,6 +23,7 @@ macro_rules! on_larder_and_redis {
 
 mod applications;
 mod asynchronous;
+mod faults;
 mod link;
 mod listeners;
 mod replies;

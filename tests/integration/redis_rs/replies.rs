@@ -38,7 +38,7 @@ pub fn pipeline(lines: &str) -> Pipeline {
 }
 
 /// All that a program can act on, and the text too where redis-rs lets others build it.
-fn describe(error: RedisError) -> String {
+pub fn describe(error: RedisError) -> String {
     let kind = (error.kind(), error.code(), error.retry_method());
     let is_aborted = error.code() == Some("EXECABORT");
     format!("{kind:?} {:?}", (!is_aborted).then_some(&error))
