@@ -130,4 +130,5 @@ pub mod prelude {
 #[doc = include_str!("../docs/pubsub.md")]
 #[doc = include_str!("../docs/transactions.md")]
 #[cfg_attr(feature = "lua", doc = include_str!("../docs/scripts.md"))]
+#[cfg_attr(feature = "tokio", doc = include_str!("../docs/testing.md"))]
 struct Manual;

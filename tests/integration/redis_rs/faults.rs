@@ -70,10 +70,19 @@ async fn loss(site: Site, fault: &Fault) -> Result<Vec<String>> {
     }
     assert!(messages.recv().await.is_none());
     errors.push(busy.get("key").await.unwrap_err());
-    errors.push(pipeline("GET a").atomic().exec_async(&mut idle).await.unwrap_err());
+    errors.push(
+        pipeline("GET a")
+            .atomic()
+            .exec_async(&mut idle)
+            .await
+            .unwrap_err(),
+    );
     assert!(errors.iter().all(RedisError::is_connection_dropped));
     let traits = |it: RedisError| (it.kind(), it.is_unrecoverable_error(), it.retry_method());
-    Ok(errors.into_iter().map(|it| format!("{:?}", traits(it))).collect())
+    Ok(errors
+        .into_iter()
+        .map(|it| format!("{:?}", traits(it)))
+        .collect())
 }
 
 /// Holds each route to larder against `reference`, and returns what that gave.
@@ -96,7 +105,10 @@ async fn compare<T: PartialEq + std::fmt::Debug>(
 
 async fn compare_refusals(reference: Route, fault: Fault, cause: &str, code: &str) -> Result<()> {
     let seen = compare(reference, async |site| refusals(site, &fault, cause).await).await?;
-    assert!(seen[1].as_ref().is_err_and(|it| it.contains(code)), "{seen:?}");
+    assert!(
+        seen[1].as_ref().is_err_and(|it| it.contains(code)),
+        "{seen:?}"
+    );
     Ok(())
 }
 
@@ -118,7 +130,10 @@ async fn out_of_memory_is_a_redis_at_its_limit() -> Result<()> {
 #[ignore = "needs Redis"]
 async fn read_only_is_a_redis_that_has_become_a_replica() -> Result<()> {
     let silent_primary = TcpListener::bind("127.0.0.1:0")?;
-    let cause = format!("REPLICAOF 127.0.0.1 {}", silent_primary.local_addr()?.port());
+    let cause = format!(
+        "REPLICAOF 127.0.0.1 {}",
+        silent_primary.local_addr()?.port()
+    );
     compare_refusals(Route::Redis, Fault::read_only(), &cause, "READONLY").await
 }
 
@@ -148,7 +163,10 @@ async fn a_client_can_act_on_loading_and_moved() {
         site.db().inject(Fault::loading().times(1))?;
         site.db().inject(Fault::moved("127.0.0.1:7001").key("a"))?;
         let loading = redis.get("a").await.unwrap_err();
-        assert_eq!(loading.kind(), ErrorKind::Server(ServerErrorKind::BusyLoading));
+        assert_eq!(
+            loading.kind(),
+            ErrorKind::Server(ServerErrorKind::BusyLoading)
+        );
         assert!(matches!(loading.retry_method(), RetryMethod::WaitAndRetry));
         let moved = redis.get("a").await.unwrap_err();
         assert_eq!(moved.redirect_node(), Some(("127.0.0.1:7001", 15495)));
@@ -178,7 +196,9 @@ async fn a_pipeline_stops_where_its_connection_is_dropped() {
 async fn a_delay_holds_one_connection_until_the_clock_moves() {
     visit(&LARDER, async |site| {
         let (mut slow, mut other) = (site.connect().await?, site.connect().await?);
-        let fault = site.db().inject(Fault::delay(60 * MINUTE).command("INCR"))?;
+        let fault = site
+            .db()
+            .inject(Fault::delay(60 * MINUTE).command("INCRBY"))?;
         let call = tokio::spawn(async move { slow.incr("n", 1).await });
         while fault.fired() == 0 {
             tokio::time::sleep(MILLISECOND).await;
@@ -208,9 +228,14 @@ async fn a_delay_trips_a_response_timeout_and_the_command_still_runs() -> Result
 async fn cluster_rules_give_redis_rs_its_cross_slot_error() -> Result<()> {
     let db = Keyspace::builder().cluster_rules().build()?;
     let across = command("MGET a b");
-    let from_async = across.exec_async(&mut db.connect_multiplexed().await?).await;
+    let from_async = across
+        .exec_async(&mut db.connect_multiplexed().await?)
+        .await;
     for refused in [across.exec(&mut db.connect()), from_async] {
-        assert_eq!(refused.unwrap_err().kind(), ServerErrorKind::CrossSlot.into());
+        assert_eq!(
+            refused.unwrap_err().kind(),
+            ServerErrorKind::CrossSlot.into()
+        );
     }
     Ok(())
 }
