@@ -33,6 +33,7 @@
 //! | cache a database | [`Cache`], [`cache`] |
 //! | limit memory | [`Builder`], [`Eviction`], [`EvictionPolicy`] |
 //! | watch it work | [`Keyspace::stats`], [`Builder::on_removal`] |
+//! | stand in for Redis under redis-rs | [`Connection`], with the features `redis` and `tokio` |
 //! | control time in tests | [`ManualClock`] |
 //! | make things go wrong in tests | [`Fault`], [`Builder::cluster_rules`] |
 //! | see what a test did | [`Keyspace::record_commands`], [`Keyspace::describe`] |

@@ -99,7 +99,7 @@ struct Alarm {
 
 impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
-        self.observer.time_moved();
+        self.observer.settle();
         self.bell.clone().wake();
     }
 }

@@ -211,6 +211,15 @@ impl Responder {
     }
 }
 
+/// What a blocked command was served goes back to its key, and no task's thread waits for that.
+impl Drop for Responder {
+    fn drop(&mut self) {
+        let Connection { session, db } = &mut self.connection;
+        let abandoned = (self.unsent.take(), session.parked.take());
+        db.engine().without_waiting(|| drop(abandoned));
+    }
+}
+
 /// `reply`, or an error if it is too large to copy for a client.
 #[inline]
 pub(crate) fn within_limit(reply: Reply) -> Reply {

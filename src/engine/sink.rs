@@ -72,6 +72,12 @@ impl Engine {
         (result, ticket.unwrap_or_default())
     }
 
+    /// Runs `body`, whose writes nobody is told of, and has them made safe in the background.
+    pub(crate) fn without_waiting(&self, body: impl FnOnce()) {
+        let ((), ticket) = self.defer(body);
+        let _ = self.poll_for(ticket, Waker::noop());
+    }
+
     /// Returns once `ticket` is safe, or leaves that to an enclosing [`defer`](Self::defer).
     pub(crate) fn wait_for(&self, ticket: Ticket) -> Result<()> {
         let Some(sink) = self.sink.get().filter(|_| ticket != Ticket::NONE) else {
