@@ -10,7 +10,7 @@ use tokio::task::yield_now;
 use super::listeners::listen_async;
 use crate::fixtures::{MINUTE, with_clock};
 
-async fn until(condition: impl Fn() -> bool) {
+pub async fn until(condition: impl Fn() -> bool) {
     while !condition() {
         yield_now().await;
     }

@@ -28,5 +28,6 @@ mod link;
 mod listeners;
 mod replies;
 mod site;
+mod slow_log;
 mod synchronous;
 mod tokio_time;
