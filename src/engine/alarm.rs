@@ -48,11 +48,11 @@ impl ClockObserver {
 
     /// Does what [`time_moved`](Self::time_moved) does, and returns when to call again: the next
     /// timeout of a blocked call, or the next expiry that a subscriber or listener could hear of.
-    /// It does not wait for the log.
+    /// Syncing the log and any snapshot that is due are left to the background.
     pub fn settle(&self) -> Option<SystemTime> {
         let engine = self.0.upgrade()?;
         let now = engine.enter().map(|_inside| engine.now()).ok()?;
-        engine.without_waiting(|| engine.catch_up());
+        engine.without_waiting(|| engine.catch_up_in_memory());
         let expiry = engine.next_heard_expiry(now).map(to_time);
         engine
             .roster

@@ -100,12 +100,17 @@ impl Engine {
     /// Does all that a jump of the clock has made due.
     pub(super) fn catch_up(&self) {
         self.once_outside(|engine| {
-            let _ = engine.serve_reminded();
-            engine.time_out_by_clock();
-            let _ = engine.tell_policy_the_time();
-            let _ = engine.sweep_everything();
+            engine.catch_up_in_memory();
             engine.sink.get().inspect(|sink| sink.catch_up(engine));
         });
+    }
+
+    /// All of that but a snapshot. No lock may be held.
+    pub(super) fn catch_up_in_memory(&self) {
+        let _ = self.serve_reminded();
+        self.time_out_by_clock();
+        let _ = self.tell_policy_the_time();
+        let _ = self.sweep_everything();
     }
 
     fn work(&self) {
