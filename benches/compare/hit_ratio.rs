@@ -14,10 +14,10 @@ use larder::prelude::*;
 
 use crate::contender::{self, Contender};
 use crate::options::Options;
-use crate::output;
 use crate::report::{self, Report, Target};
 use crate::statistics::mean;
 use crate::trace::Trace;
+use crate::{chart, output};
 
 /// The columns of `reference.tsv` that are shown.
 const REFERENCES: [&str; 5] = ["lru", "redis_lfu", "quick_cache", "moka", "belady"];
@@ -31,6 +31,15 @@ const TARGETS: [(&str, &str, f64); 4] = [
 ];
 /// The same, on each single trace.
 const TRACE_TARGET: (&str, &str, f64) = ("adaptive", "lru", -0.5);
+
+/// The columns that are drawn, and their labels.
+const CHARTED: [(&str, &str); 5] = [
+    ("adaptive", "larder"),
+    ("quick_cache", "quick_cache"),
+    ("moka", "moka"),
+    ("lru", "LRU"),
+    ("belady", "optimum"),
+];
 
 /// A quick run leaves out the traces that are longer than this.
 const QUICK_ACCESSES: usize = 200_000;
@@ -91,6 +100,9 @@ pub fn run(options: &Options) -> Result<Report> {
         all_cases.len()
     );
     report.table(caption, scores(&cases, &columns)?);
+    if let Some(folder) = &options.charts {
+        chart::hit_ratios(&folder.join("hit-ratio.svg"), &curves(&cases, &columns))?;
+    }
     Ok(report)
 }
 
@@ -165,6 +177,23 @@ fn scores(cases: &[&Case], columns: &[Column]) -> Result<Table> {
         first = end;
     }
     Ok(table)
+}
+
+fn curves<'a>(cases: &[&'a Case], columns: &'a [Column]) -> Vec<chart::Curves<'a>> {
+    let mut end = 0;
+    let curves = cases.chunk_by(|a, b| a.trace == b.trace).map(|same_trace| {
+        end += same_trace.len();
+        let percents = CHARTED.iter().filter_map(|&(name, label)| {
+            let column = columns.iter().find(|column| column.name == name)?;
+            Some((label, &column.percents[end - same_trace.len()..end]))
+        });
+        chart::Curves {
+            trace: &same_trace[0].trace,
+            capacities: same_trace.iter().map(|it| it.capacity as f64).collect(),
+            percents: percents.collect(),
+        }
+    });
+    curves.collect()
 }
 
 fn read_cases(path: &Path) -> Result<Vec<Case>> {

@@ -7,7 +7,8 @@
 //! cargo bench -- type-speed --elements 10000   data that fits the processor's caches
 //! ```
 //!
-//! The `type-` sections start the Redis that `LARDER_REDIS_SERVER` names, to compare with it.
+//! Sections that compare with a server start the one that `LARDER_REDIS_SERVER` names, and
+//! `type-memory` also `LARDER_VALKEY_SERVER`. It preloads `LARDER_JEMALLOC` for a second figure.
 //!
 //! A section is one module and one line of [`SECTIONS`].
 
@@ -23,6 +24,7 @@ mod trace;
 mod workload;
 
 mod cache;
+mod chart;
 mod expiry;
 mod hit_ratio;
 mod lineup;
@@ -56,6 +58,7 @@ struct Section {
 #[rustfmt::skip]
 const SECTIONS: &[Section] = &[
     Section { name: "speed", run: speed::run },
+    Section { name: "scale", run: speed::scale::run },
     Section { name: "memory", run: memory::run },
     #[cfg(unix)] Section { name: "type-speed", run: types::speed::run },
     #[cfg(unix)] Section { name: "type-scaling", run: types::scaling::run },

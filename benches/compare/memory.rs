@@ -3,6 +3,7 @@
 //! Each row is measured in a fresh child process, where no earlier row has left memory to reuse.
 
 use std::env;
+use std::ffi::OsStr;
 use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
@@ -31,19 +32,9 @@ struct Probe {
 
 const PROBES: &[Probe] = &[
     Probe {
-        label: "resident bytes per string",
+        label: "resident bytes per string, in a cache with a limit",
         target: Some(AtMost(140.0)),
         measure: |_| resident_per_key(strings),
-    },
-    Probe {
-        label: "resident bytes per string with a TTL",
-        target: Some(AtMost(162.0)),
-        measure: |_| resident_per_key(strings_with_ttls),
-    },
-    Probe {
-        label: "resident bytes per counter",
-        target: Some(AtMost(90.0)),
-        measure: |_| resident_per_key(counters),
     },
     Probe {
         label: "resident bytes per string in quick_cache",
@@ -106,7 +97,7 @@ pub fn run(options: &Options) -> Result<Report> {
         options.picks_row(probe.label) && (probe.target.is_some() || !options.quick)
     };
     for probe in PROBES.iter().filter(wanted) {
-        let figure = in_child_process(probe.label, options).context(probe.label)?;
+        let figure = in_child_process(probe.label, options, None).context(probe.label)?;
         table.add_row(report::score(probe.label, figure, probe.target));
     }
     let caption = format!(
@@ -120,8 +111,9 @@ pub fn run(options: &Options) -> Result<Report> {
 }
 
 /// The figure of the row with this label, from a process that has measured nothing else.
-pub fn in_child_process(label: &str, options: &Options) -> Result<f64> {
+pub fn in_child_process(label: &str, options: &Options, allocator: Option<&OsStr>) -> Result<f64> {
     let child = Command::new(env::current_exe()?)
+        .envs(allocator.map(|library| ("LD_PRELOAD", library)))
         .args(["--bench", "--probe", label])
         .args(options.quick.then_some("--quick"))
         .stderr(Stdio::inherit())

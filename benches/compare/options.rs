@@ -30,6 +30,10 @@ pub struct Options {
     #[arg(long, value_name = "FOLDER", default_value = "../shared/traces")]
     pub traces: PathBuf,
 
+    /// Draw the charts of `speed` and `hit-ratio` into this folder
+    #[arg(long, value_name = "FOLDER")]
+    pub charts: Option<PathBuf>,
+
     /// Print the figure of one memory row; this is how that section runs its child processes
     #[arg(long, hide = true)]
     pub probe: Option<String>,

@@ -2,18 +2,20 @@
 
 pub mod race;
 pub mod racer;
+pub mod scale;
 
 use std::time::Duration;
 
 use anyhow::Result;
 use larder::Eviction::{self, Adaptive, AllKeysLru};
 
+use self::Setup::{ATenth, EveryKey, EveryKeyExpiring};
 use self::race::{Race, Standing};
-use self::racer::Operation;
+use self::racer::Operation::{self, BorrowedRead, Get, ReadThrough, Set};
 use crate::options::Options;
-use crate::output;
 use crate::report::{self, Report, Target};
 use crate::workload::{self, SKEW};
+use crate::{chart, output};
 
 const KEY_COUNTS: [(usize, &str); 2] = [(10_000, "10k keys"), (1_000_000, "1M keys")];
 const THREAD_COUNTS: [(usize, &str); 2] = [(1, "1 thread"), (2, "2 threads")];
@@ -23,21 +25,30 @@ const NAMES: [&str; 4] = ["larder", "quick_cache", "moka", "dashmap"];
 const RIVALS: [&str; 2] = ["quick_cache", "moka"];
 
 struct Workload {
-    operation: Operation,
-    policy: Eviction,
     name: &'static str,
-    /// The ratios to reach over each of the [`RIVALS`].
-    targets: Option<[f64; 2]>,
+    operation: Operation,
+    setup: Setup,
+    /// The ratios to reach over each of the [`RIVALS`], for each of the [`THREAD_COUNTS`].
+    targets: Option<[[f64; 2]; 2]>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Setup {
+    EveryKey,
+    EveryKeyExpiring,
+    ATenth(Eviction),
 }
 
 /// The reads come first, so they find the caches as they were filled.
 #[rustfmt::skip]
 const WORKLOADS: &[Workload] = &[
-    Workload { operation: Operation::Get, policy: Adaptive, name: "get", targets: Some([0.9, 3.0]) },
-    Workload { operation: Operation::BorrowedRead, policy: Adaptive, name: "borrowed read", targets: None },
-    Workload { operation: Operation::Set, policy: Adaptive, name: "set", targets: Some([1.2, 3.0]) },
-    Workload { operation: Operation::ReadThrough, policy: Adaptive, name: "read-through", targets: Some([0.7, 3.0]) },
-    Workload { operation: Operation::ReadThrough, policy: AllKeysLru, name: "read-through under LRU", targets: Some([1.0, 3.0]) },
+    Workload { name: "get", operation: Get, setup: EveryKey, targets: Some([[1.0, 3.0], [1.3, 3.0]]) },
+    Workload { name: "borrowed read", operation: BorrowedRead, setup: EveryKey, targets: None },
+    Workload { name: "set", operation: Set, setup: EveryKey, targets: Some([[1.5, 3.0]; 2]) },
+    Workload { name: "get with a TTL", operation: Get, setup: EveryKeyExpiring, targets: Some([[0.0, 3.0]; 2]) },
+    Workload { name: "set with a TTL", operation: Set, setup: EveryKeyExpiring, targets: Some([[0.0, 3.0]; 2]) },
+    Workload { name: "read-through", operation: ReadThrough, setup: ATenth(Adaptive), targets: Some([[0.7, 3.0]; 2]) },
+    Workload { name: "read-through under LRU", operation: ReadThrough, setup: ATenth(AllKeysLru), targets: Some([[1.0, 3.0]; 2]) },
 ];
 
 struct Row {
@@ -62,6 +73,16 @@ pub fn run(options: &Options) -> Result<Report> {
     let mut report = Report::default();
     report_speeds(&mut report, &rows, &race);
     report_hit_ratios(&mut report, &rows);
+    if let Some(folder) = &options.charts {
+        let names = &NAMES[..3];
+        let is_drawn = |row: &&Row| matches!(row.workload.name, "get" | "set" | "read-through");
+        let speeds = |row: &Row| names.iter().map(|it| row.millions_a_second(it)).collect();
+        let bars = rows
+            .iter()
+            .filter(is_drawn)
+            .map(|row| (&*row.label, speeds(row)));
+        chart::throughput(&folder.join("throughput.svg"), names, &Vec::from_iter(bars))?;
+    }
     Ok(report)
 }
 
@@ -84,12 +105,11 @@ fn measure(rows: &mut [Row], keys: usize, race: &Race, options: &Options) -> Res
         .collect();
 
     // Filling takes longer than racing, so the rows that can share their caches do.
-    for rows in rows.chunk_by_mut(|a, b| a.setup() == b.setup()) {
-        let (policy, evicts) = rows[0].setup();
-        let racers = if evicts {
-            racer::holding_a_tenth(policy, keys, options)?
-        } else {
-            racer::holding_every_key(policy, keys, options)?
+    for rows in rows.chunk_by_mut(|a, b| a.workload.setup == b.workload.setup) {
+        let racers = match rows[0].workload.setup {
+            EveryKey => racer::holding_every_key(Adaptive, keys, options)?,
+            EveryKeyExpiring => racer::expiring_every_key(Adaptive, keys)?,
+            ATenth(policy) => racer::holding_a_tenth(policy, keys, options)?,
         };
         for row in rows {
             row.standings = race.run(&racers, row.workload.operation, &traces[..row.threads]);
@@ -138,10 +158,6 @@ impl Row {
         self.workload.operation == Operation::ReadThrough
     }
 
-    fn setup(&self) -> (Eviction, bool) {
-        (self.workload.policy, self.evicts())
-    }
-
     /// `None` for a contender that sat this row out.
     fn millions_a_second(&self, name: &str) -> Option<f64> {
         let standing = self
@@ -161,7 +177,10 @@ impl Row {
         cells.extend(speeds.iter().chain(&ratios).map(cell));
         if let Some(targets) = self.workload.targets {
             let judged = || {
-                let pairs = targets.map(Target::AtLeast).into_iter().zip(ratios);
+                let pairs = targets[self.threads - 1]
+                    .map(Target::AtLeast)
+                    .into_iter()
+                    .zip(ratios);
                 pairs.filter_map(|(target, ratio)| Some((target, ratio?)))
             };
             cells.push(Vec::from_iter(judged().map(|(target, _)| target.to_string())).join(", "));

@@ -9,7 +9,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
 use crate::contender::{self, Contender, Moka, QuickCache, SEED};
-use crate::lineup::{self, DashMap};
+use crate::lineup::{self, DashMap, Expiring};
 use crate::options::Options;
 use crate::trace::Batch;
 use crate::workload::{self, VALUE};
@@ -58,6 +58,12 @@ impl Racer for Keyspace {
     }
 }
 
+impl Racer for Expiring {
+    fn name(&self) -> &'static str {
+        "larder"
+    }
+}
+
 impl Racer for QuickCache {
     fn name(&self) -> &'static str {
         "quick_cache"
@@ -88,14 +94,31 @@ pub fn holding_every_key(
 ) -> Result<Vec<Box<dyn Racer>>> {
     let mut racers = caches(policy, lineup::room_for(keys), options)?;
     racers.push(Box::new(lineup::dashmap()));
+    filled(racers, keys)
+}
 
-    // Filled in order of popularity, the hot keys would be neighbours in memory.
-    let mut ids = Vec::from_iter(0..keys);
-    ids.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(SEED));
+/// The contenders that have TTLs.
+pub fn expiring_every_key(policy: Eviction, keys: usize) -> Result<Vec<Box<dyn Racer>>> {
+    let capacity = lineup::room_for(keys);
+    let larder = Box::new(Expiring(lineup::larder_under(policy, capacity)?));
+    filled(
+        vec![larder, Box::new(lineup::expiring_moka(capacity))],
+        keys,
+    )
+}
+
+fn filled(racers: Vec<Box<dyn Racer>>, keys: usize) -> Result<Vec<Box<dyn Racer>>> {
     for racer in &racers {
-        lineup::fill(racer.as_ref(), ids.iter().copied())?;
+        lineup::fill(racer.as_ref(), shuffled(keys))?;
     }
     Ok(racers)
+}
+
+/// Filled in order of popularity, the hot keys would be neighbours in memory.
+pub fn shuffled(keys: usize) -> impl ExactSizeIterator<Item = usize> {
+    let mut ids = Vec::from_iter(0..keys);
+    ids.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(SEED));
+    ids.into_iter()
 }
 
 /// Caches that are full and already evicting.

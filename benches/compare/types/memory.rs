@@ -1,18 +1,20 @@
-//! What elements cost beside Redis, and whether larder counts each type truly.
+//! What elements cost beside Redis and Valkey, and whether larder counts each type truly.
+
+use std::env;
 
 use anyhow::{Context, Result};
 use larder::Keyspace;
 
-use super::redis::{self, Redis};
+use super::redis::Redis;
 use super::rows;
 use super::script::{SMALL, Template};
-use super::side::{self, Side};
+use super::side::Side;
 use crate::memory::{in_child_process, miscount_percent, resident_growth};
 use crate::options::Options;
 use crate::output;
 use crate::report::{self, Report, Target};
 
-const RESIDENT: Target = Target::AtMost(1.15);
+const RESIDENT: Target = Target::AtMost(1.0);
 const COUNTED: Target = Target::Within(5.0);
 
 /// Data whose resident size is measured, in a fresh process on either side.
@@ -25,6 +27,10 @@ pub struct Resident {
 
 #[rustfmt::skip]
 const RESIDENTS: &[Resident] = &[
+    Resident { label: "string", data: &["SET $member $long"], items: 1_000_000, elements_per_item: 1 },
+    Resident { label: "string with a TTL", data: &["SET $member $long EX 3600"], items: 1_000_000, elements_per_item: 1 },
+    Resident { label: "counter", data: &["INCR $member"], items: 1_000_000, elements_per_item: 1 },
+    Resident { label: "counter of up to six digits", data: &["INCRBY $member $index"], items: 1_000_000, elements_per_item: 1 },
     Resident { label: "hash of 10 fields", data: rows::SMALL_HASHES, items: 200_000, elements_per_item: SMALL },
     Resident { label: "member of a large sorted set", data: rows::SORTED_SET, items: 1_000_000, elements_per_item: 1 },
     Resident { label: "element of a large list", data: rows::LIST, items: 1_000_000, elements_per_item: 1 },
@@ -68,28 +74,48 @@ pub fn run(options: &Options) -> Result<Report> {
 }
 
 fn report_resident(report: &mut Report, options: &Options) -> Result<()> {
-    let mut caption = "Resident bytes each, at a million elements of 16 bytes, or 200,000 hashes \
-                       with 8-byte names and 16-byte values."
-        .to_string();
-    let mut table = output::table(["", "larder", "Redis", "×", &RESIDENT.to_string()]);
-    let mut lacks_redis = false;
+    let target = RESIDENT.to_string();
+    let header = [
+        "",
+        "larder",
+        "with jemalloc",
+        "Redis",
+        "Valkey",
+        "× the better",
+        &target,
+    ];
+    let mut table = output::table(header);
     for row in RESIDENTS.iter().filter(|row| options.picks_row(row.label)) {
-        let larder = in_child_process(row.label, options).context(row.label)?;
-        let mut cells = vec![row.label.to_string(), format!("{larder:.1}")];
-        match Redis::start()? {
-            Some(mut redis) => {
-                let redis = row.in_redis(&mut redis).context(row.label)?;
-                cells.push(format!("{redis:.1}"));
-                cells.push(format!("{:.2}", larder / redis));
-                cells.push(report::verdict(RESIDENT.is_met_by(larder / redis)));
-            }
-            None => lacks_redis = true,
-        }
+        let in_larder =
+            |allocator| in_child_process(row.label, options, allocator).context(row.label);
+        let (larder, jemalloc) = (in_larder(None)?, env::var_os("LARDER_JEMALLOC"));
+        let with_jemalloc = jemalloc
+            .as_deref()
+            .map(|it| in_larder(Some(it)))
+            .transpose()?;
+        let in_server =
+            |server: Option<Redis>| server.map(|mut it| row.in_redis(&mut it)).transpose();
+        let servers = [
+            in_server(Redis::start()?)?,
+            in_server(Redis::start_valkey()?)?,
+        ];
+        let ratio = servers
+            .into_iter()
+            .flatten()
+            .reduce(f64::min)
+            .map(|better| larder / better);
+
+        let figures = [Some(larder), with_jemalloc, servers[0], servers[1]];
+        let mut cells = vec![row.label.to_string()];
+        cells.extend(figures.map(|it| it.map(|it| format!("{it:.1}")).unwrap_or_default()));
+        cells.extend(ratio.map(|it| format!("{it:.2}")));
+        cells.extend(ratio.map(|it| report::verdict(RESIDENT.is_met_by(it))));
         table.add_row(cells);
     }
-    if lacks_redis {
-        caption = format!("{caption}\n{}", redis::ABSENT);
-    }
+    let caption = "Resident bytes each, without a limit, at a million items or 200,000 hashes. Keys, \
+                   members and elements have 16 bytes,\nstrings 64, and fields 8 with values of 16. \
+                   A column is empty unless `LARDER_JEMALLOC`, `LARDER_REDIS_SERVER` or\n\
+                   `LARDER_VALKEY_SERVER` names its file.";
     report.table(caption, table);
     Ok(())
 }
@@ -100,7 +126,7 @@ impl Resident {
     }
 
     pub fn in_this_process(&self) -> Result<f64> {
-        self.warm_up(&mut Side::Execute(side::keyspace()?))?;
+        self.warm_up(&mut Side::Execute(Keyspace::new()))?;
         Ok(resident_growth(|| filled(self.data, self.elements()))? / self.items as f64)
     }
 
@@ -122,7 +148,7 @@ impl Resident {
 }
 
 fn filled(data: Template, size: usize) -> Result<Keyspace> {
-    let db = side::keyspace()?;
+    let db = Keyspace::new();
     Side::Execute(db.clone()).fill(data, size)?;
     Ok(db)
 }

@@ -16,6 +16,7 @@ use tempfile::TempDir;
 
 pub const ABSENT: &str = "Redis is left out: set `LARDER_REDIS_SERVER` to a redis-server 8.8.";
 
+const REDIS: &str = "LARDER_REDIS_SERVER";
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Echoed after each pipeline, so that its end is found without parsing.
 const LAST_WORDS: &str = "the end of the pipeline";
@@ -32,20 +33,25 @@ struct Process(Child);
 impl Redis {
     /// Starts `$LARDER_REDIS_SERVER`, if that is set.
     pub fn start() -> Result<Option<Self>> {
-        Self::start_on_port(0)
+        Self::start_on_port(REDIS, 0)
+    }
+
+    /// Starts `$LARDER_VALKEY_SERVER`, if that is set.
+    pub fn start_valkey() -> Result<Option<Self>> {
+        Self::start_on_port("LARDER_VALKEY_SERVER", 0)
     }
 
     /// One that also listens on a free TCP port, and its URL.
     #[cfg(feature = "redis")]
     pub fn start_on_loopback() -> Result<Option<(Self, String)>> {
         let address = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?;
-        let server = Self::start_on_port(address.port())?;
+        let server = Self::start_on_port(REDIS, address.port())?;
         Ok(server.map(|server| (server, format!("redis://{address}"))))
     }
 
     /// Port 0 is none.
-    fn start_on_port(port: u16) -> Result<Option<Self>> {
-        let Some(program) = env::var_os("LARDER_REDIS_SERVER") else {
+    fn start_on_port(variable: &str, port: u16) -> Result<Option<Self>> {
+        let Some(program) = env::var_os(variable) else {
             return Ok(None);
         };
         let folder = tempfile::tempdir()?;

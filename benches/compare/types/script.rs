@@ -97,6 +97,7 @@ impl Input {
             "$fresh" => text.write_all(&self.fresh),
             "$small" => text.write_all(&self.small),
             "$field" => text.write_all(&self.field),
+            "$long" => text.write_all(workload::VALUE),
             "$value" => text.write_all(&self.value),
             "$score" => write!(text, "{}", self.score),
             "$longitude" => write!(text, "{}", self.point.longitude()),
