@@ -8,6 +8,8 @@ use super::word::{BUCKETS, CELLS, ages};
 const HALF_LIFE: f32 = 8192.0;
 /// In this many ticks, observations lose the share of their weight that they failed to predict.
 const SURPRISE_TICKS: f32 = 64.0;
+/// Figures fade no further, since arithmetic on subnormal floats is slow.
+const NEGLIGIBLE: f32 = 1e-9;
 /// The weight of the next younger and older bucket in a bucket's rate.
 const NEIGHBOUR_WEIGHT: f32 = 0.5;
 /// Each cell has one imagined hit, after its age plus this many ticks. Without data, that prefers
@@ -33,9 +35,10 @@ impl History {
     pub(super) fn extend(&mut self, latest: &Self, ticks: f32) {
         let kept = 0.5_f32.powf(ticks / HALF_LIFE)
             * (1.0 - self.surprise_at(latest)).powf(ticks / SURPRISE_TICKS);
+        let fade = |figure: f32| (figure * kept).max(NEGLIGIBLE);
         for cell in 0..CELLS {
-            self.hits[cell] = self.hits[cell] * kept + latest.hits[cell];
-            self.exposure[cell] = self.exposure[cell] * kept + latest.exposure[cell];
+            self.hits[cell] = fade(self.hits[cell]) + latest.hits[cell];
+            self.exposure[cell] = fade(self.exposure[cell]) + latest.exposure[cell];
         }
     }
 
