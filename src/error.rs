@@ -4,7 +4,7 @@
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. A call that fails has changed nothing, unless it is an [`Error::Script`]
-/// or an [`Error::NotDurable`].
+/// or an [`Error::NotDurable`], or a [`Cache`](crate::Cache) has dropped the old value.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -17,6 +17,7 @@ mod hyperloglogs;
 mod keys;
 mod limits;
 mod lists;
+mod message_shape;
 #[cfg(test)]
 pub(crate) mod mirror;
 #[cfg(test)]

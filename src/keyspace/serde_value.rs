@@ -2,14 +2,13 @@
 //! length in them is believed before it has been checked.
 
 use std::any::type_name;
+use std::fmt::Display;
 
-use serde::de::{DeserializeOwned, Error as _, IgnoredAny};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use super::FromBytes;
+use super::{FromBytes, message_shape};
 use crate::{Bytes, Error, Result};
-
-const MAX_DEPTH: usize = 128;
 
 /// Any serde type, as a string or as an element of any collection.
 ///
@@ -51,33 +50,20 @@ impl<T: Serialize> Serde<T> {
     pub fn encode(&self) -> Result<Bytes> {
         let failed = |reason: &dyn ToString| Error::Encoding(reason.to_string().into());
         let bytes = rmp_serde::to_vec_named(&self.0).map_err(|error| failed(&error))?;
-        check_shape(&bytes).map_err(|error| failed(&error))?;
+        message_shape::check(&bytes).map_err(|error| failed(&error))?;
         Ok(bytes.into())
     }
 }
 
 impl<T: DeserializeOwned> FromBytes for Serde<T> {
+    #[inline]
     fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let value = check_shape(bytes).and_then(|()| rmp_serde::from_slice(bytes));
-        value
+        let failed = |reason: &dyn Display| {
+            Error::Conversion(format!("{}: {reason}", type_name::<T>()).into())
+        };
+        message_shape::check(bytes).map_err(|reason| failed(&reason))?;
+        rmp_serde::from_slice(bytes)
             .map(Self)
-            .map_err(|error| Error::Conversion(format!("{}: {error}", type_name::<T>()).into()))
-    }
-}
-
-/// Checks that `bytes` are one whole value within the depth limit.
-///
-/// The limit alone would not do: `rmp_serde` does not count enum variants toward it, and passes a
-/// claimed length on as a size hint. Skipping the value counts the one and verifies the other.
-fn check_shape(mut bytes: &[u8]) -> Result<(), rmp_serde::decode::Error> {
-    let mut reader = rmp_serde::Deserializer::new(&mut bytes);
-    reader.set_max_depth(MAX_DEPTH + 1);
-    IgnoredAny::deserialize(&mut reader)?;
-    if bytes.is_empty() {
-        Ok(())
-    } else {
-        Err(rmp_serde::decode::Error::custom(
-            "bytes follow the MessagePack value",
-        ))
+            .map_err(|error| failed(&error))
     }
 }

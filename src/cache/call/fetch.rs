@@ -67,7 +67,11 @@ impl<T: 'static> Rules<T> {
         keys: Vec<Bytes>,
         lease: Option<Duration>,
     ) -> Vec<Fetched> {
+        // Tasks that give up on a slow second level must not leave it their fetches to make.
+        let is_wanted = Arc::new(());
+        let is_still_wanted = Arc::downgrade(&is_wanted);
         let fetched = (self.levels).blocking(caller, move |levels| {
+            is_still_wanted.upgrade()?;
             levels.linked().map(|linked| linked.fetch(&keys, lease))
         });
         fetched.await.unwrap_or_default()

@@ -1,4 +1,4 @@
-//! The handle that users hold. Each method has a blocking and an async form of one function.
+//! The handle that users hold. A method and its async form call the same function.
 
 mod batches;
 mod reads;
