@@ -130,6 +130,7 @@ pub mod prelude {
 #[doc = include_str!("../docs/streams.md")]
 #[doc = include_str!("../docs/pubsub.md")]
 #[doc = include_str!("../docs/transactions.md")]
+#[cfg_attr(feature = "redis", doc = include_str!("../docs/second-level.md"))]
 #[cfg_attr(feature = "lua", doc = include_str!("../docs/scripts.md"))]
 #[cfg_attr(feature = "tokio", doc = include_str!("../docs/testing.md"))]
 struct Manual;

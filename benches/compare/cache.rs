@@ -15,7 +15,7 @@ use crate::speed::race::Race;
 use crate::speed::racer::{Operation, Racer};
 use crate::{lineup, output, workload};
 
-const KEYS: usize = 10_000;
+pub const KEYS: usize = 10_000;
 const TTL: Duration = Duration::from_secs(3600);
 
 /// Its fields hold 100 bytes.

@@ -35,6 +35,8 @@ mod persistence;
 #[cfg(all(unix, feature = "tokio"))]
 mod redis_rs;
 mod report;
+#[cfg(all(unix, feature = "redis"))]
+mod second_level;
 mod speed;
 mod startup;
 mod statistics;
@@ -64,6 +66,7 @@ const SECTIONS: &[Section] = &[
     #[cfg(unix)] Section { name: "type-scaling", run: types::scaling::run },
     #[cfg(unix)] Section { name: "type-memory", run: types::memory::run },
     Section { name: "cache", run: cache::run },
+    #[cfg(all(unix, feature = "redis"))] Section { name: "second-level", run: second_level::run },
     Section { name: "hit-ratio", run: hit_ratio::run },
     Section { name: "expiry", run: expiry::run },
     #[cfg(unix)] Section { name: "persistence", run: persistence::run },

@@ -227,6 +227,18 @@ fn a_guard_that_is_dropped_in_a_transaction_still_releases() {
 }
 
 #[test]
+fn tokens_go_on_rising_in_a_keyspace_that_is_opened_again() {
+    let (folder, clock) = (tempfile::tempdir().unwrap(), ManualClock::new());
+    let tokens = [(); 2].map(|()| {
+        let db = Keyspace::builder().clock(clock.clone()).open(folder.path());
+        let holder = take(&Locks::new(&db.unwrap()), "job");
+        assert!(holder.renew().unwrap());
+        holder.token()
+    });
+    assert_eq!(tokens[1], tokens[0] + 1);
+}
+
+#[test]
 fn a_lease_that_cannot_be_kept_is_refused() {
     let builder = |lease| Locks::builder(&Keyspace::new()).lease(lease);
     for builder in [

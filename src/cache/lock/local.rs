@@ -1,7 +1,7 @@
 //! Locks in a keyspace. Callers that wait and the watchdog are both waiters of the lock's key, so
 //! they need no thread of their own, and go by the keyspace's clock.
 
-use std::future::{poll_fn, ready};
+use std::future::poll_fn;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
@@ -18,10 +18,10 @@ use crate::{Error, Keyspace, Result, ops};
 const FENCE: &[u8] = b"larder:lock-fence";
 
 struct LocalLease {
-    /// Dropped first, so that the release is not taken for a loss.
+    /// Ended before the release, which it would take for a loss.
     watchdog: Option<Wait<()>>,
     /// Never kept, so that dropping it gives the lock back, even under the keyspace's locks.
-    _claim: Wait<u64>,
+    claim: Option<Wait<u64>>,
     db: Keyspace,
     tenure: Arc<Tenure>,
     token: u64,
@@ -36,9 +36,8 @@ impl Store for Keyspace {
     ) -> Pending<'_, Option<Box<dyn Lease>>> {
         Box::pin(async move {
             let keys = [key(self, &tenure.key), key(self, FENCE)];
-            let claim = self.engine().transact(Scope::Keys(&keys), |txn| {
-                txn.take_or_wait(claim(&keys, tenure.clone()), timeout)
-            })?;
+            let request = claim(&keys, tenure.clone());
+            let claim = write(self, &keys, |txn| txn.take_or_wait(request, timeout)).await?;
             match caller {
                 Caller::Thread => claim.block(),
                 Caller::Task => poll_fn(|context| claim.poll(context)).await,
@@ -46,16 +45,15 @@ impl Store for Keyspace {
             let Some(token) = claim.outcome()? else {
                 return Ok(None);
             };
-            let watchdog = self.engine().write(&keys[0], |txn| {
-                txn.take_or_wait(watch(&keys[..1], tenure.clone()), None)
-            })?;
+            let request = watch(&keys[..1], tenure.clone());
+            let watchdog = write(self, &keys[..1], |txn| txn.take_or_wait(request, None)).await?;
             let on_loss = Waker::from(tenure.clone());
             if watchdog.poll(&mut Context::from_waker(&on_loss)).is_ready() {
                 on_loss.wake();
             }
             Ok(Some(Box::new(LocalLease {
                 watchdog: Some(watchdog),
-                _claim: claim,
+                claim: Some(claim),
                 db: self.clone(),
                 tenure: tenure.clone(),
                 token,
@@ -88,10 +86,31 @@ impl Lease for LocalLease {
 
 impl LocalLease {
     fn edit(&self, edit: fn(&mut Txn, &Key, &Tenure) -> Result<bool>) -> Pending<'_, bool> {
-        let lock = key(&self.db, &self.tenure.key);
-        let edit = |txn: &mut Txn| edit(txn, &lock, &self.tenure);
-        Box::pin(ready(self.db.engine().write(&lock, edit)))
+        Box::pin(async move {
+            let keys = [key(&self.db, &self.tenure.key)];
+            write(&self.db, &keys, |txn| edit(txn, &keys[0], &self.tenure)).await
+        })
     }
+}
+
+impl Drop for LocalLease {
+    fn drop(&mut self) {
+        // Nobody waits for the disk: a release that a crash undoes is made good by the lease.
+        let waits = (self.watchdog.take(), self.claim.take());
+        let _ = self.db.engine().defer(|| drop(waits));
+    }
+}
+
+/// A transaction that does not block a task until it is durable.
+async fn write<R>(
+    db: &Keyspace,
+    keys: &[Key<'_>],
+    body: impl FnOnce(&mut Txn) -> Result<R>,
+) -> Result<R> {
+    let engine = db.engine();
+    let (result, ticket) = engine.defer(|| engine.transact(Scope::Keys(keys), body));
+    poll_fn(|context| engine.poll_for(ticket, context.waker())).await;
+    engine.wait_for(ticket).and(result)
 }
 
 fn key<'a>(db: &Keyspace, name: &'a [u8]) -> Key<'a> {

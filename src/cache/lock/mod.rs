@@ -20,6 +20,7 @@ use std::time::Duration;
 pub use guard::LockGuard;
 pub use stats::LockStats;
 
+use super::waiting::Caller;
 use crate::sync::{Arc, block_on};
 use crate::{Error, Keyspace, Result, ToBytes};
 use stats::{Counters, Event};
@@ -59,13 +60,6 @@ struct Terms {
     /// Whole milliseconds.
     lease: Duration,
     has_watchdog: bool,
-}
-
-/// Who is calling. Only a thread may be blocked.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Caller {
-    Thread,
-    Task,
 }
 
 type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;

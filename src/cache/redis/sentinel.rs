@@ -130,6 +130,10 @@ impl Service {
             }
             position += 1;
         }
+        if outcome.is_ok() {
+            // One that is gone must not hold up each round. The others will name it if it is back.
+            self.sentinels.retain(|sentinel| sentinel.node.is_some());
+        }
         outcome
     }
 
@@ -140,7 +144,8 @@ impl Service {
         }
         self.epoch = self.epoch.max(view.epoch);
 
-        for (host, port) in view.peers.iter().filter_map(address) {
+        let is_up = |peer: &&Fields| peer.get("flags").is_none_or(|it| !it.contains("s_down"));
+        for (host, port) in view.peers.iter().filter(is_up).filter_map(address) {
             let server = relocated(&self.sentinels[0].server, host, port);
             if (self.sentinels.iter()).all(|it| it.server.addr() != server.addr()) {
                 self.sentinels.push(Sentinel { server, node: None });

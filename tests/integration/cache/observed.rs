@@ -100,3 +100,31 @@ fn a_load_is_a_span_and_its_failure_a_warning() -> Result<()> {
     assert_eq!(*log.0.lock().unwrap(), expected);
     Ok(())
 }
+
+#[test]
+fn locks_are_counted_and_traced_under_their_label() -> Result<()> {
+    let (db, counters, log) = (
+        Keyspace::new(),
+        Counters::default(),
+        Arc::new(Log::default()),
+    );
+    let builder = larder::cache::Locks::builder(&db).label("jobs");
+    let locks = metrics::with_local_recorder(&counters, || builder.build())?;
+    let _second = tracing::Dispatch::new(Log::default());
+    tracing::subscriber::with_default(log.clone(), || {
+        let _guard = locks.try_lock("a")?;
+        db.flushall()
+    })?;
+    let counters = counters.0.lock().unwrap();
+    let count = |name| {
+        let name = format!("larder_lock_{name}_total");
+        counters[&Key::from_parts(name, &[("locks", "jobs")])].load(SeqCst)
+    };
+    assert_eq!(["acquired", "lost", "released"].map(count), [1, 1, 0]);
+    let expected = [
+        r#"TRACE locks="jobs" counter="acquired" key=larder:{lock:a}"#,
+        r#"WARN locks="jobs" counter="lost" key=larder:{lock:a}"#,
+    ];
+    assert_eq!(*log.0.lock().unwrap(), expected);
+    Ok(())
+}

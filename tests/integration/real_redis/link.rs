@@ -219,7 +219,7 @@ fn dropping_the_link_closes_its_connections() {
 #[test]
 #[ignore = "needs redis-server"]
 fn the_switch_is_followed_while_the_old_primary_still_serves() {
-    let mut watched = Watched::start(HOUR);
+    let mut watched = Watched::start();
     let link = patient_link(watched.client());
     let (reports, _subscription) = Reports::of(&link);
     // The one that introduced the others. Nobody can demote the old primary either.

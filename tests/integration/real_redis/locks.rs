@@ -50,7 +50,7 @@ fn a_lock_in_a_cluster_moves_with_its_slot() {
 #[test]
 #[ignore = "needs redis-server"]
 fn a_lock_that_the_replica_has_survives_a_failover() {
-    let watched = Watched::start(PATIENCE);
+    let watched = Watched::start();
     let locks = locks_with_lease(&patient_link(watched.client()), 3600);
     let guard = locks.try_lock("job").unwrap().unwrap();
     let is_on_replica = || watched.replica.ask::<bool>(&format!("EXISTS {KEY}"));

@@ -1,8 +1,11 @@
 //! Second levels and locks against real servers, which the tests start, break and kill.
 
+mod faults;
 mod link;
 mod locks;
 mod servers;
+mod sharing;
+mod traffic;
 
 use larder::cache::{RedisClient, RedisLink};
 

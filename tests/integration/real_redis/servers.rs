@@ -100,6 +100,12 @@ impl Server {
         }
     }
 
+    pub fn save_and_stop(&mut self) {
+        let hung_up = self.try_ask::<()>("SHUTDOWN SAVE").unwrap_err();
+        assert!(hung_up.is_io_error(), "{hung_up}");
+        self.kill();
+    }
+
     /// `STOP` leaves the connections open and silent, as a broken network does. `CONT` ends that.
     pub fn signal(&self, signal: &str) {
         let keeper = self.keeper.as_ref().unwrap();
@@ -149,7 +155,7 @@ impl Server {
         replica
     }
 
-    fn await_sync(&self) {
+    pub fn await_sync(&self) {
         eventually("the replica is in sync", || {
             self.says("INFO replication", "master_link_status:up")
         });
@@ -174,15 +180,13 @@ pub struct Watched {
 }
 
 impl Watched {
-    /// The Sentinels give up a primary that has been silent for `down_after`.
-    pub fn start(down_after: Duration) -> Self {
+    pub fn start() -> Self {
         let primary = Server::start();
         let replica = primary.replica();
         let settings = format!(
             "sentinel monitor main 127.0.0.1 {} 2\nsentinel auth-pass main {PASSWORD}\n\
-             sentinel down-after-milliseconds main {}\nsentinel failover-timeout main 5000\n",
+             sentinel down-after-milliseconds main 60000\nsentinel failover-timeout main 5000\n",
             primary.port,
-            down_after.as_millis(),
         );
         let sentinels = [(); 3].map(|()| Server::with(&settings));
         for sentinel in &sentinels {
@@ -203,6 +207,15 @@ impl Watched {
         let urls = self.sentinels.iter().map(Server::url).collect();
         let role = SentinelServerType::Master;
         SentinelClient::build(urls, "main".into(), Some(settings), role).unwrap()
+    }
+
+    pub fn give_up_primary_after(&self, silence: Duration) {
+        let millis = silence.as_millis();
+        for sentinel in &self.sentinels {
+            sentinel.run(&format!(
+                "SENTINEL SET main down-after-milliseconds {millis}"
+            ));
+        }
     }
 
     /// Has the last Sentinel promote the replica, while the primary goes on serving.
@@ -251,6 +264,21 @@ impl Cluster {
         self.nodes.len() - 1
     }
 
+    pub fn add_replica_of(&mut self, primary: usize) -> usize {
+        let replica = self.add_node();
+        let order = format!("CLUSTER REPLICATE {}", self.id(primary));
+        eventually("the node knows its primary", || {
+            self.nodes[replica].says(&order, "OK")
+        });
+        self.nodes[replica].await_sync();
+        for node in &self.nodes {
+            eventually("all know the replica", || {
+                node.says("CLUSTER NODES", "slave")
+            });
+        }
+        replica
+    }
+
     pub fn await_health(&self) {
         let all = format!("cluster_known_nodes:{}", self.nodes.len());
         for node in &self.nodes {
@@ -294,7 +322,30 @@ impl Cluster {
         source.run(&set("NODE", to));
     }
 
-    pub fn id(&self, node: usize) -> String {
+    /// Has Redis itself copy a range of slots and switch them over.
+    pub fn move_slots_atomically(&self, range: &str, to: usize) {
+        let target = &self.nodes[to];
+        target.run(&format!("CLUSTER MIGRATION IMPORT {range}"));
+        let owned = format!(" {}", range.replace(' ', "-"));
+        for node in &self.nodes {
+            eventually("the slots have moved", || {
+                node.says("CLUSTER NODES", &owned)
+            });
+        }
+    }
+
+    /// Repeats `order`, which lapses if the votes are late, until the replica is a primary.
+    pub fn promote(&self, replica: usize, order: &str) {
+        let (node, mut ordered_at) = (&self.nodes[replica], None::<Instant>);
+        eventually("the replica is promoted", || {
+            if ordered_at.is_none_or(|at| at.elapsed() > Duration::from_secs(6)) {
+                ordered_at = node.says(order, "OK").then(Instant::now);
+            }
+            node.says("INFO replication", "role:master")
+        });
+    }
+
+    fn id(&self, node: usize) -> String {
         self.nodes[node].ask("CLUSTER MYID")
     }
 
