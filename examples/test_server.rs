@@ -3,14 +3,17 @@
 //! ```sh
 //! cargo run --release --example test_server -- --port 6379
 //! cargo run --release --example test_server -- --dir data --appendfsync everysec
+//! cargo run --release --example test_server -- --rdb dump.rdb
 //! ```
 
+use std::fs::File;
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{io, thread};
 
+use anyhow::Context;
 use clap::Parser;
-use larder::{Connection, Durability, Fsync, Keyspace};
+use larder::{Connection, Durability, Fsync, ImportOptions, Keyspace};
 
 /// Serves a keyspace on 127.0.0.1, and prints one line when it is ready.
 #[derive(Parser)]
@@ -26,12 +29,24 @@ struct Options {
     /// When to sync the log: always, everysec or no.
     #[arg(long, value_name = "MODE", default_value_t, requires = "dir")]
     appendfsync: Fsync,
+
+    /// An RDB file of Redis or Valkey to start with.
+    #[arg(long, value_name = "FILE")]
+    rdb: Option<PathBuf>,
+
+    /// Leave out the keys of that file that larder cannot hold, and list them.
+    #[arg(long, requires = "rdb")]
+    skip_unsupported: bool,
 }
 
 fn main() -> anyhow::Result<()> {
     let options = Options::parse();
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, options.port))?;
     let db = open(&options)?;
+    if let Some(path) = &options.rdb {
+        import(&db, path, options.skip_unsupported)
+            .with_context(|| format!("cannot import {}", path.display()))?;
+    }
     println!("larder is listening on {}", listener.local_addr()?);
     for socket in listener.incoming() {
         let started = socket.and_then(|socket| {
@@ -58,6 +73,18 @@ fn open(options: &Options) -> larder::Result<Keyspace> {
         );
     }
     Ok(db)
+}
+
+fn import(db: &Keyspace, path: &Path, skips: bool) -> anyhow::Result<()> {
+    let mut options = ImportOptions::new();
+    if skips {
+        options = options.skip_unsupported();
+    }
+    for skipped in db.import_rdb_with(File::open(path)?, options)?.skipped {
+        let (key, reason) = (skipped.key.escape_ascii(), &skipped.reason);
+        eprintln!("skipped \"{key}\", which is {reason}");
+    }
+    Ok(())
 }
 
 /// An error means that the client is gone, which concerns nobody else.

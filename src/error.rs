@@ -1,5 +1,9 @@
 //! What can go wrong, in Rust's terms.
 
+mod rdb;
+
+pub use rdb::{RdbError, RdbFault};
+
 /// The result of a keyspace method.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -15,6 +19,14 @@ pub enum Error {
     /// The key must exist and does not.
     #[error("no such key")]
     NoSuchKey,
+
+    /// The key must not exist and does.
+    #[error("the key exists already")]
+    KeyExists,
+
+    /// An RDB file or a `DUMP` payload cannot be read.
+    #[error("{0}")]
+    Rdb(Box<RdbError>),
 
     /// The list has no element at that index.
     #[error("the index is out of range")]

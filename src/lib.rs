@@ -32,6 +32,7 @@
 //! | survive a restart | [`Keyspace::open`], [`Durability`], [`SnapshotStore`], [`LogStore`] |
 //! | cache a database | [`Cache`], [`cache`] |
 //! | limit memory | [`Builder`], [`Eviction`], [`EvictionPolicy`] |
+//! | move data from and to Redis | [`Keyspace::import_rdb`], [`Keyspace::export_rdb`], [`KeyMethods::dump`] |
 //! | watch it work | [`Keyspace::stats`], [`Builder::on_removal`] |
 //! | stand in for Redis under redis-rs | [`Connection`], with the features `redis` and `tokio` |
 //! | control time in tests | [`ManualClock`] |
@@ -54,16 +55,16 @@ mod types;
 #[cfg(feature = "redis")]
 pub use adapters::*;
 pub use cache::Cache;
-#[cfg(feature = "lua")]
-pub use command::ScriptLimits;
 pub use command::{CommandRecord, Fault, InjectedFault, RecordedCommand};
 pub use command::{Connection, Reply, resp};
+#[cfg(feature = "lua")]
+pub use command::{RestorePolicy, ScriptLimits};
 pub use engine::{BufferLimit, KeyspaceEvents, Message};
 pub use engine::{
     Bytes, Candidate, Clock, ClockObserver, Evictable, Eviction, EvictionPolicy, ManualClock,
     Removal, RemovalCause, Samples, Stats, Turnover,
 };
-pub use error::{Damage, Error, Result};
+pub use error::{Damage, Error, RdbError, RdbFault, Result};
 pub use keyspace::*;
 pub use ops::bitmap::BitFieldOp;
 pub use ops::comparison::Comparison;
@@ -85,6 +86,7 @@ pub use ops::stream::info::{
 pub use ops::stream::read::{Backlog, Delivery, ReadFrom, ReadGroupOptions};
 pub use ops::stream::remove::{Deletion, References, Trim};
 pub use ops::string::SetOutcome;
+pub use persist::rdb::{Exported, ImportOptions, Imported, SkippedKey};
 pub use persist::{Durability, Fsync, PersistenceStats, Recovery, SaveRule, TornTail};
 pub use persist::{FileStore, LogStore, MemoryStore, SnapshotStore};
 pub use types::bitfield::{BitField, Overflow};
@@ -107,7 +109,7 @@ pub mod prelude {
     pub use crate::{Bytes, Cache, Eviction, Keyspace, Kind, ManualClock, Transaction};
     pub use crate::{Comparison, HyperLogLogMethods, IncrOptions};
     pub use crate::{Connection, Reply};
-    pub use crate::{CopyOptions, ExpireIf, Expiry, SetOptions, Ttl};
+    pub use crate::{CopyOptions, ExpireIf, Expiry, RestoreOptions, SetOptions, Ttl};
     pub use crate::{End, ListMethods, Picks, PositionOptions, SetMethods};
     pub use crate::{ExpireOutcome, HashExpiryMethods, HashMethods, HsetOptions, Serde};
     pub use crate::{GeoMethods, GeoSearch};
@@ -127,6 +129,7 @@ pub mod prelude {
 #[doc = include_str!("../docs/eviction.md")]
 #[doc = include_str!("../docs/locks.md")]
 #[doc = include_str!("../docs/persistence.md")]
+#[doc = include_str!("../docs/rdb.md")]
 #[doc = include_str!("../docs/streams.md")]
 #[doc = include_str!("../docs/pubsub.md")]
 #[doc = include_str!("../docs/transactions.md")]

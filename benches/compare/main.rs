@@ -32,6 +32,8 @@ mod memory;
 mod options;
 #[cfg(unix)]
 mod persistence;
+#[cfg(target_os = "linux")]
+mod rdb;
 #[cfg(all(unix, feature = "tokio"))]
 mod redis_rs;
 mod report;
@@ -70,6 +72,7 @@ const SECTIONS: &[Section] = &[
     Section { name: "hit-ratio", run: hit_ratio::run },
     Section { name: "expiry", run: expiry::run },
     #[cfg(unix)] Section { name: "persistence", run: persistence::run },
+    #[cfg(target_os = "linux")] Section { name: "rdb", run: rdb::run },
     Section { name: "startup", run: startup::run },
     #[cfg(all(unix, feature = "tokio"))] Section { name: "redis-rs", run: redis_rs::run },
 ];
@@ -88,6 +91,10 @@ fn run(options: &Options) -> Result<()> {
         #[cfg(unix)]
         if let Some(row) = types::memory::Resident::labelled(label) {
             return output::print(row.in_this_process()?);
+        }
+        #[cfg(target_os = "linux")]
+        if let Some(request) = label.strip_prefix("rdb ") {
+            return output::print(rdb::run_probe(request, options)?);
         }
         return memory::run_probe(label, options);
     }

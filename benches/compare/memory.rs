@@ -112,6 +112,17 @@ pub fn run(options: &Options) -> Result<Report> {
 
 /// The figure of the row with this label, from a process that has measured nothing else.
 pub fn in_child_process(label: &str, options: &Options, allocator: Option<&OsStr>) -> Result<f64> {
+    Ok(ask_child_process(label, options, allocator)?
+        .trim()
+        .parse()?)
+}
+
+/// What this program prints for `--probe label`.
+pub fn ask_child_process(
+    label: &str,
+    options: &Options,
+    allocator: Option<&OsStr>,
+) -> Result<String> {
     let child = Command::new(env::current_exe()?)
         .envs(allocator.map(|library| ("LD_PRELOAD", library)))
         .args(["--bench", "--probe", label])
@@ -123,7 +134,7 @@ pub fn in_child_process(label: &str, options: &Options, allocator: Option<&OsStr
         "the child ended with {}",
         child.status
     );
-    Ok(str::from_utf8(&child.stdout)?.trim().parse()?)
+    Ok(String::from_utf8(child.stdout)?)
 }
 
 /// The child's side of [`in_child_process`].
@@ -142,7 +153,7 @@ pub fn resident_growth<T>(build: impl FnOnce() -> Result<T>) -> Result<f64> {
     Ok(resident_bytes()? - before)
 }
 
-fn resident_bytes() -> Result<f64> {
+pub fn resident_bytes() -> Result<f64> {
     let stats =
         memory_stats::memory_stats().context("this system does not tell resident memory")?;
     Ok(stats.physical_mem as f64)

@@ -29,7 +29,7 @@ pub use connection::Connection;
 pub use harness::{CommandRecord, Fault, InjectedFault, RecordedCommand};
 pub use reply::Reply;
 #[cfg(feature = "lua")]
-pub use script::ScriptLimits;
+pub use script::{RestorePolicy, ScriptLimits};
 #[cfg(feature = "redis")]
 pub(crate) use {dispatch::closed, responder::within_limit};
 #[cfg(feature = "tokio")]

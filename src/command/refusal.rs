@@ -54,6 +54,7 @@ fn redis_text(error: &Error, command: &str) -> Bytes {
     let text = match error {
         Error::WrongType => "WRONGTYPE Operation against a key holding the wrong kind of value",
         Error::NoSuchKey => "ERR no such key",
+        Error::KeyExists => "BUSYKEY Target key name already exists.",
         Error::IndexOutOfRange => "ERR index out of range",
         Error::SameKey => "ERR source and destination objects are the same",
         Error::NoSuchDatabase => "ERR DB index is out of range",

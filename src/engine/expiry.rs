@@ -56,6 +56,19 @@ impl Entry {
         self.is_due(now)
             && (self.is_expired(now) || self.object().and_then(Hash::of).is_some_and(all_due))
     }
+
+    /// What a lookup at `now` would find of an entry that is in no table.
+    #[inline]
+    pub(crate) fn left_at(mut self, now: Millis) -> Option<Self> {
+        if self.is_gone(now) {
+            return None;
+        }
+        if self.is_due(now) {
+            let hash = self.object_mut().and_then(Hash::of_mut)?;
+            while hash.pop_due(now).is_some() {}
+        }
+        Some(self)
+    }
 }
 
 /// The sweeper's place among one shard's timed keys, and when it next has work there.

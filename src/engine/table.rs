@@ -136,6 +136,17 @@ impl Table {
         (homes as usize + TAIL_STEP) * size_of::<Slot>()
     }
 
+    /// The bytes that `count` inserts add, with a longer tail than tables have on average.
+    pub(super) fn growth_for(&self, count: u32) -> usize {
+        let mut homes = self.homes;
+        while self.len + count > capacity(homes) {
+            homes = grown(homes);
+        }
+        let rebuilt = (homes > self.homes).then(|| homes as usize + WINDOW - 1);
+        let added = rebuilt.unwrap_or(0).saturating_sub(self.slots.len());
+        (added + (count as usize / 4).min(4 * TAIL_STEP)) * size_of::<Slot>()
+    }
+
     #[inline(always)]
     pub(super) fn remove(&mut self, index: usize) -> Slot {
         let (mut hole, after) = self.slots[index..]
@@ -196,9 +207,7 @@ impl Table {
     /// The size to grow to, if there is no room for one more key.
     #[inline]
     fn grown_homes(&self) -> Option<u32> {
-        let homes = self.homes;
-        let step = if homes < 128 { homes.max(2) } else { homes / 4 };
-        (self.len >= capacity(homes)).then(|| homes + step)
+        (self.len >= capacity(self.homes)).then(|| grown(self.homes))
     }
 
     #[cold]
@@ -282,6 +291,11 @@ impl Table {
         assert!(self.slots.last().is_none_or(Slot::is_empty));
         assert_eq!(self.is_empty(), self.slots.is_empty());
     }
+}
+
+#[inline]
+fn grown(homes: u32) -> u32 {
+    homes + if homes < 128 { homes.max(2) } else { homes / 4 }
 }
 
 /// At most seven homes in eight are filled.

@@ -3,11 +3,12 @@
 use std::time::{Duration, SystemTime};
 
 use super::access::Access;
-use super::{CopyOptions, ToBytes, database_number};
+use super::{CopyOptions, RestoreOptions, ToBytes, database_number};
 use crate::engine::to_time;
 use crate::ops::expiry::{self, When};
 use crate::ops::key::{self, IfTaken};
 use crate::ops::object;
+use crate::persist::rdb::payload;
 use crate::{ExpireIf, Kind, Result, Ttl};
 
 /// Deleting, expiring, renaming and pinning keys of any type, on a
@@ -374,6 +375,67 @@ pub trait KeyMethods: Access {
     #[doc(alias("OBJECT", "FREQ"))]
     fn frequency(&self, key: impl ToBytes) -> Result<Option<u8>> {
         self.read(key, object::frequency)
+    }
+
+    /// The value of `key`, without its deadline, as bytes that [`restore`](Self::restore) and
+    /// Redis's `RESTORE` take. O(value).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// db.rpush("jobs", ["first", "second"])?;
+    /// assert!(db.dump("jobs")?.is_some());
+    /// assert_eq!(db.dump("absent")?, None);
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    fn dump(&self, key: impl ToBytes) -> Result<Option<Vec<u8>>> {
+        self.read(key, |key| Ok(payload::dump(key)))
+    }
+
+    /// Creates `key` from what [`dump`](Self::dump), Redis or Valkey gave. O(value).
+    ///
+    /// Gives [`Error::KeyExists`](crate::Error::KeyExists) if it exists, and
+    /// [`Error::Rdb`](crate::Error::Rdb) if the payload is damaged.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let (db, other) = (Keyspace::new(), Keyspace::new());
+    /// db.rpush("jobs", ["first", "second"])?;
+    /// other.restore("jobs", db.dump("jobs")?.unwrap())?;
+    /// assert_eq!(other.llen("jobs")?, 2);
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    fn restore(&self, key: impl ToBytes, payload: impl AsRef<[u8]>) -> Result<()> {
+        self.restore_with(key, payload, RestoreOptions::new())
+    }
+
+    /// [`restore`](Self::restore) with options.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # use std::time::Duration;
+    /// # let db = Keyspace::new();
+    /// db.set("key", "old")?;
+    /// let payload = db.dump("key")?.unwrap();
+    /// db.set("key", "new")?;
+    /// let options = RestoreOptions::new().replace().expiry(Duration::from_secs(60));
+    /// db.restore_with("key", payload, options)?;
+    /// assert_eq!(db.get("key")?.unwrap(), "old");
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    fn restore_with(
+        &self,
+        key: impl ToBytes,
+        payload: impl AsRef<[u8]>,
+        options: RestoreOptions,
+    ) -> Result<()> {
+        let (payload, deadline) = (payload.as_ref(), options.expiry.checked()?);
+        self.write(key, |txn, key| {
+            if !options.replace {
+                payload::ensure_absent(txn, key)?;
+            }
+            payload::restore(txn, key, payload, deadline, options.past_use)
+        })
     }
 
     /// Keeps `key` from being evicted, and returns whether it exists. O(1).

@@ -13,7 +13,7 @@ use crate::types::long_double::LongDouble;
 use crate::{Error, Result};
 
 /// Redis keeps a field's deadline in 46 bits, which last until the year 4199.
-const LATEST_DEADLINE: Millis = (1 << 46) - 1;
+pub(crate) const LATEST_DEADLINE: Millis = (1 << 46) - 1;
 
 const HSET: Event = Event::hash("hset");
 const HDEL: Event = Event::hash("hdel");

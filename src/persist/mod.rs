@@ -11,6 +11,7 @@
 //! | `checkpoint`, `agenda` | taking a snapshot, and when |
 //! | `replay`, `recovery` | opening |
 //! | `persistence` | all of these as the engine's sink |
+//! | `rdb` | Redis's format, for moving data in and out |
 
 mod agenda;
 mod blocks;
@@ -20,6 +21,7 @@ mod frame;
 mod header;
 mod log;
 mod persistence;
+pub(crate) mod rdb;
 mod recovery;
 mod replay;
 mod segments;

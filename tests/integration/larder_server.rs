@@ -11,6 +11,13 @@ pub struct LarderServer {
     connections: Vec<Connection>,
 }
 
+impl From<Keyspace> for LarderServer {
+    fn from(db: Keyspace) -> Self {
+        let connections = Vec::new();
+        Self { db, connections }
+    }
+}
+
 impl Server for LarderServer {
     fn reset(&mut self) {
         *self = Self::default();

@@ -44,6 +44,8 @@ mod persistence;
 mod persistence_commands;
 mod policy;
 mod pubsub;
+#[cfg(unix)]
+mod rdb;
 #[cfg(all(unix, feature = "redis"))]
 mod real_redis;
 #[cfg(all(unix, feature = "tokio"))]

@@ -16,6 +16,26 @@ use crate::server::{Server, Step};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Program {
+    Redis,
+    Valkey,
+}
+
+impl Program {
+    pub fn path(self) -> PathBuf {
+        let (variable, default) = self.names();
+        env::var_os(variable).unwrap_or(default.into()).into()
+    }
+
+    fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Redis => ("LARDER_REDIS_SERVER", "redis-server"),
+            Self::Valkey => ("LARDER_VALKEY_SERVER", "valkey-server"),
+        }
+    }
+}
+
 /// A running server, killed when dropped.
 pub struct RedisServer {
     process: Child,
@@ -31,8 +51,28 @@ impl RedisServer {
 
     /// [`start`](Self::start), with further options for its command line.
     pub fn start_with(options: &[&str]) -> Self {
-        let program = env::var_os("LARDER_REDIS_SERVER").unwrap_or("redis-server".into());
+        Self::start_in(tempfile::tempdir().unwrap(), Program::Redis, options)
+    }
+
+    /// Starts a server on an RDB file, and waits until it has loaded that.
+    pub fn loading(program: Program, file: &[u8]) -> Self {
         let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("dump.rdb"), file).unwrap();
+        let mut server = Self::start_in(folder, program, &[]);
+        while server.call(&Step::new(0, &[b"PING"])) != b"+PONG\r\n" {
+            thread::sleep(Duration::from_millis(5));
+        }
+        server
+    }
+
+    /// Its data as an RDB file.
+    pub fn save(&mut self) -> Vec<u8> {
+        assert_eq!(self.call(&Step::new(0, &[b"SAVE"])), b"+OK\r\n");
+        fs::read(self.folder.path().join("dump.rdb")).unwrap()
+    }
+
+    fn start_in(folder: TempDir, program: Program, options: &[&str]) -> Self {
+        let (variable, program) = (program.names().0, program.path());
         let process = Command::new(&program)
             .args(["--port", "0", "--save", "", "--logfile", "log"])
             .arg("--unixsocket")
@@ -43,7 +83,7 @@ impl RedisServer {
             .env("LC_ALL", "C")
             .stdin(Stdio::null())
             .spawn()
-            .unwrap_or_else(|error| panic!("{program:?}: {error}; set LARDER_REDIS_SERVER"));
+            .unwrap_or_else(|error| panic!("{program:?}: {error}; set {variable}"));
         let mut server = Self {
             process,
             folder,

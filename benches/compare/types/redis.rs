@@ -5,6 +5,7 @@
 
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
@@ -24,7 +25,7 @@ const LAST_WORDS: &str = "the end of the pipeline";
 pub struct Redis {
     stream: UnixStream,
     _process: Process,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 /// Killed when dropped.
@@ -77,8 +78,13 @@ impl Redis {
         Ok(Some(Self {
             stream,
             _process: process,
-            _folder: folder,
+            folder,
         }))
+    }
+
+    /// Where it saves and loads.
+    pub fn rdb_file(&self) -> PathBuf {
+        self.folder.path().join("dump.rdb")
     }
 
     /// Writing everything first cannot deadlock, because Redis buffers replies without limit.

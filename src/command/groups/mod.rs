@@ -5,6 +5,7 @@ mod blocking;
 mod cluster;
 mod connection;
 mod deadline;
+mod dump;
 mod generic;
 mod geo;
 mod hash;
@@ -40,6 +41,7 @@ mod vocabulary {
 pub(super) const ALL: &[(&str, &[Command])] = &[
     ("string", string::COMMANDS),
     ("generic", generic::COMMANDS),
+    ("generic", dump::COMMANDS),
     ("generic", wait::COMMANDS),
     ("list", list::COMMANDS),
     ("list", blocking::LIST_COMMANDS),

@@ -21,7 +21,6 @@
 
 mod cursor;
 mod encode;
-pub(super) mod inline;
 mod reply_parser;
 mod request_parser;
 #[cfg(test)]

@@ -6,7 +6,8 @@
 use std::ops::Range;
 
 use super::cursor::{self, Cursor};
-use super::{MAX_LINE_LEN, ProtocolError, inline};
+use super::{MAX_LINE_LEN, ProtocolError};
+use crate::types::quoting;
 
 /// The room for arguments that is kept from one request to the next.
 const SPARE_ARGUMENTS: usize = 1024;
@@ -115,7 +116,8 @@ impl RequestParser {
                         return self.wait_for_line(ProtocolError::InlineTooLong);
                     };
                     let line = line.strip_suffix(b"\r").unwrap_or(line);
-                    inline::split(line, &mut self.unquoted, &mut self.arguments)?;
+                    quoting::split(line, &mut self.unquoted, &mut self.arguments)
+                        .ok_or(ProtocolError::UnbalancedQuotes)?;
                     return Ok(true);
                 }
                 State::Count => {

@@ -132,6 +132,15 @@ impl Functions {
         Some(self.find(function)?.declaration.flags)
     }
 
+    pub(super) fn has_library(&self, name: &[u8]) -> bool {
+        self.libraries.contains_key(name)
+    }
+
+    /// The name of the library that has `function`.
+    pub(super) fn library_of(&self, function: &[u8]) -> Option<&Bytes> {
+        Some(&self.find(function)?.library)
+    }
+
     fn find(&self, function: &[u8]) -> Option<&Callable> {
         self.by_lowercase_name.get(&function.to_ascii_lowercase())
     }

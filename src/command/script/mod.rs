@@ -14,6 +14,7 @@ mod heap;
 mod interpreter;
 mod modules;
 mod registration;
+mod restore;
 mod runtime;
 mod sandbox;
 mod shebang;
@@ -25,6 +26,7 @@ pub use budget::ScriptLimits;
 pub(crate) use budget::Stopped;
 pub(crate) use cache::{Digest, NO_SCRIPT, Retention, Scripts};
 use functions::Functions;
+pub use restore::RestorePolicy;
 pub(crate) use runtime::Runtime;
 pub(crate) use shebang::Flags;
 

@@ -9,7 +9,8 @@ use super::budget::{self, Lease};
 use super::error_reply;
 use super::exception::{Result, refuse};
 use super::interpreter::{Interpreter, Program};
-use super::shebang::{self, Flags};
+use super::shebang::Flags;
+use crate::types::shebang;
 use crate::{Bytes, Reply};
 
 /// What a library says about one of its functions.

@@ -50,6 +50,26 @@ impl Runtime {
         Ok(name)
     }
 
+    /// Stores libraries that have been checked. The others keep their state.
+    pub(crate) fn store_libraries(
+        &mut self,
+        engine: &Engine,
+        txn: &mut Txn,
+        libraries: &[(Bytes, Bytes)],
+    ) -> crate::Result<()> {
+        self.functions(engine);
+        for (name, source) in libraries {
+            txn.set_library(name.clone(), Some(source.clone()))?;
+            self.functions.delete(name);
+        }
+        let mut sources = libraries.iter().map(|(_, source)| source);
+        // Otherwise they are all compiled anew.
+        if sources.all(|source| self.functions.load(source, false, self.limits).is_ok()) {
+            self.version = engine.libraries().version;
+        }
+        Ok(())
+    }
+
     /// Deletes a library, and returns whether it was there.
     pub(crate) fn delete_library(
         &mut self,

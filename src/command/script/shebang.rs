@@ -3,7 +3,7 @@
 //! The code that follows keeps that line's break, so its line numbers are those of the source.
 
 use super::error_reply;
-use crate::resp::inline;
+use crate::types::shebang::{self, line, split_words};
 use crate::{Bytes, Reply};
 
 /// What a script or function declares about itself.
@@ -49,18 +49,6 @@ pub(super) fn code(source: &[u8]) -> &[u8] {
     &source[line(source).map_or(0, <[u8]>::len)..]
 }
 
-fn line(source: &[u8]) -> Option<&[u8]> {
-    let shebang = source.starts_with(b"#!").then_some(source)?;
-    Some(&shebang[..memchr::memchr(b'\n', shebang)?])
-}
-
-/// The words of a shebang, which are quoted like those of an inline request.
-fn split_words(line: &[u8]) -> Option<Vec<Bytes>> {
-    let (mut text, mut words) = (Vec::new(), Vec::new());
-    inline::split(line, &mut text, &mut words).ok()?;
-    Some(words.into_iter().map(|word| text[word].into()).collect())
-}
-
 /// The flags of a script, or `None` if it has no shebang.
 pub(super) fn script_flags(source: &[u8]) -> Result<Option<Flags>, Reply> {
     if !source.starts_with(b"#!") {
@@ -95,44 +83,7 @@ pub(super) fn script_flags(source: &[u8]) -> Result<Option<Flags>, Reply> {
 
 /// The name that a library gives itself.
 pub(super) fn library_name(source: &[u8]) -> Result<Bytes, Reply> {
-    if !source.starts_with(b"#!") {
-        return Err(Reply::error("ERR Missing library metadata"));
-    }
-    let words = line(source).and_then(split_words).unwrap_or_default();
-    let Some((engine, options)) = words.split_first() else {
-        return Err(Reply::error("ERR Invalid library metadata"));
-    };
-    let mut name = None;
-    for option in options {
-        let (_, value) = option
-            .split_at_checked("name=".len())
-            .filter(|(key, _)| key.eq_ignore_ascii_case(b"name="))
-            .ok_or_else(|| error_reply(&[b"ERR Invalid metadata value given: ", option]))?;
-        if name.replace(value).is_some() {
-            return Err(Reply::error(
-                "ERR Invalid metadata value, name argument was given multiple times",
-            ));
-        }
-    }
-    let name = name.ok_or_else(|| Reply::error("ERR Library name was not given"))?;
-    if !is_valid_name(name) {
-        return Err(error_reply(&[b"ERR ", NAME_RULE.as_bytes()]));
-    }
-    if !engine.eq_ignore_ascii_case(b"#!lua") {
-        return Err(error_reply(&[
-            b"ERR Engine '",
-            &engine[2..],
-            b"' not found",
-        ]));
-    }
-    Ok(name.into())
-}
-
-/// Redis's complaint about the name of a library, and of a function too.
-pub(super) const NAME_RULE: &str = "Library names can only contain letters, numbers, or \
-    underscores(_) and must be at least one character long";
-
-pub(super) fn is_valid_name(name: &[u8]) -> bool {
-    let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
-    !name.is_empty() && name.iter().all(is_allowed)
+    let name = shebang::library_name(source);
+    name.map(Bytes::from)
+        .map_err(|complaint| error_reply(&[b"ERR ", &complaint]))
 }

@@ -1,6 +1,6 @@
 //! Scripts and functions as methods of a keyspace. Each runs the command of its name.
 
-use super::ScriptLimits;
+use super::{RestorePolicy, ScriptLimits};
 use crate::command::dispatch;
 use crate::command::refusal::Refusal;
 use crate::command::session::Session;
@@ -65,6 +65,43 @@ impl Keyspace {
     pub fn function_load(&self, source: impl ToBytes) -> Result<Bytes> {
         let name = self.command(&[b"function", b"load", b"replace", source.to_bytes().as_ref()])?;
         Ok(name.as_bytes().unwrap_or_default().into())
+    }
+
+    /// Every library, as bytes that [`function_restore`](Self::function_restore) and Redis's
+    /// `FUNCTION RESTORE` take. O(sources).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let db = Keyspace::new();
+    /// let none = db.function_dump()?;
+    /// db.function_load("#!lua name=idle\nredis.register_function('rest', function() end)")?;
+    /// assert_ne!(db.function_dump()?, none);
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    pub fn function_dump(&self) -> Result<Vec<u8>> {
+        let payload = self.command(&[b"function", b"dump"])?;
+        Ok(payload.as_bytes().unwrap_or_default().into())
+    }
+
+    /// Loads the libraries of a [`function_dump`](Self::function_dump): all of them, or none. O(sources).
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let (db, other) = (Keyspace::new(), Keyspace::new());
+    /// db.function_load("#!lua name=one\nredis.register_function('one', function() return 1 end)")?;
+    /// other.function_restore(db.function_dump()?, larder::RestorePolicy::Replace)?;
+    /// assert_eq!(other.fcall("one", [""; 0], [""; 0])?, Reply::Integer(1));
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    pub fn function_restore(&self, payload: impl AsRef<[u8]>, policy: RestorePolicy) -> Result<()> {
+        let (policy, _) = RestorePolicy::NAMED[policy as usize];
+        let argv = [
+            b"function",
+            &b"restore"[..],
+            payload.as_ref(),
+            policy.as_bytes(),
+        ];
+        self.command(&argv).map(drop)
     }
 
     /// Deletes a library, and returns whether it was there. O(its functions).

@@ -84,6 +84,10 @@ impl EvictionPolicy for Frequency {
         Some(decayed(word, self.stamp()) as u8)
     }
 
+    fn word_for_frequency(&self, frequency: u8) -> Option<u32> {
+        Some(self.stamp() << 8 | u32::from(frequency))
+    }
+
     fn on_turnover(&self, Turnover { inserts, keys, .. }: Turnover) {
         let period_in_inserts = TURNOVERS_PER_PERIOD * keys as u64;
         self.clock

@@ -4,6 +4,7 @@ mod adaptive;
 mod evictor;
 mod frequency;
 mod named;
+mod past_use;
 mod policy;
 mod recency;
 mod settings;
@@ -16,6 +17,7 @@ use crossbeam_utils::CachePadded;
 
 pub use evictor::Samples;
 pub use named::Eviction;
+pub(crate) use past_use::PastUse;
 pub use policy::{Candidate, Evictable, EvictionPolicy, Turnover};
 pub(crate) use settings::PolicyChoice;
 

@@ -121,6 +121,18 @@ pub trait EvictionPolicy: Send + Sync + 'static {
         None
     }
 
+    /// The word of a key that was last used at `time`, if words tell: for `RESTORE` with
+    /// `IDLETIME`, and imports. The default leaves it a new key.
+    fn word_for_last_use(&self, time: SystemTime) -> Option<u32> {
+        None
+    }
+
+    /// The word of a key that is used this often, if words tell: for `RESTORE` with `FREQ`, and
+    /// imports. The default leaves it a new key.
+    fn word_for_frequency(&self, frequency: u8) -> Option<u32> {
+        None
+    }
+
     /// The bytes that the policy holds, which count toward the memory limit. Asked when it takes
     /// over, and after [`on_turnover`](Self::on_turnover) and [`on_shrink`](Self::on_shrink).
     ///

@@ -36,16 +36,17 @@ impl UseClock {
         self.last_period.load(Relaxed) != now / PERIOD
     }
 
-    /// Records what time the current tick is.
+    /// Ticks, and records what time that is.
     pub(super) fn mark(&self, now: Millis) {
         let mut timeline = self.timeline.lock();
-        timeline.mark(self.now(), now);
+        let gap = timeline.gap_until(now);
+        let tick = self.ticks.fetch_add(gap + 1, Relaxed) + gap + 1;
+        timeline.mark(tick, gap, now);
         self.last_period.store(now / PERIOD, Relaxed);
     }
 
     pub(super) fn note_time(&self, now: Millis) {
         if self.is_behind(now) {
-            self.tick();
             self.mark(now);
         }
     }
@@ -116,6 +117,11 @@ impl<F: Fn(&UseClock, &Candidate) -> u64 + Send + Sync + 'static> EvictionPolicy
     fn last_use(&self, word: u32) -> Option<SystemTime> {
         let tick = self.clock.widen(word).saturating_sub(1 << 32);
         self.clock.timeline.lock().time_of(tick).map(to_time)
+    }
+
+    fn word_for_last_use(&self, time: SystemTime) -> Option<u32> {
+        let tick = self.clock.timeline.lock().tick_at(to_millis(time)?)?;
+        Some(tick as u32)
     }
 
     fn on_turnover(&self, _: Turnover) {

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::engine::clock::Millis;
 use crate::engine::effect::{Change, Effect};
 use crate::engine::entry::Entry;
-use crate::engine::eviction::{Candidate, EvictionPolicy};
+use crate::engine::eviction::{Candidate, EvictionPolicy, PastUse};
 use crate::engine::interest::Interests;
 use crate::engine::key::Key;
 use crate::engine::pubsub::Event;
@@ -163,6 +163,28 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         Ok(())
     }
 
+    /// [`put`](Self::put), for a value from outside. To the policy it is a new key with that past.
+    pub(crate) fn put_restored(&mut self, entry: Entry, past_use: PastUse) -> Result<()> {
+        self.admit(entry.size(), Lane::of(&entry))?;
+        let (new, old) = (entry.kind(), self.store(entry));
+        let word = past_use.word(self.policy, || {
+            self.books.engine.glance_at_clock();
+            self.books.now()
+        });
+        let slot = self.slot().expect("the key was just written");
+        let candidate = Candidate::new(self.key.address.shard, slot);
+        match word {
+            Some(word) => candidate.set_word(word),
+            None if old.is_some() => candidate.introduce_to(self.policy),
+            None => {}
+        }
+        self.record_put();
+        let overwrite = self.announce_arrival(old, new);
+        self.emit(Event::generic("restore"));
+        self.books.emit_overwrite(self.key, overwrite);
+        Ok(())
+    }
+
     pub(super) fn put_copy(
         &mut self,
         source: &Entry,
@@ -194,6 +216,10 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         change: impl FnOnce() -> Change,
     ) -> Overwrite {
         self.record(|_| change());
+        self.announce_arrival(old, new)
+    }
+
+    fn announce_arrival(&mut self, old: Option<Entry>, new: Kind) -> Overwrite {
         self.emit(Event::NEW);
         let overwrite = Overwrite {
             old: old.as_ref().map(Entry::kind),

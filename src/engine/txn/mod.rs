@@ -18,6 +18,7 @@ mod rollback;
 mod serve;
 mod set;
 mod sorted_set;
+mod staging;
 mod stream;
 mod text;
 mod whole;
@@ -34,6 +35,7 @@ use notify::Overwrite;
 pub(crate) use roaming::Roaming;
 pub(crate) use set::SetChange;
 pub(crate) use sorted_set::SortedSetChange;
+pub(crate) use staging::Staging;
 
 use super::Engine;
 use super::clock::Millis;

@@ -27,7 +27,7 @@ const MAX_PACKED_ELEMENT: usize = 64;
 type Copied = SmallVec<[u8; MAX_PACKED_ELEMENT]>;
 
 /// A field, its value and its deadline.
-type Row<'a> = (&'a [u8], &'a [u8], Option<i64>);
+pub(crate) type Row<'a> = (&'a [u8], &'a [u8], Option<i64>);
 
 #[derive(Clone, Debug)]
 pub(crate) enum Hash {

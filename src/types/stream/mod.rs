@@ -275,7 +275,7 @@ impl Contents {
     }
 
     /// How many entries had been added up to `id`, where either end of the stream tells.
-    fn added_up_to(&self, id: StreamId, first: StreamId) -> Option<u64> {
+    pub(crate) fn added_up_to(&self, id: StreamId, first: StreamId) -> Option<u64> {
         let History {
             last_id,
             entries_added,

@@ -79,6 +79,9 @@ impl Rule {
             "OBJECT" if step.has("IDLETIME") || step.has("REFCOUNT") => Self::Kind,
             // Help is in larder's own words.
             "OBJECT" if step.has("HELP") => Self::Kind,
+            // larder writes older encodings. The tests of `rdb` exchange payloads with Redis.
+            "DUMP" => Self::Kind,
+            "FUNCTION" if step.has("DUMP") => Self::Kind,
             "TTL" | "HTTL" => Self::TimeLeft(1000),
             "PTTL" | "HPTTL" => Self::TimeLeft(1),
             "EXPIRETIME" | "HEXPIRETIME" => Self::Deadline(1000),

@@ -28,6 +28,10 @@ pub fn admits(step: &Step) -> bool {
         "MSETEX" => step
             .after(&["EXAT", "PXAT"], 1)
             .all(|time| number(time).is_none_or(|time| !(1..50_000_000_000).contains(&time))),
+        // Redis lets a time to live overflow, which is a bug.
+        "RESTORE" if !step.has("ABSTTL") => {
+            is_steady_ttl(step.argument(2)) && second.is_none_or(|ttl| ttl < i64::MAX - 1)
+        }
         "SETRANGE" => outside(5000..1 << 29),
         "SETBIT" => is_near_bit(step.argument(2)),
         "BITFIELD" => {

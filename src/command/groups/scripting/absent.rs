@@ -4,10 +4,11 @@ use crate::command::groups::vocabulary::*;
 use crate::command::session::Session;
 use crate::engine::Roaming;
 
+pub(super) use self::{manage as function_stats, manage as script_exists, manage as script_load};
 pub(super) use self::{
     manage as function_delete, manage as function_list, manage as function_load,
+    manage as function_restore,
 };
-pub(super) use self::{manage as function_stats, manage as script_exists, manage as script_load};
 pub(super) use self::{run as eval, run as evalsha, run as fcall};
 
 const ABSENT: Refusal = Refusal::Err("scripts and functions need larder's Cargo feature \"lua\"");

@@ -3,9 +3,12 @@
 use super::host::{self, Permissions};
 use crate::command::args::{is_keyword, printed};
 use crate::command::groups::vocabulary::*;
-use crate::command::script::{Digest, Invocation, NO_SCRIPT, Retention, Runtime, Scripts};
+use crate::command::script::{
+    Digest, Invocation, NO_SCRIPT, RestorePolicy, Retention, Runtime, Scripts,
+};
 use crate::command::session::Session;
 use crate::engine::Roaming;
+use crate::persist::rdb::payload;
 use crate::types::glob::Glob;
 
 type Words<'a> = &'a [&'a [u8]];
@@ -114,6 +117,26 @@ pub(super) fn function_load(session: &mut Session, txn: &mut Txn, mut args: Args
     let mut runtime = session.server.lua.lock();
     let name = runtime.load_library(args.engine, txn, args.bytes()?, !options.is_empty());
     Ok(name.map_err(refusal)?.into())
+}
+
+pub(super) fn function_restore(session: &mut Session, txn: &mut Txn, mut args: Args) -> Outcome {
+    if args.len() > 2 {
+        return Err(args.misuse_of("FUNCTION"));
+    }
+    let payload = args.bytes()?;
+    let policy = args.accept_any(&RestorePolicy::NAMED).unwrap_or_default();
+    args.end().or(Err(Refusal::Err(
+        "Wrong restore policy given, value should be either FLUSH, APPEND or REPLACE.",
+    )))?;
+    let sources = payload::library_sources(payload).map_err(Refusal::Err)?;
+    let mut runtime = session.server.lua.lock();
+    let libraries = runtime.check_libraries(args.engine, &sources, policy);
+    let libraries = libraries.map_err(refusal)?;
+    if policy == RestorePolicy::Flush {
+        txn.flush_libraries()?;
+    }
+    runtime.store_libraries(args.engine, txn, &libraries)?;
+    Ok(Reply::ok())
 }
 
 pub(super) fn function_delete(session: &mut Session, txn: &mut Txn, mut args: Args) -> Outcome {

@@ -14,6 +14,7 @@ use super::help::help;
 use super::vocabulary::*;
 use crate::command::session::Session;
 use crate::command::table::{Handler, counted_keys};
+use crate::persist::rdb::payload;
 
 const RUNS: Flags = NOSCRIPT | STALE | SKIP_MONITOR | NO_MANDATORY_KEYS;
 
@@ -31,11 +32,13 @@ pub(super) const COMMANDS: &[Command] = &[
 #[rustfmt::skip]
 const FUNCTION: &[Command] = &[
     Command::new("function|delete", 3, WRITE | NOSCRIPT, Server(lua::function_delete)),
+    Command::new("function|dump", 2, NOSCRIPT, Server(function_dump)),
     Command::new("function|flush", -2, WRITE | NOSCRIPT, Server(function_flush)),
     Command::new("function|help", 2, LOADING | STALE, Session(function_help)),
     Command::new("function|kill", 2, NOSCRIPT | ALLOW_BUSY, Server(kill)),
     Command::new("function|list", -2, NOSCRIPT, Server(lua::function_list)),
     Command::new("function|load", -3, WRITE | DENYOOM | NOSCRIPT, Server(lua::function_load)),
+    Command::new("function|restore", -3, WRITE | DENYOOM | NOSCRIPT, Server(lua::function_restore)),
     Command::new("function|stats", 2, NOSCRIPT | ALLOW_BUSY, Server(lua::function_stats)),
 ];
 
@@ -62,6 +65,10 @@ fn script_flush(session: &mut Session, _: &mut Txn, args: Args) -> Outcome {
     flush_mode(args, "SCRIPT FLUSH only support SYNC|ASYNC option")?;
     lua::forget_scripts(session);
     Ok(Reply::ok())
+}
+
+fn function_dump(_: &mut Session, _: &mut Txn, args: Args) -> Outcome {
+    Ok(Reply::Bulk(payload::dump_libraries(args.engine).into()))
 }
 
 fn function_flush(_: &mut Session, txn: &mut Txn, args: Args) -> Outcome {
@@ -94,6 +101,7 @@ fn script_help(_: &mut Session, _: Args) -> Outcome {
 fn function_help(_: &mut Session, _: Args) -> Outcome {
     let subcommands = [
         ("DELETE <library>", "Delete a library and its functions."),
+        ("DUMP", "Every library, as a payload for RESTORE."),
         ("FLUSH [ASYNC|SYNC]", "Delete every library."),
         ("KILL", "Fail, since only its limits stop a function."),
         (
@@ -101,6 +109,10 @@ fn function_help(_: &mut Session, _: Args) -> Outcome {
             "The libraries and their functions.",
         ),
         ("LOAD [REPLACE] <code>", "Add a library."),
+        (
+            "RESTORE <payload> [FLUSH|APPEND|REPLACE]",
+            "Add the libraries of a DUMP.",
+        ),
         ("STATS", "How many libraries and functions there are."),
     ];
     Ok(help("FUNCTION", &subcommands))

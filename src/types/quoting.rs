@@ -1,28 +1,27 @@
-//! Splits an inline request, the kind typed at a terminal, by Redis's quoting rules.
+//! Splits a line, such as a request typed at a terminal, by Redis's quoting rules.
 
 use std::ops::Range;
 
-use super::ProtocolError;
-
-/// Appends the unquoted words of `line` to `text`, and where each lies to `words`.
-pub(in crate::command) fn split(
+/// Appends the unquoted words of `line` to `text`, and where each lies to `words`. Returns `None`
+/// if its quotes are unbalanced.
+pub(crate) fn split(
     mut line: &[u8],
     text: &mut Vec<u8>,
     words: &mut Vec<Range<usize>>,
-) -> Result<(), ProtocolError> {
+) -> Option<()> {
     while let Some(blanks) = line.iter().position(|&byte| !is_blank(byte)) {
         let start = text.len();
         line = word(&line[blanks..], text)?;
         words.push(start..text.len());
     }
-    Ok(())
+    Some(())
 }
 
 /// Copies one word to `text` and returns what follows it. A quote may open in mid-word.
-fn word<'a>(mut line: &'a [u8], text: &mut Vec<u8>) -> Result<&'a [u8], ProtocolError> {
+fn word<'a>(mut line: &'a [u8], text: &mut Vec<u8>) -> Option<&'a [u8]> {
     loop {
         match line {
-            [] | [b' ' | b'\t' | b'\r', ..] => return Ok(line),
+            [] | [b' ' | b'\t' | b'\r', ..] => return Some(line),
             [quote @ (b'"' | b'\''), rest @ ..] => return quoted(*quote, rest, text),
             [byte, rest @ ..] => {
                 text.push(*byte);
@@ -32,19 +31,15 @@ fn word<'a>(mut line: &'a [u8], text: &mut Vec<u8>) -> Result<&'a [u8], Protocol
     }
 }
 
-fn quoted<'a>(
-    quote: u8,
-    mut line: &'a [u8],
-    text: &mut Vec<u8>,
-) -> Result<&'a [u8], ProtocolError> {
+fn quoted<'a>(quote: u8, mut line: &'a [u8], text: &mut Vec<u8>) -> Option<&'a [u8]> {
     loop {
         let (byte, rest) = match (quote, line) {
-            (_, []) => return Err(ProtocolError::UnbalancedQuotes),
+            (_, []) => return None,
             (b'"', [b'\\', letter, rest @ ..]) => unescape(*letter, rest),
             (b'\'', [b'\\', b'\'', rest @ ..]) => (b'\'', rest),
             (_, [byte, rest @ ..]) if *byte != quote => (*byte, rest),
-            (_, [_, next, ..]) if !is_blank(*next) => return Err(ProtocolError::UnbalancedQuotes),
-            (_, [_, rest @ ..]) => return Ok(rest),
+            (_, [_, next, ..]) if !is_blank(*next) => return None,
+            (_, [_, rest @ ..]) => return Some(rest),
         };
         text.push(byte);
         line = rest;

@@ -1,0 +1,219 @@
+//! Keys that are gathered outside the keyspace, and then merged into it together.
+//!
+//! The merge is admitted as a whole, before its first change. It then runs as ordinary
+//! transactions of bounded size, a few shards at a time, so nobody waits long for it.
+
+use std::collections::BTreeMap;
+use std::iter;
+
+use super::{Scope, Txn};
+use crate::engine::eviction::{Evictable, PastUse};
+use crate::engine::key::DATABASES;
+use crate::engine::shard::Lane;
+use crate::engine::usage::Usage;
+use crate::engine::{Bytes, Engine, Entry, Key};
+use crate::{Error, Result};
+
+/// The most keys in one transaction, and the bytes after which it takes no more.
+const BATCH_KEYS: usize = 1024;
+const BATCH_BYTES: usize = 4 << 20;
+
+pub(crate) struct Staging<'e> {
+    engine: &'e Engine,
+    by_shard: Vec<Vec<Staged>>,
+    /// All that is staged, and the part of it that the policy could not evict.
+    total: Usage,
+    lasting: Usage,
+}
+
+struct Staged {
+    entry: Entry,
+    db: u8,
+    past_use: PastUse,
+}
+
+const _: () = assert!(size_of::<Staged>() <= 16);
+
+impl<'e> Staging<'e> {
+    pub(crate) fn new(engine: &'e Engine) -> Self {
+        Self {
+            engine,
+            by_shard: engine.shard_numbers().map(|_| Vec::new()).collect(),
+            total: Usage::default(),
+            lasting: Usage::default(),
+        }
+    }
+
+    /// Stages a key, unless it would only be evicted, and returns whether it did.
+    pub(crate) fn add(&mut self, db: u8, entry: Entry, past_use: PastUse) -> Result<bool> {
+        let key = self.engine.key(db, entry.key());
+        if self.engine.ledger.is_limited() && !self.make_room(&key, &entry)? {
+            return Ok(false);
+        }
+        self.by_shard[usize::from(key.address.shard)].push(Staged {
+            entry,
+            db,
+            past_use,
+        });
+        Ok(true)
+    }
+
+    /// Keeps the staged keys to about the limit, however many more there are.
+    fn make_room(&mut self, key: &Key, entry: &Entry) -> Result<bool> {
+        let (size, limits) = (Usage::of_key(entry.size()), self.engine.ledger.limits());
+        let is_evictable = self.may_evict(entry);
+        // Each key has a slot too, so this looks well before a key is too large to be stored.
+        if !(self.total + size + size).fits_in(limits) {
+            let (exists, fits) = self.engine.write(key, |txn| {
+                let key = txn.open(key)?;
+                Ok((key.exists(), key.check_size(entry.size())))
+            })?;
+            // A key that exists is always replaced, or it would keep a stale value.
+            if is_evictable && !exists && (fits.is_err() || !(self.total + size).fits_in(limits)) {
+                return Ok(false);
+            }
+            fits?;
+        }
+        self.total += size;
+        if !is_evictable {
+            self.lasting += size;
+        }
+        (self.lasting.fits_in(limits).then_some(true)).ok_or(Error::OutOfMemory)
+    }
+
+    fn may_evict(&self, entry: &Entry) -> bool {
+        match self.engine.evictions.evictable() {
+            Evictable::AllKeys => true,
+            Evictable::Volatile => entry.deadline().is_some(),
+            Evictable::None => false,
+        }
+    }
+
+    /// Stores the libraries and keys over any of the same names, and returns how many keys.
+    pub(crate) fn merge(mut self, libraries: BTreeMap<Bytes, Bytes>) -> Result<usize> {
+        let engine = self.engine;
+        for staged in &mut self.by_shard {
+            keep_last_of_each(engine, staged);
+        }
+        let mut reservation = self.reserve()?;
+        if !libraries.is_empty() {
+            engine.transact(Scope::Everything, |txn| {
+                (libraries.into_iter())
+                    .try_for_each(|(name, source)| txn.set_library(name, Some(source)))
+            })?;
+        }
+        let count = self.by_shard.iter().map(Vec::len).sum();
+        let (mut rest, mut batch) = (self.by_shard.into_iter().flatten(), Vec::new());
+        loop {
+            let mut bytes = 0;
+            batch.clear();
+            batch.extend(
+                iter::from_fn(|| {
+                    let next = (bytes < BATCH_BYTES).then(|| rest.next())??;
+                    bytes += next.entry.size();
+                    Some(next)
+                })
+                .take(BATCH_KEYS),
+            );
+            if batch.is_empty() {
+                return Ok(count);
+            }
+            let keys = Vec::from_iter(batch.iter().map(|it| it.key(engine)));
+            engine.transact(Scope::Keys(&keys), |txn| {
+                txn.admit_the_rest();
+                for (key, staged) in keys.iter().zip(&batch) {
+                    (txn.open(key)?).put_restored(staged.entry.clone(), staged.past_use)?;
+                }
+                reservation.pay_for(txn);
+                Ok(())
+            })?;
+        }
+    }
+
+    /// Takes from the limit whatever room evicting could not make, so that no writer takes it first.
+    fn reserve(&self) -> Result<Reservation<'e>> {
+        let (engine, none) = (self.engine, Usage::default());
+        let (ledger, evictable) = (&engine.ledger, engine.evictions.evictable());
+        let mut growth = none;
+        if ledger.is_limited() && (evictable != Evictable::AllKeys || ledger.fixed().keys > 0) {
+            for (shard, staged) in engine.shard_numbers().zip(&self.by_shard) {
+                let measure = |txn: &mut Txn| self.lasting_growth(txn, shard, staged);
+                growth += engine.transact(Scope::Shard(shard), measure)?;
+            }
+        }
+        let (growth, inside) = (growth.max(none), engine.enter()?);
+        let reserve = |spared| ledger.reserve(&inside.account, growth, growth, spared);
+        let amount = match evictable {
+            _ if growth == none => Some(none),
+            Evictable::AllKeys => (ledger.fixed() + growth)
+                .fits_in(ledger.limits())
+                .then_some(none),
+            Evictable::Volatile => reserve(Some(none)).then_some(growth),
+            Evictable::None => reserve(None).then_some(growth),
+        };
+        let amount = amount.ok_or(Error::OutOfMemory)?;
+        Ok(Reservation { engine, amount })
+    }
+
+    /// How much one shard's staged keys would add to what the policy cannot evict.
+    fn lasting_growth(&self, txn: &mut Txn, shard: u8, staged: &[Staged]) -> Result<Usage> {
+        let evictable = self.engine.evictions.evictable();
+        let (mut growth, mut inserts) = (Usage::default(), [[0; 2]; DATABASES as usize]);
+        for new in staged {
+            let (key, lane) = (txn.open(&new.key(self.engine))?, Lane::of(&new.entry));
+            if let Some(old) = key.slot().filter(|old| !evictable.includes(old.class())) {
+                growth += -Usage::of_key(old.entry().size());
+            }
+            if key.view().is_pinned() || !self.may_evict(&new.entry) {
+                growth += Usage::of_key(new.entry.size());
+                let is_insert = key.position.is_none_or(|at| at.lane != lane);
+                inserts[usize::from(new.db)][lane as usize] += u32::from(is_insert);
+            }
+        }
+        for (db, inserts) in (0..).zip(inserts).filter(|(_, it)| *it != [0; 2]) {
+            let database = txn.shard(shard).databases.get_or_create(db);
+            for (lane, count) in Lane::BOTH.into_iter().zip(inserts) {
+                growth += Usage::of_bytes(database.table(lane).growth_for(count));
+            }
+        }
+        Ok(growth)
+    }
+}
+
+impl Staged {
+    fn key(&self, engine: &Engine) -> Key<'_> {
+        engine.key(self.db, self.entry.key())
+    }
+}
+
+/// This also shuffles them. In the order of their tags, keys would pile up at one end of a table.
+fn keep_last_of_each(engine: &Engine, staged: &mut Vec<Staged>) {
+    staged.reverse();
+    staged.sort_by_cached_key(|it| it.key(engine).address.hash() ^ u64::from(it.db));
+    staged.dedup_by(|a, b| a.db == b.db && a.entry.key() == b.entry.key());
+}
+
+/// What this thread's account holds for keys that are yet to be merged.
+struct Reservation<'e> {
+    engine: &'e Engine,
+    amount: Usage,
+}
+
+impl Reservation<'_> {
+    /// Hands the transaction as much as it has added.
+    fn pay_for(&mut self, txn: &mut Txn) {
+        let left = (self.amount - txn.books.unbooked()).max(Usage::default());
+        txn.books.reserved += self.amount - left;
+        self.amount = left;
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        let ledger = &self.engine.ledger;
+        let account = &ledger.threads.mine().account;
+        account.spend(-self.amount);
+        // This lets other threads know of the room.
+        ledger.debt(account);
+    }
+}
