@@ -226,7 +226,8 @@ pub enum Error {
     Locked(Box<str>),
 
     /// Stored data is damaged or missing. Nothing has been changed.
-    #[error("{0}")]
+    /// [`Keyspace::repair`](crate::Keyspace::repair) salvages what it can of a directory.
+    #[error("{0}; restore a backup, or salvage a directory with `Keyspace::repair`")]
     Damaged(Box<Damage>),
 
     /// A later release of larder wrote this file.

@@ -88,7 +88,7 @@ pub use ops::stream::remove::{Deletion, References, Trim};
 pub use ops::string::SetOutcome;
 pub use persist::rdb::{Exported, ImportOptions, Imported, SkippedKey};
 pub use persist::{Durability, Fsync, PersistenceStats, Recovery, SaveRule, TornTail};
-pub use persist::{FileStore, LogStore, MemoryStore, SnapshotStore};
+pub use persist::{FileStore, LogStore, Loss, MemoryStore, Repair, SnapshotStore};
 pub use types::bitfield::{BitField, Overflow};
 pub use types::bitmap::BitOperator;
 pub use types::geohash::{Point, Unit};

@@ -134,7 +134,7 @@ fn prefetch<'a>(txn: &mut Txn, effects: impl Iterator<Item = &'a Effect>) {
 const LEFT_EMPTY: Error = Error::InvalidArgument("a collection is left empty");
 
 impl Effect {
-    fn may_follow_emptying(&self, emptied: &Key) -> bool {
+    pub(crate) fn may_follow_emptying(&self, emptied: &Key) -> bool {
         use Change::{Hash, List, Remove, Set, SortedSet};
         matches!(
             self,

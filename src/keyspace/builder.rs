@@ -208,9 +208,7 @@ impl Builder {
 
     /// Keeps both snapshots and the log in `store`.
     pub fn store(mut self, store: impl SnapshotStore + LogStore) -> Self {
-        let store = Arc::new(store);
-        self.stores.snapshots = Some(store.clone());
-        self.stores.log = Some(store);
+        self.stores = Stores::both(store);
         self
     }
 

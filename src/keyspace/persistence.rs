@@ -5,13 +5,13 @@ use std::io::Write;
 use std::path::Path;
 
 use super::Keyspace;
-use crate::persist::Persistence;
-use crate::{Durability, PersistenceStats, Recovery, Result};
+use crate::persist::{self, Persistence};
+use crate::{Durability, Error, FileStore, PersistenceStats, Recovery, Repair, Result};
 
 /// Persistence. `docs/persistence.md` has the guarantees.
 ///
 /// Only [`save_to`](Self::save_to), the batches and [`close`](Self::close) need no store. The
-/// others fail with [`NotPersistent`](crate::Error::NotPersistent) or return `None`.
+/// others fail with [`NotPersistent`](Error::NotPersistent) or return `None`.
 impl Keyspace {
     /// Opens the keyspace in `directory`, or creates it. No write that returns is ever lost.
     ///
@@ -27,16 +27,46 @@ impl Keyspace {
     ///
     /// # Errors
     ///
-    /// [`Locked`](crate::Error::Locked) if it is open elsewhere. [`Damaged`](crate::Error::Damaged)
-    /// or [`NewerFormat`](crate::Error::NewerFormat) if it cannot be read whole, and then the
-    /// files are left as they are.
+    /// [`Locked`](Error::Locked) if it is open elsewhere. [`Damaged`](Error::Damaged)
+    /// or [`NewerFormat`](Error::NewerFormat) if it cannot be read whole, and then the
+    /// files are left as they are. See [`repair`](Self::repair).
     pub fn open(directory: impl AsRef<Path>) -> Result<Self> {
         Self::builder().open(directory)
     }
 
+    /// Makes a [damaged](Error::Damaged) directory open again, and says what is lost.
+    ///
+    /// It keeps the snapshot's undamaged blocks, and the log up to its first damage. Each key that
+    /// is left has the value that it had after one and the same transaction. The original files
+    /// and the report are first copied to a subdirectory, `damaged-1` or the next free number.
+    /// If this is interrupted, call it again. A directory that opens is left as it is.
+    ///
+    /// ```
+    /// # use larder::{Error, prelude::*};
+    /// # let directory = tempfile::tempdir().unwrap();
+    /// # drop(Keyspace::open(&directory)?);
+    /// # std::fs::write(directory.path().join("larder.snapshot"), "scribble").unwrap();
+    /// if let Err(Error::Damaged(_)) = Keyspace::open(&directory) {
+    ///     eprintln!("{}", Keyspace::repair(&directory)?);
+    /// }
+    /// let db = Keyspace::open(&directory)?;
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the directory is missing or [`Locked`](Error::Locked), has a file of a
+    /// [`NewerFormat`](Error::NewerFormat), or has no room for the copies.
+    pub fn repair(directory: impl AsRef<Path>) -> Result<Repair> {
+        let directory = directory.as_ref();
+        (directory.metadata())
+            .map_err(|error| Error::storage("open", &directory.display().to_string(), &error))?;
+        persist::repair(&FileStore::open(directory)?)
+    }
+
     /// Takes a snapshot if anything has changed, ends the threads and unlocks the directory.
     ///
-    /// Every other handle then fails with [`Closed`](crate::Error::Closed), as do calls that are
+    /// Every other handle then fails with [`Closed`](Error::Closed), as do calls that are
     /// blocked. Dropping the last handle loses nothing either, but cannot report an error.
     pub fn close(self) -> Result<()> {
         let persistence = Persistence::of(&self.engine).ok();
@@ -103,7 +133,7 @@ impl Keyspace {
     /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias = "pipeline")]
-    pub fn batch<R, E: From<crate::Error>>(
+    pub fn batch<R, E: From<Error>>(
         &self,
         writes: impl FnOnce(&Self) -> Result<R, E>,
     ) -> Result<R, E> {
@@ -121,7 +151,7 @@ impl Keyspace {
     ///     db.batch_async(|db| db.incr("visits")).await
     /// }
     /// ```
-    pub async fn batch_async<R, E: From<crate::Error>>(
+    pub async fn batch_async<R, E: From<Error>>(
         &self,
         writes: impl FnOnce(&Self) -> Result<R, E>,
     ) -> Result<R, E> {

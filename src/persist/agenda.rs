@@ -91,7 +91,8 @@ impl Agenda {
         let stats = self.stats(log);
         let mut rules = self.durability.save_rules().iter();
         self.is_owed(log)
-            || (stats.log_bytes > 0
+            || (stats.logging
+                && stats.changes_since_save > 0
                 && (self.durability).wants_rewrite(stats.snapshot_bytes, stats.log_bytes))
             || rules.any(|rule| {
                 stats.changes_since_save >= rule.changes.max(1) && age(self.last_time) >= rule.after

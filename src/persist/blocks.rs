@@ -9,7 +9,7 @@ use crate::Error;
 
 /// A block ends at the first boundary past this size, so that damage costs few keys.
 const USUAL_BLOCK: usize = 64 << 10;
-const MAX_BLOCK: usize = 256 << 10;
+pub(super) const MAX_BLOCK: usize = 256 << 10;
 
 pub(super) struct BlockWriter<W> {
     output: W,

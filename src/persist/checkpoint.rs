@@ -33,6 +33,15 @@ impl Stores {
         self.snapshots.is_none() && self.log.is_none()
     }
 
+    pub(crate) fn both(store: impl SnapshotStore + LogStore) -> Self {
+        let store = Arc::new(store);
+        Self {
+            snapshots: Some(store.clone()),
+            log: Some(store),
+            directory: None,
+        }
+    }
+
     pub(super) fn segments(&self) -> Option<Segments> {
         self.log.clone().map(Segments)
     }
@@ -83,7 +92,10 @@ impl Checkpointer {
         let (capture, switch) = engine.capture(|| log.switch_to(next))?;
         let saved = engine.shut_out(|| {
             // If this fails, the log knows, and the snapshot is no less worth having.
-            let _ = log.sync(log.end());
+            if log.sync(log.end()).is_err() {
+                // A write that is still under way would bring back a segment that is to go.
+                log.await_idle();
+            }
             self.save(capture, next.unwrap_or(0))
         });
         let bytes = saved.inspect_err(|error| {

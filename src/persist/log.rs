@@ -36,6 +36,8 @@ struct State {
     fsync: Fsync,
     /// Records are kept. They are not if the log is off, or has failed and is not being mended.
     accepting: bool,
+    /// Recovery would not find this segment, since the snapshot that names it is still to come.
+    is_adrift: bool,
     failure: Option<Box<str>>,
     segment: u64,
     /// The segment's length once `unwritten` has been written.
@@ -82,10 +84,12 @@ impl State {
     }
 
     fn store(&self) -> Result<Segments> {
-        match &self.failure {
-            Some(cause) => Err(Error::NotDurable(cause.clone())),
-            None => self.store.clone().ok_or(Error::Closed),
-        }
+        self.check()?;
+        self.store.clone().ok_or(Error::Closed)
+    }
+
+    fn check(&self) -> Result<()> {
+        (self.failure.clone()).map_or(Ok(()), |cause| Err(Error::NotDurable(cause)))
     }
 }
 
@@ -129,8 +133,21 @@ impl Log {
         self.is_on.load(Relaxed)
     }
 
+    /// Whether syncing is all that it takes to make the writes so far durable.
+    pub(super) fn has_everything(&self) -> bool {
+        let state = self.state.lock();
+        state.accepting && !state.is_adrift
+    }
+
     pub(super) fn wait(&self, ticket: Ticket) -> Result<()> {
-        let fsync = self.state.lock().fsync;
+        let state = self.state.lock();
+        let fsync = state.fsync;
+        // What is safe already must not queue behind another thread's write.
+        if state.is_safe(ticket, fsync) {
+            return Ok(());
+        }
+        state.check()?;
+        drop(state);
         match fsync {
             Fsync::Always => self.sync(ticket),
             Fsync::EverySec | Fsync::No => self.write(ticket),
@@ -266,6 +283,7 @@ impl Log {
         let had_failed = state.failure.is_some();
         let is_linked = mem::replace(&mut state.accepting, next.is_some()) && !had_failed;
         self.is_on.store(next.is_some(), Relaxed);
+        state.is_adrift = !is_linked;
         if let Some(next) = next {
             if is_linked {
                 state.push(&Frame::new(Kind::Seal, &next.to_le_bytes()));
@@ -291,9 +309,10 @@ impl Log {
         Error::NotDurable(cause)
     }
 
-    /// Ends a failure from before `switch`, since a snapshot of that instant is now durable.
+    /// Notes that a snapshot of the instant of `switch` is durable, which ends an earlier failure.
     pub(super) fn mend(&self, switch: Switch) {
         let (mut state, then) = (self.state.lock(), switch.progress);
+        state.is_adrift = false;
         if switch.had_failed && state.progress.failures == then.failures {
             state.failure = None;
             (state.progress.written, state.progress.synced) = (then.appended, then.appended);
@@ -306,8 +325,13 @@ impl Log {
         let mut state = self.state.lock();
         let _dropped_last = state.store.take();
         state.accepting = false;
-        self.sync_ended.wait_while(&mut state, |it| it.syncing);
         drop(state);
+        self.await_idle();
+    }
+
+    /// Waits for the calls of the store that are under way. After a failure no more begin.
+    pub(super) fn await_idle(&self) {
+        (self.sync_ended).wait_while(&mut self.state.lock(), |it| it.syncing);
         drop(self.writer.lock());
     }
 

@@ -10,6 +10,7 @@
 //! | `log`, `syncer` | appending, and waiting until that is safe |
 //! | `checkpoint`, `agenda` | taking a snapshot, and when |
 //! | `replay`, `recovery` | opening |
+//! | `repair` | making a directory open that does not |
 //! | `persistence` | all of these as the engine's sink |
 //! | `rdb` | Redis's format, for moving data in and out |
 
@@ -23,17 +24,22 @@ mod log;
 mod persistence;
 pub(crate) mod rdb;
 mod recovery;
+mod repair;
 mod replay;
 mod segments;
 mod settings;
 mod snapshot;
 mod store;
 mod syncer;
+#[cfg(test)]
+mod tests;
 
 pub use agenda::PersistenceStats;
 pub(crate) use checkpoint::Stores;
 pub(crate) use persistence::Persistence;
 pub use recovery::{Recovery, TornTail};
+pub(crate) use repair::repair;
+pub use repair::{Loss, Repair};
 pub use settings::{Durability, Fsync, SaveRule};
 pub(crate) use store::SNAPSHOT_FILE;
 pub use store::{FileStore, LogStore, MemoryStore, SnapshotStore};

@@ -140,7 +140,7 @@ impl Persistence {
     /// Returns once every write so far would survive a loss of power.
     pub(crate) fn sync(&self, engine: &Engine) -> Result<()> {
         engine.check_usable()?;
-        let is_logged = self.log.is_on() && !self.agenda.lock().is_owed(&self.log);
+        let is_logged = self.log.has_everything() && !self.agenda.lock().is_owed(&self.log);
         match is_logged {
             true => engine.shut_out(|| self.log.sync(self.log.end())),
             false => self.save_if(engine, |agenda| self.lacks_something(agenda)),

@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 use super::checkpoint::Stores;
 use super::codec;
 use super::header::Header;
-use super::replay::{Extent, FOREIGN};
+use super::replay::{Extent, FOREIGN, MISSING};
 use super::segments::{FIRST, Segments, holds_records};
 use super::snapshot::{self, EFFECTS_AT_ONCE};
 use super::store::contain_panic;
@@ -63,9 +63,27 @@ pub(super) struct Recovered {
     /// Absent if there is no log that leads on from the snapshot.
     pub(super) tail: Option<Tail>,
     pub(super) report: Recovery,
+    /// The segments that lead from the snapshot to the tail.
+    chain: Vec<u64>,
 }
 
 pub(super) fn recover(engine: &Engine, stores: &Stores) -> Result<Recovered> {
+    let recovered = read(engine, stores)?;
+    let Some(segments) = stores.segments() else {
+        return Ok(recovered);
+    };
+    // A process that was killed may have left any of them unsynced.
+    (recovered.chain.iter()).try_for_each(|&it| segments.sync(it))?;
+    segments.retain(|segment| recovered.chain.contains(&segment) || !holds_records(segment))?;
+    if let (Some(tail), Some(_)) = (&recovered.tail, &recovered.report.torn) {
+        let cut = |store: &dyn super::LogStore| store.truncate(tail.segment, tail.len);
+        segments.attempt("truncate", tail.segment, cut)?;
+    }
+    Ok(recovered)
+}
+
+/// Loads all that the stores hold, and changes nothing in them.
+pub(super) fn read(engine: &Engine, stores: &Stores) -> Result<Recovered> {
     let snapshot = load_snapshot(engine, stores)?;
     let Some(segments) = stores.segments() else {
         if snapshot.is_some_and(|(header, _)| header.segment != 0) {
@@ -79,9 +97,13 @@ pub(super) fn recover(engine: &Engine, stores: &Stores) -> Result<Recovered> {
         Some((header, _)) => header,
         None if present.is_empty() => return Ok(Recovered::without_log(None)),
         None if present == [FIRST] && segments.is_stillborn(FIRST)? => {
-            return segments
-                .remove(FIRST)
-                .map(|()| Recovered::without_log(None));
+            let mut recovered = Recovered::without_log(None);
+            recovered.report.torn = Some(TornTail {
+                file: segments.0.segment_name(FIRST),
+                offset: 0,
+                bytes: segments.beginning(FIRST)?.len() as u64,
+            });
+            return Ok(recovered);
         }
         None if present.contains(&FIRST) => Header {
             segment: FIRST,
@@ -94,21 +116,12 @@ pub(super) fn recover(engine: &Engine, stores: &Stores) -> Result<Recovered> {
 
     let mut recovered = Recovered::without_log(snapshot);
     recovered.lineage = start.lineage;
-    let mut chain = Vec::new();
     if start.segment != 0 {
         let mut replayer = Replayer::new(engine, &segments, &present);
         let torn = replayer.follow(start)?;
-        (recovered.report.transactions, chain) = (replayer.transactions, replayer.chain);
+        (recovered.report.transactions, recovered.chain) = (replayer.transactions, replayer.chain);
         (recovered.report.torn, recovered.tail) = (torn, Some(replayer.tail));
     }
-
-    segments.retain(|segment| chain.contains(&segment) || !holds_records(segment))?;
-    if let (Some(tail), Some(_)) = (&recovered.tail, &recovered.report.torn) {
-        let cut = |store: &dyn super::LogStore| store.truncate(tail.segment, tail.len);
-        segments.attempt("truncate", tail.segment, cut)?;
-    }
-    // A process that was killed may have left any of them unsynced.
-    chain.into_iter().try_for_each(|it| segments.sync(it))?;
     Ok(recovered)
 }
 
@@ -144,7 +157,7 @@ fn snapshot_name(stores: &Stores) -> String {
 }
 
 fn missing(file: &str) -> Error {
-    Error::damaged(file, 0, "it is missing")
+    Error::damaged(file, 0, MISSING)
 }
 
 /// A segment that the snapshot does not lead to is about to be removed, so it has to be ours.

@@ -31,12 +31,18 @@ impl Segments {
         Header::read(input, Content::Log, &self.0.segment_name(segment))
     }
 
-    /// Whether a crash may have come while the segment was being created.
-    pub(super) fn is_stillborn(&self, segment: u64) -> Result<bool> {
+    /// The bytes of the header, and one more.
+    pub(super) fn beginning(&self, segment: u64) -> Result<Vec<u8>> {
         let mut start = Vec::new();
         self.attempt("read", segment, |store| {
             (store.read(segment)?.take(Header::LEN + 1)).read_to_end(&mut start)
         })?;
+        Ok(start)
+    }
+
+    /// Whether a crash may have come while the segment was being created.
+    pub(super) fn is_stillborn(&self, segment: u64) -> Result<bool> {
+        let start = self.beginning(segment)?;
         let header = Header::read(&start[..], Content::Log, "");
         Ok(start.len() as u64 <= Header::LEN && matches!(header, Err(Error::Damaged(_))))
     }
@@ -83,6 +89,7 @@ impl Segments {
     }
 }
 
+pub(super) const MISSING: &str = "it is missing";
 pub(super) const FOREIGN: &str = "it belongs to another keyspace, or has been renamed";
 
 /// The length of the rest of the input, if that is all zeros.

@@ -20,6 +20,8 @@ pub(in crate::persist) trait Disk: Send + Sync {
     fn remove(&self, name: &str) -> io::Result<()>;
     /// Makes creations, renamings and removals durable.
     fn sync_directory(&self) -> io::Result<()>;
+    /// Creates a directory inside this one, durably.
+    fn create_subdirectory(&self, name: &str) -> io::Result<Box<dyn Disk>>;
 }
 
 pub(in crate::persist) trait DiskFile: Send + Sync {
@@ -27,10 +29,10 @@ pub(in crate::persist) trait DiskFile: Send + Sync {
     fn sync(&self) -> io::Result<()>;
 }
 
-/// A real directory, locked.
+/// A real directory, locked unless it is inside one that is.
 pub(super) struct Directory {
     path: PathBuf,
-    lock: File,
+    lock: Option<File>,
 }
 
 impl Directory {
@@ -43,7 +45,10 @@ impl Directory {
         let lock = private().write(true).open(path.join(LOCK));
         let lock = lock.map_err(failed)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path, lock }),
+            Ok(()) => Ok(Self {
+                path,
+                lock: Some(lock),
+            }),
             Err(TryLockError::WouldBlock) => Err(Error::Locked(name.into())),
             Err(TryLockError::Error(error)) => Err(failed(error)),
         }
@@ -53,7 +58,7 @@ impl Directory {
 impl Drop for Directory {
     fn drop(&mut self) {
         // Closing is not enough while a child process that is starting has a copy of the file.
-        let _ = self.lock.unlock();
+        let _ = self.lock.as_ref().map(File::unlock);
     }
 }
 
@@ -90,6 +95,12 @@ impl Disk for Directory {
 
     fn sync_directory(&self) -> io::Result<()> {
         sync_directory(&self.path)
+    }
+
+    fn create_subdirectory(&self, name: &str) -> io::Result<Box<dyn Disk>> {
+        let path = self.path(name);
+        create_durably(&path)?;
+        Ok(Box::new(Self { path, lock: None }))
     }
 }
 

@@ -62,6 +62,23 @@ impl FileStore {
         self.0.disk.path("").components().collect()
     }
 
+    pub(in crate::persist) fn disk(&self) -> &dyn Disk {
+        &*self.0.disk
+    }
+
+    /// Gives the file `name` what `write` writes, all at once and durably.
+    pub(in crate::persist) fn replace(
+        &self,
+        name: &str,
+        write: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let disk = &self.0.disk;
+        (self.write_unfinished(write))
+            .and_then(|()| disk.rename(UNFINISHED, name))
+            .inspect_err(|_| _ = disk.remove(UNFINISHED))?;
+        disk.sync_directory()
+    }
+
     fn segment(&self, number: u64) -> io::Result<Arc<Segment>> {
         if let Some(segment) = self.0.segments.lock().get(&number) {
             return Ok(segment.clone());
@@ -95,15 +112,13 @@ impl FileStore {
 
 impl SnapshotStore for FileStore {
     fn load(&self) -> io::Result<Option<Box<dyn Read + '_>>> {
+        // A process may have been killed between renaming it and syncing that.
+        self.0.disk.sync_directory()?;
         Ok(present(self.0.disk.read(SNAPSHOT))?.map(|file| file as _))
     }
 
     fn save(&self, write: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-        let disk = &self.0.disk;
-        (self.write_unfinished(write))
-            .and_then(|()| disk.rename(UNFINISHED, SNAPSHOT))
-            .inspect_err(|_| _ = disk.remove(UNFINISHED))?;
-        disk.sync_directory()
+        self.replace(SNAPSHOT, write)
     }
 
     fn snapshot_name(&self) -> String {
@@ -161,7 +176,7 @@ impl fmt::Debug for FileStore {
     }
 }
 
-fn file_name(segment: u64) -> String {
+pub(in crate::persist) fn file_name(segment: u64) -> String {
     format!("larder-{segment:08}.log")
 }
 

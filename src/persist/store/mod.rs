@@ -1,7 +1,7 @@
 //! Where snapshots and the log are kept. A store sees only bytes.
 
-mod disk;
-mod file;
+pub(super) mod disk;
+pub(super) mod file;
 mod in_log;
 mod memory;
 
@@ -43,7 +43,8 @@ pub use memory::MemoryStore;
 /// # Ok::<(), larder::Error>(())
 /// ```
 pub trait SnapshotStore: Send + Sync + 'static {
-    /// The snapshot that was saved last, if there is one.
+    /// The snapshot that was saved last, if there is one. It must be durable, since the log before
+    /// it is then removed.
     fn load(&self) -> io::Result<Option<Box<dyn Read + '_>>>;
 
     /// Calls `write` once, and replaces the snapshot with what that wrote.

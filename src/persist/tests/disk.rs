@@ -1,0 +1,338 @@
+//! A disk that knows which of its data, and which of its names, have been synced.
+
+use std::collections::BTreeMap;
+use std::io::{self, Cursor, ErrorKind, Read};
+use std::path::PathBuf;
+
+use crate::persist::store::disk::{Disk, DiskFile};
+use crate::sync::{Arc, Mutex};
+
+/// The transactions are numbered from 1.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) struct Promise {
+    /// These survive a loss of power.
+    pub(super) durable: i64,
+    /// These survive the death of the process.
+    pub(super) acknowledged: i64,
+    pub(super) begun: i64,
+}
+
+/// The disk at one moment, and what had been promised by then.
+#[derive(Clone, Default)]
+pub(super) struct Image {
+    pub(super) promise: Promise,
+    inodes: Vec<Inode>,
+    names: Names,
+    synced_names: Names,
+    unsynced_changes: Vec<Relink>,
+}
+
+type Names = BTreeMap<String, usize>;
+
+#[derive(Clone, Default)]
+struct Inode {
+    written: Arc<Vec<u8>>,
+    synced: Arc<Vec<u8>>,
+    /// A sync has failed. As on Linux, the next one succeeds without making up for it.
+    is_spoiled: bool,
+}
+
+/// A creation, a removal or a renaming. Any of them may reach the disk without the others.
+#[derive(Clone)]
+struct Relink {
+    from: Option<String>,
+    to: Option<(String, usize)>,
+}
+
+impl Relink {
+    fn apply(&self, names: &mut Names) {
+        self.from.as_ref().map(|name| names.remove(name));
+        names.extend(self.to.clone());
+    }
+
+    fn is_in(&self, folder: &str) -> bool {
+        let name = self.from.as_ref().or(self.to.as_ref().map(|it| &it.0));
+        name.is_some_and(|it| it.strip_prefix(folder).is_some_and(|it| !it.contains('/')))
+    }
+}
+
+impl Inode {
+    /// All, none or half of what is unsynced, and half with zeros for the rest.
+    fn after_power_loss(&self) -> Vec<Vec<u8>> {
+        let mut outcomes = vec![self.written.to_vec(), self.synced.to_vec()];
+        if self.written.len() > self.synced.len() {
+            let mut half = self.written[..self.synced.len().midpoint(self.written.len())].to_vec();
+            outcomes.push(half.clone());
+            half.resize(self.written.len(), 0);
+            outcomes.push(half);
+        }
+        outcomes.dedup();
+        outcomes
+    }
+}
+
+impl Image {
+    pub(super) fn with_files(files: BTreeMap<String, Vec<u8>>, promise: Promise) -> Self {
+        let names: Names = files.keys().cloned().zip(0..).collect();
+        let inode = |bytes: Arc<Vec<u8>>| Inode {
+            written: bytes.clone(),
+            synced: bytes,
+            is_spoiled: false,
+        };
+        Self {
+            promise,
+            inodes: files.into_values().map(Arc::new).map(inode).collect(),
+            synced_names: names.clone(),
+            names,
+            unsynced_changes: Vec::new(),
+        }
+    }
+
+    pub(super) fn files(&self) -> BTreeMap<String, Vec<u8>> {
+        let file =
+            |(name, &inode): (&String, &usize)| (name.clone(), self.inodes[inode].written.to_vec());
+        self.names.iter().map(file).collect()
+    }
+
+    /// Each choice of the unsynced changes to names, with each fate of each file.
+    pub(super) fn after_power_loss(&self) -> Vec<Self> {
+        let mut directories = vec![self.synced_names.clone()];
+        for change in &self.unsynced_changes {
+            let mut changed = directories.clone();
+            changed.iter_mut().for_each(|names| change.apply(names));
+            directories.extend(changed);
+            directories.sort();
+            directories.dedup();
+        }
+        let promise = Promise {
+            acknowledged: self.promise.durable,
+            ..self.promise
+        };
+        let outcomes = directories.iter().flat_map(|names| self.fates_of(names));
+        outcomes
+            .map(|files| Self::with_files(files, promise))
+            .collect()
+    }
+
+    fn fates_of(&self, names: &Names) -> Vec<BTreeMap<String, Vec<u8>>> {
+        let mut outcomes = vec![BTreeMap::new()];
+        for (name, &inode) in names {
+            let mut longer = Vec::new();
+            for bytes in self.inodes[inode].after_power_loss() {
+                for mut files in outcomes.iter().cloned() {
+                    files.insert(name.clone(), bytes.clone());
+                    longer.push(files);
+                }
+            }
+            outcomes = longer;
+        }
+        outcomes
+    }
+
+    fn find(&self, name: &str) -> io::Result<usize> {
+        self.names
+            .get(name)
+            .copied()
+            .ok_or(ErrorKind::NotFound.into())
+    }
+
+    fn relink(&mut self, from: Option<String>, to: Option<(String, usize)>) {
+        let change = Relink { from, to };
+        change.apply(&mut self.names);
+        self.unsynced_changes.push(change);
+    }
+
+    fn bytes(&mut self, inode: usize) -> &mut Vec<u8> {
+        Arc::make_mut(&mut self.inodes[inode].written)
+    }
+}
+
+/// `count` calls fail, starting with the one of number `first`.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Fault {
+    pub(super) first: usize,
+    pub(super) count: usize,
+    /// A call that fails does its work all the same, and a write half of it.
+    pub(super) takes_effect: bool,
+}
+
+/// Runs before each sync, or with `true` before a snapshot's first write.
+pub(super) type Interlude = Arc<dyn Fn(bool) + Send + Sync>;
+
+#[derive(Default)]
+pub(super) struct Machine {
+    pub(super) now: Image,
+    /// The disk before each call.
+    pub(super) history: Vec<Image>,
+    pub(super) fault: Option<Fault>,
+    pub(super) failed_calls: usize,
+    pub(super) interlude: Option<Interlude>,
+    process: usize,
+}
+
+impl Machine {
+    /// The calls of the process so far reach the disk no more.
+    pub(super) fn end_process(&mut self) {
+        self.process += 1;
+        self.now
+            .inodes
+            .iter_mut()
+            .for_each(|it| it.is_spoiled = false);
+    }
+}
+
+/// A directory of the machine, as one process sees it.
+#[derive(Clone)]
+pub(super) struct SimulatedDisk {
+    machine: Arc<Mutex<Machine>>,
+    process: usize,
+    folder: String,
+}
+
+impl SimulatedDisk {
+    pub(super) fn of(machine: &Arc<Mutex<Machine>>) -> Self {
+        let process = machine.lock().process;
+        Self {
+            machine: machine.clone(),
+            process,
+            folder: String::new(),
+        }
+    }
+
+    /// `work` is told whether the call is to fail.
+    fn call<R>(&self, work: impl FnOnce(&mut Image, bool) -> io::Result<R>) -> io::Result<R> {
+        let machine = &mut *self.machine.lock();
+        if machine.process != self.process {
+            return Err(io::Error::other("the process is dead"));
+        }
+        let number = machine.history.len();
+        machine.history.push(machine.now.clone());
+        let strikes = |it: &Fault| {
+            number
+                .checked_sub(it.first)
+                .is_some_and(|nth| nth < it.count)
+        };
+        let Some(fault) = machine.fault.filter(strikes) else {
+            return work(&mut machine.now, false);
+        };
+        machine.failed_calls += 1;
+        if fault.takes_effect {
+            let _ = work(&mut machine.now, true);
+        }
+        Err(ErrorKind::StorageFull.into())
+    }
+
+    fn pause(&self, in_snapshot: bool) {
+        let interlude = self.machine.lock().interlude.take();
+        if let Some(interlude) = interlude {
+            interlude(in_snapshot);
+            self.machine.lock().interlude = Some(interlude);
+        }
+    }
+
+    fn full(&self, name: &str) -> String {
+        format!("{}{name}", self.folder)
+    }
+}
+
+impl Disk for SimulatedDisk {
+    fn path(&self, name: &str) -> PathBuf {
+        self.full(name).into()
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        let entry =
+            |name: &String| Some(name.strip_prefix(&self.folder)?.split('/').next()?.into());
+        self.call(|disk, _| Ok(disk.names.keys().filter_map(entry).collect()))
+    }
+
+    fn read(&self, name: &str) -> io::Result<Box<dyn Read>> {
+        self.call(|disk, _| {
+            let bytes = disk.inodes[disk.find(&self.full(name))?].written.to_vec();
+            Ok(Box::new(Cursor::new(bytes)) as _)
+        })
+    }
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
+        self.call(|disk, _| {
+            if disk.find(&self.full(name)).is_err() {
+                disk.relink(None, Some((self.full(name), disk.inodes.len())));
+                disk.inodes.push(Inode::default());
+            }
+            Ok(Box::new(OpenFile(self.clone(), disk.find(&self.full(name))?)) as _)
+        })
+    }
+
+    fn truncate(&self, name: &str, len: u64) -> io::Result<()> {
+        self.call(|disk, _| {
+            let inode = disk.find(&self.full(name))?;
+            disk.bytes(inode).resize(len as usize, 0);
+            Ok(())
+        })
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        self.call(|disk, _| {
+            let inode = disk.find(&self.full(from))?;
+            disk.relink(Some(self.full(from)), Some((self.full(to), inode)));
+            Ok(())
+        })
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        self.call(|disk, _| {
+            disk.find(&self.full(name))?;
+            disk.relink(Some(self.full(name)), None);
+            Ok(())
+        })
+    }
+
+    fn sync_directory(&self) -> io::Result<()> {
+        self.call(|disk, _| {
+            for change in disk
+                .unsynced_changes
+                .extract_if(.., |it| it.is_in(&self.folder))
+            {
+                change.apply(&mut disk.synced_names);
+            }
+            Ok(())
+        })
+    }
+
+    fn create_subdirectory(&self, name: &str) -> io::Result<Box<dyn Disk>> {
+        let folder = self.full(name) + "/";
+        self.call(|_, _| {
+            Ok(Box::new(Self {
+                folder,
+                ..self.clone()
+            }) as _)
+        })
+    }
+}
+
+struct OpenFile(SimulatedDisk, usize);
+
+impl DiskFile for OpenFile {
+    fn append(&self, bytes: &[u8]) -> io::Result<()> {
+        if bytes.starts_with(b"LARDERsn") {
+            self.0.pause(true);
+        }
+        self.0.call(|disk, fails| {
+            disk.bytes(self.1)
+                .extend(&bytes[..bytes.len() >> u8::from(fails)]);
+            Ok(())
+        })
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.0.pause(false);
+        self.0.call(|disk, fails| {
+            let inode = &mut disk.inodes[self.1];
+            inode.is_spoiled |= fails;
+            if !inode.is_spoiled {
+                inode.synced = inode.written.clone();
+            }
+            Ok(())
+        })
+    }
+}
