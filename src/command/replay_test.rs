@@ -11,6 +11,7 @@ mod screen;
 #[path = "../../tests/integration/server.rs"]
 #[expect(dead_code, reason = "only its steps are used")]
 mod server;
+mod stored;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

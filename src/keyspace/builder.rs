@@ -224,8 +224,11 @@ impl Builder {
     /// [`build`](Self::build) with a [`FileStore`] in `directory`, as in [`Keyspace::open`].
     pub fn open(mut self, directory: impl AsRef<Path>) -> Result<Keyspace> {
         let store = FileStore::open(directory)?;
-        self.stores.directory = Some(store.directory());
-        self.store(store).build()
+        self.stores = Stores {
+            directory: Some(store.directory()),
+            ..Stores::both(store)
+        };
+        self.build()
     }
 
     /// [`build`](Self::build), starting from a snapshot that [`Keyspace::save_to`] wrote. Any

@@ -127,8 +127,9 @@ impl Checkpointer {
                 Ok(())
             })
         });
+        let name = || contain_panic(|| Ok(store.snapshot_name())).unwrap_or_default();
         (saved.and_then(|()| bytes.ok_or_else(misuse)))
-            .map_err(|error| Error::storage("save", &store.snapshot_name(), &error))
+            .map_err(|error| Error::storage("save", &name(), &error))
     }
 
     fn remove_all_but(&self, current: Option<u64>) -> Result<()> {

@@ -37,8 +37,8 @@ impl Segments {
         segment: u64,
         call: impl FnOnce(&'s dyn LogStore) -> io::Result<R>,
     ) -> Result<R> {
-        contain_panic(|| call(&*self.0))
-            .map_err(|error| Error::storage(doing, &self.0.segment_name(segment), &error))
+        let name = || contain_panic(|| Ok(self.0.segment_name(segment))).unwrap_or_default();
+        contain_panic(|| call(&*self.0)).map_err(|error| Error::storage(doing, &name(), &error))
     }
 
     pub(super) fn append(&self, segment: u64, bytes: &[u8]) -> Result<()> {

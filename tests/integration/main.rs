@@ -18,6 +18,7 @@ mod connection;
 mod determinism;
 #[cfg(unix)]
 mod differential;
+mod durability;
 mod eviction;
 mod expiry;
 mod faults;

@@ -61,7 +61,7 @@ pub(crate) fn create(
     if !creates_stream && !super::exists(txn, key)? {
         return Err(Error::NoSuchKey);
     }
-    if super::has_group(txn, key, group)? {
+    if try_open_group(txn, key, group)?.is_some() {
         return Ok(false);
     }
     let mut stream = txn.grow::<Stream>(key, [group])?;

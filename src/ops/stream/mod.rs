@@ -59,7 +59,7 @@ pub(crate) fn exists(txn: &mut Txn, key: &Key) -> Result<bool> {
 }
 
 pub(crate) fn has_group(txn: &mut Txn, key: &Key, group: &[u8]) -> Result<bool> {
-    Ok(try_open_group(txn, key, group)?.is_some())
+    reads_group(txn.peek(key)?, group)
 }
 
 /// Like [`has_group`], for a lookup that counts as a hit or a miss.

@@ -1,0 +1,28 @@
+//! What persistence promises, tried through the public API. The library's `persist::tests` add a
+//! simulated disk, and its `command::replay_test` every write command.
+
+mod damage;
+mod directory;
+mod failures;
+mod golden;
+mod instants;
+mod processes;
+mod repair;
+mod rigged;
+mod rules;
+mod waiting;
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::fixtures::PATIENCE;
+
+/// Waits for what another thread or process is about to do.
+#[track_caller]
+fn eventually(mut is_so: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !is_so() {
+        assert!(start.elapsed() < PATIENCE, "it did not happen");
+        thread::sleep(Duration::from_millis(1));
+    }
+}
