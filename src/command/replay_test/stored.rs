@@ -18,6 +18,15 @@ use crate::{Bytes, Error, Keyspace, ManualClock, MemoryStore, Reply};
 const EPISODE_LEN: usize = 60;
 const MOST_ROUNDS: u64 = 300;
 
+/// Commands that the grammar lacks, or seldom gets right. A bar separates the words.
+const OPENING: [&str; 5] = [
+    "SCRIPT|LOAD|return 1",
+    "EVALSHA_RO|e0e1f9fabfc9d4800c877a703b823ac0578ff8db|0",
+    "FUNCTION|LOAD|#!lua name=a\nredis.register_function{function_name='r', callback=function() end, flags={'no-writes'}}",
+    "FCALL_RO|r|0",
+    "MEMORY|USAGE|key",
+];
+
 /// Plays episodes until each command that `is_wanted` has been counted by `play`, which is given a
 /// seed and the steps. Later episodes dwell on the commands that are left.
 fn cover(
@@ -26,12 +35,20 @@ fn cover(
     mut play: impl FnMut(u64, &[Step]) -> Vec<String>,
 ) {
     let grammar = Grammar::load();
-    let wanted = table::rows().iter().filter(|row| is_wanted(row));
+    let can_work = |row: &Row| cfg!(feature = "lua") || !is_scripting(row);
+    let wanted = table::rows()
+        .iter()
+        .filter(|row| is_wanted(row) && can_work(row));
     let mut left: BTreeSet<String> = wanted.map(|row| row.name.to_owned()).collect();
     let is_left = |line: &Line, left: &BTreeSet<String>| {
         let mut names = left.iter().filter_map(|name| name.split('|').next());
         names.any(|name| name.eq_ignore_ascii_case(line.name))
     };
+    let opening =
+        OPENING.map(|line| Step::new(0, &Vec::from_iter(line.split('|').map(str::as_bytes))));
+    for name in play(0, &opening) {
+        left.remove(&name);
+    }
     let groups = BTreeSet::from_iter(grammar.lines.iter().map(|line| line.group));
     for seed in 0..MOST_ROUNDS {
         for &group in &groups {
@@ -56,6 +73,12 @@ fn cover(
         }
     }
     assert!(left.is_empty(), "never seen to work: {left:?}");
+}
+
+fn is_scripting(row: &Row) -> bool {
+    ["eval", "fcall", "function"]
+        .iter()
+        .any(|it| row.name.starts_with(it))
 }
 
 fn row_of(step: &Step) -> Option<&'static Row> {
@@ -195,7 +218,7 @@ fn suspend_before_each(seed: u64, steps: &[Step]) -> Vec<String> {
         assert_eq!(changes(&db), changes_before, "{context}");
         engine.bar_writes(Bar::Storage, None);
 
-        let runs_others = row.name.starts_with("eval") || row.name.starts_with("fcall");
+        let runs_others = ["eval", "evalsha", "fcall"].contains(&row.name);
         assert!(
             row.has(flag::WRITE) || runs_others || !is_refusal(&reply),
             "{context}"

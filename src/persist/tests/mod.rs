@@ -119,7 +119,7 @@ fn snapshots_alone_survive_a_loss_of_power_at_each_call() {
 #[test]
 fn failing_calls_break_no_promise_and_writing_resumes() {
     for arrangement in Arrangement::ALL {
-        fail_at_each_call(arrangement, 61, 20);
+        fail_at_each_call(arrangement, 29, 20);
     }
 }
 

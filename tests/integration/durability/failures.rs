@@ -237,7 +237,7 @@ fn a_write_that_outlasts_a_failure_does_not_bring_back_its_segment() -> Result<(
         let syncing = scope.spawn(|| db.sync());
         begun.recv().unwrap();
         drop(begun);
-        scope.spawn(|| db.set("second", 1));
+        scope.spawn(|| db.set("second", "longer than the header of a segment"));
         hold.until_reached();
         drop(end);
         assert!(syncing.join().unwrap().is_err());
