@@ -66,4 +66,5 @@ mod sorted_sets;
 mod streams;
 mod strings;
 mod threads;
+mod tour;
 mod transactions;
