@@ -5,6 +5,8 @@ mod bell;
 mod connection_like;
 #[cfg(feature = "tokio")]
 mod multiplexed;
+#[cfg(feature = "tokio")]
+mod offload;
 mod pubsub;
 #[cfg(feature = "tokio")]
 mod serve_async;

@@ -18,7 +18,8 @@ impl Keyspace {
     /// or other settings, see [`Connection::into_multiplexed`].
     ///
     /// A task of the current runtime serves the connection. It keeps the keyspace open until it
-    /// finds that the last clone of the connection has been dropped.
+    /// finds that the last clone of the connection has been dropped. To open a durable
+    /// keyspace's directory again without waiting for that, [`close`](Self::close) it.
     ///
     /// # Errors
     ///

@@ -11,6 +11,7 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::bell::Bell;
+use super::offload::{Closer, offload};
 use crate::Connection;
 use crate::command::{Next, Responder, check_backlog, recycle};
 use crate::sync::Arc;
@@ -21,8 +22,9 @@ impl Connection {
     /// [`serve`](Self::serve) for a task: speaks RESP over any tokio stream until the connection
     /// ends, and then shuts the stream down.
     ///
-    /// Commands run on the task. One that blocks, or waits for the log, suspends the task and not
-    /// the thread. Dropping the future closes the connection.
+    /// Commands run on the task. One that blocks, or waits for the disk, suspends the task and not
+    /// the thread. So does closing a durable keyspace, if this was its last handle. Dropping the
+    /// future closes the connection.
     ///
     /// # Errors
     ///
@@ -40,12 +42,15 @@ impl Connection {
     /// # Ok(()) }
     /// ```
     pub async fn serve_async(self, stream: impl AsyncRead + AsyncWrite) -> io::Result<()> {
+        let closer = Closer::of(self.keyspace());
         let mut link = Link {
             stream: pin!(stream),
             requests: Vec::new(),
             input_ended: false,
         };
-        link.answer(self).await?;
+        let answered = link.answer(self).await;
+        closer.finish().await?;
+        answered?;
         // It fails if the client has gone, which is one of the ways to end.
         let _ = link.stream.shutdown().await;
         Ok(())
@@ -63,15 +68,20 @@ impl<S: AsyncRead + AsyncWrite> Link<'_, S> {
     async fn answer(&mut self, connection: Connection) -> io::Result<()> {
         let bell = Arc::new(Bell::default());
         let mut responder = Responder::new(connection, bell.clone().into());
-        let mut replies = Vec::new();
+        let (mut next, mut replies) = (Next::Respond, Vec::new());
         loop {
-            let next = responder.respond(&mut replies);
+            if next == Next::UseDisk {
+                let respond = move || (responder.respond(&mut replies), responder, replies);
+                (next, responder, replies) = offload(respond).await?;
+            } else {
+                next = responder.respond(&mut replies);
+            }
             if !replies.is_empty() {
                 self.send(&replies).await?;
                 recycle(&mut replies);
             }
             match next {
-                Next::Respond => {}
+                Next::Respond | Next::UseDisk => {}
                 Next::Confirm => poll_fn(|context| responder.poll_log(context.waker())).await,
                 Next::Receive if self.wait(&bell).await? => {
                     responder.receive(&self.requests);

@@ -73,7 +73,8 @@ impl Connection {
     }
 
     /// [`execute`](Self::execute) for a task, on any runtime: a blocking command, or a wait for
-    /// the log, suspends the task and not the thread. All else is done in the first poll.
+    /// the log, suspends the task and not the thread. All else is done in the first poll, even
+    /// `SAVE` and `WAITAOF`.
     ///
     /// Dropping the future cancels a blocked command. That loses no element, as with
     /// [`Blocked`](crate::Blocked), and the connection can be used again.
@@ -167,6 +168,11 @@ impl Connection {
     /// ```
     pub fn is_closed(&self) -> bool {
         self.session.client.is_closed()
+    }
+
+    #[cfg(feature = "tokio")]
+    pub(crate) fn keyspace(&self) -> &Keyspace {
+        &self.db
     }
 
     #[inline]

@@ -30,6 +30,8 @@ pub(crate) enum Next {
     Respond,
     /// Respond, which waits for the log. A task first waits for `poll_log`.
     Confirm,
+    /// Respond, which runs a command that waits for the disk. A task leaves that to another thread.
+    UseDisk,
     Receive,
     Close,
 }
@@ -46,6 +48,9 @@ pub(crate) struct Responder {
     /// Output that waits for the log, and the places of the writes' replies in it.
     withheld: Vec<u8>,
     unconfirmed: Unconfirmed<Range<usize>>,
+    /// Whether the latest request waits for the disk, and whether the driver has been told so.
+    needs_disk: bool,
+    may_use_disk: bool,
 }
 
 impl Responder {
@@ -61,6 +66,8 @@ impl Responder {
             unsent: None,
             withheld: Vec::new(),
             unconfirmed: Unconfirmed::new(),
+            needs_disk: false,
+            may_use_disk: false,
         }
     }
 
@@ -110,14 +117,14 @@ impl Responder {
             let (protocol, subscriptions) = (session.protocol(), session.subscriptions.total());
             self.send_pushes(protocol, output);
             let (reply, ticket) = engine.defer(|| self.next_reply());
-            let Some(reply) = reply else {
-                self.discard_consumed();
+            let reply = match reply {
+                Ok(reply) => reply,
                 // A mailbox that overflowed just now has not woken anybody.
-                break if self.connection.is_closed() {
-                    Next::Close
-                } else {
-                    Next::Receive
-                };
+                Err(_) if self.connection.is_closed() => break Next::Close,
+                Err(next) => {
+                    self.discard_consumed();
+                    break next;
+                }
             };
             // No message may follow the confirmation that its subscription has ended.
             if self.connection.session.subscriptions.total() < subscriptions {
@@ -136,6 +143,7 @@ impl Responder {
             .bytes_out
             .add((output.len() - start) as i64);
         session.client.last_active(db.engine().time());
+        self.may_use_disk = next == Next::UseDisk && self.unconfirmed.is_empty();
         if self.unconfirmed.is_empty() {
             return next;
         }
@@ -149,8 +157,8 @@ impl Responder {
         self.unconfirmed.poll(self.connection.db.engine(), waker)
     }
 
-    /// The next reply, unless that takes more input or a wake-up.
-    fn next_reply(&mut self) -> Option<Reply> {
+    /// The next reply, or what has to happen first.
+    fn next_reply(&mut self) -> Result<Reply, Next> {
         let session = &mut self.connection.session;
         let Some(parked) = &session.parked else {
             return self.run_request();
@@ -160,13 +168,15 @@ impl Responder {
             .poll(&mut Context::from_waker(&self.waker))
             .is_pending()
         {
-            return None;
+            return Err(Next::Receive);
+        } else if self.needs_disk && !self.may_use_disk {
+            return Err(Next::UseDisk);
         }
-        let parked = session.parked.take()?;
+        let parked = session.parked.take().ok_or(Next::Receive)?;
         let reply = parked
             .reply(session)
             .inspect(|_| self.unsent = Some(parked));
-        Some(reply.unwrap_or(Reply::SILENCE))
+        Ok(reply.unwrap_or(Reply::SILENCE))
     }
 
     #[inline]
@@ -179,19 +189,23 @@ impl Responder {
     }
 
     /// The reply to the next request, if all of that has arrived.
-    fn run_request(&mut self) -> Option<Reply> {
-        let session = &self.connection.session;
+    fn run_request(&mut self) -> Result<Reply, Next> {
+        let Connection { session, db } = &self.connection;
         let request = match self.parser.parse(&self.input[self.consumed..]) {
-            Ok(request) => request?,
+            Ok(request) => request.ok_or(Next::Receive)?,
             Err(error) => {
                 session.server.counters.count_error(b"ERR");
                 session.close();
-                return Some(error.into());
+                return Ok(error.into());
             }
         };
-        self.consumed += request.consumed();
         let argv: Few<_> = request.arguments().collect();
-        Some(match argv.first() {
+        self.needs_disk = db.engine().has_sink() && argv.first().is_some_and(|it| uses_disk(it));
+        if self.needs_disk && !self.may_use_disk {
+            return Err(Next::UseDisk);
+        }
+        self.consumed += request.consumed();
+        Ok(match argv.first() {
             None => Reply::SILENCE,
             // A web page can make a browser send HTTP to a local port, with commands in the body.
             Some(name) if is_keyword(name, "post") || is_keyword(name, "host:") => {
@@ -218,6 +232,11 @@ impl Drop for Responder {
         let abandoned = (self.unsent.take(), session.parked.take());
         db.engine().without_waiting(|| drop(abandoned));
     }
+}
+
+/// Whether the command waits for the disk itself, where others leave a ticket.
+fn uses_disk(name: &[u8]) -> bool {
+    is_keyword(name, "save") || is_keyword(name, "waitaof")
 }
 
 /// `reply`, or an error if it is too large to copy for a client.

@@ -97,7 +97,7 @@ fn answer(mut responder: Responder, inbox: &Inbox, mut output: impl Write) -> io
             recycle(&mut replies);
         }
         match next {
-            Next::Respond | Next::Confirm => {}
+            Next::Respond | Next::Confirm | Next::UseDisk => {}
             Next::Receive if inbox.wait(&mut requests) => {
                 responder.receive(&requests);
                 recycle(&mut requests);

@@ -268,6 +268,15 @@ impl Engine {
         self.handles.fetch_add(1, Ordering::Relaxed);
     }
 
+    /// Drops a handle if there are others, and returns whether there were.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn drop_spare_handle(&self) -> bool {
+        let one_less = |handles| (handles > 1).then(|| handles - 1);
+        (self.handles)
+            .fetch_update(Ordering::AcqRel, Ordering::Acquire, one_less)
+            .is_ok()
+    }
+
     /// Stops the background thread, the sink and the subscriptions if this was the last handle.
     pub(crate) fn drop_handle(&self) {
         if self.handles.fetch_sub(1, Ordering::AcqRel) == 1 {

@@ -256,6 +256,13 @@ impl Keyspace {
         &self.engine
     }
 
+    /// Drops this counted handle, unless it is the last.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn into_last(mut self) -> Option<Self> {
+        self.counted = !self.engine.drop_spare_handle();
+        self.counted.then_some(self)
+    }
+
     fn flush(&self, mut databases: std::ops::Range<u8>) -> Result<()> {
         self.engine.transact(Scope::Everything, |txn| {
             databases.try_for_each(|db| txn.flush(db))

@@ -178,7 +178,7 @@ impl<T: Send> Wait<T> {
             return Ticket::NONE;
         };
         // Whoever served the waiter leaves the ticket before unlocking.
-        let shard = self.waiter().keys()[0].address.shard;
+        let shard = (self.waiter().keys().first()).map_or(0, |key| key.address.shard);
         drop((self.engine.shard(shard).read(), inside));
         self.waiter.ticket.get().copied().unwrap_or_default()
     }
