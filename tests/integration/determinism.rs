@@ -16,7 +16,7 @@ const UNORDERED: &str = "\
     RANDOMKEY; KEYS *; SCAN 0 COUNT 50; SSCAN set 0; HSCAN hash 0; ZSCAN zset 0; SMEMBERS set; \
     HGETALL hash; SUNION set other; SINTER set set; SDIFF set other; SORT set BY nothing";
 
-/// Runs commands on one keyspace, each on the next of some threads that all stay alive.
+/// Runs commands on one keyspace, a few at a time on each of some threads that all stay alive.
 fn replies(builder: Builder, start: u64, threads: usize, commands: &[String]) -> Vec<Reply> {
     let clock = ManualClock::new();
     clock.set(UNIX_EPOCH + Duration::from_millis(start));
@@ -31,13 +31,13 @@ fn replies(builder: Builder, start: u64, threads: usize, commands: &[String]) ->
             sender
         };
         let threads = Vec::from_iter((0..threads).map(spawn));
-        let turns = commands.iter().zip(threads.iter().cycle()).enumerate();
-        Vec::from_iter(turns.map(|(turn, (line, thread))| {
-            if turn % 50 == 0 {
+        let turns = commands.chunks(10).zip(threads.iter().cycle()).enumerate();
+        Vec::from_iter(turns.flat_map(|(turn, (lines, thread))| {
+            if turn % 5 == 0 {
                 clock.advance(Duration::from_millis(90));
             }
-            thread.send(line).unwrap();
-            answers.recv().unwrap()
+            lines.iter().for_each(|line| thread.send(line).unwrap());
+            answers.iter().take(lines.len())
         }))
     })
 }
