@@ -4,16 +4,22 @@
 //! cargo run --release --example test_server -- --port 6379
 //! cargo run --release --example test_server -- --dir data --appendfsync everysec
 //! cargo run --release --example test_server -- --rdb dump.rdb
+//! cargo run --release --example test_server -- --port 6380 --replicaof 6379
 //! ```
 
 use std::fs::File;
-use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{io, thread};
 
 use anyhow::Context;
 use clap::Parser;
-use larder::{Connection, Durability, Fsync, ImportOptions, Keyspace};
+use larder::{Connection, Durability, Error, Feed, Fsync, ImportOptions, Keyspace, Replica};
+
+/// A primary that is silent for this long is taken for dead.
+const PATIENCE: Duration = Duration::from_secs(60);
+const RETRY: Duration = Duration::from_millis(100);
 
 /// Serves a keyspace on 127.0.0.1, and prints one line when it is ready.
 #[derive(Parser)]
@@ -37,6 +43,10 @@ struct Options {
     /// Leave out the keys of that file that larder cannot hold, and list them.
     #[arg(long, requires = "rdb")]
     skip_unsupported: bool,
+
+    /// Follow the test_server on this port, until REPLICAOF says otherwise.
+    #[arg(long, value_name = "PORT")]
+    replicaof: Option<u16>,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -47,11 +57,19 @@ fn main() -> anyhow::Result<()> {
         import(&db, path, options.skip_unsupported)
             .with_context(|| format!("cannot import {}", path.display()))?;
     }
-    println!("larder is listening on {}", listener.local_addr()?);
+    let address = listener.local_addr()?;
+    db.on_replicaof(move |db, host, port| match host {
+        "127.0.0.1" | "localhost" => follow(db, port, address),
+        _ => Err(Error::InvalidArgument("test_server follows only 127.0.0.1")),
+    });
+    if let Some(port) = options.replicaof {
+        follow(&db, port, address)?;
+    }
+    println!("larder is listening on {address}");
     for socket in listener.incoming() {
         let started = socket.and_then(|socket| {
-            let connection = db.connect();
-            thread::Builder::new().spawn(move || serve(connection, &socket))
+            let (db, connection) = (db.clone(), db.connect());
+            thread::Builder::new().spawn(move || serve(&db, connection, &socket))
         });
         if let Err(error) = started {
             eprintln!("a client was turned away: {error}");
@@ -88,7 +106,37 @@ fn import(db: &Keyspace, path: &Path, skips: bool) -> anyhow::Result<()> {
 }
 
 /// An error means that the client is gone, which concerns nobody else.
-fn serve(connection: Connection, socket: &TcpStream) -> io::Result<()> {
+fn serve(db: &Keyspace, connection: Connection, socket: &TcpStream) -> io::Result<()> {
     socket.set_nodelay(true)?;
-    connection.serve(socket, socket, || _ = socket.shutdown(Shutdown::Both))
+    let (hang_up, mut first) = (|| _ = socket.shutdown(Shutdown::Both), [0]);
+    socket.peek(&mut first)?;
+    if !Feed::is_request(&first) {
+        return connection.serve(socket, socket, hang_up);
+    }
+    drop(connection);
+    eprintln!("{}", Feed::new(db).serve(socket, socket, hang_up));
+    Ok(())
+}
+
+/// Makes `db` a replica, and keeps it connected for as long as it is one.
+fn follow(db: &Keyspace, port: u16, own: SocketAddr) -> larder::Result<()> {
+    let primary = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
+    if primary == own {
+        return Err(Error::InvalidArgument("a server cannot follow itself"));
+    }
+    let mut replica = Replica::new(db)?.with_addresses(primary, own);
+    let connect = move || {
+        let socket = TcpStream::connect(primary)?;
+        socket.set_nodelay(true)?;
+        socket.set_read_timeout(Some(PATIENCE)).map(|()| socket)
+    };
+    thread::spawn(move || {
+        while replica.is_following() {
+            if let Ok(socket) = connect() {
+                eprintln!("{}", replica.follow(&socket, &socket));
+            }
+            thread::sleep(RETRY);
+        }
+    });
+    Ok(())
 }

@@ -243,6 +243,22 @@ pub enum Error {
     #[error("the keyspace is only in memory: open a directory, or give the builder a store")]
     NotPersistent,
 
+    /// The keyspace is a replica.
+    #[error("the keyspace is a replica, and only its primary can change it")]
+    ReadOnly,
+
+    /// The keyspace became a replica while the call was blocked.
+    #[error("the keyspace has become a replica")]
+    Demoted,
+
+    /// The connection between a primary and a replica is of no further use. A new one mends it.
+    #[error("replication broke off: {0}")]
+    LinkBroken(Box<str>),
+
+    /// The keyspace has been promoted, or has a newer [`Replica`](crate::Replica).
+    #[error("the keyspace no longer follows this primary")]
+    NotFollowing,
+
     /// A setting has a value that it cannot take.
     #[error("{0}")]
     InvalidSetting(Box<str>),
@@ -268,6 +284,10 @@ impl Error {
             offset,
             problem: problem.to_string(),
         }))
+    }
+
+    pub(crate) fn link(cause: impl ToString) -> Self {
+        Self::LinkBroken(cause.to_string().into())
     }
 
     /// An I/O error that came of `doing` something to `file`.

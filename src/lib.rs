@@ -31,6 +31,7 @@
 //! | publish, subscribe, hear of changes | [`PublishMethods`], [`Subscription`], [`KeyspaceEvents`] |
 //! | survive a restart | [`Keyspace::open`], [`Durability`], [`SnapshotStore`], [`LogStore`] |
 //! | cache a database | [`Cache`], [`cache`] |
+//! | keep copies elsewhere | [`Feed`], [`Replica`], [`Keyspace::promote`] |
 //! | limit memory | [`Builder`], [`Eviction`], [`EvictionPolicy`] |
 //! | move data from and to Redis | [`Keyspace::import_rdb`], [`Keyspace::export_rdb`], [`KeyMethods::dump`] |
 //! | watch it work | [`Keyspace::stats`], [`Builder::on_removal`] |
@@ -49,6 +50,7 @@ mod error;
 mod keyspace;
 mod ops;
 mod persist;
+mod replication;
 mod sync;
 mod types;
 
@@ -64,6 +66,7 @@ pub use engine::{
     Bytes, Candidate, Clock, ClockObserver, Evictable, Eviction, EvictionPolicy, ManualClock,
     Removal, RemovalCause, Samples, Stats, Turnover,
 };
+pub use engine::{Link, ReplicaStats, ReplicationStats, Role};
 pub use error::{Damage, Error, RdbError, RdbFault, Result};
 pub use keyspace::*;
 pub use ops::bitmap::BitFieldOp;
@@ -89,6 +92,7 @@ pub use ops::string::SetOutcome;
 pub use persist::rdb::{Exported, ImportOptions, Imported, SkippedKey};
 pub use persist::{Durability, Fsync, PersistenceStats, Recovery, SaveRule, TornTail};
 pub use persist::{FileStore, LogStore, Loss, MemoryStore, Repair, SnapshotStore};
+pub use replication::{Feed, Replica};
 pub use types::bitfield::{BitField, Overflow};
 pub use types::bitmap::BitOperator;
 pub use types::geohash::{Point, Unit};
@@ -132,6 +136,7 @@ pub mod prelude {
 #[doc = include_str!("../docs/rdb.md")]
 #[doc = include_str!("../docs/streams.md")]
 #[doc = include_str!("../docs/pubsub.md")]
+#[doc = include_str!("../docs/replication.md")]
 #[doc = include_str!("../docs/transactions.md")]
 #[cfg_attr(feature = "redis", doc = include_str!("../docs/second-level.md"))]
 #[cfg_attr(feature = "lua", doc = include_str!("../docs/scripts.md"))]

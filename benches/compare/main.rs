@@ -36,6 +36,7 @@ mod persistence;
 mod rdb;
 #[cfg(all(unix, feature = "tokio"))]
 mod redis_rs;
+mod replication;
 mod report;
 #[cfg(all(unix, feature = "redis"))]
 mod second_level;
@@ -73,6 +74,7 @@ const SECTIONS: &[Section] = &[
     Section { name: "expiry", run: expiry::run },
     #[cfg(unix)] Section { name: "persistence", run: persistence::run },
     #[cfg(target_os = "linux")] Section { name: "rdb", run: rdb::run },
+    Section { name: "replication", run: replication::run },
     Section { name: "startup", run: startup::run },
     #[cfg(all(unix, feature = "tokio"))] Section { name: "redis-rs", run: redis_rs::run },
 ];

@@ -10,7 +10,7 @@ use super::harness::Sequel;
 use super::refusal::{Outcome, Refusal};
 use super::reply::Reply;
 use super::session::Session;
-use super::table::Row;
+use super::table::{self, Row};
 use crate::engine::{Request, Txn, Wait};
 
 /// What a blocking command asks for.
@@ -72,8 +72,23 @@ impl Session {
     ) -> Reply {
         self.client.block(wait.waiter());
         let sequel = sequel.map(Box::new);
-        self.parked = Some(Parked { wait, row, sequel });
+        self.parked = Some(Parked {
+            wait,
+            row,
+            sequel,
+            offset: None,
+        });
         Reply::SILENCE
+    }
+
+    /// Leaves `WAIT` waiting for replicas to reach `offset`.
+    pub(super) fn park_for_replicas(&mut self, wait: Wait<Reply>, offset: u64) -> Reply {
+        let row = table::find(b"wait").expect("it is in the table");
+        let reply = self.park(wait, row, None);
+        self.parked
+            .iter_mut()
+            .for_each(|it| it.offset = Some(offset));
+        reply
     }
 }
 
@@ -82,6 +97,8 @@ pub(super) struct Parked {
     pub(super) wait: Wait<Reply>,
     row: &'static Row,
     pub(super) sequel: Option<Box<Sequel>>,
+    /// For `WAIT`, which tells at its timeout how many replicas have got this far.
+    offset: Option<u64>,
 }
 
 impl Parked {
@@ -96,7 +113,10 @@ impl Parked {
         }
         let reply = match self.wait.outcome() {
             Ok(None) if is_refused => Reply::error("UNBLOCKED client unblocked via CLIENT UNBLOCK"),
-            Ok(reply) => reply.unwrap_or(Reply::NullArray),
+            Ok(Some(reply)) => reply,
+            Ok(None) => self.offset.map_or(Reply::NullArray, |offset| {
+                self.wait.engine().count_acknowledged(offset).into()
+            }),
             Err(error) => Refusal::from(error).into_reply(self.row.name),
         };
         if reply.is_error() {

@@ -7,6 +7,8 @@ pub(super) type Outcome<T = Reply> = Result<T, Refusal>;
 
 pub(super) const OUT_OF_MEMORY: &str = "OOM command not allowed when used memory > 'maxmemory'.";
 
+pub(super) const READ_ONLY: &str = "READONLY You can't write against a read only replica.";
+
 #[derive(Debug)]
 pub(super) enum Refusal {
     /// An operation's error, in Redis's usual words for it.
@@ -68,6 +70,11 @@ fn redis_text(error: &Error, command: &str) -> Bytes {
         Error::NoSuchMember => "ERR could not decode requested zset member",
         Error::TooLong => "ERR string exceeds maximum allowed size (proto-max-bulk-len)",
         Error::OutOfMemory | Error::ExceedsLimit { .. } => OUT_OF_MEMORY,
+        Error::ReadOnly => READ_ONLY,
+        Error::Demoted => {
+            "UNBLOCKED force unblock from blocking operation, instance state changed (master -> \
+             replica?)"
+        }
         Error::InvalidExpiry => {
             return format!("ERR invalid expire time in '{command}' command").into();
         }

@@ -25,7 +25,7 @@ use crate::keyspace::mirror::Mirror;
 use crate::keyspace::silent_clock::SilentClock;
 use crate::types::integer::parse as number;
 use crate::types::object::Object;
-use crate::{Builder, Bytes, Keyspace, ManualClock};
+use crate::{Builder, Bytes, Feed, Keyspace, ManualClock, Replica};
 use generator::Generator;
 use grammar::{Grammar, Line};
 use server::{Argv, Step};
@@ -66,6 +66,67 @@ fn stream_writes_replay_and_roll_back() {
 #[test]
 fn writes_of_all_groups_replay_and_roll_back_together() {
     check_lines(|_| true);
+}
+
+/// The replica answers first, while the primary has yet to notice what has expired.
+#[test]
+fn a_replica_reads_as_its_primary_does_and_changes_nothing() {
+    let grammar = Grammar::load();
+    let is_read = |name: &str| {
+        let varies = ["RAND", "SCAN", "DBSIZE"]
+            .iter()
+            .any(|it| name.contains(it));
+        let row = table::find(name.as_bytes());
+        !varies && row.is_some_and(|row| row.has(flag::READONLY))
+    };
+    for (seed, group) in (0..4 * EPISODES).zip(["hash", "", "stream", ""].iter().cycle()) {
+        let lines = grammar
+            .lines
+            .iter()
+            .filter(|it| it.group.starts_with(group));
+        let lines = Vec::from_iter(lines.filter(|it| is_read(it.name) || is_write(it.name)));
+        let setup = Vec::from_iter(lines.iter().copied().filter(|line| line.creates_data));
+        let (clock, mut rng) = (ManualClock::new(), SmallRng::seed_from_u64(seed));
+        let primary = small(seed)
+            .clock(SilentClock(clock.clone()))
+            .build()
+            .unwrap();
+        let copy = small(seed).clock(clock.clone()).build().unwrap();
+        let (feed, mut replica) = (Feed::new(&primary), Replica::new(&copy).unwrap());
+        feed.receive(&replica.connect().unwrap()).unwrap();
+
+        let steps = Generator::new(&grammar, seed).steps(&setup, &lines, 2 * EPISODE_LEN, 1);
+        for step in steps {
+            while let Some(bytes) = feed.try_next().unwrap() {
+                replica.receive(&bytes).unwrap();
+            }
+            if rng.random_ratio(1, 10) {
+                let lifetime = screen::lifetime(rng.random_range(0..10_000)) as u64;
+                clock.advance(Duration::from_millis(lifetime << rng.random_range(0..10)));
+            }
+            let may_block = table::find(&step.argv[0]).is_some_and(|it| it.has(flag::BLOCKING));
+            // Inside a transaction it does not wait.
+            let run = |db: &Keyspace| match may_block {
+                true => {
+                    let batch = [vec!["MULTI".into()], step.argv.clone(), vec!["EXEC".into()]];
+                    db.connect().execute_batch(batch).remove(2)
+                }
+                false => db.connect().execute(&step.argv),
+            };
+            let seen = run(&copy);
+            let context = format!("seed {seed}: {}", step.name());
+            assert!(
+                snapshot(copy.engine()) == snapshot(primary.engine()),
+                "{context}"
+            );
+            copy.engine().validate();
+            let expected = run(&primary);
+            assert!(
+                !is_read(&step.name()) || seen == expected,
+                "{context}: {seen:?}"
+            );
+        }
+    }
 }
 
 fn check_groups(groups: &[&str]) {

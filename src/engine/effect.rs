@@ -103,7 +103,7 @@ impl Engine {
 /// Applies effects up to the first that does not fit, and leaves every invariant whole.
 ///
 /// An operation may empty a collection, but then it refills or removes it before anything else.
-fn apply_all(txn: &mut Txn, effects: &[Effect]) -> Result<()> {
+pub(super) fn apply_all(txn: &mut Txn, effects: &[Effect]) -> Result<()> {
     let mut emptied: Option<Key> = None;
     let outcome = effects.iter().enumerate().try_for_each(|(index, effect)| {
         if index % READ_AHEAD == 0 && effects.len() > 1 {

@@ -173,10 +173,14 @@ impl Engine {
     }
 
     fn visit(&self, shard: u8) -> Result<Visit> {
-        if !self.timed_shards.contains(shard) || self.standing.is(Flag::Loading) {
+        let is_paused = || self.standing.is_either(Flag::Loading, Flag::Following);
+        if !self.timed_shards.contains(shard) || is_paused() {
             return Ok(Visit::default());
         }
-        self.transact(Scope::Shard(shard), |txn| self.expire_samples(txn, shard))
+        self.transact(Scope::Shard(shard), |txn| match is_paused() {
+            true => Ok(Visit::default()),
+            false => self.expire_samples(txn, shard),
+        })
     }
 
     fn expire_samples(&self, txn: &mut Txn, shard: u8) -> Result<Visit> {

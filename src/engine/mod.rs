@@ -8,7 +8,7 @@
 //! | entering ([`Engine::read`], [`Engine::transact`]) | refusing re-entry, locking in ascending order |
 //! | looking up a key | lazy expiry, refusing a barred write, the type check, the eviction word, hit and miss counts |
 //! | the write guard ([`KeyGuard`](txn::KeyGuard)) | admission, accounting, keeping the old value for rollback and captures, recording the effect |
-//! | commit | serving waiters, the sink, tripping watches, delivering messages; after unlocking: waking subscribers, freeing, eviction, the listener, waiting for the sink |
+//! | commit | serving waiters, the sink, the history, tripping watches, delivering messages; after unlocking: waking subscribers, freeing, eviction, the listener, waiting for the sink |
 //!
 //! `docs/architecture.md` gives the reasons.
 
@@ -20,14 +20,17 @@ mod effect;
 mod entry;
 mod eviction;
 mod expiry;
+mod history;
 mod interest;
 mod key;
 mod ledger;
 mod libraries;
 mod local;
 mod pubsub;
+mod record;
 mod removal;
 mod scan;
+mod shadow;
 mod shard;
 mod sink;
 mod slot;
@@ -60,10 +63,13 @@ pub(crate) use effect::{Change, Effect};
 pub(crate) use entry::Entry;
 pub use eviction::{Candidate, Evictable, Eviction, EvictionPolicy, Samples, Turnover};
 pub(crate) use eviction::{PastUse, PolicyChoice};
+pub use history::{Link, ReplicaStats, ReplicationStats, Role};
+pub(crate) use history::{Position, random_id};
 pub(crate) use key::{DATABASES, Key};
 pub(crate) use ledger::Resource;
 pub use pubsub::{BufferLimit, KeyspaceEvents, Message};
 pub(crate) use pubsub::{Census, Event, Subscriber, Topic, WhenFull};
+pub(crate) use record::{Encoding, Record};
 pub(crate) use removal::Listener;
 pub use removal::{Removal, RemovalCause};
 pub(crate) use scan::Cursor;
@@ -73,6 +79,7 @@ pub use stats::Stats;
 pub(crate) use tracking::Tracker;
 pub(crate) use txn::{HashChange, ListChange, SetChange, SortedSetChange};
 pub(crate) use txn::{KeyGuard, Roaming, Scope, Shared, Staging, Txn, Writer};
+pub(crate) use txn::{Run, StringPut};
 pub(crate) use view::View;
 pub(crate) use wait::{Request, Taken, Wait, Waiter, Wanted};
 pub(crate) use watch::Watch;
@@ -83,6 +90,7 @@ use crate::sync::{
 use crate::{Error, Result};
 use clock::SystemClock;
 use eviction::Evictions;
+use history::History;
 use key::Address;
 use ledger::Ledger;
 use local::Inside;
@@ -134,6 +142,7 @@ pub(crate) struct Engine {
     pub(crate) has_cluster_rules: bool,
     listener: Option<Listener>,
     sink: OnceLock<Arc<dyn EffectSink>>,
+    pub(crate) history: Box<History>,
     standing: Standing,
     pub(crate) broker: Broker,
     trackers: tracking::Trackers,
@@ -190,6 +199,7 @@ impl Engine {
             has_cluster_rules: parts.has_cluster_rules,
             listener: parts.listener,
             sink: OnceLock::new(),
+            history: Box::new(History::new()),
             standing: Standing::default(),
             broker: Broker::default(),
             trackers: <_>::default(),

@@ -113,6 +113,8 @@ pub(super) struct Database {
     pub(super) census: [Usage; 4],
     pub(super) marks: Marks,
     pub(super) schedule: Schedule,
+    /// What a replica shows of hashes with expired fields.
+    pub(super) shadows: Option<Box<Self>>,
 }
 
 impl Database {

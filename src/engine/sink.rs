@@ -4,8 +4,8 @@ use std::any::Any;
 use std::task::{Poll, Waker};
 
 use super::Engine;
-use super::effect::Effect;
 use super::local::Local;
+use super::record::{Encoding, Record};
 use super::standing::Flag;
 use crate::Result;
 use crate::sync::{Arc, Ordering::Relaxed};
@@ -20,11 +20,15 @@ impl Ticket {
 
 /// Takes the effects of each transaction that changed something.
 pub(crate) trait EffectSink: Any + Send + Sync {
+    /// How it wants them written, or `None` if it only counts them. This changes only while no
+    /// transaction is running.
+    fn encoding(&self) -> Option<&'static Encoding>;
+
     /// Called before the transaction unlocks, so each key's changes arrive in their order.
     ///
     /// A write that changed nothing passes no effects, and still needs a ticket: it may have found
     /// its work done by a transaction that is not safe yet.
-    fn append(&self, effects: &[Effect]) -> Ticket;
+    fn append(&self, record: &Record) -> Ticket;
 
     /// Called with no lock held. Returns once everything up to `ticket` is safe.
     fn wait(&self, ticket: Ticket) -> Result<()>;
@@ -45,12 +49,12 @@ impl Engine {
     /// Gives the engine its one sink, before it is shared.
     pub(crate) fn set_sink(&self, sink: Arc<dyn EffectSink>) {
         self.sink.get_or_init(|| sink);
-        self.standing.set(Flag::Recording, true);
+        self.standing.set(Flag::HasSink, true);
     }
 
     #[inline]
     pub(crate) fn has_sink(&self) -> bool {
-        self.standing.is(Flag::Recording)
+        self.standing.is(Flag::HasSink)
     }
 
     /// The sink, if it is a `T`.

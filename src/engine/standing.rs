@@ -9,8 +9,7 @@ use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub(super) enum Flag {
-    /// There is a sink.
-    Recording = 1,
+    HasSink = 1,
     /// Writes are refused.
     Barred = 2,
     /// Everything is refused.
@@ -19,12 +18,17 @@ pub(super) enum Flag {
     Loading = 8,
     /// There is a tracker.
     Tracked = 16,
+    /// This is a primary that keeps its history for replicas.
+    Leading = 32,
+    /// This is a replica, so nothing expires or is evicted.
+    Following = 64,
 }
 
 /// A reason to refuse writes. Of several, the first is given.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Bar {
     Closing,
+    Replica,
     Storage,
 }
 
@@ -47,7 +51,13 @@ impl Standing {
 
     #[inline(always)]
     pub(super) fn wants_effects(&self) -> bool {
-        self.flags.load(Relaxed) & (Flag::Recording as u8 | Flag::Tracked as u8) != 0
+        let takers = Flag::HasSink as u8 | Flag::Tracked as u8 | Flag::Leading as u8;
+        self.flags.load(Relaxed) & takers != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn is_either(&self, one: Flag, other: Flag) -> bool {
+        self.flags.load(Relaxed) & (one as u8 | other as u8) != 0
     }
 
     pub(super) fn set(&self, flag: Flag, on: bool) {
@@ -104,6 +114,7 @@ impl Engine {
         let finished = finish();
         self.standing.set(Flag::Closed, true);
         self.wake_every_waiter();
+        self.wake_history();
         self.broker.shut_down();
         finished
     }

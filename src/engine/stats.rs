@@ -53,6 +53,7 @@ impl Engine {
     /// Counts from zero again. Only its own thread may write a tally, so none is cleared.
     pub(crate) fn reset_stats(&self) {
         *self.stats_at_reset.lock() = self.lifetime_stats();
+        self.history.reset_stats();
     }
 
     fn lifetime_stats(&self) -> Stats {

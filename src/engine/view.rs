@@ -12,7 +12,7 @@ use super::eviction::EvictionPolicy;
 use super::key::Key;
 use super::local::Local;
 use super::pubsub::Event;
-use super::shard::Lane;
+use super::shard::{Lane, Shard};
 use super::slot::Slot;
 use super::txn::Shared;
 use crate::types::object::{Collection, Kind};
@@ -164,16 +164,17 @@ impl Engine {
                 #[inline(always)]
                 |database| database.find(key),
             );
-            let (now, is_ready) = match found {
-                Some((at, slot)) if at.lane == Lane::Timed => {
-                    let now = self.now();
-                    (now, !slot.entry().is_due(now))
-                }
-                Some(_) => (0, true),
-                None => (0, retrying || !Event::MISS.is_among(self.broker.wanted())),
+            let is_silent = || retrying || !Event::MISS.is_among(self.broker.wanted());
+            let (now, ready) = match found {
+                Some((at, slot)) if at.lane == Lane::Timed => match self.now() {
+                    now if !slot.entry().is_due(now) => (now, Some(Some(slot))),
+                    now => (now, self.shown(&shard, *key, slot, now, is_silent())),
+                },
+                Some((_, slot)) => (0, Some(Some(slot))),
+                None => (0, is_silent().then_some(None)),
             };
-            if is_ready {
-                let (slot, policy) = (found.map(|(_, slot)| slot), &*shard.policy);
+            if let Some(slot) = ready {
+                let policy = &*shard.policy;
                 return read(
                     View {
                         engine: self,
@@ -188,6 +189,24 @@ impl Engine {
             drop((shard, local));
             self.prepare_read(*key)?;
             retrying = true;
+        }
+    }
+
+    /// What a replica shows of a key in which something is due, unless a transaction has to come
+    /// first.
+    #[cold]
+    fn shown<'s>(
+        &self,
+        shard: &'s Shard,
+        key: Key,
+        stored: &Slot,
+        now: Millis,
+        is_silent: bool,
+    ) -> Option<Option<&'s Slot>> {
+        let database = shard.databases.get(key.db).filter(|_| self.is_replica())?;
+        match stored.entry().is_gone(now) {
+            true => is_silent.then_some(None),
+            false => database.shadow(&key, now).map(Some),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::io::BufReader;
 
-use crate::engine::{Effect, EffectSink, Engine, Ticket};
+use crate::engine::{EffectSink, Encoding, Engine, Record, Ticket};
 use crate::persist::codec;
 use crate::sync::{Arc, Mutex};
 use crate::{Builder, Keyspace, ManualClock, Result};
@@ -51,10 +51,12 @@ impl Mirror {
 }
 
 impl EffectSink for Mirror {
-    fn append(&self, effects: &[Effect]) -> Ticket {
-        let mut record = Vec::new();
-        codec::encode_effects(effects, &mut record);
-        self.unapplied.lock().push(record);
+    fn encoding(&self) -> Option<&'static Encoding> {
+        Some(&codec::ENCODING)
+    }
+
+    fn append(&self, record: &Record) -> Ticket {
+        self.unapplied.lock().push(record.bytes.clone());
         Ticket(0)
     }
 

@@ -26,6 +26,7 @@ mod options;
 mod persistence;
 mod pubsub;
 mod rdb;
+mod replication;
 mod scan;
 mod serde_value;
 mod sets;

@@ -112,8 +112,11 @@ fn without_idle_repeats<'a>(keys: &[Key], texts: &'a [Bytes]) -> Vec<&'a [u8]> {
 
 /// Runs the steps in order. One that fails on overflow gives `None`, but still grows the string.
 pub(crate) fn bitfield(txn: &mut Txn, key: &Key, steps: &[BitFieldOp]) -> Result<Vec<Option<i64>>> {
-    let mut key = txn.open(key)?;
     let written = steps.iter().filter_map(|step| step.written());
+    let mut key = match written.clone().next() {
+        Some(_) => txn.open(key)?,
+        None => txn.open_for_upkeep(key)?,
+    };
     let old_len = key.stored_text().map(<[u8]>::len);
     // Growing is the only part that can be refused, so it comes first.
     match written.map(BitField::len_to_hold).max() {

@@ -32,6 +32,10 @@ impl<W: Write> BlockWriter<W> {
         }
     }
 
+    pub(super) fn output(&mut self) -> &mut W {
+        &mut self.output
+    }
+
     /// Says that what follows can be understood without what came before.
     #[inline]
     pub(super) fn boundary(&mut self) -> io::Result<()> {
@@ -42,7 +46,7 @@ impl<W: Write> BlockWriter<W> {
     }
 
     /// Ends the stream with `count`, and returns the offset of its end.
-    pub(super) fn finish(mut self, count: u64) -> io::Result<u64> {
+    pub(super) fn finish(&mut self, count: u64) -> io::Result<u64> {
         self.end_block(Kind::End)?;
         self.framed.clear();
         let len = Frame::new(Kind::End, &count.to_le_bytes()).write(self.offset, &mut self.framed);

@@ -14,10 +14,10 @@ use crc32c::crc32c;
 use super::header::array_at;
 use crate::Error;
 
-pub(super) const HEAD_LEN: usize = 16;
+pub(crate) const HEAD_LEN: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     /// The effects of one transaction.
     Record = 1,
     /// Everything before this, in earlier segments too, had been synced when it was written.
@@ -30,28 +30,40 @@ pub(super) enum Kind {
     Continuation = 5,
     /// The snapshot is whole, and has this many keys.
     End = 6,
+    /// From a replica: where it is.
+    Request = 7,
+    /// To a replica: a snapshot of this position follows.
+    FullSync = 8,
+    /// To a replica: records follow from this position.
+    PartialSync = 9,
+    /// From a replica: it has applied everything before this offset.
+    Acknowledgement = 10,
 }
 
 impl Kind {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 10] = [
         Self::Record,
         Self::Synced,
         Self::Seal,
         Self::Block,
         Self::Continuation,
         Self::End,
+        Self::Request,
+        Self::FullSync,
+        Self::PartialSync,
+        Self::Acknowledgement,
     ];
 }
 
 /// A frame whose place is not known yet, so that its payload can be summed outside a lock.
-pub(super) struct Frame<'a> {
+pub(crate) struct Frame<'a> {
     kind: Kind,
     payload: &'a [u8],
     checksum: u32,
 }
 
 impl<'a> Frame<'a> {
-    pub(super) fn new(kind: Kind, payload: &'a [u8]) -> Self {
+    pub(crate) fn new(kind: Kind, payload: &'a [u8]) -> Self {
         Self {
             kind,
             payload,
@@ -60,7 +72,7 @@ impl<'a> Frame<'a> {
     }
 
     /// Appends the frame that is to lie at `offset`, and returns its length.
-    pub(super) fn write(&self, offset: u64, output: &mut Vec<u8>) -> u64 {
+    pub(crate) fn write(&self, offset: u64, output: &mut Vec<u8>) -> u64 {
         let len = self.payload.len() as u64;
         let mut head = [0; HEAD_LEN];
         head[..8].copy_from_slice(&(len << 8 | self.kind as u64).to_le_bytes());
@@ -81,14 +93,14 @@ fn head_checksum(head: &[u8; HEAD_LEN], offset: u64) -> [u8; 4] {
 }
 
 /// What a frame's head says.
-pub(super) struct Head {
-    pub(super) kind: Kind,
-    pub(super) len: u64,
+pub(crate) struct Head {
+    pub(crate) kind: Kind,
+    pub(crate) len: u64,
     checksum: u32,
 }
 
 impl Head {
-    pub(super) fn parse(head: &[u8; HEAD_LEN], offset: u64) -> Result<Self, Flaw> {
+    pub(crate) fn parse(head: &[u8; HEAD_LEN], offset: u64) -> Result<Self, Flaw> {
         let kind = Kind::ALL.into_iter().find(|&kind| kind as u8 == head[0]);
         let kind = kind.filter(|_| head[12..] == head_checksum(head, offset));
         Ok(Self {
@@ -98,7 +110,7 @@ impl Head {
         })
     }
 
-    pub(super) fn check(&self, payload: &[u8]) -> Result<(), Flaw> {
+    pub(crate) fn check(&self, payload: &[u8]) -> Result<(), Flaw> {
         if (payload.len() as u64) < self.len {
             Err(Flaw::Cut)
         } else if crc32c(payload) != self.checksum {
@@ -111,7 +123,7 @@ impl Head {
 
 /// Why there is no frame to be had.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Flaw {
+pub(crate) enum Flaw {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("it ends in the middle of a frame")]

@@ -6,13 +6,12 @@
 
 use std::mem;
 
-use super::codec;
 use super::frame::{Frame, Kind};
 use super::header::Header;
 use super::recovery::Tail;
 use super::segments::Segments;
 use super::settings::Fsync;
-use crate::engine::{Bar, Effect, Engine, Ticket};
+use crate::engine::{Bar, Engine, Record, Ticket};
 use crate::sync::{AtomicBool, Condvar, Mutex, MutexGuard, Ordering::Relaxed, Weak};
 use crate::{Error, Result};
 
@@ -108,18 +107,12 @@ impl Log {
         }
     }
 
-    pub(super) fn append(&self, effects: &[Effect]) -> Ticket {
-        let mut payload = Vec::new();
-        if self.is_on() {
-            payload.reserve(256);
-            codec::encode_effects(effects, &mut payload);
-        }
-        let record = Frame::new(Kind::Record, &payload);
-
+    pub(super) fn append(&self, record: &Record) -> Ticket {
+        let frame = Frame::new(Kind::Record, &record.bytes);
         let mut state = self.state.lock();
-        state.progress.changes += effects.len() as u64;
-        if state.accepting && !effects.is_empty() {
-            state.push(&record);
+        state.progress.changes += record.effects as u64;
+        if state.accepting && record.effects > 0 {
+            state.push(&frame);
             state.last_record = state.progress.appended;
         } else if state.failure.is_some() {
             // A ticket that only mending will make safe.

@@ -18,7 +18,7 @@ mod agenda;
 mod blocks;
 mod checkpoint;
 pub(crate) mod codec;
-mod frame;
+pub(crate) mod frame;
 mod header;
 mod log;
 mod persistence;
@@ -28,7 +28,7 @@ mod repair;
 mod replay;
 mod segments;
 mod settings;
-mod snapshot;
+pub(crate) mod snapshot;
 mod store;
 mod syncer;
 #[cfg(test)]

@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use super::agenda::{Agenda, PersistenceStats};
 use super::checkpoint::{Checkpointer, Stores};
+use super::codec;
 use super::header::Header;
 use super::log::Log;
 use super::recovery::{Recovery, Tail, recover};
 use super::segments::FIRST;
 use super::settings::Durability;
 use super::syncer::Syncer;
-use crate::engine::{Effect, EffectSink, Engine, Ticket};
+use crate::engine::{EffectSink, Encoding, Engine, Record, Ticket};
 use crate::sync::{Arc, Background, Condvar, Mutex};
 use crate::{Error, Result};
 
@@ -246,8 +247,12 @@ impl Persistence {
 }
 
 impl EffectSink for Persistence {
-    fn append(&self, effects: &[Effect]) -> Ticket {
-        self.log.append(effects)
+    fn encoding(&self) -> Option<&'static Encoding> {
+        self.log.is_on().then_some(&codec::ENCODING)
+    }
+
+    fn append(&self, record: &Record) -> Ticket {
+        self.log.append(record)
     }
 
     fn wait(&self, ticket: Ticket) -> Result<()> {

@@ -53,6 +53,7 @@ mod real_redis;
 mod redis_rs;
 #[cfg(unix)]
 mod redis_server;
+mod replication;
 mod ring;
 mod scan;
 mod scripts;

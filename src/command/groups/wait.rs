@@ -1,4 +1,6 @@
-//! Waiting for replicas and for the log. There are none, so these answer at once.
+//! Waiting for replicas and for the log.
+
+use std::time::Duration;
 
 use super::vocabulary::*;
 use crate::command::session::Session;
@@ -10,16 +12,35 @@ pub(super) const COMMANDS: &[Command] = &[
     Command::new("waitaof", 4, BLOCKING, Session(waitaof)),
 ];
 
-fn wait(_: &mut Session, mut args: Args) -> Outcome {
-    args.integer()?;
-    check_timeout(args)?;
-    Ok(0.into())
+fn wait(session: &mut Session, mut args: Args) -> Outcome {
+    let engine = args.engine;
+    if engine.is_replica() {
+        return Err(Refusal::Err(
+            "WAIT cannot be used with replica instances. Please also note that since Redis 4.0 if \
+             a replica is configured to be writable (which is not the default) writes to replicas \
+             are just local and are not propagated.",
+        ));
+    }
+    let wanted = usize::try_from(args.integer()?.max(0)).unwrap_or(usize::MAX);
+    let (timeout, offset) = (check_timeout(args)?, engine.offset());
+    let count = engine.count_acknowledged(offset);
+    if count >= wanted || session.is_nested() {
+        return Ok(count.into());
+    }
+    let wait = engine.wait_for_replicas(offset, wanted, timeout, Reply::from)?;
+    Ok(session.park_for_replicas(wait, offset))
 }
 
 fn waitaof(_: &mut Session, mut args: Args) -> Outcome {
     let local = args.integer_in(0..=1)?;
     args.integer_or(0..=i64::MAX, "value is out of range, must be positive")?;
     check_timeout(args)?;
+    if args.engine.is_replica() {
+        return Err(Refusal::Err(
+            "WAITAOF cannot be used with replica instances. Please also note that writes to \
+             replicas are just local and are not propagated.",
+        ));
+    }
     let logging = Persistence::of(args.engine).ok();
     let Some(persistence) = logging.filter(|it| it.durability().log) else {
         let disabled = "WAITAOF cannot be used when numlocal is set but appendonly is disabled.";
@@ -35,7 +56,8 @@ fn waitaof(_: &mut Session, mut args: Args) -> Outcome {
     Ok((i64::from(is_synced), 0).into())
 }
 
-fn check_timeout(mut args: Args) -> Outcome<()> {
+/// `None` is for ever.
+fn check_timeout(mut args: Args) -> Outcome<Option<Duration>> {
     let timeout = args.integer_or(
         i64::MIN..=i64::MAX,
         "timeout is not an integer or out of range",
@@ -45,6 +67,6 @@ fn check_timeout(mut args: Args) -> Outcome<()> {
     }
     let deadline = to_millis(args.engine.time()).and_then(|now| now.checked_add(timeout));
     deadline
-        .map(drop)
+        .map(|_| (timeout > 0).then(|| Duration::from_millis(timeout as u64)))
         .ok_or(Refusal::Err("timeout is out of range"))
 }

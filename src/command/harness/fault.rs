@@ -109,7 +109,7 @@ impl Fault {
     /// `READONLY`, for the commands that write, as from a primary that has become a replica.
     #[doc(alias = "READONLY")]
     pub fn read_only() -> Self {
-        let line = "READONLY You can't write against a read only replica.";
+        let line = crate::command::refusal::READ_ONLY;
         Self::new(Action::Refuse(line.into()), Reach::With(flag::WRITE))
     }
 

@@ -1,5 +1,5 @@
-//! The parameter `client-output-buffer-limit`. The hard limit of `pubsub` takes effect, as the
-//! bytes that may wait for a subscriber. The other figures are only read back.
+//! The parameter `client-output-buffer-limit`. The hard limits of `pubsub` and `slave` take effect,
+//! as the bytes that may wait for a subscriber or a replica. The other figures are only read back.
 
 use super::parameters::parse_memory;
 use crate::BufferLimit;
@@ -7,6 +7,7 @@ use crate::engine::Engine;
 use crate::types::integer;
 
 const CLASSES: [&str; 3] = ["normal", "slave", "pubsub"];
+const REPLICA: usize = 1;
 const PUBSUB: usize = 2;
 
 /// A class of client, with its hard limit, soft limit and seconds. A limit of 0 is none.
@@ -32,22 +33,21 @@ pub(super) fn parse(value: &str) -> Result<Vec<OutputLimit>, &'static str> {
     rows.iter().map(parse_row).collect()
 }
 
-/// The figures of each class. The engine holds the one that takes effect.
+/// The figures of each class. The engine holds those that take effect.
 pub(super) struct OutputLimits([[i64; 3]; 3]);
 
 impl Default for OutputLimits {
     fn default() -> Self {
-        Self([[0; 3], [256 << 20, 64 << 20, 60], [0, 8 << 20, 60]])
+        Self([[0; 3], [0, 64 << 20, 60], [0, 8 << 20, 60]])
     }
 }
 
 impl OutputLimits {
     pub(super) fn describe(&self, engine: &Engine) -> String {
         let mut figures = self.0;
-        figures[PUBSUB][0] = match engine.broker.buffer_limit().bytes {
-            usize::MAX => 0,
-            bytes => bytes.try_into().unwrap_or(0),
-        };
+        let shown = |bytes| i64::try_from(bytes).ok().filter(|_| bytes != usize::MAX);
+        figures[REPLICA][0] = shown(engine.history.max_lag()).unwrap_or(0);
+        figures[PUBSUB][0] = shown(engine.broker.buffer_limit().bytes).unwrap_or(0);
         let rows = CLASSES.iter().zip(figures);
         let rows =
             rows.map(|(class, [hard, soft, seconds])| format!("{class} {hard} {soft} {seconds}"));
@@ -57,8 +57,10 @@ impl OutputLimits {
     pub(super) fn set(&mut self, engine: &Engine, limits: &[OutputLimit]) {
         for &OutputLimit(class, figures) in limits {
             self.0[class] = figures;
-            if class == PUBSUB {
-                let bytes = usize::try_from(figures[0]).ok().filter(|&bytes| bytes > 0);
+            let bytes = usize::try_from(figures[0]).ok().filter(|&bytes| bytes > 0);
+            if class == REPLICA {
+                engine.history.set_max_lag(bytes.unwrap_or(usize::MAX));
+            } else if class == PUBSUB {
                 engine.broker.set_buffer_limit(BufferLimit {
                     bytes: bytes.unwrap_or(usize::MAX),
                     ..engine.broker.buffer_limit()

@@ -46,6 +46,7 @@ pub(in crate::command) enum Setting {
     Limit(Resource, Option<usize>),
     Policy(Eviction),
     Samples(usize),
+    Backlog(usize),
     Events(KeyspaceEvents),
     OutputLimits(Vec<OutputLimit>),
     Durability(DurabilitySetting),
@@ -148,6 +149,7 @@ impl Parameter {
             "maxkeys" => Setting::Limit(Resource::Keys, limit()),
             "maxmemory-policy" => Setting::Policy(value.parse().map_err(|_| unsupported())?),
             "maxmemory-samples" => Setting::Samples(value.parse().map_err(|_| unsupported())?),
+            "repl-backlog-size" => Setting::Backlog(value.parse().map_err(|_| unsupported())?),
             "notify-keyspace-events" => {
                 Setting::Events(value.parse().map_err(|it: Error| it.to_string())?)
             }
@@ -230,6 +232,7 @@ impl Parameters {
             "maxkeys" => limit(Resource::Keys),
             "maxmemory-policy" => engine.policy_name(),
             "maxmemory-samples" => engine.eviction_samples().to_string(),
+            "repl-backlog-size" => engine.history.backlog_size().to_string(),
             "notify-keyspace-events" => engine.broker.events().to_string(),
             "client-output-buffer-limit" => self.output_limits.lock().describe(engine),
             name => self
@@ -252,6 +255,7 @@ impl Parameters {
             Setting::Limit(resource, limit) => txn.set_limit(resource, limit),
             Setting::Policy(policy) => txn.set_policy(PolicyChoice::Named(policy)),
             Setting::Samples(samples) => engine.set_eviction_samples(samples)?,
+            Setting::Backlog(bytes) => engine.history.set_backlog_size(bytes),
             Setting::Events(events) => engine.set_events(events),
             Setting::OutputLimits(limits) => self.output_limits.lock().set(engine, &limits),
             Setting::Durability(setting) => {

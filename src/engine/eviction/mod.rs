@@ -135,7 +135,7 @@ impl Engine {
             self.survey(local, debt, spared)?;
         }
         let mut passed_over = 0;
-        loop {
+        while !self.is_replica() {
             let inside = local.enter()?;
             let request = self.request(debt, spared);
             let victim = self.evictions.evictor(local).next(self, &request);
@@ -165,9 +165,10 @@ impl Engine {
                 self.ledger.exact_debt(&local.account)
             };
             if is_paid(debt) {
-                return Ok(());
+                break;
             }
         }
+        Ok(())
     }
 
     #[inline]

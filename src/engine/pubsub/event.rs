@@ -58,6 +58,10 @@ impl Event {
         Self { name, class }
     }
 
+    pub(in crate::engine) fn is_removal(self) -> bool {
+        [Self::DEL.name, Self::EXPIRED.name, Self::EVICTED.name].contains(&self.name)
+    }
+
     #[inline(always)]
     pub(in crate::engine) fn is_among(self, events: KeyspaceEvents) -> bool {
         events.contains(self.class)

@@ -3,25 +3,38 @@
 //! Other threads see its use of memory as what it has reserved, and then as its net result. Room
 //! that it frees and takes again, by replacing a value or rolling back, is never theirs to take.
 
+use std::cell::Cell;
+use std::task::Waker;
+
 use super::rollback::OldValues;
-use crate::Result;
 use crate::engine::Engine;
 use crate::engine::clock::Millis;
-use crate::engine::effect::Effect;
+use crate::engine::effect::{Change, Effect};
 use crate::engine::entry::Entry;
 use crate::engine::eviction::EvictionPolicy;
 use crate::engine::key::OwnedKey;
 use crate::engine::local::Local;
 use crate::engine::pubsub::{Mailbox, Notice};
+use crate::engine::record::{Bookmark, Encoding, Record};
 use crate::engine::removal::{Removal, RemovalCause};
 use crate::engine::shard::Database;
 use crate::engine::slot::Class;
+use crate::engine::standing::Flag;
 use crate::engine::usage::Usage;
 use crate::engine::wait::Waiter;
 use crate::sync::Arc;
+use crate::{Error, Result};
 
 /// Values from this size on are freed after unlocking.
 const LARGE: usize = 8 << 10;
+
+/// A record's buffer is reused up to this size.
+const SPARE_RECORD: usize = 16 << 10;
+
+thread_local! {
+    /// So that a write that only has to be recorded allocates nothing for that.
+    static SPARE: Cell<Option<Box<Journal>>> = const { Cell::new(None) };
+}
 
 pub(super) struct Books<'e> {
     pub(super) engine: &'e Engine,
@@ -48,7 +61,7 @@ pub(super) struct Journal {
     /// Present while the transaction may yet be undone.
     pub(super) old_values: Option<OldValues>,
     pub(super) intent: Intent,
-    pub(super) effects: Vec<Effect>,
+    pub(super) record: Record,
     pub(super) removals: Vec<Removal>,
     /// The changed keys that somebody is interested in. A key may come more than once.
     pub(super) news: Vec<OwnedKey>,
@@ -61,11 +74,43 @@ pub(super) struct Journal {
     pub(super) held_bytes: usize,
     /// The mailboxes that commit has delivered to.
     pub(super) to_wake: Vec<Arc<Mailbox>>,
+    /// Those who wait for the history to grow.
+    pub(super) feeds_to_wake: Vec<Waker>,
     pub(super) garbage: Garbage,
     pub(super) needs_worker: bool,
 }
 
-/// What a transaction is for. This is noted only if the engine has a sink or bars writes.
+impl Journal {
+    #[inline]
+    fn obtain() -> Box<Self> {
+        let spare = SPARE.try_with(Cell::take).ok().flatten();
+        spare.unwrap_or_default()
+    }
+
+    /// Whether it has held a small record, and nothing else.
+    #[inline]
+    pub(super) fn is_reusable(&self) -> bool {
+        let others = self.removals.capacity()
+            | self.record.tracked.capacity()
+            | self.news.capacity()
+            | self.stirred.capacity()
+            | self.served.capacity()
+            | self.notices.capacity()
+            | self.feeds_to_wake.capacity()
+            | self.garbage.bytes
+            | usize::from(self.needs_worker | self.old_values.is_some());
+        others == 0 && (1..=SPARE_RECORD).contains(&self.record.bytes.capacity())
+    }
+
+    #[inline]
+    pub(super) fn keep_for_reuse(mut self: Box<Self>) {
+        self.intent = Intent::default();
+        self.record.rewind(Bookmark::default());
+        let _ = SPARE.try_with(|spare| spare.set(Some(self)));
+    }
+}
+
+/// What a transaction is for. This is noted only if the engine records or bars writes.
 #[derive(Default, Clone, Copy, PartialEq)]
 pub(super) enum Intent {
     /// It may still expire or evict keys, and does not wait for the record of that.
@@ -120,6 +165,16 @@ impl<'e> Books<'e> {
         self.journal().intent = Intent::Writing;
     }
 
+    pub(super) fn end_replay(&mut self) {
+        (self.now, self.replaying) = (None, false);
+    }
+
+    /// Whether this is a replica's own transaction, which may change nothing at all.
+    #[inline(always)]
+    pub(super) fn only_reads(&self) -> bool {
+        self.engine.is_replica() && !self.replaying
+    }
+
     #[inline(always)]
     pub(super) fn begin_write(&mut self) -> Result<()> {
         match self.engine.standing.is_plain() {
@@ -133,6 +188,8 @@ impl<'e> Books<'e> {
         if self.journal().intent == Intent::Reading {
             self.engine.check_writable()?;
             self.journal().intent = Intent::Writing;
+        } else if self.only_reads() {
+            return Err(Error::ReadOnly);
         }
         Ok(())
     }
@@ -142,8 +199,9 @@ impl<'e> Books<'e> {
         self.engine.standing.wants_effects()
     }
 
+    #[inline]
     pub(super) fn journal(&mut self) -> &mut Journal {
-        self.journal.get_or_insert_default()
+        self.journal.get_or_insert_with(Journal::obtain)
     }
 
     #[inline]
@@ -206,7 +264,30 @@ impl<'e> Books<'e> {
 
     #[inline(never)]
     fn push_effect(&mut self, effect: Effect) {
-        self.journal().effects.push(effect);
+        if let Some((encoding, bytes)) = self.count_effect() {
+            (encoding.effect)(&effect, bytes);
+        }
+        if self.engine.standing.is(Flag::Tracked) {
+            self.journal().record.tracked.push(effect);
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn push_put(&mut self, db: u8, entry: &Entry) {
+        if self.engine.standing.is(Flag::Tracked) {
+            let (key, change) = (entry.key().into(), Change::Put(entry.clone()));
+            self.push_effect(Effect::Key { db, key, change });
+        } else if let Some((encoding, bytes)) = self.count_effect() {
+            (encoding.put)(db, entry, bytes);
+        }
+    }
+
+    /// Returns how and where to write the effect, if it is to be written.
+    #[inline(always)]
+    fn count_effect(&mut self) -> Option<(&'static Encoding, &mut Vec<u8>)> {
+        let (encoding, record) = (self.engine.encoding(), &mut self.journal().record);
+        record.effects += 1;
+        Some((encoding?, &mut record.bytes))
     }
 
     #[inline]

@@ -9,6 +9,7 @@ use super::serve::{Locks, serve_waiters};
 use super::{Locked, Txn};
 use crate::Result;
 use crate::engine::Engine;
+use crate::engine::history::wake_all;
 use crate::engine::key::Key;
 use crate::engine::local::{Inside, Local};
 use crate::engine::sink::{Deferral, Ticket};
@@ -128,20 +129,25 @@ impl Engine {
         let mut journal = books.journal.take().expect("it was there before serving");
         trip_watchers(shards.as_mut(), &journal.news);
         pending.ticket = pending.ticket.max(self.commit(&mut journal));
-        pending.wrote |= journal.intent == Intent::Writing;
+        pending.wrote |= journal.intent == Intent::Writing && self.has_sink();
         drop((shards, inside));
-        self.clean_up(books.local, journal);
+        self.dispose_of(books.local, journal);
     }
 
+    #[inline(never)]
     fn commit(&self, journal: &mut Journal) -> Ticket {
         if !journal.notices.is_empty() {
             journal.to_wake = self.broker.deliver(&journal.notices);
         }
-        let needs_ticket = journal.intent == Intent::Writing || !journal.effects.is_empty();
+        let (record, to_wake) = (&journal.record, &mut journal.feeds_to_wake);
+        if record.effects > 0 && self.standing.is(Flag::Leading) {
+            self.history.append(&record.bytes, to_wake);
+        }
+        let needs_ticket = journal.intent == Intent::Writing || record.effects > 0;
         let Some(sink) = self.sink.get().filter(|_| needs_ticket) else {
             return Ticket::NONE;
         };
-        let ticket = sink.append(&journal.effects);
+        let ticket = sink.append(record);
         for waiter in &journal.served {
             waiter.ticket.get_or_init(|| ticket);
         }
@@ -149,13 +155,22 @@ impl Engine {
     }
 
     #[inline(never)]
+    fn dispose_of(&self, local: &Local, journal: Box<Journal>) {
+        match journal.is_reusable() {
+            true => journal.keep_for_reuse(),
+            false => self.clean_up(local, journal),
+        }
+    }
+
+    #[inline(never)]
     fn clean_up(&self, local: &Local, journal: Box<Journal>) {
         journal.served.iter().for_each(|waiter| waiter.wake());
         journal.to_wake.iter().for_each(|mailbox| mailbox.wake());
-        if self.standing.is(Flag::Tracked) {
-            self.tell_trackers(&journal.effects);
+        wake_all(journal.feeds_to_wake);
+        if !journal.record.tracked.is_empty() {
+            self.tell_trackers(&journal.record.tracked);
         }
-        drop(journal.effects);
+        drop(journal.record);
         if journal.needs_worker {
             self.start_worker();
         }

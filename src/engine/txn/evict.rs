@@ -20,7 +20,7 @@ impl Txn<'_, '_> {
         let found = database
             .table(lane)
             .find(address.tag, |slot| evictable.includes(slot.class()));
-        let Some((index, slot)) = found else {
+        let Some((index, slot)) = found.filter(|_| !books.engine.is_replica()) else {
             return false;
         };
         let candidate = victim.candidate(slot);

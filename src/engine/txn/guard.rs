@@ -52,13 +52,16 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     pub(super) fn open(shard: &'g mut Shard, books: &'g mut Books<'e>, key: Key<'g>) -> Self {
         let Self {
             mut position,
-            database,
+            mut database,
             policy,
             interests,
             books,
             ..
         } = Self::find(shard, books, key);
-        if position.is_some_and(|at| at.lane == Lane::Timed) {
+        let timed = position.filter(|at| at.lane == Lane::Timed);
+        if let Some(at) = timed.filter(|_| books.only_reads()) {
+            (database, position) = database.hide_expired(&{ key }, at, books.now());
+        } else if timed.is_some() {
             // A guard of its own, so that the one returned is built once and never copied.
             let mut timed = KeyGuard {
                 key,
@@ -283,6 +286,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     }
 
     fn expire_if_due(&mut self) {
+        self.database.forget_shadow(&self.key);
         let now = self.now();
         match self.slot().map(Slot::entry) {
             Some(entry) if entry.is_expired(now) => _ = self.remove_because(RemovalCause::Expired),
@@ -329,7 +333,13 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
 
     #[inline(always)]
     pub(super) fn record_put(&mut self) {
-        self.record(|slot| Change::Put(slot.expect("the key was just written").entry().clone()));
+        self.note_change();
+        if self.books.records() {
+            let slot = self
+                .database
+                .slot(self.position.expect("it was just written"));
+            self.books.push_put(self.key.db, slot.entry());
+        }
     }
 
     /// Stores a new value, and reports the one that it replaces.

@@ -13,6 +13,7 @@ mod hash;
 mod list;
 mod news;
 mod notify;
+mod replay;
 mod roaming;
 mod rollback;
 mod serve;
@@ -23,6 +24,8 @@ mod stream;
 mod text;
 mod whole;
 
+use std::task::Waker;
+
 use rand::rngs::SmallRng;
 use smallvec::SmallVec;
 
@@ -32,6 +35,7 @@ pub(crate) use guard::KeyGuard;
 pub(crate) use hash::HashChange;
 pub(crate) use list::ListChange;
 use notify::Overwrite;
+pub(crate) use replay::{Run, StringPut};
 pub(crate) use roaming::Roaming;
 pub(crate) use set::SetChange;
 pub(crate) use sorted_set::SortedSetChange;
@@ -192,9 +196,18 @@ impl<'e> Txn<'_, 'e> {
 
     /// Has commit give `waiter` its ticket.
     pub(super) fn note_served(&mut self, waiter: Arc<Waiter>) {
-        if self.books.records() {
-            self.books.journal().served.push(waiter);
+        if self.books.engine.has_sink() {
+            self.wake_afterwards(waiter);
         }
+    }
+
+    pub(super) fn wake_afterwards(&mut self, waiter: Arc<Waiter>) {
+        self.books.journal().served.push(waiter);
+    }
+
+    /// The readers of the history to wake after unlocking.
+    pub(super) fn feeds_to_wake(&mut self) -> &mut Vec<Waker> {
+        &mut self.books.journal().feeds_to_wake
     }
 
     /// Looks up a key to change it, and expires it if it is due.

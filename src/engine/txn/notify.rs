@@ -98,8 +98,9 @@ impl Books<'_> {
     #[cold]
     fn push_event<'f>(&mut self, key: Key, event: Event, fields: impl Iterator<Item = &'f [u8]>) {
         let wanted = self.engine.broker.wanted();
-        // Effects do not say which operation made them.
-        if event.is_among(wanted) && !self.replaying {
+        // Effects do not say which operation made them, but they do say why a key went.
+        let is_known = !self.replaying || (event.is_removal() && self.engine.is_replica());
+        if event.is_among(wanted) && is_known {
             let notification = Notification::new(wanted, event, &key, fields);
             self.hold(Notice::Event(notification), key.name.len());
         }

@@ -120,6 +120,13 @@ impl Roaming<'_, '_> {
     pub(crate) fn growth(&self) -> i64 {
         let journal = self.books.journal.as_ref();
         let held = journal.map_or(0, |it| it.held_bytes.saturating_add(it.garbage.bytes));
-        self.books.growth.bytes + held as i64
+        // The record repeats what was added, and grows with each overwrite too.
+        let recorded = journal.map_or(0, |it| it.record.bytes.len());
+        let added = self.books.growth.bytes + held as i64;
+        if recorded == 0 {
+            added
+        } else {
+            added.max(recorded as i64)
+        }
     }
 }

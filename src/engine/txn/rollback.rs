@@ -9,6 +9,7 @@ use hashbrown::HashTable;
 use super::{KeyGuard, Txn, locked};
 use crate::engine::bytes::Bytes;
 use crate::engine::key::{Address, Key};
+use crate::engine::record::Bookmark;
 use crate::engine::shard::Lane;
 use crate::engine::slot::Slot;
 use crate::engine::table::Extent;
@@ -60,7 +61,7 @@ impl OldValues {
 /// How far the journal had got when a part that may be undone began.
 pub(super) struct Savepoint {
     expired: i64,
-    effects: usize,
+    record: Bookmark,
     removals: usize,
     news: usize,
     notices: usize,
@@ -83,7 +84,7 @@ impl Txn<'_, '_> {
         let journal = self.books.journal();
         Savepoint {
             expired,
-            effects: journal.effects.len(),
+            record: journal.record.bookmark(),
             removals: journal.removals.len(),
             news: journal.news.len(),
             notices: journal.notices.len(),
@@ -99,7 +100,7 @@ impl Txn<'_, '_> {
     ) -> Result<R, E> {
         let Savepoint {
             expired,
-            effects,
+            record,
             removals,
             news,
             notices,
@@ -111,7 +112,7 @@ impl Txn<'_, '_> {
             journal.old_values = outer;
             inner.0.into_iter().for_each(|old| self.hand_outward(old));
         } else {
-            journal.effects.truncate(effects);
+            journal.record.rewind(record);
             journal.removals.truncate(removals);
             journal.news.truncate(news);
             journal.notices.truncate(notices);

@@ -24,8 +24,8 @@ pub(super) use roster::Roster;
 pub(crate) use waiter::Waiter;
 
 use super::{Engine, Scope, Ticket, Txn};
-use crate::Result;
 use crate::sync::{Arc, thread, unparker};
+use crate::{Error, Result};
 use roster::Deadlines;
 use waiter::State;
 
@@ -85,6 +85,14 @@ impl Txn<'_, '_> {
             self.need_worker();
         }
         wait
+    }
+
+    /// Ends with `error` all who wait for keys of the locked shards, and `others`.
+    pub(super) fn fail_every_waiter(&mut self, mut others: Vec<Arc<Waiter>>, error: &Error) {
+        let interests = self.shards_mut().flat_map(|(_, it)| it.interests.iter());
+        others.extend(interests.flat_map(|it| it.waiters.iter().cloned()));
+        others.retain(|waiter| waiter.fail(error.clone()));
+        others.into_iter().for_each(|it| self.wake_afterwards(it));
     }
 }
 

@@ -2,22 +2,27 @@
 
 use std::time::Duration;
 
-use crate::engine::{Effect, EffectSink, Engine, Parts, Scope, Ticket, Wait};
+use crate::engine::{EffectSink, Encoding, Engine, Parts, Record, Scope, Ticket, Wait};
 use crate::ops::{blocking, list};
+use crate::persist::codec;
 use crate::sync::{Arc, Mutex};
 use crate::types::list::End::{Back, Front};
 use crate::{Bytes, Result};
 
 #[derive(Default)]
 struct Log {
-    records: Mutex<Vec<Vec<Effect>>>,
+    records: Mutex<Vec<Vec<u8>>>,
     awaited: Mutex<Vec<Ticket>>,
 }
 
 impl EffectSink for Log {
-    fn append(&self, effects: &[Effect]) -> Ticket {
+    fn encoding(&self) -> Option<&'static Encoding> {
+        Some(&codec::ENCODING)
+    }
+
+    fn append(&self, record: &Record) -> Ticket {
         let mut records = self.records.lock();
-        records.extend((!effects.is_empty()).then(|| effects.to_vec()));
+        records.extend((record.effects > 0).then(|| record.bytes.clone()));
         Ticket(records.len() as u64)
     }
 
@@ -58,7 +63,7 @@ fn a_hand_over_is_in_the_record_of_the_push_and_waits_for_it() -> Result<()> {
 
     let records = log.records.lock().clone();
     assert_eq!(records.len(), 1);
-    replica.apply(&records[0])?;
+    replica.apply(&codec::decode_effects(&records[0], 0).unwrap())?;
     assert_eq!(replica.stats().keys, 1);
     assert_eq!(replica.read(&replica.key(0, b"c"), list::llen)?, 1);
 

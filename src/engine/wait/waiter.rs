@@ -15,7 +15,7 @@ use crate::{Error, Result};
 
 pub(crate) struct Waiter<S: ?Sized = dyn Claim> {
     /// Rises in the order of arrival.
-    pub(super) number: u64,
+    pub(in crate::engine) number: u64,
     pub(super) wanted: Wanted,
     pub(super) deadlines: Deadlines,
     pub(super) is_counted: bool,

@@ -111,7 +111,7 @@ pub(crate) fn xrange(
 
 /// The ID after which a read starts.
 pub(crate) fn resolve(txn: &mut Txn, key: &Key, from: ReadFrom) -> Result<StreamId> {
-    let stream = txn.write::<Stream>(key)?;
+    let stream = txn.peek(key)?.get::<Stream>()?;
     let id = match from {
         ReadFrom::After(id) => Some(id),
         ReadFrom::Last => stream.and_then(|it| it.entries.last()?.0.previous()),
@@ -253,6 +253,7 @@ fn ids_after(id: StreamId) -> RangeInclusive<StreamId> {
 
 fn limit_repeated_keys<T>(txn: &mut Txn, streams: &[(Key, T)]) -> Result<()> {
     limit_repeats(streams.iter().map(|(key, _)| key), |key| {
-        Ok(txn.write::<Stream>(key)?.map_or(0, |it| it.heap_bytes()))
+        let stream = txn.peek(key)?.get::<Stream>()?;
+        Ok(stream.map_or(0, |it| it.heap_bytes()))
     })
 }

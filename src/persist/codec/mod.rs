@@ -13,7 +13,7 @@ mod wire;
 
 use std::io::{self, BufRead, Write};
 
-use crate::engine::{Bytes, Change, Effect, Entry};
+use crate::engine::{Bytes, Change, Effect, Encoding, Entry, Run, StringPut};
 use crate::types::object::Collection;
 use crate::types::sorted_set::SortedSet;
 use wire::{Decode, Encode, Reader, unknown};
@@ -23,16 +23,37 @@ const FLUSH: u8 = 2;
 const SWAP: u8 = 3;
 const LIBRARY: u8 = 4;
 
-/// Appends the effects back to back.
-pub(crate) fn encode_effects(effects: &[Effect], out: &mut Vec<u8>) {
-    for effect in effects {
-        write_effect(effect, out).expect("a vector takes every write");
-    }
-}
+/// Appends effects back to back.
+pub(crate) static ENCODING: Encoding = Encoding {
+    effect: |effect, out| write_effect(effect, out).expect("a vector takes every write"),
+    put: |db, entry, out| write_put(db, entry, out).expect("a vector takes every write"),
+};
 
 /// Reads all of `bytes`. `seed` is the collection seed of the engine that will hold the values.
 pub(crate) fn decode_effects(mut bytes: &[u8], seed: u64) -> io::Result<Vec<Effect>> {
     std::iter::from_fn(|| read_effect(&mut bytes, seed).transpose()).collect()
+}
+
+/// As [`decode_effects`], but leaves the strings where they are.
+pub(crate) fn decode_runs(mut bytes: &[u8], seed: u64) -> io::Result<Vec<Run<'_>>> {
+    let mut runs = Vec::new();
+    while !bytes.is_empty() {
+        let mut rest = bytes;
+        if let Some(put) = borrow_string_put(&mut rest) {
+            bytes = rest;
+            match runs.last_mut() {
+                Some(Run::Strings(puts)) => puts.push(put),
+                _ => runs.push(Run::Strings(vec![put])),
+            }
+        } else {
+            let effect = Reader::new(&mut bytes, seed).read()?;
+            match runs.last_mut() {
+                Some(Run::Effects(effects)) => effects.push(effect),
+                _ => runs.push(Run::Effects(vec![effect])),
+            }
+        }
+    }
+    Ok(runs)
 }
 
 /// Makes many small writes, so `out` should be buffered.
@@ -72,7 +93,7 @@ pub(crate) fn read_effect(input: &mut impl BufRead, seed: u64) -> io::Result<Opt
     let (is_at_end, string) = input.peek(|buffered| {
         let mut rest = buffered;
         match borrow_string_put(&mut rest) {
-            Some(put) => ((false, Some(put)), buffered.len() - rest.len()),
+            Some(put) => ((false, Some(put.into())), buffered.len() - rest.len()),
             None => ((buffered.is_empty(), None), 0),
         }
     })?;
@@ -84,19 +105,32 @@ pub(crate) fn read_effect(input: &mut impl BufRead, seed: u64) -> io::Result<Opt
 
 /// Most effects put a string that lies whole in the buffer, and cost only the entry's allocation.
 #[inline]
-fn borrow_string_put(rest: &mut &[u8]) -> Option<Effect> {
+fn borrow_string_put<'a>(rest: &mut &'a [u8]) -> Option<StringPut<'a>> {
     wire::skip_tag(rest, KEY)?;
     let db = Reader::new(&mut *rest, 0).database().ok()?;
     let key = wire::borrow_bytes(rest)?;
     wire::skip_tag(rest, change::PUT)?;
     let deadline = Reader::new(&mut *rest, 0).read().ok()?;
     wire::skip_tag(rest, value::STRING)?;
-    let entry = Entry::with_text(key, wire::borrow_bytes(rest)?, deadline);
-    Some(Effect::Key {
+    let text = wire::borrow_bytes(rest)?;
+    Some(StringPut {
         db,
-        key: Bytes::key_of(&entry),
-        change: Change::Put(entry),
+        key,
+        text,
+        deadline,
     })
+}
+
+impl From<StringPut<'_>> for Effect {
+    #[inline]
+    fn from(put: StringPut) -> Self {
+        let entry = Entry::with_text(put.key, put.text, put.deadline);
+        Self::Key {
+            db: put.db,
+            key: Bytes::key_of(&entry),
+            change: Change::Put(entry),
+        }
+    }
 }
 
 impl Decode for Effect {

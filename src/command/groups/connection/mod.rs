@@ -73,13 +73,18 @@ fn hello(session: &mut Session, mut args: Args) -> Outcome {
         session.client.profile.lock().name = name;
     }
     session.set_protocol(protocol);
+    let role = if args.engine.is_replica() {
+        "replica"
+    } else {
+        "master"
+    };
     Ok(Reply::map([
         ("server", Reply::from("redis")),
         ("version", REDIS_VERSION.into()),
         ("proto", protocol.version().into()),
         ("id", session.client.id.into()),
         ("mode", "standalone".into()),
-        ("role", "master".into()),
+        ("role", role.into()),
         ("modules", Reply::Array(Vec::new())),
     ]))
 }

@@ -38,7 +38,9 @@ impl Permissions {
             });
         };
         let writes = !flags.contains(script::Flags::NO_WRITES);
-        if writes && !may_grow && !flags.contains(script::Flags::ALLOW_OOM) {
+        if writes && engine.is_replica() {
+            Err(Error::ReadOnly.into())
+        } else if writes && !may_grow && !flags.contains(script::Flags::ALLOW_OOM) {
             Err(Error::OutOfMemory.into())
         } else if writes && !may_write {
             Err(Refusal::Err(
@@ -119,6 +121,8 @@ impl Commands<'_, '_, '_> {
             Refusal::Err("This Redis command is not allowed from script")
         } else if !self.permissions.may_write && writes() {
             Refusal::Err("Write commands are not allowed from read-only scripts.")
+        } else if row.has(WRITE) && self.engine.is_replica() {
+            Error::ReadOnly.into()
         } else if !self.permissions.may_grow && row.has(DENYOOM) {
             Error::OutOfMemory.into()
         } else if let Some(rules) = &mut self.permissions.rules

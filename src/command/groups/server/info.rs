@@ -21,7 +21,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Memory", memory),
     ("Persistence", persistence),
     ("Stats", stats),
-    ("Replication", replication),
+    ("Replication", super::replication::section),
     ("Modules", |_, _| ()),
     ("Commandstats", commandstats),
     ("Errorstats", errorstats),
@@ -29,14 +29,14 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Keyspace", keyspace),
 ];
 
-struct Report<'a> {
-    engine: &'a Engine,
+pub(super) struct Report<'a> {
+    pub(super) engine: &'a Engine,
     state: &'a ServerState,
     text: String,
 }
 
 impl Report<'_> {
-    fn field(&mut self, name: impl Display, value: impl Display) {
+    pub(super) fn field(&mut self, name: impl Display, value: impl Display) {
         self.text += &format!("{name}:{value}\r\n");
     }
 }
@@ -173,6 +173,7 @@ fn stats(report: &mut Report, _: &mut Txn) {
     report.field("total_net_input_bytes", totals.traffic.bytes_in);
     report.field("total_net_output_bytes", totals.traffic.bytes_out);
     report.field("rejected_connections", 0);
+    super::replication::counters(report);
     report.field("expired_keys", keys.expired);
     report.field("evicted_keys", keys.evicted);
     report.field("keyspace_hits", keys.hits);
@@ -182,12 +183,6 @@ fn stats(report: &mut Report, _: &mut Txn) {
     report.field("pubsub_patterns", topics.patterns);
     report.field("pubsubshard_channels", topics.shard_channels);
     report.field("total_error_replies", totals.traffic.errors);
-}
-
-fn replication(report: &mut Report, _: &mut Txn) {
-    report.field("role", "master");
-    report.field("connected_slaves", 0);
-    report.field("master_repl_offset", 0);
 }
 
 fn commandstats(report: &mut Report, _: &mut Txn) {

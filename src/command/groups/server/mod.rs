@@ -3,6 +3,7 @@
 mod command;
 mod config;
 mod info;
+mod replication;
 mod save;
 
 use std::time::UNIX_EPOCH;
@@ -12,6 +13,9 @@ use super::vocabulary::*;
 use crate::Error;
 use crate::command::session::Session;
 use crate::engine::DATABASES;
+use replication::{replicaof, role};
+
+const CHANGES_ROLE: Flags = ADMIN | NOSCRIPT | STALE | NO_ASYNC_LOADING;
 
 const SAVES: Flags = ADMIN | NOSCRIPT | NO_ASYNC_LOADING;
 
@@ -36,7 +40,9 @@ pub(super) const COMMANDS: &[Command] = &[
         Session(save::lastsave),
     ),
     Command::new("memory", -2, 0, Subcommands(MEMORY)),
+    Command::new("replicaof", 3, CHANGES_ROLE, Session(replicaof)),
     Command::new("role", 1, NOSCRIPT | LOADING | STALE | FAST, Session(role)),
+    Command::new("slaveof", 3, CHANGES_ROLE, Session(replicaof)),
     Command::new("save", 1, SAVES | NO_MULTI, Session(save::save)),
     Command::new("swapdb", 3, WRITE | FAST, Data(swapdb)).whole_keyspace(),
     Command::new("time", 1, LOADING | STALE | FAST, Session(time)),
@@ -99,11 +105,6 @@ fn memory_usage(txn: &mut Txn, mut args: Args) -> Outcome {
     }
     args.end()?;
     Ok(txn.peek(&key)?.memory_usage().into())
-}
-
-fn role(_: &mut Session, _: Args) -> Outcome {
-    let (offset, replicas) = (Reply::Integer(0), Reply::Array(Vec::new()));
-    Ok(Reply::array(["master".into(), offset, replicas]))
 }
 
 fn time(session: &mut Session, args: Args) -> Outcome {

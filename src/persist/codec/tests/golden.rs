@@ -2,7 +2,7 @@
 
 use super::{keyspace_after, load, run, save, spell};
 use crate::engine::{Change, Effect, Entry, HashChange, ListChange, SetChange, SortedSetChange};
-use crate::persist::codec::{decode_effects, encode_effects};
+use crate::persist::codec::{ENCODING, decode_effects};
 use crate::types::patch::Patch;
 use crate::types::stream::{
     Activity, GroupChange, History, Name, Pending, Progress, Retention, StreamChange,
@@ -240,7 +240,7 @@ fn stream_changes() -> Vec<(Change, &'static str)> {
 fn each_effect_has_its_bytes() {
     for (effect, bytes) in effects() {
         let (effects, mut written) = ([effect], Vec::new());
-        encode_effects(&effects, &mut written);
+        (effects.iter()).for_each(|effect| (ENCODING.effect)(effect, &mut written));
         assert_eq!(written, bytes, "{effects:?}");
         let read = decode_effects(&bytes, 0).unwrap();
         assert_eq!(format!("{read:?}"), format!("{effects:?}"));

@@ -1,0 +1,109 @@
+//! The methods that concern a keyspace's role and its replicas.
+
+use std::time::Duration;
+
+use super::{Blocked, Keyspace};
+use crate::sync::Arc;
+use crate::{Error, ReplicationStats, Result};
+
+/// Replication. [`Feed`](crate::Feed) and [`Replica`](crate::Replica) move the bytes, and
+/// `docs/replication.md` has the guarantees.
+impl Keyspace {
+    /// The role, the offset, and each replica's lag.
+    ///
+    /// ```
+    /// use larder::{Keyspace, Role};
+    ///
+    /// assert_eq!(Keyspace::new().replication().role, Role::Primary);
+    /// ```
+    #[doc(alias = "ROLE")]
+    pub fn replication(&self) -> ReplicationStats {
+        self.engine.replication()
+    }
+
+    /// Makes a replica a primary, which takes writes, expires and evicts. Its former siblings can
+    /// follow it without a full sync, unless they are ahead of it. A primary stays as it is.
+    ///
+    /// ```
+    /// # use larder::{Replica, prelude::*};
+    /// # let db = Keyspace::new();
+    /// let replica = Replica::new(&db)?;
+    /// assert_eq!(db.incr("visits"), Err(larder::Error::ReadOnly));
+    /// db.promote()?;
+    /// assert_eq!(db.incr("visits")?, 1);
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    #[doc(alias = "REPLICAOF")]
+    pub fn promote(&self) -> Result<()> {
+        self.engine.promote()
+    }
+
+    /// Waits until `count` replicas have applied every write so far, and gives how many have.
+    /// `None` waits for ever. A timeout undoes nothing.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # use std::time::Duration;
+    /// # let db = Keyspace::new();
+    /// db.set("order", "paid")?;
+    /// let copies = db.wait_for_replicas(1, Some(Duration::from_millis(1))).wait()?;
+    /// assert_eq!(copies, None);
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    #[doc(alias = "WAIT")]
+    pub fn wait_for_replicas(&self, count: usize, timeout: Option<Duration>) -> Blocked<usize> {
+        let engine = &self.engine;
+        match engine.wait_for_replicas(engine.offset(), count, timeout, |count| count) {
+            Ok(wait) => Blocked::begun(wait),
+            Err(error) => Blocked::settled(Err(error)),
+        }
+    }
+
+    /// Keeps the latest `bytes` of changes, from which a replica continues after a break. The
+    /// default is 1 MiB.
+    ///
+    /// ```
+    /// larder::Keyspace::new().set_replication_backlog(16 << 20);
+    /// ```
+    #[doc(alias = "repl-backlog-size")]
+    pub fn set_replication_backlog(&self, bytes: usize) {
+        self.engine.history.set_backlog_size(bytes);
+    }
+
+    /// Drops a replica for which more than `bytes` of changes wait, and more than the backlog. The
+    /// default is 256 MiB. It has to cover the writes that are made during a full sync.
+    ///
+    /// ```
+    /// larder::Keyspace::new().set_max_replica_lag(32 << 20);
+    /// ```
+    #[doc(alias = "client-output-buffer-limit")]
+    pub fn set_max_replica_lag(&self, bytes: usize) {
+        self.engine.history.set_max_lag(bytes);
+    }
+
+    /// Has the command `REPLICAOF host port` call `follow`, which makes a
+    /// [`Replica`](crate::Replica) and connects it. Without this, the command is refused.
+    ///
+    /// ```
+    /// # use larder::{Replica, prelude::*};
+    /// # let db = Keyspace::new();
+    /// # fn keep_connected(_: Replica, _: String) {}
+    /// db.on_replicaof(|db, host, port| {
+    ///     let (replica, address) = (Replica::new(db)?, format!("{host}:{port}"));
+    ///     std::thread::spawn(move || keep_connected(replica, address));
+    ///     Ok(())
+    /// });
+    /// assert!(db.connect().execute(["REPLICAOF", "primary.test", "6379"]).is_ok());
+    /// ```
+    pub fn on_replicaof(
+        &self,
+        follow: impl Fn(&Self, &str, u16) -> Result<()> + Send + Sync + 'static,
+    ) {
+        let engine = Arc::downgrade(&self.engine);
+        let redirect = Arc::new(move |host: &str, port| {
+            let db = Self::counted(engine.upgrade().ok_or(Error::Closed)?, 0);
+            follow(&db, host, port)
+        });
+        let _dropped_after_unlocking = self.engine.history.redirect.lock().replace(redirect);
+    }
+}
