@@ -1,6 +1,6 @@
 //! The packings that are only read: the intset, and the zipmap and ziplist of older Redis.
 //!
-//! Each function adds the elements to `elements`, or returns `None` if `bytes` is damaged.
+//! Each function fills `elements`, or returns `None` if `bytes` is damaged or has more than `most`.
 
 use super::strings::Strings;
 
@@ -10,43 +10,46 @@ pub(super) const UNCOUNTED: u16 = u16::MAX;
 /// In a zipmap or ziplist, four bytes of length follow this one.
 const LONG: u8 = 0xfe;
 
-pub(super) type Unpack = fn(&[u8], &mut Strings) -> Option<()>;
+pub(super) type Unpack = fn(&[u8], &mut Strings, usize) -> Option<()>;
 
 /// What a list's node holds if the element is too long to be packed.
-pub(super) fn lone_element(bytes: &[u8], elements: &mut Strings) -> Option<()> {
+pub(super) fn lone_element(bytes: &[u8], elements: &mut Strings, _most: usize) -> Option<()> {
     elements.push(bytes);
     Some(())
 }
 
-pub(super) fn intset(bytes: &[u8], elements: &mut Strings) -> Option<()> {
+pub(super) fn intset(bytes: &[u8], elements: &mut Strings, most: usize) -> Option<()> {
     let mut reader = Reader(bytes);
     let width = u32::from_le_bytes(reader.array()?);
     let count = u32::from_le_bytes(reader.array()?);
     matches!(width, 2 | 4 | 8).then_some(())?;
     for _ in 0..count {
+        (elements.len() < most).then_some(())?;
         elements.push_integer(reader.integer(width as usize)?);
     }
     (reader.left() == 0).then_some(())
 }
 
-pub(super) fn zipmap(bytes: &[u8], elements: &mut Strings) -> Option<()> {
-    let (mut reader, before) = (Reader(bytes), elements.len());
+pub(super) fn zipmap(bytes: &[u8], elements: &mut Strings, most: usize) -> Option<()> {
+    let mut reader = Reader(bytes);
     let count = reader.byte()?;
     while !reader.is_at_end() {
+        (elements.len() < most).then_some(())?;
         let name_len = reader.short_or_long()?;
         elements.push(reader.take(name_len)?);
         let (value_len, spare) = (reader.short_or_long()?, reader.byte()?);
         elements.push(reader.take(value_len)?);
         reader.take(spare.into())?;
     }
-    (count == LONG || usize::from(count) * 2 == elements.len() - before).then_some(())
+    (count == LONG || usize::from(count) * 2 == elements.len()).then_some(())
 }
 
-pub(super) fn ziplist(bytes: &[u8], elements: &mut Strings) -> Option<()> {
-    let (mut reader, before) = (Reader::of_sized(bytes)?, elements.len());
+pub(super) fn ziplist(bytes: &[u8], elements: &mut Strings, most: usize) -> Option<()> {
+    let mut reader = Reader::of_sized(bytes)?;
     let _offset_of_last = reader.take(4)?;
     let count = u16::from_le_bytes(reader.array()?);
     while !reader.is_at_end() {
+        (elements.len() < most).then_some(())?;
         let _previous_len = reader.short_or_long()?;
         match reader.byte()? {
             len @ ..0x40 => elements.push(reader.take(len.into())?),
@@ -67,7 +70,7 @@ pub(super) fn ziplist(bytes: &[u8], elements: &mut Strings) -> Option<()> {
             _ => return None,
         }
     }
-    is_count_of(count, elements.len() - before).then_some(())
+    is_count_of(count, elements.len()).then_some(())
 }
 
 pub(super) fn is_count_of(count: u16, elements: usize) -> bool {

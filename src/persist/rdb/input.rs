@@ -11,6 +11,11 @@ use crate::{Error, RdbFault, Result};
 const BUFFER_SIZE: usize = 64 << 10;
 /// Three bytes of LZF stand for at most 264.
 const MAX_COMPRESSION: u64 = 88;
+/// What [`Input::spend`] allows: so much, and so much more for each byte that has been read.
+const ALLOWANCE: u64 = 8 << 20;
+const ALLOWANCE_PER_BYTE: u64 = 256;
+
+pub(super) const OUT_OF_PROPORTION: &str = "a value unpacks out of all proportion to its size";
 
 pub(super) struct Input<'r> {
     source: &'r mut dyn Read,
@@ -22,6 +27,7 @@ pub(super) struct Input<'r> {
     passed: u64,
     digest: Digest,
     record_start: u64,
+    spent: u64,
 }
 
 impl<'r> Input<'r> {
@@ -39,12 +45,29 @@ impl<'r> Input<'r> {
             passed: 0,
             digest: CRC.digest(),
             record_start: 0,
+            spent: 0,
         }
+    }
+
+    pub(super) fn offset(&self) -> u64 {
+        self.passed + self.read as u64
+    }
+
+    /// How many more bytes may be [spent](Self::spend) by now.
+    pub(super) fn allowance(&self) -> u64 {
+        (ALLOWANCE + self.offset() * ALLOWANCE_PER_BYTE).saturating_sub(self.spent)
+    }
+
+    /// Counts bytes of memory or work that come of repeating what the input has only once.
+    pub(super) fn spend(&mut self, bytes: usize) -> Result<()> {
+        self.ensure(bytes as u64 <= self.allowance(), OUT_OF_PROPORTION)?;
+        self.spent += bytes as u64;
+        Ok(())
     }
 
     /// Makes this the offset that faults are reported at.
     pub(super) fn begin_record(&mut self) {
-        self.record_start = self.passed + self.read as u64;
+        self.record_start = self.offset();
     }
 
     #[cold]

@@ -13,11 +13,12 @@ const STRING_32: u8 = 0xf0;
 /// The widths of the integers whose encodings follow [`STRING_32`].
 const INTEGER_WIDTHS: [usize; 4] = [2, 3, 4, 8];
 
-/// Adds the elements to `elements`, or returns `None` if `bytes` is not a listpack.
-pub(super) fn unpack(bytes: &[u8], elements: &mut Strings) -> Option<()> {
-    let (mut reader, before) = (Reader::of_sized(bytes)?, elements.len());
+/// Fills `elements`, or returns `None` if `bytes` is no listpack of at most `most`.
+pub(super) fn unpack(bytes: &[u8], elements: &mut Strings, most: usize) -> Option<()> {
+    let mut reader = Reader::of_sized(bytes)?;
     let count = u16::from_le_bytes(reader.array()?);
     while !reader.is_at_end() {
+        (elements.len() < most).then_some(())?;
         let (start, first) = (reader.left(), reader.byte()?);
         let low_bits = |bits: u32| usize::from(first) & ((1 << bits) - 1);
         match first {
@@ -40,18 +41,22 @@ pub(super) fn unpack(bytes: &[u8], elements: &mut Strings) -> Option<()> {
                 elements.push_integer(reader.integer(*width)?);
             }
         }
-        reader.take(back_length_size(start - reader.left()))?;
+        // Older releases put a zero before a length that just fills its bytes, such as 16,383.
+        let size = back_length_size(start - reader.left());
+        if reader.take(size)?[0] == 0 {
+            reader.byte()?;
+        }
     }
-    is_count_of(count, elements.len() - before).then_some(())
+    is_count_of(count, elements.len()).then_some(())
 }
 
-/// Seven bits a byte, but that Redis takes another byte one value early after the first.
+/// Seven bits a byte.
 fn back_length_size(len: usize) -> usize {
     match len {
-        ..=127 => 1,
-        128..16_383 => 2,
-        16_383..2_097_151 => 3,
-        2_097_151..268_435_455 => 4,
+        ..0x80 => 1,
+        0x80..0x4000 => 2,
+        0x4000..0x20_0000 => 3,
+        0x20_0000..0x1000_0000 => 4,
         _ => 5,
     }
 }
@@ -133,7 +138,28 @@ mod tests {
 
         let (mut listpack, mut read) = (Listpack::new(), Strings::default());
         elements.iter().for_each(|element| listpack.push(element));
-        assert_eq!(unpack(&listpack.finish(), &mut read), Some(()));
+        assert_eq!(unpack(&listpack.finish(), &mut read, usize::MAX), Some(()));
         assert_eq!(read.to_vec(), elements);
+    }
+
+    /// The bytes are those of Redis 8.8 and Valkey 9.1, and of Redis 6.2 to 7.4.
+    #[test]
+    fn a_length_that_just_fills_its_bytes_is_read_in_both_forms_and_written_in_the_newer() {
+        let cases: [(usize, &[u8], &[u8]); 2] = [
+            (16_378, b"\x7f\xff", b"\0\xff\xff"),
+            (2_097_146, b"\x7f\xff\xff", b"\0\xff\xff\xff"),
+        ];
+        for (len, newer, older) in cases {
+            let (text, mut written) = (vec![b'x'; len], Listpack::new());
+            written.push(&text);
+            assert_eq!(&written.bytes[HEADER_SIZE + 5 + len..], newer);
+            for back_length in [newer, older] {
+                let bytes = [&written.bytes[..HEADER_SIZE + 5 + len], back_length].concat();
+                let (mut listpack, mut read) = (Listpack { bytes, count: 1 }, Strings::default());
+                listpack.push(b"next");
+                assert_eq!(unpack(&listpack.finish(), &mut read, 2), Some(()));
+                assert!(read.to_vec() == [&text[..], b"next"]);
+            }
+        }
     }
 }

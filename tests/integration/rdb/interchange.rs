@@ -160,6 +160,18 @@ fn what_redis_saves_loads_as_it_does_in_redis() {
 }
 
 #[test]
+#[ignore = "needs Redis 8.8 and Valkey 9.1"]
+fn elements_at_the_edges_of_a_listpacks_lengths_go_there_and_back() {
+    let lengths = [125..128, 4094..4098, 16_377..16_380, 2_097_145..2_097_148];
+    let (db, mut lengths) = (Keyspace::new(), lengths.into_iter().flatten());
+    let add = |len| db.xadd(len, [("long", "x".repeat(len)), ("next", "y".into())]);
+    lengths.try_for_each(|len| add(len).map(drop)).unwrap();
+    for program in [Program::Redis, Program::Valkey] {
+        assert_round_trips(program, &db, "edges");
+    }
+}
+
+#[test]
 #[ignore = "needs Valkey 9.1"]
 fn an_export_for_valkey_lacks_only_what_valkey_does() {
     let mut file = Vec::new();

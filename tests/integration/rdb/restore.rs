@@ -91,6 +91,23 @@ fn a_restored_key_has_the_frequency_given_or_that_of_a_new_one() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn every_policy_keeps_its_limit_whatever_past_a_key_is_given() -> Result<()> {
+    let pasts = ["IDLETIME 0", "IDLETIME 99999999999", "FREQ 0", "FREQ 255"];
+    for &policy in &Eviction::ALL[1..] {
+        let db = seeded(policy).max_keys(50).build()?;
+        let mut connection = db.connect();
+        for (id, past) in (0..400).zip(pasts.iter().cycle()) {
+            let key = (id % 90).to_string();
+            let start = [b"RESTORE", key.as_bytes(), b"60000", V, b"REPLACE"];
+            let words = start.into_iter().chain(past.split(' ').map(str::as_bytes));
+            assert!(!connection.execute(words).is_error(), "{policy:?}");
+        }
+        assert_eq!(db.dbsize()?, 50, "{policy:?}");
+    }
+    Ok(())
+}
+
 #[cfg(feature = "lua")]
 #[test]
 fn libraries_are_restored_all_or_none_and_others_keep_their_state() -> Result<()> {

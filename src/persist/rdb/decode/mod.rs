@@ -11,7 +11,7 @@ use std::mem;
 
 use super::compact::{self, Unpack};
 use super::format::{Dialect, STREAM_TAGS, score, tag};
-use super::input::Input;
+use super::input::{Input, OUT_OF_PROPORTION};
 use super::listpack;
 use super::strings::Strings;
 use crate::Result;
@@ -26,6 +26,10 @@ use crate::types::{double, integer};
 /// One that is small enough to be packed fits a run.
 const RUN_LEN: usize = 2048;
 const RUN_SIZE: usize = 128 << 10;
+
+/// A packing may have so many elements, and two more for each byte that it takes in the input.
+/// Elements that differ do not compress that well, and the nodes of lists are far shorter.
+const PACKING_LEN: usize = 1 << 18;
 
 pub(super) enum Value {
     Entry(Entry),
@@ -228,11 +232,16 @@ impl<'r> Decoder<'r> {
 
     /// Reads a packing into `elements`.
     fn unpack(&mut self, unpack: Unpack) -> Result<()> {
+        let start = self.input.offset();
         self.input.string_into(&mut self.text)?;
+        let most = PACKING_LEN + 2 * (self.input.offset() - start) as usize;
         self.elements.clear();
-        let is_sound = unpack(&self.text, &mut self.elements).is_some();
-        self.input
-            .ensure(is_sound, "a packed collection is damaged")
+        unpack(&self.text, &mut self.elements, most).ok_or_else(|| {
+            self.input.malformed(match self.elements.len() < most {
+                true => "a packed collection is damaged",
+                false => OUT_OF_PROPORTION,
+            })
+        })
     }
 }
 

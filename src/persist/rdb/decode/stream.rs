@@ -21,8 +21,12 @@ impl Decoder<'_> {
         for _ in 0..self.input.number()? {
             let base = self.input.string()?.try_into().map(id_from_bytes);
             self.unpack(listpack::unpack)?;
-            let (elements, size) = (self.elements.to_vec(), self.text.len());
-            let added = (base.ok()).and_then(|base| add_node(&mut stream, base, &elements, size));
+            // Each block that the node fills repeats the names.
+            let (elements, before) = (self.elements.to_vec(), stream.heap_bytes());
+            let most = before as u64 + self.input.allowance();
+            let added = (base.ok()).and_then(|base| add_node(&mut stream, base, &elements, most));
+            self.input
+                .spend(stream.heap_bytes().saturating_sub(before))?;
             (self.input).ensure(added.is_some(), "a stream's node is damaged")?;
         }
         let input = &mut self.input;
@@ -37,21 +41,24 @@ impl Decoder<'_> {
     }
 }
 
-/// Appends the entries that are not deleted, or returns `None` if the node is damaged.
+/// Appends the entries that are not deleted, or returns `None` if the node is damaged or takes the
+/// stream past `most_bytes`.
 ///
 /// ```text
 /// | live | deleted | n | n names | 0 | (flags | millis | sequence | fields | their length)* |
 /// ```
-fn add_node(stream: &mut Stream, base: StreamId, mut rest: &[&[u8]], size: usize) -> Option<()> {
+fn add_node(
+    stream: &mut Stream,
+    base: StreamId,
+    mut rest: &[&[u8]],
+    most_bytes: u64,
+) -> Option<()> {
     let number = |rest: &mut &[&[u8]]| integer::parse(rest.split_off_first()?);
     let count = |rest: &mut &[&[u8]]| usize::try_from(number(rest)?).ok();
     let (live, deleted, name_count) = (count(&mut rest)?, count(&mut rest)?, count(&mut rest)?);
     let names = rest.split_off(..name_count)?;
     number(&mut rest).filter(|&end| end == 0)?;
 
-    // Each block that the node fills repeats the names. Only a forged node makes much of that.
-    let most_bytes =
-        (size.saturating_mul(BLOCK_ENTRIES)).saturating_add(stream.heap_bytes() + (64 << 10));
     let (before, mut shared) = (stream.entries.len(), Vec::new());
     while !rest.is_empty() {
         let flags = number(&mut rest)?;
@@ -77,7 +84,7 @@ fn add_node(stream: &mut Stream, base: StreamId, mut rest: &[&[u8]], size: usize
         } else {
             stream.append(id, fields);
         }
-        (stream.heap_bytes() <= most_bytes).then_some(())?;
+        (stream.heap_bytes() as u64 <= most_bytes).then_some(())?;
     }
     (stream.entries.len() - before == live).then_some(())
 }
@@ -151,6 +158,8 @@ fn read_group(input: &mut Input, stream: &mut Stream, version: u16) -> Result<()
         input.ensure(is_new, "an entry is pending twice")?;
     }
     let mut claim = |input: &mut Input, owner: Option<Name>| {
+        // Each change looks these names up again.
+        input.spend(group.len() + owner.as_ref().map_or(0, |name| name.len()))?;
         let id = input.array().map(id_from_bytes)?;
         let pending = unclaimed
             .remove(&id)
@@ -160,6 +169,7 @@ fn read_group(input: &mut Input, stream: &mut Stream, version: u16) -> Result<()
 
     let mut owned = BTreeMap::new();
     for _ in 0..input.number()? {
+        input.spend(group.len())?;
         let (consumer, seen) = (name(input)?, input.millis()?.max(0));
         let active = match version {
             version::CONSUMER_ACTIVITY.. => Some(input.millis()?).filter(|&time| time >= 0),
@@ -198,6 +208,7 @@ fn read_receipts(input: &mut Input, stream: &mut Stream) -> Result<()> {
     for _ in 0..input.number()? {
         let producer = name(input)?;
         for _ in 0..input.number()? {
+            input.spend(producer.len())?;
             let (message, id) = (name(input)?, id(input)?);
             let is_new = stream.receipts.get(&producer, &message).is_none();
             input.ensure(is_new, "a stream remembers a message twice")?;
