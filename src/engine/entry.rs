@@ -1,94 +1,41 @@
 //! A key, its deadline and its value in one reference-counted allocation behind a thin pointer.
 //!
 //! ```text
-//! | count: u32 | shape: u32 | deadline: i64, if any | Object, if any | key | short string |
+//! | shape: u32 | count: u32 | deadline: i64, if any | Object, if any | key | short string |
+//! | shape: u16 | key | tiny string |
 //! ```
 //!
 //! A shared entry never changes, so readers, rollback and snapshots keep one by counting it.
 //! Against an `Arc` of separate parts, this saves two allocations and about 70 bytes a key, and
 //! a cache miss on each read. It is the crate's only `unsafe` code.
+//!
+//! The second form is for counters and flags, where the header would be a third of the whole. It
+//! has no count: it is never shared, and a clone is a copy.
 
 #![allow(unsafe_code)]
 
-use std::alloc::{self, Layout};
+use std::alloc;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::{fmt, slice};
 
 use super::clock::Millis;
+use super::shape::{ALIGN, HEADER_SIZE, Shape};
 use crate::sync::{AtomicU32, Ordering, fence};
 use crate::types::object::{Kind, Object};
-use crate::types::text::{MAX_LEN, Text};
+use crate::types::text::Text;
 
-const ALIGN: usize = 8;
-const OBJECT_SIZE: usize = size_of::<Object>().next_multiple_of(ALIGN);
-const _: () = assert!(align_of::<Object>() <= ALIGN && size_of::<Header>() == ALIGN);
+const _: () = assert!(size_of::<Header>() == HEADER_SIZE && align_of::<Object>() <= ALIGN);
 
+/// Of a tiny entry's, only `shape` may be touched, and its upper half belongs to key and string.
 #[repr(C)]
 struct Header {
+    /// Little-endian.
+    shape: u32,
     count: AtomicU32,
-    shape: Shape,
 }
 
-/// Which parts an entry has, and their lengths.
-///
-/// Two flags come first. An entry with an object has 30 bits of key length after them; one
-/// without has 14, and then 16 bits of string length.
-#[derive(Clone, Copy, PartialEq)]
-struct Shape(u32);
-
-impl Shape {
-    const DEADLINE: u32 = 1;
-    const OBJECT: u32 = 2;
-    /// Keys and strings below this length are stored inline, where a new deadline or name
-    /// copies them.
-    const INLINE_LIMIT: usize = 1 << 13;
-
-    #[inline]
-    fn inline(key_len: usize, text_len: usize, has_deadline: bool) -> Option<Self> {
-        ((key_len | text_len) < Self::INLINE_LIMIT)
-            .then(|| Self((text_len << 16 | key_len << 2) as u32 | u32::from(has_deadline)))
-    }
-
-    fn with_object(key_len: usize, has_deadline: bool) -> Self {
-        assert!(key_len <= MAX_LEN, "the write guard refuses longer keys");
-        Self((key_len << 2) as u32 | Self::OBJECT | u32::from(has_deadline))
-    }
-
-    #[inline]
-    fn has(self, flag: u32) -> bool {
-        self.0 & flag != 0
-    }
-
-    #[inline]
-    fn object_offset(self) -> usize {
-        size_of::<Header>() + usize::from(self.has(Self::DEADLINE)) * size_of::<Millis>()
-    }
-
-    /// The offset of the key, its length, and the length of the inline string after it.
-    #[inline]
-    fn tail(self) -> (usize, usize, usize) {
-        let bits = self.0 as usize;
-        if self.has(Self::OBJECT) {
-            (self.object_offset() + OBJECT_SIZE, bits >> 2, 0)
-        } else {
-            (self.object_offset(), (bits & 0xffff) >> 2, bits >> 16)
-        }
-    }
-
-    #[inline]
-    fn size(self) -> usize {
-        let (offset, key_len, text_len) = self.tail();
-        (offset + key_len + text_len + ALIGN - 1) & !(ALIGN - 1)
-    }
-
-    #[inline]
-    fn layout(self) -> Layout {
-        Layout::from_size_align(self.size(), ALIGN).expect("an entry is far below isize::MAX")
-    }
-}
-
-/// A counted pointer to an allocation whose parts, as its [`Shape`] lists them, are initialised.
+/// An owning pointer to an allocation whose parts, as its [`Shape`] lists them, are initialised.
 pub(crate) struct Entry(NonNull<Header>);
 
 // SAFETY: as for `Arc`: the count is atomic, the contents change only through the sole owner,
@@ -157,14 +104,14 @@ impl Entry {
     #[inline]
     pub(crate) fn deadline(&self) -> Option<Millis> {
         // SAFETY: with this flag, an aligned deadline follows the header.
-        (self.shape().has(Shape::DEADLINE)).then(|| unsafe { self.0.add(1).cast().read() })
+        (self.shape().has_deadline()).then(|| unsafe { self.0.add(1).cast().read() })
     }
 
     #[inline]
     pub(crate) fn object(&self) -> Option<&Object> {
         let shape = self.shape();
         // SAFETY: with this flag, an object lives at this offset; changing it takes `&mut self`.
-        (shape.has(Shape::OBJECT))
+        (shape.has_object())
             .then(|| unsafe { self.0.byte_add(shape.object_offset()).cast().as_ref() })
     }
 
@@ -210,15 +157,13 @@ impl Entry {
         let Some(new) = Shape::inline(self.key().len(), text.len(), deadline.is_some()) else {
             return false;
         };
-        let same_parts = (old.0 ^ new.0) & (Shape::DEADLINE | Shape::OBJECT) == 0;
-        let fits = old == new || (same_parts && old.size() == new.size());
-        if !(fits && self.is_unique()) {
+        let Some(new) = old.becoming(new).filter(|_| self.is_unique()) else {
             return false;
-        }
+        };
         // SAFETY: `self` is the only owner, so `text` lies elsewhere. The new shape has the same
         // layout and leaves the key in place, and every other part is written here.
         unsafe {
-            (&raw mut (*self.0.as_ptr()).shape).write(new);
+            self.0.cast().write(new.bits().to_le());
             if let Some(deadline) = deadline {
                 self.0.add(1).cast().write(deadline);
             }
@@ -253,14 +198,16 @@ impl Entry {
     }
 
     #[inline]
-    fn header(&self) -> &Header {
-        // SAFETY: the allocation lives as long as any `Entry` points to it.
-        unsafe { self.0.as_ref() }
+    fn shape(&self) -> Shape {
+        // SAFETY: every entry starts with these four bytes, and changing them takes `&mut self`.
+        Shape::from_bits(u32::from_le(unsafe { self.0.cast().read() }))
     }
 
+    /// The number of owners, unless the entry is tiny and so has just one.
     #[inline]
-    fn shape(&self) -> Shape {
-        self.header().shape
+    fn count(&self) -> Option<&AtomicU32> {
+        // SAFETY: any other entry has a whole header, which lives as long as it has an owner.
+        (!self.shape().is_tiny()).then(|| unsafe { &(*self.0.as_ptr()).count })
     }
 
     #[inline]
@@ -276,7 +223,7 @@ impl Entry {
     #[inline]
     fn is_unique(&self) -> bool {
         // Acquire orders a write that follows after the reads of owners that have let go.
-        self.header().count.load(Ordering::Acquire) == 1
+        self.count().is_none_or(|count| count.load(Ordering::Acquire) == 1)
     }
 
     #[inline]
@@ -288,17 +235,22 @@ impl Entry {
 
     #[cold]
     fn become_copy(&mut self) {
-        *self = self.copy_as(self.key(), self.deadline());
+        *self = self.copy();
+    }
+
+    #[inline(never)]
+    fn copy(&self) -> Self {
+        self.copy_as(self.key(), self.deadline())
     }
 
     /// # Safety
-    /// The count has reached zero, and `self` is not used again.
+    /// There is no other owner, and `self` is not used again.
     #[inline(never)]
     unsafe fn free(&mut self) {
         let shape = self.shape();
         // SAFETY: no other owner is left, and the layout is the one that was allocated.
         unsafe {
-            if shape.has(Shape::OBJECT) {
+            if shape.has_object() {
                 self.0
                     .byte_add(shape.object_offset())
                     .cast::<Object>()
@@ -319,9 +271,10 @@ fn allocate(shape: Shape, key: &[u8], deadline: Option<Millis>) -> NonNull<Heade
     };
     let header = start.cast::<Header>();
     let count = AtomicU32::new(1);
-    // SAFETY: the shape reserves aligned room for each of these parts at these offsets.
+    // SAFETY: the shape reserves aligned room for each of these parts at these offsets. A tiny
+    // entry too has room for a header, which its key and string then write over.
     unsafe {
-        header.write(Header { count, shape });
+        header.write(Header { shape: shape.bits().to_le(), count });
         if let Some(deadline) = deadline {
             header.add(1).cast().write(deadline);
         }
@@ -346,11 +299,13 @@ unsafe fn write_inline_text(header: NonNull<Header>, shape: Shape, text: &[u8]) 
 impl Clone for Entry {
     #[inline]
     fn clone(&self) -> Self {
-        let count = &self.header().count;
+        let Some(count) = self.count() else {
+            return self.copy();
+        };
         if count.fetch_add(1, Ordering::Relaxed) > u32::MAX / 2 {
             // Leaked handles must not wrap the count around.
             count.fetch_sub(1, Ordering::Relaxed);
-            return self.copy_as(self.key(), self.deadline());
+            return self.copy();
         }
         Self(self.0)
     }
@@ -359,7 +314,7 @@ impl Clone for Entry {
 impl Drop for Entry {
     #[inline]
     fn drop(&mut self) {
-        if self.header().count.fetch_sub(1, Ordering::Release) == 1 {
+        if self.count().is_none_or(|count| count.fetch_sub(1, Ordering::Release) == 1) {
             fence(Ordering::Acquire);
             // SAFETY: this was the last owner.
             unsafe { self.free() };
@@ -382,7 +337,7 @@ impl fmt::Debug for Entry {
 mod tests {
     use super::*;
 
-    const LENGTHS: [usize; 7] = [0, 1, 8, 255, 8191, 8192, 70_000];
+    const LENGTHS: [usize; 11] = [0, 1, 2, 7, 8, 63, 64, 255, 8191, 8192, 70_000];
 
     #[test]
     fn every_shape_reads_back_and_has_the_predicted_size() {
@@ -422,12 +377,29 @@ mod tests {
 
     #[test]
     fn a_write_leaves_other_owners_their_value() {
-        let mut entry = Entry::with_text(b"key", b"old", None);
-        let reader = entry.clone();
-        entry.inline_text_mut().unwrap().copy_from_slice(b"new");
-        assert_eq!(
-            (reader.text(), entry.text()),
-            (Some(&b"old"[..]), Some(&b"new"[..]))
-        );
+        for len in [3, 30] {
+            let (old, new) = (vec![b'o'; len], vec![b'n'; len]);
+            let mut entry = Entry::with_text(b"key", &old, None);
+            let reader = entry.clone();
+            entry.inline_text_mut().unwrap().copy_from_slice(&new);
+            assert_eq!((reader.text(), entry.text()), (Some(&*old), Some(&*new)));
+        }
+    }
+
+    #[test]
+    fn an_overwrite_of_any_length_keeps_the_key_and_the_size() {
+        let (keys, texts) = (b"0123456789abcdefg", b"ABCDEFGHIJ");
+        for key in (0..=keys.len()).map(|len| &keys[..len]) {
+            for (old, new) in (0..10).flat_map(|old| (0..10).map(move |new| (old, new))) {
+                let (old, new) = (&texts[..old], &texts[1..=new]);
+                let mut entry = Entry::with_text(key, old, None);
+                let size = entry.size();
+                let done = entry.overwrite(new, None);
+                assert!(done || old.len() != new.len());
+                let text = if done { new } else { old };
+                assert_eq!((entry.key(), entry.text()), (key, Some(text)));
+                assert_eq!(entry.size(), size);
+            }
+        }
     }
 }

@@ -31,6 +31,7 @@ mod record;
 mod removal;
 mod scan;
 mod shadow;
+mod shape;
 mod shard;
 mod sink;
 mod slot;

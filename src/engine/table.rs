@@ -109,8 +109,8 @@ impl Table {
 
     /// Adds a slot whose key is absent, and returns its index.
     #[inline(always)]
-    pub(super) fn insert(&mut self, slot: Slot) -> usize {
-        if let Some(homes) = self.grown_homes() {
+    pub(super) fn insert(&mut self, slot: Slot, shard: u8) -> usize {
+        if let Some(homes) = self.grown_homes(shard) {
             self.rebuild(homes);
         }
         let index = self.seek(slot.tag());
@@ -129,18 +129,18 @@ impl Table {
     }
 
     /// The most bytes that the next insert can add.
-    pub(super) fn growth_bound(&self) -> usize {
+    pub(super) fn growth_bound(&self, shard: u8) -> usize {
         let homes = self
-            .grown_homes()
+            .grown_homes(shard)
             .map_or(0, |homes| homes - self.homes + WINDOW as u32 - 1);
         (homes as usize + TAIL_STEP) * size_of::<Slot>()
     }
 
     /// The bytes that `count` inserts add, with a longer tail than tables have on average.
-    pub(super) fn growth_for(&self, count: u32) -> usize {
+    pub(super) fn growth_for(&self, count: u32, shard: u8) -> usize {
         let mut homes = self.homes;
         while self.len + count > capacity(homes) {
-            homes = grown(homes);
+            homes = grown(homes, shard);
         }
         let rebuilt = (homes > self.homes).then(|| homes as usize + WINDOW - 1);
         let added = rebuilt.unwrap_or(0).saturating_sub(self.slots.len());
@@ -206,8 +206,8 @@ impl Table {
 
     /// The size to grow to, if there is no room for one more key.
     #[inline]
-    fn grown_homes(&self) -> Option<u32> {
-        (self.len >= capacity(self.homes)).then(|| grown(self.homes))
+    fn grown_homes(&self, shard: u8) -> Option<u32> {
+        (self.len >= capacity(self.homes)).then(|| grown(self.homes, shard))
     }
 
     #[cold]
@@ -293,9 +293,15 @@ impl Table {
     }
 }
 
+/// One step differs by shard. Otherwise all would grow together, and the blocks that they leave
+/// would come faster than new entries can fill them.
 #[inline]
-fn grown(homes: u32) -> u32 {
-    homes + if homes < 128 { homes.max(2) } else { homes / 4 }
+fn grown(homes: u32, shard: u8) -> u32 {
+    match homes {
+        ..128 => homes + homes.max(2),
+        128..160 => homes + homes / 4 + u32::from(shard) * 40 / 256,
+        _ => homes + homes / 4,
+    }
 }
 
 /// At most seven homes in eight are filled.
@@ -318,8 +324,8 @@ mod tests {
 
     fn insert(table: &mut Table, hash: u32, id: usize) {
         let entry = Entry::with_text(&id.to_le_bytes(), b"", None);
-        let bound = table.heap_bytes() + table.growth_bound();
-        table.insert(Slot::new(Tag::from_hash(hash), entry, false, 0));
+        let bound = table.heap_bytes() + table.growth_bound(77);
+        table.insert(Slot::new(Tag::from_hash(hash), entry, false, 0), 77);
         assert!(table.heap_bytes() <= bound);
     }
 

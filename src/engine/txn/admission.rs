@@ -92,7 +92,7 @@ impl KeyGuard<'_, '_> {
 
         let table = self.database.table(lane);
         let table_growth = Usage::of_bytes(if changes_table {
-            table.growth_bound()
+            table.growth_bound(self.key.address.shard)
         } else {
             0
         });

@@ -451,7 +451,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
                 let before = table.heap_bytes();
                 self.position = Some(Position {
                     lane,
-                    index: table.insert(slot),
+                    index: table.insert(slot, self.key.address.shard),
                 });
                 self.books.charge_tables(before, table.heap_bytes());
                 self.books

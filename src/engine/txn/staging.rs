@@ -173,7 +173,7 @@ impl<'e> Staging<'e> {
         for (db, inserts) in (0..).zip(inserts).filter(|(_, it)| *it != [0; 2]) {
             let database = txn.shard(shard).databases.get_or_create(db);
             for (lane, count) in Lane::BOTH.into_iter().zip(inserts) {
-                growth += Usage::of_bytes(database.table(lane).growth_for(count));
+                growth += Usage::of_bytes(database.table(lane).growth_for(count, shard));
             }
         }
         Ok(growth)
