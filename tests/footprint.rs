@@ -1,0 +1,155 @@
+//! Bytes per key and allocations per operation. Counting them takes the allocator, so a binary.
+
+use std::time::Duration;
+
+use allocation_counter::measure;
+use larder::prelude::*;
+use larder::{Reply, Result};
+
+const VALUE: &[u8] = &[b'v'; 64];
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn key(id: usize) -> String {
+    format!("key:{id:012}")
+}
+
+/// A cache that has room, and no thread of its own to allocate unseen.
+fn cache() -> Keyspace {
+    let builder = Keyspace::builder().max_memory(1 << 30).seed(1);
+    let builder = builder.eviction(Eviction::Adaptive);
+    builder.clock(ManualClock::new()).build().unwrap()
+}
+
+/// Checks that each of `count` items keeps at most `bytes` in at most `blocks` allocations.
+#[track_caller]
+fn costs_at_most<T>(
+    (bytes, blocks): (f64, f64),
+    count: usize,
+    add: impl Fn(&Keyspace, usize) -> Result<T>,
+) {
+    let db = cache();
+    let kept = measure(|| (0..count).for_each(|id| drop(add(&db, id).unwrap())));
+    let each = |total: i64| total as f64 / count as f64;
+    let cost = (each(kept.bytes_current), each(kept.count_current));
+    assert!(cost.0 <= bytes && cost.1 <= blocks, "each costs {cost:?}");
+}
+
+#[test]
+fn a_key_is_one_allocation_and_its_part_of_a_table() {
+    const KEYS: usize = 60_000;
+    let beside = |entry: f64| (entry + 22.0, 1.01);
+    costs_at_most(beside(88.0), KEYS, |db, id| db.set(key(id), VALUE));
+    costs_at_most(beside(96.0), KEYS, |db, id| db.set_ex(key(id), VALUE, HOUR));
+    // These 24 bytes are the most that glibc's smallest block holds.
+    costs_at_most(beside(24.0), KEYS, |db, id| db.incr(key(id)));
+    costs_at_most(beside(24.0), KEYS, |db, id| db.incrby(key(id), 999_999));
+}
+
+#[test]
+fn elements_cost_little_beside_their_bytes() {
+    const ELEMENTS: usize = 30_000;
+    costs_at_most((18.5, 0.02), ELEMENTS, |db, id| db.rpush("list", [key(id)]));
+    costs_at_most((80.0, 0.1), ELEMENTS, |db, id| {
+        db.zadd("board", [((id * 7919 % ELEMENTS) as f64, key(id))])
+    });
+    costs_at_most((360.0, 2.1), ELEMENTS / 10, |db, id| {
+        let fields = (0..10).map(|field| (format!("field:{field:02}"), key(field)));
+        db.hset(key(id), fields)
+    });
+}
+
+/// How often a call allocates once the keyspace has met it, and the thread.
+fn allocations(mut call: impl FnMut()) -> u64 {
+    call();
+    measure(call).count_total
+}
+
+fn filled() -> Result<Keyspace> {
+    let db = cache();
+    db.set("string", VALUE)?;
+    db.set_ex("timed", VALUE, HOUR)?;
+    db.set("counter", 1000)?;
+    db.hset("small", [("field", 1000)])?;
+    db.pfadd("sketch", (0..5000).map(key))?;
+    for id in 0..1000 {
+        db.hset("hash", [(id, 1000)])?;
+        db.sadd("set", [key(id)])?;
+        db.zadd("board", [(id as f64 * 100.0, id)])?;
+        db.rpush("list", [id])?;
+    }
+    Ok(db)
+}
+
+#[test]
+fn reads_and_writes_in_place_allocate_nothing() -> Result<()> {
+    type Call = fn(&Keyspace) -> Result<()>;
+    let calls: &[(&str, Call)] = &[
+        ("get", |db| db.get("string").map(drop)),
+        ("get a counter", |db| db.get("counter").map(drop)),
+        ("get with a TTL", |db| db.get("timed").map(drop)),
+        ("get nothing", |db| db.get("missing").map(drop)),
+        ("set", |db| db.set("string", VALUE)),
+        ("set_ex", |db| db.set_ex("timed", VALUE, HOUR)),
+        ("incr", |db| db.incr("counter").map(drop)),
+        ("hget", |db| db.hget("hash", 7).map(drop)),
+        ("hincrby", |db| db.hincrby("hash", 7, 1).map(drop)),
+        ("small hincrby", |db| {
+            db.hincrby("small", "field", 1).map(drop)
+        }),
+        ("sismember", |db| db.sismember("set", "absent").map(drop)),
+        ("zrank", |db| db.zrank("board", 7).map(drop)),
+        ("zincrby", |db| db.zincrby("board", 1.0, 7).map(drop)),
+        ("zpopmin", |db| db.zpopmin("board").map(drop)),
+        ("lindex", |db| db.lindex("list", 500).map(drop)),
+        ("pfadd", |db| db.pfadd("sketch", ["again"]).map(drop)),
+    ];
+    let db = filled()?;
+    for (name, call) in calls {
+        assert_eq!(allocations(|| call(&db).unwrap()), 0, "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn commands_allocate_no_more_than_their_methods() -> Result<()> {
+    let commands: &[&[&str]] = &[
+        &["GET", "string"],
+        &["SET", "counter", "1000"],
+        &["SET", "timed", "value", "EX", "3600"],
+        &["INCR", "counter"],
+        &["HGET", "hash", "7"],
+        &["HSET", "hash", "7", "2000"],
+        &["ZINCRBY", "board", "1", "7"],
+    ];
+    let mut connection = filled()?.connect();
+    for &command in commands {
+        let run = || assert!(!matches!(connection.execute(command), Reply::Error(_)));
+        assert_eq!(allocations(run), 0, "{command:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn mget_allocates_only_its_result() -> Result<()> {
+    let db = filled()?;
+    let mget = || drop(db.mget(["string", "counter", "missing"]).unwrap());
+    assert_eq!(allocations(mget), 1);
+    Ok(())
+}
+
+#[test]
+fn an_insert_into_a_full_cache_allocates_only_its_entry() -> Result<()> {
+    const KEYS: usize = 5_000;
+    let builder = Keyspace::builder().max_keys(KEYS).seed(1);
+    let db = builder.eviction(Eviction::Adaptive).build()?;
+    let keys = Vec::from_iter((0..4 * KEYS).map(key));
+    let mut halves = keys.chunks(2 * KEYS);
+    let insert = || {
+        for key in halves.next().unwrap() {
+            db.set(key, VALUE).unwrap();
+        }
+    };
+    let each = allocations(insert) as f64 / (2 * KEYS) as f64;
+    assert!(each <= 1.02, "each insert allocates {each} times");
+    Ok(())
+}
