@@ -33,7 +33,7 @@ impl EvictionPolicy for GreedyDual {
         self.floor.load(Relaxed) as u32
     }
 
-    fn on_hit(&self, _word: u32, _random: u32) -> u32 {
+    fn on_hit(&self, _word: u32, _random: &dyn Fn() -> u32) -> u32 {
         self.floor.load(Relaxed) as u32
     }
 

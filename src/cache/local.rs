@@ -143,7 +143,7 @@ impl Local {
                     }
                     Some(_) => long = view.entry().and_then(Bytes::text_of),
                 }
-                let left = view.deadline().map(|deadline| view.time_until(deadline));
+                let left = view.deadline().map(view.time_until());
                 Ok(Some(left.unwrap_or(Millis::MAX)))
             },
         )?;

@@ -111,7 +111,7 @@ impl Parked {
         } else if let Some(sequel) = &self.sequel {
             return sequel.play(self, session);
         }
-        let reply = match self.wait.outcome() {
+        let mut reply = match self.wait.outcome() {
             Ok(None) if is_refused => Reply::error("UNBLOCKED client unblocked via CLIENT UNBLOCK"),
             Ok(Some(reply)) => reply,
             Ok(None) => self.offset.map_or(Reply::NullArray, |offset| {
@@ -122,7 +122,8 @@ impl Parked {
         if reply.is_error() {
             session.server.counters.count_failure(self.row);
         }
-        Some(dispatch::conclude(session, reply))
+        dispatch::conclude(session, &mut reply);
+        Some(reply)
     }
 
     /// The reply for a caller who has it as soon as this returns.

@@ -31,17 +31,21 @@ pub(super) fn perform(
     admitted: Result<&'static Row, Reply>,
     argv: &[&[u8]],
 ) -> Reply {
-    let reply = match admitted {
+    let mut reply = match admitted {
         Ok(row) if session.defers(row) => session.enqueue(row, argv),
-        Ok(row) => call(engine, session, row, |session| {
-            lock_and_run(engine, session, row, argv)
-        }),
+        Ok(row) => call(
+            engine,
+            session,
+            row,
+            #[inline(always)]
+            |session| lock_and_run(engine, session, row, argv),
+        ),
         Err(refusal) => session.reject(argv, refusal),
     };
-    if session.parked.is_some() {
-        return reply;
+    if session.parked.is_none() {
+        conclude(session, &mut reply);
     }
-    conclude(session, reply)
+    reply
 }
 
 pub(crate) fn closed() -> Reply {
@@ -50,13 +54,12 @@ pub(crate) fn closed() -> Reply {
 
 /// What follows every command once it has its reply and holds no lock.
 #[inline(always)]
-pub(super) fn conclude(session: &mut Session, mut reply: Reply) -> Reply {
-    session.server.counters.count_if_error(&reply);
+pub(super) fn conclude(session: &mut Session, reply: &mut Reply) {
+    session.server.counters.count_if_error(reply);
     while let Some(client) = session.to_wake.pop() {
         client.wake();
     }
-    session.filter(&mut reply);
-    reply
+    session.filter(reply);
 }
 
 /// The command or subcommand that `argv` names.
@@ -148,7 +151,8 @@ fn call(
     outcome.unwrap_or_else(|refusal| refusal.into_reply(row.name))
 }
 
-#[inline]
+/// Runs a command that reads or writes one key by the short way, and any other by the long one.
+#[inline(always)]
 pub(super) fn lock_and_run(
     engine: &Engine,
     session: &mut Session,
@@ -157,30 +161,50 @@ pub(super) fn lock_and_run(
 ) -> Outcome {
     engine.note_time()?;
     let mut args = arguments(engine, session, command, argv);
-    let everything = match command.handler {
-        Handler::Read(read) => return engine.read(&args.key()?, |key| Ok(read(key, args)))?,
-        Handler::Session(run) => return run(session, args),
+    // Handed back through the engine, a reply would be copied at every level.
+    let mut outcome = None;
+    match command.handler {
+        Handler::Read(read) => engine.read(&args.key()?, |key| {
+            outcome = Some(read(key, args));
+            Ok(())
+        })?,
+        Handler::Data(run)
+            if command.only_key(argv.len()) == Some(1) && !(command.reaches_any_key)(argv) =>
+        {
+            engine.write(&engine.key(args.db, argv[1]), |txn| {
+                outcome = Some(run(txn, args));
+                Ok(())
+            })?;
+        }
+        _ => return lock_any_and_run(engine, session, command, argv),
+    }
+    outcome.expect("the engine has run the command")
+}
+
+#[inline(never)]
+fn lock_any_and_run(
+    engine: &Engine,
+    session: &mut Session,
+    command: &'static Row,
+    argv: &[&[u8]],
+) -> Outcome {
+    let args = arguments(engine, session, command, argv);
+    let keys = || keys(engine, args.db, command, argv);
+    match command.handler {
+        Handler::Session(run) => run(session, args),
         Handler::Blocking(demand) => {
-            let keys = keys(engine, args.db, command, argv);
             let mut body = |txn: &mut Txn| demand(txn, args)?.or_park(txn, session, command);
-            let outcome = engine.transact(Scope::Keys(&keys), |txn| Ok(body(txn)));
-            return outcome.inspect_err(|_| session.parked = None)?;
+            let outcome = engine.transact(Scope::Keys(&keys()), |txn| Ok(body(txn)));
+            outcome.inspect_err(|_| session.parked = None)?
         }
-        Handler::Script(run) => {
-            let keys = keys(engine, args.db, command, argv);
-            return engine.roam(&keys, |txn| run(session, txn, args))?;
+        Handler::Script(run) => engine.roam(&keys(), |txn| run(session, txn, args))?,
+        _ => {
+            let body = |txn: &mut Txn| Ok(run(engine, session, txn, command, argv));
+            match command.needs_every_shard(argv) {
+                true => engine.transact(Scope::Everything, body)?,
+                false => engine.transact(Scope::Keys(&keys()), body)?,
+            }
         }
-        Handler::Data(_) => (command.reaches_any_key)(argv),
-        Handler::Server(_) | Handler::Subcommands(_) => true,
-    };
-    let db = session.db();
-    let body = |txn: &mut Txn| Ok(run(engine, session, txn, command, argv));
-    if everything {
-        engine.transact(Scope::Everything, body)?
-    } else if let Some(at) = command.only_key(argv.len()) {
-        engine.write(&engine.key(db, argv[at]), body)?
-    } else {
-        engine.transact(Scope::Keys(&keys(engine, db, command, argv)), body)?
     }
 }
 

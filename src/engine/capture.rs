@@ -2,8 +2,8 @@
 //!
 //! The instant leaves a mark on each shard's part of each database. Whoever reaches a marked part
 //! first, a writer or the reader of the capture, copies its pointers. Entries never change while
-//! they are shared, so a capture costs 8 bytes a key, and the old value of whatever is written
-//! before the reader has got to it.
+//! they are shared, so a capture costs 8 bytes a key, a copy of each tiny entry, and the old value
+//! of whatever is written before the reader has got to it.
 
 use std::{hint, mem, vec};
 

@@ -11,11 +11,9 @@ pub(crate) type Millis = i64;
 /// The whole milliseconds from 1970 to `time`; 0 for earlier times.
 #[inline]
 pub(crate) fn to_millis(time: SystemTime) -> Option<Millis> {
-    time.duration_since(UNIX_EPOCH)
-        .unwrap_or_default()
-        .as_millis()
-        .try_into()
-        .ok()
+    let age = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+    let whole = Millis::try_from(age.as_secs()).ok()?.checked_mul(1000)?;
+    whole.checked_add(age.subsec_millis().into())
 }
 
 /// The time `millis` after 1970, or as near as the platform's `SystemTime` goes.
@@ -57,6 +55,27 @@ pub(crate) struct SystemClock;
 impl Clock for SystemClock {
     fn now(&self) -> SystemTime {
         SystemTime::now()
+    }
+}
+
+impl SystemClock {
+    /// A time that has not come yet, for a fraction of the cost of the exact one: a second or two
+    /// after the kernel's last tick, which is a few milliseconds old.
+    #[inline]
+    pub(super) fn soon() -> Option<Millis> {
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::time::{ClockId, clock_gettime};
+            let second = clock_gettime(ClockId::RealtimeCoarse).tv_sec;
+            Some((second + 2) * 1000)
+        }
+        #[cfg(not(target_os = "linux"))]
+        None
+    }
+
+    /// Whether [`soon`](Self::soon) is right. It bypasses the C library, and any time faked there.
+    pub(super) fn knows_soon() -> bool {
+        Self::soon() > to_millis(SystemTime::now())
     }
 }
 
@@ -152,5 +171,24 @@ impl Clock for ManualClock {
         observers.retain(|observer| !observer.is_closed());
         observers.push(observer);
         true
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use crate::engine::Parts;
+
+    #[test]
+    fn only_a_time_well_ahead_on_the_system_clock_is_distant() {
+        let engine = Engine::new(Parts::default());
+        assert!(engine.is_distant(engine.now() + 3_600_000));
+        assert!(!engine.is_distant(engine.now() + 500));
+
+        let engine = Engine::new(Parts {
+            clock: Some(Box::new(ManualClock::new())),
+            ..Parts::default()
+        });
+        assert!(!engine.is_distant(Millis::MAX));
     }
 }

@@ -122,7 +122,7 @@ pub(super) fn apply_all(txn: &mut Txn, effects: &[Effect]) -> Result<()> {
 
 const READ_AHEAD: usize = 32;
 
-fn prefetch<'a>(txn: &mut Txn, effects: impl Iterator<Item = &'a Effect>) {
+fn prefetch<'a>(txn: &Txn, effects: impl Iterator<Item = &'a Effect>) {
     let keys = effects.filter_map(|effect| match effect {
         Effect::Key { db, key, .. } => Some(txn.key(*db, key)),
         _ => None,

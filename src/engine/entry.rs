@@ -91,7 +91,13 @@ impl Entry {
     /// The bytes asked of the allocator for this entry and its value.
     #[inline]
     pub(crate) fn size(&self) -> usize {
-        self.shape().size() + self.object().map_or(0, Object::heap_bytes)
+        self.own_size() + self.object().map_or(0, Object::heap_bytes)
+    }
+
+    /// The same without what an object points to.
+    #[inline]
+    pub(super) fn own_size(&self) -> usize {
+        self.shape().size()
     }
 
     #[inline]
@@ -223,7 +229,8 @@ impl Entry {
     #[inline]
     fn is_unique(&self) -> bool {
         // Acquire orders a write that follows after the reads of owners that have let go.
-        self.count().is_none_or(|count| count.load(Ordering::Acquire) == 1)
+        self.count()
+            .is_none_or(|count| count.load(Ordering::Acquire) == 1)
     }
 
     #[inline]
@@ -274,7 +281,10 @@ fn allocate(shape: Shape, key: &[u8], deadline: Option<Millis>) -> NonNull<Heade
     // SAFETY: the shape reserves aligned room for each of these parts at these offsets. A tiny
     // entry too has room for a header, which its key and string then write over.
     unsafe {
-        header.write(Header { shape: shape.bits().to_le(), count });
+        header.write(Header {
+            shape: shape.bits().to_le(),
+            count,
+        });
         if let Some(deadline) = deadline {
             header.add(1).cast().write(deadline);
         }
@@ -314,7 +324,10 @@ impl Clone for Entry {
 impl Drop for Entry {
     #[inline]
     fn drop(&mut self) {
-        if self.count().is_none_or(|count| count.fetch_sub(1, Ordering::Release) == 1) {
+        if self
+            .count()
+            .is_none_or(|count| count.fetch_sub(1, Ordering::Release) == 1)
+        {
             fence(Ordering::Acquire);
             // SAFETY: this was the last owner.
             unsafe { self.free() };

@@ -28,6 +28,7 @@ mod libraries;
 mod local;
 mod pubsub;
 mod record;
+mod read;
 mod removal;
 mod scan;
 mod shadow;
@@ -136,6 +137,7 @@ pub(crate) struct Engine {
     timed_shards: ShardSet,
     clock: Box<dyn Clock>,
     clock_reports_moves: AtomicBool,
+    clock_knows_soon: bool,
     alarm: alarm::Alarm,
     /// The user gave a seed, so eviction must not depend on how fast the program runs.
     repeatable: bool,
@@ -195,6 +197,7 @@ impl Engine {
             timed_shards: ShardSet::default(),
             clock: parts.clock.unwrap_or_else(|| Box::new(SystemClock)),
             clock_reports_moves: false.into(),
+            clock_knows_soon: has_system_clock && SystemClock::knows_soon(),
             alarm: <_>::default(),
             repeatable: parts.seed.is_some(),
             has_cluster_rules: parts.has_cluster_rules,
@@ -297,7 +300,7 @@ impl Engine {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn enter(&self) -> Result<Inside<'_>> {
         if self.standing.is(Flag::Closed) {
             return Err(Error::Closed);
@@ -316,6 +319,12 @@ impl Engine {
 
     fn now(&self) -> Millis {
         to_millis(self.clock.now()).unwrap_or(Millis::MAX)
+    }
+
+    /// Whether `time` is so far off that there is no need to read the clock.
+    #[inline]
+    fn is_distant(&self, time: Millis) -> bool {
+        self.clock_knows_soon && SystemClock::soon().is_some_and(|soon| soon < time)
     }
 
     /// False for a clock that moves only in jumps, and reports each.

@@ -3,6 +3,8 @@
 use std::iter;
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::MAX_SHARDS;
 use super::capture::Marks;
 use super::entry::Entry;
@@ -25,6 +27,21 @@ pub(super) struct Shard {
     pub(super) databases: Databases,
     pub(super) interests: Interests,
     pub(super) links: Links,
+}
+
+/// Lets the cache misses of the first few keys overlap, instead of coming one after another.
+pub(super) fn prefetch<'a>(keys: impl Iterator<Item = (&'a Shard, &'a Key<'a>)>) {
+    const WORTHWHILE: usize = 64;
+    let mut searches = SmallVec::<[_; 2 * WORTHWHILE]>::new();
+    for (shard, key) in keys.take(WORTHWHILE) {
+        let tables = shard.databases.get(key.db).map_or(&[][..], |it| &it.tables);
+        for table in tables.iter().filter(|table| !table.is_empty()) {
+            searches.push((table, key.address.tag));
+        }
+    }
+    // The shorter a loop, the more of its loads are under way at once.
+    (searches.iter()).for_each(|&(table, tag)| table.prefetch_home(tag));
+    (searches.iter()).for_each(|&(table, tag)| table.prefetch_entry(tag));
 }
 
 /// Database 0, and any others that have been written to.

@@ -72,9 +72,14 @@ impl Engine {
     /// The error that a write would get now.
     #[inline]
     pub(crate) fn check_writable(&self) -> Result<()> {
-        if !self.standing.is(Flag::Barred) {
-            return Ok(());
+        match self.standing.is(Flag::Barred) {
+            true => self.first_bar(),
+            false => Ok(()),
         }
+    }
+
+    #[cold]
+    fn first_bar(&self) -> Result<()> {
         let bars = self.standing.bars.lock();
         bars.values().next().cloned().map_or(Ok(()), Err)
     }

@@ -79,14 +79,20 @@ impl Table {
         }
     }
 
+    /// Starts to load the slots where a search for `tag` begins.
+    #[inline]
+    pub(super) fn prefetch_home(&self, tag: Tag) {
+        if let Some([first, .., last]) = self.slots[home(tag, self.homes)..].first_chunk::<WINDOW>()
+        {
+            hint::black_box(first.word() ^ last.word());
+        }
+    }
+
     /// Starts to load the entry that `tag` most likely belongs to.
     #[inline]
-    pub(super) fn prefetch(&self, tag: Tag) {
-        if let Some(slot) = self
-            .slots
-            .get(self.seek(tag))
-            .filter(|slot| !slot.is_empty() && slot.tag() == tag)
-        {
+    pub(super) fn prefetch_entry(&self, tag: Tag) {
+        let slot = self.slots.get(self.seek(tag));
+        if let Some(slot) = slot.filter(|slot| !slot.is_empty() && slot.tag() == tag) {
             hint::black_box(slot.entry().key().last().copied());
         }
     }

@@ -1,4 +1,4 @@
-//! Reading one key.
+//! One key, as a read sees it.
 
 use std::time::Duration;
 
@@ -9,10 +9,7 @@ use super::bytes::Bytes;
 use super::clock::{Millis, to_time};
 use super::entry::Entry;
 use super::eviction::EvictionPolicy;
-use super::key::Key;
 use super::local::Local;
-use super::pubsub::Event;
-use super::shard::{Lane, Shard};
 use super::slot::Slot;
 use super::txn::Shared;
 use crate::types::object::{Collection, Kind};
@@ -28,8 +25,8 @@ pub(crate) struct View<'a> {
     pub(super) slot: Option<&'a Slot>,
     pub(super) policy: &'a dyn EvictionPolicy,
     pub(super) local: &'a Local,
-    /// The time at which the key was found alive. Meaningless for a key without any deadline.
-    pub(super) now: Millis,
+    /// The time at which the key was found alive, if that took a look at the clock.
+    pub(super) now: Option<Millis>,
 }
 
 impl<'a> View<'a> {
@@ -47,9 +44,10 @@ impl<'a> View<'a> {
         self.entry()?.deadline()
     }
 
-    /// The milliseconds left until a deadline of this key.
-    pub(crate) fn time_until(self, deadline: Millis) -> Millis {
-        deadline - self.now
+    /// Gives the milliseconds left until deadlines of this key, all at one time.
+    #[inline]
+    pub(crate) fn time_until(mut self) -> impl FnMut(Millis) -> Millis {
+        move |deadline| (deadline - *self.now.get_or_insert_with(|| self.engine.now())).max(0)
     }
 
     pub(crate) fn is_pinned(self) -> bool {
@@ -116,8 +114,9 @@ impl<'a> View<'a> {
         if let Some(slot) = self.slot
             && self.local.touches()
         {
-            let pace = self.engine.pace(self.local);
-            slot.update_word(|word| self.policy.on_hit(word, pace.roll()));
+            let Self { engine, local, .. } = self;
+            let random = move || engine.pace(local).roll();
+            slot.update_word(|word| self.policy.on_hit(word, &random));
         }
     }
 
@@ -148,73 +147,5 @@ impl<'a> View<'a> {
             None => Err(Error::WrongType),
             value => Ok(value),
         }
-    }
-}
-
-impl Engine {
-    /// Runs `read` on one key under the shared lock. If something in the key is due, or a miss has
-    /// to be published, a transaction does that first.
-    #[inline(always)]
-    pub(crate) fn read<R>(&self, key: &Key, read: impl FnOnce(View) -> Result<R>) -> Result<R> {
-        let mut retrying = false;
-        loop {
-            let local = self.enter()?;
-            let shard = self.shard(key.address.shard).read();
-            let found = shard.databases.get(key.db).and_then(
-                #[inline(always)]
-                |database| database.find(key),
-            );
-            let is_silent = || retrying || !Event::MISS.is_among(self.broker.wanted());
-            let (now, ready) = match found {
-                Some((at, slot)) if at.lane == Lane::Timed => match self.now() {
-                    now if !slot.entry().is_due(now) => (now, Some(Some(slot))),
-                    now => (now, self.shown(&shard, *key, slot, now, is_silent())),
-                },
-                Some((_, slot)) => (0, Some(Some(slot))),
-                None => (0, is_silent().then_some(None)),
-            };
-            if let Some(slot) = ready {
-                let policy = &*shard.policy;
-                return read(
-                    View {
-                        engine: self,
-                        slot,
-                        policy,
-                        local: &local,
-                        now,
-                    }
-                    .counted(),
-                );
-            }
-            drop((shard, local));
-            self.prepare_read(*key)?;
-            retrying = true;
-        }
-    }
-
-    /// What a replica shows of a key in which something is due, unless a transaction has to come
-    /// first.
-    #[cold]
-    fn shown<'s>(
-        &self,
-        shard: &'s Shard,
-        key: Key,
-        stored: &Slot,
-        now: Millis,
-        is_silent: bool,
-    ) -> Option<Option<&'s Slot>> {
-        let database = shard.databases.get(key.db).filter(|_| self.is_replica())?;
-        match stored.entry().is_gone(now) {
-            true => is_silent.then_some(None),
-            false => database.shadow(&key, now).map(Some),
-        }
-    }
-
-    #[cold]
-    fn prepare_read(&self, key: Key) -> Result<()> {
-        self.write(&key, |txn| {
-            txn.open_for_upkeep(&key)
-                .map(|mut key| key.emit_if_missing())
-        })
     }
 }

@@ -1,7 +1,7 @@
 //! How a typed method reaches the engine, from a keyspace or from inside a transaction.
 
+use std::iter;
 use std::time::Duration;
-use std::{array, iter};
 
 use either::Either::{self, Left, Right};
 use smallvec::SmallVec;
@@ -31,6 +31,11 @@ pub(crate) trait Access: Sized {
     /// A faster [`write_keys`](Self::write_keys) for one key.
     fn write_key<R>(&self, key: &Key, write: impl FnOnce(&mut Txn) -> Result<R>) -> Result<R> {
         self.write_keys(&[*key], write)
+    }
+
+    /// Runs `read` on each key, all at one instant.
+    fn read_keys<R>(&self, keys: &[Key], read: impl Fn(View) -> R) -> Result<Vec<R>> {
+        self.write_keys(keys, |txn| txn.view_each(keys, read))
     }
 
     #[inline(always)]
@@ -69,9 +74,16 @@ pub(crate) trait Access: Sized {
         keys: impl IntoIterator<Item: ToBytes>,
         write: impl FnOnce(&mut Txn, &[Key]) -> Result<R>,
     ) -> Result<R> {
-        with_slices(keys, |names| {
-            let keys: Few<_> = names.iter().map(|name| self.key(name)).collect();
-            self.write_keys(&keys, |txn| write(txn, &keys))
+        self.with_keys(keys, |keys| self.write_keys(keys, |txn| write(txn, keys)))
+    }
+
+    fn with_keys<R>(
+        &self,
+        names: impl IntoIterator<Item: ToBytes>,
+        body: impl FnOnce(&[Key]) -> R,
+    ) -> R {
+        with_slices(names, |names| {
+            body(&Few::from_iter(names.iter().map(|name| self.key(name))))
         })
     }
 
@@ -128,18 +140,24 @@ pub(crate) fn with_slices<R>(
 ) -> R {
     // Filling three `Few`s costs as much as a lookup. Work on arrays is unrolled, and mostly
     // disappears when the caller's length is a constant.
-    let mut items = items.into_iter().fuse();
-    let first: [_; FEW] = array::from_fn(|_| items.next());
-    if let Some(next) = items.next() {
-        let all: Vec<_> = (first.into_iter().flatten().chain([next]).chain(items)).collect();
-        let converted: Vec<_> = all.iter().map(ToBytes::to_bytes).collect();
-        return body(&Vec::from_iter(converted.iter().map(AsRef::as_ref)));
-    }
-    let converted: [_; FEW] = array::from_fn(|at| first[at].as_ref().map(ToBytes::to_bytes));
-    let (mut slices, mut len) = ([&[][..]; FEW], 0);
-    while let Some(Some(bytes)) = converted.get(len) {
-        slices[len] = bytes.as_ref();
+    let (mut items, mut first, mut len) = (items.into_iter(), [const { None }; FEW], 0);
+    while let Some(item) = items.next() {
+        let Some(place) = first.get_mut(len) else {
+            let mut all = Vec::with_capacity(FEW + 1 + items.size_hint().0.min(1 << 10));
+            all.extend(first.into_iter().flatten());
+            all.push(item);
+            all.extend(items);
+            let converted: Vec<_> = all.iter().map(ToBytes::to_bytes).collect();
+            return body(&Vec::from_iter(converted.iter().map(AsRef::as_ref)));
+        };
+        *place = Some(item);
         len += 1;
+    }
+    let (mut converted, mut slices) = ([const { None }; FEW], [&[][..]; FEW]);
+    for ((item, bytes), slice) in first.iter().zip(&mut converted).zip(&mut slices) {
+        let Some(item) = item else { break };
+        let bytes: &_ = Option::insert(bytes, item.to_bytes());
+        *slice = bytes.as_ref();
     }
     body(&slices[..len])
 }

@@ -300,6 +300,10 @@ impl Access for Keyspace {
         self.engine.read(key, read)
     }
 
+    fn read_keys<R>(&self, keys: &[Key], read: impl Fn(View) -> R) -> Result<Vec<R>> {
+        self.engine.read_each(keys, read)
+    }
+
     #[inline(always)]
     fn write_key<R>(&self, key: &Key, write: impl FnOnce(&mut Txn) -> Result<R>) -> Result<R> {
         self.engine.write(key, write)

@@ -226,7 +226,7 @@ pub trait StringMethods: Access {
     /// # Ok::<(), larder::Error>(())
     /// ```
     fn mget(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<Vec<Option<Bytes>>> {
-        self.write_many(keys, string::mget)
+        self.with_keys(keys, |keys| self.read_keys(keys, string::mget))
     }
 
     /// Stores all the pairs at one instant, or on an error none. O(pairs).

@@ -156,5 +156,5 @@ pub(crate) fn expire_time(key: View) -> Ttl<Millis> {
 }
 
 pub(crate) fn ttl(key: View) -> Ttl<Millis> {
-    expire_time(key).map(|deadline| key.time_until(deadline))
+    expire_time(key).map(key.time_until())
 }

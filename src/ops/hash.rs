@@ -285,7 +285,8 @@ pub(crate) fn hexpire_time(key: View, fields: &[&[u8]]) -> Result<Vec<Ttl<Millis
 }
 
 pub(crate) fn httl(key: View, fields: &[&[u8]]) -> Result<Vec<Ttl<Millis>>> {
-    let left = |time: Ttl<Millis>| time.map(|deadline| key.time_until(deadline));
+    let mut time_until = key.time_until();
+    let left = |time: Ttl<Millis>| time.map(&mut time_until);
     Ok(hexpire_time(key, fields)?.into_iter().map(left).collect())
 }
 

@@ -18,6 +18,7 @@ impl From<Invalid> for Error {
     }
 }
 
+#[inline]
 pub(crate) fn sketch(key: View<'_>) -> Result<Option<HyperLogLog<'_>>> {
     Ok(key.text()?.map(HyperLogLog::parse).transpose()?)
 }
@@ -80,8 +81,10 @@ fn update(
 ) -> Result<bool> {
     if let Some(sketch) = sketch(key.view())? {
         let patches = change(sketch)?;
-        key.patch_text(&patches)?;
-        return Ok(!patches.is_empty());
+        if patches.is_empty() {
+            return Ok(false);
+        }
+        return key.patch_text(&patches).map(|()| true);
     }
     let patches = change(HyperLogLog::parse(EMPTY)?)?;
     key.update_text(&patched(EMPTY, &patches))?;

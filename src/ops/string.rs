@@ -133,11 +133,10 @@ pub(crate) fn mset(txn: &mut Txn, keys: &[Key], values: &[&[u8]], mode: &SetMode
     Ok(true)
 }
 
-/// The keys' strings. A key of another type reads as missing.
-pub(crate) fn mget(txn: &mut Txn, keys: &[Key]) -> Result<Vec<Option<Bytes>>> {
-    keys.iter()
-        .map(|key| Ok(txn.view(key)?.shared_text().unwrap_or(None)))
-        .collect()
+/// What `MGET` makes of one key. Another type reads as missing.
+#[inline]
+pub(crate) fn mget(key: View) -> Option<Bytes> {
+    key.shared_text().unwrap_or(None)
 }
 
 pub(crate) fn getdel(txn: &mut Txn, key: &Key) -> Result<Option<Bytes>> {

@@ -44,6 +44,7 @@ pub(crate) trait Collection: Default + Into<Object> {
     fn of(object: &Object) -> Option<&Self>;
     fn of_mut(object: &mut Object) -> Option<&mut Self>;
     fn is_spent(&self) -> bool;
+    fn heap_bytes(&self) -> usize;
 }
 
 /// Defines [`Object`] with a variant for each collection, named like the type and its [`Kind`],
@@ -97,6 +98,11 @@ macro_rules! objects {
             #[inline]
             fn is_spent(&self) -> bool {
                 self.$is_spent()
+            }
+
+            #[inline]
+            fn heap_bytes(&self) -> usize {
+                $collection::heap_bytes(self)
             }
         })*
     };

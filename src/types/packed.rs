@@ -96,6 +96,20 @@ impl Packed {
         self.splice(at, count, &[]);
     }
 
+    /// Moves the `count` elements at `from` to before the one at `to`, which is not among them
+    /// unless it is the first. Returns where they are now.
+    pub(crate) fn shift(&mut self, from: Position, count: usize, to: Position) -> Position {
+        let end = self.iter_from(from).position_after(count).0;
+        let (elements, size) = (&mut self.bytes[COUNT_BYTES..], end - from.0);
+        if to.0 <= from.0 {
+            elements[to.0..end].rotate_right(size);
+            to
+        } else {
+            elements[from.0..to.0].rotate_left(size);
+            Position(to.0 - size)
+        }
+    }
+
     /// Replaces the `removed` elements that start at `at`, which must exist, with `inserted`.
     pub(crate) fn splice(&mut self, at: Position, removed: usize, inserted: &[&[u8]]) {
         let count = self.len() - removed + inserted.len();

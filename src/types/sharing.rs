@@ -11,7 +11,7 @@ pub(super) const ARC_HEADER: usize = size_of::<usize>();
 /// What an `Arc` of this slice asks of the allocator.
 #[inline]
 pub(super) fn shared_size<T>(slice: &[T]) -> usize {
-    (ARC_HEADER + size_of_val(slice)).next_multiple_of(ARC_HEADER)
+    (2 * ARC_HEADER - 1 + size_of_val(slice)) & !(ARC_HEADER - 1)
 }
 
 /// `Arc::make_mut`, but a part that is not shared costs no call and no stack frame for its copy.

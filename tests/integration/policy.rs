@@ -29,7 +29,7 @@ impl<F: Fn(&'static str, &Candidate) + Send + Sync + 'static> EvictionPolicy for
         0
     }
 
-    fn on_hit(&self, hits: u32, _: u32) -> u32 {
+    fn on_hit(&self, hits: u32, _: &dyn Fn() -> u32) -> u32 {
         hits + 1
     }
 

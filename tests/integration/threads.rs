@@ -69,6 +69,23 @@ fn no_increment_and_no_hit_is_lost() -> Result<()> {
 }
 
 #[test]
+fn mget_sees_all_of_an_mset_or_none() -> Result<()> {
+    let (db, keys) = (Keyspace::new(), ["a", "b", "c", "a", "d"]);
+    race(|thread, _| {
+        for round in 0..2000 {
+            if thread % 2 == 0 {
+                db.mset(keys.map(|key| (key, round * THREADS + thread)))?;
+            } else {
+                let values = db.mget(keys)?;
+                assert!(values.iter().all(|it| *it == values[0]), "{values:?}");
+            }
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
+#[test]
 fn a_reader_never_sees_half_a_write() -> Result<()> {
     let db = Keyspace::new();
     race(|number, _| {

@@ -82,7 +82,7 @@ fn getrange(key: View, mut args: Args) -> Outcome {
 }
 
 fn mget(txn: &mut Txn, mut args: Args) -> Outcome {
-    Ok(string::mget(txn, &args.remaining_keys()?)?.into())
+    Ok(txn.view_each(&args.remaining_keys()?, string::mget)?.into())
 }
 
 fn strlen(key: View, _: Args) -> Outcome {
@@ -95,6 +95,9 @@ fn digest(key: View, _: Args) -> Outcome {
 
 fn set(txn: &mut Txn, mut args: Args) -> Outcome {
     let (key, value) = (args.key()?, args.bytes()?);
+    if args.is_empty() {
+        return Ok(string::set_plain(txn, &key, value)?.into());
+    }
     let (mut mode, mut deadline) = (SetMode::PLAIN, DeadlineOption::default());
     while !args.is_empty() {
         if let Some(kind) = args.accept_any(COMPARISONS) {

@@ -181,8 +181,9 @@ fn suffer(
         Action::Refuse(line) => {
             fault.note_fired();
             count_refusal(session, row, argv);
-            let reply = session.reject(argv, Reply::error(line));
-            dispatch::conclude(session, reply)
+            let mut reply = session.reject(argv, Reply::error(line));
+            dispatch::conclude(session, &mut reply);
+            reply
         }
         Action::Redirect(line) => {
             fault.note_fired();
@@ -229,10 +230,11 @@ fn run(engine: &Engine, session: &mut Session, argv: &[&[u8]]) -> Reply {
 }
 
 /// Refuses as a cluster does, where `EXEC` gives the reason itself instead of `EXECABORT`.
-fn redirect(session: &mut Session, row: &Row, argv: &[&[u8]], refusal: Reply) -> Reply {
+fn redirect(session: &mut Session, row: &Row, argv: &[&[u8]], mut refusal: Reply) -> Reply {
     count_refusal(session, row, argv);
     session.reject(argv, refusal.clone());
-    dispatch::conclude(session, refusal)
+    dispatch::conclude(session, &mut refusal);
+    refusal
 }
 
 fn count_refusal(session: &Session, row: &Row, argv: &[&[u8]]) {

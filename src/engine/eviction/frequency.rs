@@ -72,11 +72,11 @@ impl EvictionPolicy for Frequency {
         self.stamp() << 8 | INITIAL
     }
 
-    fn on_hit(&self, word: u32, random: u32) -> u32 {
+    fn on_hit(&self, word: u32, random: &dyn Fn() -> u32) -> u32 {
         let now = self.stamp();
         let counter = decayed(word, now);
         let odds = counter.saturating_sub(INITIAL) * LOG_FACTOR + 1;
-        let rises = (u64::from(random) * u64::from(odds)) >> 32 == 0;
+        let rises = (u64::from(random()) * u64::from(odds)) >> 32 == 0;
         now << 8 | (counter + u32::from(rises)).min(0xff)
     }
 

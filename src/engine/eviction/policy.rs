@@ -60,11 +60,11 @@ pub trait EvictionPolicy: Send + Sync + 'static {
         0
     }
 
-    /// Returns the word of a key that has been read or written. `random` is uniform over `u32`.
+    /// Returns the word of a key that has been read or written. `random` draws from all of `u32`.
     ///
     /// Two threads may do this to one key at once, and then one result is lost. Returning the
     /// same word writes nothing.
-    fn on_hit(&self, word: u32, random: u32) -> u32 {
+    fn on_hit(&self, word: u32, random: &dyn Fn() -> u32) -> u32 {
         word
     }
 

@@ -110,7 +110,7 @@ impl<F: Fn(&UseClock, &Candidate) -> u64 + Send + Sync + 'static> EvictionPolicy
         self.clock.now() as u32
     }
 
-    fn on_hit(&self, _: u32, _: u32) -> u32 {
+    fn on_hit(&self, _: u32, _: &dyn Fn() -> u32) -> u32 {
         self.clock.now() as u32
     }
 

@@ -155,8 +155,8 @@ impl<'e> Books<'e> {
 
     /// The time, if it has been read, as it has for any key with a deadline.
     #[inline]
-    pub(super) fn time_read(&self) -> Millis {
-        self.now.unwrap_or_default()
+    pub(super) fn time_read(&self) -> Option<Millis> {
+        self.now
     }
 
     pub(super) fn begin_replay(&mut self) {

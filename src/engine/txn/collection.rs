@@ -17,6 +17,7 @@ use crate::engine::pubsub::Event;
 use crate::engine::removal::RemovalCause;
 use crate::engine::shard::{Lane, Position};
 use crate::types::object::{Collection, Object};
+use crate::types::text::MAX_LEN;
 use crate::{Error, Result};
 
 /// About what a collection spends on an element beside its bytes.
@@ -30,7 +31,8 @@ impl<'e> Txn<'_, 'e> {
         key: &Key<'g>,
     ) -> Result<Option<Writer<'g, 'e, T>>> {
         let key = self.open(key)?;
-        Ok(key.view().get::<T>()?.is_some().then(|| Writer::new(key)))
+        let size = key.size_as::<T>()?;
+        Ok(key.exists().then(|| Writer::new(key, size)))
     }
 
     /// Opens a collection, empty if the key is missing, and admits the elements that may be added.
@@ -53,9 +55,9 @@ impl<'e> Txn<'_, 'e> {
         index_bytes: usize,
     ) -> Result<Writer<'g, 'e, T>> {
         let mut key = self.open(key)?;
-        key.view().get::<T>()?;
-        key.admit_elements(incoming, index_bytes)?;
-        Ok(Writer::new(key))
+        let size = key.size_as::<T>()?;
+        key.admit_elements(size, incoming, index_bytes)?;
+        Ok(Writer::new(key, size))
     }
 
     /// Opens a collection for elements that were taken from it. Being full is no reason to lose them.
@@ -64,8 +66,8 @@ impl<'e> Txn<'_, 'e> {
         key: &Key<'g>,
     ) -> Result<Writer<'g, 'e, T>> {
         let key = self.open(key)?;
-        key.view().get::<T>()?;
-        Ok(Writer::new(key))
+        let size = key.size_as::<T>()?;
+        Ok(Writer::new(key, size))
     }
 
     /// A collection to read while other keys are opened. Drop it before writing to the same key,
@@ -92,17 +94,25 @@ impl KeyGuard<'_, '_> {
         Ok(())
     }
 
+    /// The size of the key's entry, or of a new one, if it may hold a `T`. This is a use of the key.
+    #[inline(always)]
+    fn size_as<T: Collection>(&self) -> Result<usize> {
+        let key = self.view();
+        Ok(match key.get::<T>()?.zip(key.entry()) {
+            Some((collection, entry)) => entry.own_size() + collection.heap_bytes(),
+            None => Entry::size_with_object(self.key.name.len().min(MAX_LEN), 0, false),
+        })
+    }
+
+    /// Admits `elements` to an entry of `size` bytes.
     #[inline(always)]
     fn admit_elements<'a>(
         &mut self,
+        mut size: usize,
         elements: impl IntoIterator<Item = &'a [u8]>,
         index_bytes: usize,
     ) -> Result<()> {
         self.check_name()?;
-        let mut size = match self.slot() {
-            Some(slot) => slot.entry().size(),
-            None => Entry::size_with_object(self.key.name.len(), 0, false),
-        };
         for element in elements {
             Self::check_length(element)?;
             size = size.saturating_add(element.len() + ELEMENT_OVERHEAD);
@@ -126,8 +136,12 @@ impl KeyGuard<'_, '_> {
         cause: RemovalCause,
     ) {
         let entry = self.database.slot(at).entry();
-        let (size, due) = (entry.size(), entry.next_due());
-        let is_spent = entry.object().and_then(T::of).is_some_and(T::is_spent);
+        let collection = entry
+            .object()
+            .and_then(T::of)
+            .expect("its type has not changed");
+        let size = entry.own_size() + collection.heap_bytes();
+        let (due, is_spent) = (entry.next_due(), collection.is_spent());
         if size != size_before {
             self.resized(at, size_before, size);
         }
@@ -154,19 +168,21 @@ pub(crate) struct Writer<'g, 'e, T: Collection> {
     pub(super) key: KeyGuard<'g, 'e>,
     /// The collection of a key that does not exist yet.
     fresh: T,
-    /// The entry's size before its first change.
-    size_before: Option<usize>,
+    /// The entry's size when it was opened.
+    size_before: usize,
+    has_changed: bool,
     /// Subscribers have been told that `fresh` is a new key.
     announced: bool,
 }
 
 impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
     #[inline]
-    fn new(key: KeyGuard<'g, 'e>) -> Self {
+    fn new(key: KeyGuard<'g, 'e>, size_before: usize) -> Self {
         Self {
             key,
             fresh: T::default(),
-            size_before: None,
+            size_before,
+            has_changed: false,
             announced: false,
         }
     }
@@ -220,7 +236,11 @@ impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
 
     /// Admits `bytes` more in an index of the elements that are there.
     pub(crate) fn admit_index(&mut self, bytes: usize) -> Result<()> {
-        self.key.admit_elements([], bytes)
+        let size = self
+            .key
+            .slot()
+            .map_or(self.size_before, |slot| slot.entry().size());
+        self.key.admit_elements(size, [], bytes)
     }
 
     /// The keyspace's seed, for a collection that may start to hash.
@@ -235,9 +255,8 @@ impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
         let Some(at) = self.key.position else {
             return &mut self.fresh;
         };
-        if self.size_before.is_none() {
+        if !mem::replace(&mut self.has_changed, true) {
             self.key.keep_old_value();
-            self.size_before = Some(self.key.database.slot(at).entry().size());
         }
         let object = self.key.database.slot_mut(at).entry_mut().object_mut();
         object
@@ -271,8 +290,8 @@ impl<T: Collection> Drop for Writer<'_, '_, T> {
     #[inline]
     fn drop(&mut self) {
         let key = &mut self.key;
-        if let Some((at, size_before)) = key.position.zip(self.size_before) {
-            key.settle::<T>(at, size_before, RemovalCause::Deleted);
+        if let Some(at) = key.position.filter(|_| self.has_changed) {
+            key.settle::<T>(at, self.size_before, RemovalCause::Deleted);
         } else if !self.fresh.is_spent() {
             key.create(mem::take(&mut self.fresh).into());
         } else if self.announced {

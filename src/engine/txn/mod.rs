@@ -46,7 +46,7 @@ use super::clock::Millis;
 use super::effect::{Change, Effect};
 use super::key::Key;
 use super::local::Local;
-use super::shard::{Lane, Shard};
+use super::shard::{self, Shard};
 use super::view::View;
 use super::wait::Waiter;
 use crate::sync::{Arc, RwLockWriteGuard};
@@ -79,8 +79,12 @@ impl Engine {
         key: &Key,
         body: impl FnOnce(&mut Txn) -> Result<R>,
     ) -> Result<R> {
-        let lock = || [self.lock(key.address.shard)];
-        self.run(lock, std::slice::from_ref(key), body)
+        self.run(
+            #[inline(always)]
+            || [self.lock(key.address.shard)],
+            std::slice::from_ref(key),
+            body,
+        )
     }
 
     /// Runs `body` in a transaction. An error undoes nothing; see [`Txn::all_or_nothing`].
@@ -107,7 +111,7 @@ impl Engine {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     fn lock(&self, shard: u8) -> Locked<'_> {
         (shard, self.shard(shard).write())
     }
@@ -167,16 +171,11 @@ impl<'e> Txn<'_, 'e> {
         self.books.engine.collection_seed
     }
 
-    /// Lets the cache misses of the first few keys overlap, instead of coming one after another.
-    pub(super) fn prefetch(&mut self, keys: &[Key]) {
-        const WORTHWHILE: usize = 64;
-        for key in keys.iter().take(WORTHWHILE) {
-            if let Some(database) = self.shard(key.address.shard).databases.get(key.db) {
-                let tables = Lane::BOTH.map(|lane| database.table(lane));
-                for table in tables.into_iter().filter(|table| !table.is_empty()) {
-                    table.prefetch(key.address.tag);
-                }
-            }
+    /// Starts to load `keys`, whose shards are locked.
+    pub(super) fn prefetch(&self, keys: &[Key]) {
+        if keys.len() > 1 {
+            let shard = |key: &Key| Some(&*self.shards[place(self.shards, key.address.shard)?].1);
+            shard::prefetch(keys.iter().filter_map(|key| Some((shard(key)?, key))));
         }
     }
 
@@ -230,6 +229,19 @@ impl<'e> Txn<'_, 'e> {
         let mut key = self.open_for_upkeep(key)?;
         key.emit_if_missing();
         Ok(key.into_view().counted())
+    }
+
+    /// Runs `read` on the [`view`](Self::view) of each key.
+    pub(crate) fn view_each<R>(
+        &mut self,
+        keys: &[Key],
+        read: impl Fn(View) -> R,
+    ) -> Result<Vec<R>> {
+        let mut results = Vec::with_capacity(keys.len());
+        for key in keys {
+            results.push(read(self.view(key)?));
+        }
+        Ok(results)
     }
 
     /// Looks up a key to read it, which does not count.
@@ -309,18 +321,16 @@ impl<'e> Txn<'_, 'e> {
 
 #[inline]
 fn locked<'s>(shards: &'s mut [Locked], number: u8) -> Option<&'s mut Shard> {
-    let index = match shards {
-        [(only, _)] => (*only == number).then_some(0)?,
+    Some(&mut shards[place(shards, number)?].1)
+}
+
+#[inline]
+fn place(shards: &[Locked], number: u8) -> Option<usize> {
+    let is_at = |index: usize| shards.get(index).is_some_and(|(it, _)| *it == number);
+    match shards {
+        [_] => is_at(0).then_some(0),
         // With every shard, each is in the place of its number.
-        _ if shards
-            .get(usize::from(number))
-            .is_some_and(|(it, _)| *it == number) =>
-        {
-            number.into()
-        }
-        _ => shards
-            .binary_search_by_key(&number, |(number, _)| *number)
-            .ok()?,
-    };
-    Some(&mut shards[index].1)
+        _ if is_at(number.into()) => Some(number.into()),
+        _ => shards.binary_search_by_key(&number, |(it, _)| *it).ok(),
+    }
 }

@@ -178,7 +178,7 @@ impl EvictionPolicy for Flaky {
         self.call()
     }
 
-    fn on_hit(&self, _: u32, _: u32) -> u32 {
+    fn on_hit(&self, _: u32, _: &dyn Fn() -> u32) -> u32 {
         self.call()
     }
 

@@ -365,7 +365,7 @@ pub trait SortedSetMethods: Access {
     /// # Ok::<(), larder::Error>(())
     /// ```
     fn zpopmin(&self, key: impl ToBytes) -> Result<Option<(Bytes, f64)>> {
-        Ok(self.zpopmin_many(key, 1)?.pop())
+        self.write(key, |txn, key| sorted_set::zpop_one(txn, key, Extreme::Min))
     }
 
     /// Removes and returns the highest member. O(log n).
@@ -378,7 +378,7 @@ pub trait SortedSetMethods: Access {
     /// # Ok::<(), larder::Error>(())
     /// ```
     fn zpopmax(&self, key: impl ToBytes) -> Result<Option<(Bytes, f64)>> {
-        Ok(self.zpopmax_many(key, 1)?.pop())
+        self.write(key, |txn, key| sorted_set::zpop_one(txn, key, Extreme::Max))
     }
 
     /// Removes and returns up to `count` members, lowest first. O(log n + m).

@@ -69,6 +69,15 @@ pub enum Extreme {
     Max,
 }
 
+impl Extreme {
+    fn pop_event(self) -> Event {
+        Event::sorted_set(match self {
+            Self::Min => "zpopmin",
+            Self::Max => "zpopmax",
+        })
+    }
+}
+
 /// Members with their scores, which outlive the lock.
 pub(crate) type Members = Vec<(Bytes, f64)>;
 
@@ -146,8 +155,23 @@ pub(crate) fn zpop(txn: &mut Txn, key: &Key, end: Extreme, count: usize) -> Resu
         .map(owned)
         .collect();
     let removed = set.remove_ranks(ranks);
-    let name = if from_top { "zpopmax" } else { "zpopmin" };
-    set.notify_if_any(Event::sorted_set(name), removed);
+    set.notify_if_any(end.pop_event(), removed);
+    Ok(popped)
+}
+
+/// Removes the member at one end, and returns it.
+pub(crate) fn zpop_one(txn: &mut Txn, key: &Key, end: Extreme) -> Result<Option<(Bytes, f64)>> {
+    let Some(mut set) = txn.write::<SortedSet>(key)? else {
+        return Ok(None);
+    };
+    let rank = if end == Extreme::Max {
+        set.len() - 1
+    } else {
+        0
+    };
+    let popped = set.get(rank).map(owned);
+    set.remove_ranks(rank..rank + 1);
+    set.notify(end.pop_event());
     Ok(popped)
 }
 
@@ -216,7 +240,7 @@ pub(super) fn store(
 }
 
 /// A write that can add no member needs no room, and creates no key.
-#[inline]
+#[inline(always)]
 fn open<'g, 'e>(
     txn: &'g mut Txn<'_, 'e>,
     key: &Key<'g>,

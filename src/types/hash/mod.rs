@@ -83,6 +83,7 @@ impl Hash {
         }
     }
 
+    #[inline]
     pub(crate) fn len(&self) -> usize {
         match self {
             Self::Packed(rows) => rows.len(),
@@ -90,10 +91,12 @@ impl Hash {
         }
     }
 
+    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
+    #[inline]
     pub(crate) fn heap_bytes(&self) -> usize {
         match self {
             Self::Packed(rows) => rows.heap_bytes(),
@@ -146,6 +149,7 @@ impl Hash {
     }
 
     /// Sets a field's value and clears its deadline, as HSET does.
+    #[inline]
     pub(crate) fn insert(&mut self, field: &[u8], value: &[u8], seed: u64) -> Written {
         let written = self.insert_keeping_deadline(field, value, seed);
         if written != Written::Added && self.clear_deadline(field) {
@@ -155,6 +159,7 @@ impl Hash {
     }
 
     /// Sets a field's value only, as HINCRBY does.
+    #[inline]
     pub(crate) fn insert_keeping_deadline(
         &mut self,
         field: &[u8],
@@ -206,6 +211,7 @@ impl Hash {
     }
 
     /// Returns whether the field had a deadline.
+    #[inline]
     pub(crate) fn clear_deadline(&mut self, field: &[u8]) -> bool {
         match self {
             Self::Packed(rows) => rows.clear_deadline(field),

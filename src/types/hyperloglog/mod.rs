@@ -70,6 +70,7 @@ pub(crate) struct HyperLogLog<'a> {
 }
 
 impl<'a> HyperLogLog<'a> {
+    #[inline]
     pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self, Invalid> {
         let (header, body) = bytes.split_first_chunk().ok_or(Invalid::NotHyperLogLog)?;
         match (header.starts_with(MAGIC), header[ENCODING_AT], body.len()) {

@@ -90,6 +90,7 @@ impl Set {
         self
     }
 
+    #[inline]
     pub(crate) fn len(&self) -> usize {
         match self {
             Self::Integers(integers) => integers.len(),
@@ -98,10 +99,12 @@ impl Set {
         }
     }
 
+    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
+    #[inline]
     pub(crate) fn heap_bytes(&self) -> usize {
         match self {
             Self::Integers(integers) => integers.heap_bytes(),
@@ -118,6 +121,7 @@ impl Set {
         }
     }
 
+    #[inline]
     pub(crate) fn contains(&self, member: &[u8]) -> bool {
         match self {
             Self::Integers(integers) => is_integer(member) && integers.search(member).is_ok(),

@@ -56,6 +56,7 @@ impl Large {
         self.order.len()
     }
 
+    #[inline]
     pub(super) fn heap_bytes(&self) -> usize {
         self.scores.heap_bytes() + self.order.heap_bytes()
     }

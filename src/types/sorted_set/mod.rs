@@ -83,6 +83,7 @@ impl SortedSet {
         }
     }
 
+    #[inline]
     pub(crate) fn len(&self) -> usize {
         match &self.0 {
             Form::Small(small) => small.len(),
@@ -90,10 +91,12 @@ impl SortedSet {
         }
     }
 
+    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
+    #[inline]
     pub(crate) fn heap_bytes(&self) -> usize {
         match &self.0 {
             Form::Small(small) => small.heap_bytes(),
@@ -117,6 +120,7 @@ impl SortedSet {
         }
     }
 
+    #[inline]
     pub(crate) fn score(&self, member: &[u8]) -> Option<f64> {
         match &self.0 {
             Form::Small(small) => small.score(member),

@@ -67,18 +67,11 @@ impl Small {
     }
 
     pub(super) fn insert(&mut self, member: &[u8], score: f64) -> Written {
-        let written = match self
-            .0
-            .find(member, WIDTH)
-            .map(|(row, mut rest)| (row, rest.next()))
-        {
-            None => Written::Added,
-            Some((_, old)) if old.map(decode) == Some(score) => return Written::Unchanged,
-            Some((row, _)) => {
-                self.0.remove(row, WIDTH);
-                Written::Replaced
-            }
-        };
+        let old = self.0.find(member, WIDTH);
+        let old = old.map(|(row, mut rest)| (row, rest.next().map(decode)));
+        if old.is_some_and(|(_, old)| old == Some(score)) {
+            return Written::Unchanged;
+        }
         let mut elements = self.0.iter();
         let mut row = elements.next_position();
         while let Some((other, other_score)) = elements.next().zip(elements.next())
@@ -86,8 +79,13 @@ impl Small {
         {
             row = elements.next_position();
         }
-        self.0.insert(row, &[member, &encode(score)]);
-        written
+        let Some((old_row, _)) = old else {
+            self.0.insert(row, &[member, &encode(score)]);
+            return Written::Added;
+        };
+        let row = self.0.shift(old_row, WIDTH, row);
+        self.0.splice(row, WIDTH, &[member, &encode(score)]);
+        Written::Replaced
     }
 
     pub(super) fn remove(&mut self, member: &[u8]) -> bool {

@@ -178,11 +178,9 @@ fn zpop(txn: &mut Txn, mut args: Args, end: Extreme) -> Outcome {
     if args.len() > 1 {
         return Err(Refusal::SYNTAX);
     }
-    let count = args.pop_count()?;
-    let mut popped = sorted_set::zpop(txn, &key, end, count.unwrap_or(1))?;
-    Ok(match count {
-        Some(_) => Reply::pairs(popped),
-        None => popped.pop().map_or(Reply::Array(Vec::new()), Reply::from),
+    Ok(match args.pop_count()? {
+        Some(count) => Reply::pairs(sorted_set::zpop(txn, &key, end, count)?),
+        None => sorted_set::zpop_one(txn, &key, end)?.map_or(Reply::Array(Vec::new()), Reply::from),
     })
 }
 

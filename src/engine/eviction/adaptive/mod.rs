@@ -157,7 +157,7 @@ impl EvictionPolicy for Adaptive {
         word.with_size(key.size() + KEY_OVERHEAD).0
     }
 
-    fn on_hit(&self, word: u32, _: u32) -> u32 {
+    fn on_hit(&self, word: u32, _: &dyn Fn() -> u32) -> u32 {
         let now = self.now();
         if Word(word).was_used_at(now) {
             word
