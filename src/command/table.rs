@@ -317,7 +317,7 @@ pub(super) fn commands() -> &'static [Row] {
 }
 
 /// The command of this name, in any letter case.
-#[inline(always)]
+#[inline]
 pub(super) fn find(name: &[u8]) -> Option<&'static Row> {
     let Table { rows, by_name } = &*TABLE;
     let short = folded(name);

@@ -64,12 +64,10 @@ impl Shape {
     /// same key, without changing its size or moving the key.
     #[inline]
     pub(super) fn becoming(self, new: Self) -> Option<Self> {
-        if self.0 == new.0 {
-            return Some(new);
-        }
-        let same_parts = (self.0 ^ new.0) & (DEADLINE | OBJECT | TINY) == 0;
         let not_its_own = if new.is_tiny() { self.0 & !LOW_HALF } else { 0 };
-        (same_parts && self.size() == new.size()).then_some(Self(new.0 | not_its_own))
+        let new = Self(new.0 | not_its_own);
+        let same_parts = (self.0 ^ new.0) & (DEADLINE | OBJECT | TINY) == 0;
+        (self.0 == new.0 || (same_parts && self.size() == new.size())).then_some(new)
     }
 
     #[inline]
@@ -93,7 +91,7 @@ impl Shape {
     }
 
     /// The offset of the key, its length, and the length of the inline string after it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn tail(self) -> (usize, usize, usize) {
         let bits = self.0 as usize;
         if self.has_object() {

@@ -136,10 +136,10 @@ impl Table {
 
     /// The most bytes that the next insert can add.
     pub(super) fn growth_bound(&self, shard: u8) -> usize {
-        let homes = self
+        let slots = self
             .grown_homes(shard)
-            .map_or(0, |homes| homes - self.homes + WINDOW as u32 - 1);
-        (homes as usize + TAIL_STEP) * size_of::<Slot>()
+            .map_or(0, |homes| slots_for(homes) - self.homes as usize);
+        (slots + TAIL_STEP) * size_of::<Slot>()
     }
 
     /// The bytes that `count` inserts add, with a longer tail than tables have on average.
@@ -148,7 +148,7 @@ impl Table {
         while self.len + count > capacity(homes) {
             homes = grown(homes, shard);
         }
-        let rebuilt = (homes > self.homes).then(|| homes as usize + WINDOW - 1);
+        let rebuilt = (homes > self.homes).then(|| slots_for(homes));
         let added = rebuilt.unwrap_or(0).saturating_sub(self.slots.len());
         (added + (count as usize / 4).min(4 * TAIL_STEP)) * size_of::<Slot>()
     }
@@ -250,7 +250,7 @@ impl Table {
             .placements(homes)
             .last()
             .map_or(0, |(_, index)| index + 1);
-        let size = (end + 1).max(homes as usize + WINDOW - 1);
+        let size = (end + 1).max(slots_for(homes));
         let mut slots: Box<[Slot]> = (0..size).map(|_| Slot::empty()).collect();
         let (len, mut free) = (self.len, 0);
         for slot in mem::take(self)
@@ -308,6 +308,12 @@ fn grown(homes: u32, shard: u8) -> u32 {
         128..160 => homes + homes / 4 + u32::from(shard) * 40 / 256,
         _ => homes + homes / 4,
     }
+}
+
+/// The homes, and a tail that the last run seldom outgrows: moving a large table leaves a hole.
+#[inline]
+fn slots_for(homes: u32) -> usize {
+    homes as usize + WINDOW - 1 + (homes as usize / 64).min(24)
 }
 
 /// At most seven homes in eight are filled.

@@ -31,7 +31,7 @@ impl<T: Default> PerThread<T> {
     }
 
     /// The calling thread's value.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn mine(&self) -> &T {
         match self.values.get(INDEX.get()).and_then(OnceLock::get) {
             Some(value) => value,
