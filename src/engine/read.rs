@@ -102,7 +102,13 @@ impl Engine {
 
     /// What a replica shows of a key in which something is due, if it has that ready.
     #[cold]
-    fn shown<'s>(&self, shard: &'s Shard, key: Key, stored: &Slot, now: Millis) -> Option<Option<&'s Slot>> {
+    fn shown<'s>(
+        &self,
+        shard: &'s Shard,
+        key: Key,
+        stored: &Slot,
+        now: Millis,
+    ) -> Option<Option<&'s Slot>> {
         let database = shard.databases.get(key.db).filter(|_| self.is_replica())?;
         match stored.entry().is_gone(now) {
             true => Some(None),

@@ -30,7 +30,9 @@ impl Database {
         let known = shadows.find(key).map(|(at, _)| at);
         let at = known.unwrap_or_else(|| Position {
             lane: Lane::Timed,
-            index: shadows.table_mut(Lane::Timed).insert(stored, key.address.shard),
+            index: shadows
+                .table_mut(Lane::Timed)
+                .insert(stored, key.address.shard),
         });
         while (shadows.slot_mut(at).entry_mut().object_mut())
             .and_then(Hash::of_mut)
