@@ -87,7 +87,7 @@ pub(crate) use wait::{Request, Taken, Wait, Waiter, Wanted};
 pub(crate) use watch::Watch;
 
 use crate::sync::{
-    Arc, AtomicBool, AtomicU64, AtomicUsize, Mutex, OnceLock, Ordering, RwLock, Weak,
+    Arc, AtomicBool, AtomicI64, AtomicU64, AtomicUsize, Mutex, OnceLock, Ordering, RwLock, Weak,
 };
 use crate::{Error, Result};
 use clock::SystemClock;
@@ -143,6 +143,8 @@ pub(crate) struct Engine {
     repeatable: bool,
     /// Kept for the command layer. The engine itself knows no slots.
     pub(crate) has_cluster_rules: bool,
+    /// Kept for locks, whose counter a flush deletes.
+    pub(crate) last_fencing_token: AtomicI64,
     listener: Option<Listener>,
     sink: OnceLock<Arc<dyn EffectSink>>,
     pub(crate) history: Box<History>,
@@ -201,6 +203,7 @@ impl Engine {
             alarm: <_>::default(),
             repeatable: parts.seed.is_some(),
             has_cluster_rules: parts.has_cluster_rules,
+            last_fencing_token: AtomicI64::new(0),
             listener: parts.listener,
             sink: OnceLock::new(),
             history: Box::new(History::new()),

@@ -178,15 +178,14 @@ fn the_watchdog_works_by_the_systems_clock() {
 
 #[test]
 fn a_flush_is_noticed_at_once_and_tokens_still_rise() {
-    let (db, clock) = stopped();
+    let (db, _clock) = stopped();
     let locks = Locks::new(&db);
     let holder = take(&locks, "job");
     db.flushall().unwrap();
     assert_eq!(locks.stats().lost, 1);
     assert!(holder.wait_lost(Duration::MAX));
 
-    clock.advance(MILLISECOND);
-    let next = take(&locks, "job");
+    let next = take(&Locks::new(&db), "job");
     assert!(next.token() > holder.token());
     drop(holder);
     assert!(next.is_held());

@@ -11,7 +11,7 @@ use super::{Caller, Lease, Pending, Store};
 use crate::engine::{Key, Millis, Request, Scope, Taken, Txn, View, Wait, Wanted};
 use crate::ops::expiry::{NewDeadline, When};
 use crate::ops::string::{self, SetMode};
-use crate::sync::Arc;
+use crate::sync::{Arc, Ordering::Relaxed};
 use crate::{Error, Keyspace, Result, ops};
 
 /// One counter for all names, since a pinned one for each would pile up.
@@ -146,14 +146,17 @@ fn take(txn: &mut Txn, lock: &Key, fence: &Key, tenure: &Tenure) -> Result<u64> 
     string::set(txn, lock, tenure.owner.as_bytes(), &mode)?;
     ops::key::pin(txn, lock, true)?;
 
-    // Never below the time in microseconds, so that tokens rise even after a flush or a restart.
-    let floor = txn.now().saturating_mul(1000);
+    // The counter may have been lost: to a flush, which the engine outlasts, or to a restart,
+    // which the time does.
+    let last = &txn.engine().last_fencing_token;
+    let floor = (txn.now().saturating_mul(1000)).max(last.load(Relaxed).saturating_add(1));
     let mut token = string::incrby(txn, fence, 1)?;
     if token < floor {
         string::set_plain(txn, fence, itoa::Buffer::new().format(floor).as_bytes())?;
         token = floor;
     }
     ops::key::pin(txn, fence, true)?;
+    last.fetch_max(token, Relaxed);
     token.try_into().map_err(|_| Error::Overflow)
 }
 
