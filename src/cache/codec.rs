@@ -2,15 +2,11 @@
 
 use std::any::type_name;
 use std::fmt::Display;
-use std::ptr;
 
-use bincode::de::read::{Reader, SliceReader};
-use bincode::de::{Decode, Decoder, DecoderImpl};
-use bincode::error::DecodeError;
-use bincode::serde::Compat;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::bincode_format;
 use crate::{Error, FromBytes, Result, Serde};
 
 /// Turns a cache's values into bytes and back. It runs with no lock held.
@@ -52,7 +48,7 @@ pub trait Codec<T>: Send + Sync + 'static {
 /// The default codec: MessagePack with field names, as [`Serde`] writes it.
 ///
 /// Fields are found by name and checked by type, so a changed struct reads an old value as what it
-/// meant, or misses.
+/// meant, or misses. Like JSON, it has one null, so `Some(None)` and `Some(())` read as `None`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct MessagePack;
 
@@ -122,76 +118,13 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for Bincode {
     }
 
     fn encode(&self, value: &T) -> Result<Vec<u8>> {
-        bincode::serde::encode_to_vec(value, bincode::config::standard()).map_err(unencodable)
+        bincode_format::encode(value).map_err(unencodable)
     }
 
     #[inline]
     fn decode(&self, bytes: &[u8]) -> Result<T> {
-        decode_bincode(bytes).map_err(undecodable::<T>)
+        bincode_format::decode(bytes).map_err(undecodable::<T>)
     }
-}
-
-#[inline]
-fn decode_bincode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
-    const LIMIT: usize = isize::MAX as usize;
-    let reader = ShallowReader {
-        bytes: SliceReader::new(bytes),
-        stack_start: stack_position(),
-    };
-    let config = bincode::config::standard().with_limit::<LIMIT>();
-    let mut decoder = DecoderImpl::new(reader, config, ());
-    // The limit is a constant, so use up all but what these bytes can stand for: at most a `u128`
-    // each. Then a forged length cannot allocate more than that.
-    decoder
-        .claim_bytes_read(LIMIT.saturating_sub(bytes.len().saturating_mul(size_of::<u128>())))?;
-    let Compat(value) = Decode::decode(&mut decoder)?;
-    match decoder.reader().peek_read(1) {
-        None => Ok(value),
-        Some(_) => Err(DecodeError::Other("bytes follow the value")),
-    }
-}
-
-/// bincode has no limit on depth, but it reads something at each level.
-struct ShallowReader<'a> {
-    bytes: SliceReader<'a>,
-    stack_start: usize,
-}
-
-impl ShallowReader<'_> {
-    #[inline(always)]
-    fn is_too_deep(&self) -> bool {
-        const MAX_STACK: usize = 256 << 10;
-        stack_position().abs_diff(self.stack_start) > MAX_STACK
-    }
-}
-
-impl Reader for ShallowReader<'_> {
-    #[inline(always)]
-    fn read(&mut self, into: &mut [u8]) -> Result<(), DecodeError> {
-        match self.is_too_deep() {
-            true => Err(DecodeError::Other("the value nests too deeply")),
-            false => self.bytes.read(into),
-        }
-    }
-
-    #[inline(always)]
-    fn peek_read(&mut self, len: usize) -> Option<&[u8]> {
-        match self.is_too_deep() {
-            true => None,
-            false => self.bytes.peek_read(len),
-        }
-    }
-
-    #[inline(always)]
-    fn consume(&mut self, len: usize) {
-        self.bytes.consume(len);
-    }
-}
-
-#[inline(always)]
-fn stack_position() -> usize {
-    let on_the_stack = 0_u8;
-    ptr::from_ref(&on_the_stack).addr()
 }
 
 fn unencodable(reason: impl Display) -> Error {

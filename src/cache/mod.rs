@@ -14,6 +14,7 @@
 
 mod agenda;
 mod backlog;
+mod bincode_format;
 mod breaker;
 mod builder;
 mod call;

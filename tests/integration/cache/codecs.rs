@@ -91,13 +91,66 @@ fn the_bytes_of_the_codecs_stay_as_they_are() -> Result<()> {
 }
 
 #[test]
+fn bincode_reads_every_shape_that_it_writes_and_no_part_of_one() -> Result<()> {
+    use std::collections::BTreeMap;
+    use std::ffi::CString;
+    use std::net::IpAddr;
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Unit;
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Newtype(Option<Option<char>>);
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Pair(f32, f64);
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    enum Shape {
+        Bare,
+        Wrapped(Newtype),
+        Signed(i8, i16, i32, i64, i128),
+        Unsigned(u8, u16, u32, u64, u128),
+        Named { pair: Pair, units: Vec<(Unit, ())> },
+        Foreign(IpAddr, CString, Duration),
+        Map(BTreeMap<String, bool>),
+    }
+    let shapes = vec![
+        Shape::Bare,
+        Shape::Wrapped(Newtype(None)),
+        Shape::Wrapped(Newtype(Some(None))),
+        Shape::Wrapped(Newtype(Some(Some('€')))),
+        Shape::Signed(i8::MIN, i16::MIN, i32::MIN, i64::MIN, i128::MIN),
+        Shape::Unsigned(u8::MAX, u16::MAX, u32::MAX, u64::MAX, u128::MAX),
+        Shape::Foreign([192, 0, 2, 1].into(), c"bytes".into(), MINUTE),
+        Shape::Map([("".into(), true), ("å".repeat(200), false)].into()),
+        Shape::Named {
+            pair: Pair(1.5, f64::INFINITY),
+            units: vec![(Unit, ()), (Unit, ())],
+        },
+    ];
+    let bincode = Bincode::version(1);
+    let decode = |bytes: &[u8]| Codec::<Vec<Shape>>::decode(&bincode, bytes);
+    let bytes = bincode.encode(&shapes)?;
+    assert_eq!(decode(&bytes)?, shapes);
+    assert!((0..bytes.len()).all(|len| decode(&bytes[..len]).is_err()));
+    Ok(())
+}
+
+#[test]
 fn forged_lengths_and_depths_are_errors() {
     #[derive(Debug, Serialize, Deserialize)]
     enum Tree {
         Leaf,
         Branch(Box<Tree>),
     }
+    #[derive(Serialize, Deserialize)]
+    #[serde(transparent)]
+    struct Chain(Option<Box<Chain>>);
+    #[derive(Serialize, Deserialize)]
+    #[serde(transparent)]
+    struct Nest(Vec<Nest>);
     let bincode = Bincode::version(1);
+    assert!(Codec::<Chain>::decode(&bincode, &vec![1; 1 << 20]).is_err());
+    assert!(Codec::<Nest>::decode(&bincode, &vec![1; 1 << 20]).is_err());
+    assert!(Codec::<String>::decode(&bincode, &[1, 0xff]).is_err());
     let terabyte = [&[0xfd][..], &(1_u64 << 40).to_le_bytes()].concat();
     assert!(Codec::<String>::decode(&bincode, &terabyte).is_err());
     assert!(Codec::<Vec<u64>>::decode(&bincode, &terabyte).is_err());

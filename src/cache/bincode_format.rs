@@ -1,0 +1,257 @@
+//! Serde values in bincode's standard format.
+//!
+//! bincode's own deserializer believes any length, has no limit on depth, and zeroes each string
+//! before it fills it. This one lends strings from the input, and leaves the scalars to bincode.
+
+use std::ptr;
+
+use bincode::config::{Configuration, standard};
+use bincode::de::read::{Reader, SliceReader};
+use bincode::de::{BorrowDecode, Decoder, DecoderImpl};
+use bincode::error::{DecodeError, EncodeError};
+use serde::de::{self, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
+use serde::{Deserialize, Serialize};
+
+const MAX_STACK: usize = 256 << 10;
+
+type Decoded<T> = Result<T, DecodeError>;
+
+pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>, EncodeError> {
+    bincode::serde::encode_to_vec(value, standard())
+}
+
+#[inline]
+pub(super) fn decode<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Decoded<T> {
+    let mut input = Input {
+        decoder: DecoderImpl::new(SliceReader::new(bytes), standard(), ()),
+        stack_start: stack_position(),
+    };
+    let value = T::deserialize(&mut input)?;
+    match input.has(1) {
+        false => Ok(value),
+        true => Err(DecodeError::Other("bytes follow the value")),
+    }
+}
+
+struct Input<'de> {
+    decoder: DecoderImpl<SliceReader<'de>, Configuration, ()>,
+    stack_start: usize,
+}
+
+/// The elements of a sequence, or the pairs of a map.
+struct Items<'a, 'de> {
+    input: &'a mut Input<'de>,
+    left: usize,
+    /// The input has a byte for each, so their number is safe to allocate by.
+    is_credible: bool,
+}
+
+#[inline(always)]
+fn stack_position() -> usize {
+    let on_the_stack = 0_u8;
+    ptr::from_ref(&on_the_stack).addr()
+}
+
+impl<'de> Input<'de> {
+    #[inline(always)]
+    fn read<T: BorrowDecode<'de, ()>>(&mut self) -> Decoded<T> {
+        T::borrow_decode(&mut self.decoder)
+    }
+
+    #[inline(always)]
+    fn has(&mut self, bytes: usize) -> bool {
+        self.decoder.reader().peek_read(bytes).is_some()
+    }
+
+    /// Every value that is inside another is read through this.
+    #[inline(always)]
+    fn inner(&mut self) -> Decoded<&mut Self> {
+        match stack_position().abs_diff(self.stack_start) > MAX_STACK {
+            true => Err(DecodeError::Other("the value nests too deeply")),
+            false => Ok(self),
+        }
+    }
+
+    #[inline(always)]
+    fn items(&mut self, left: usize) -> Decoded<Items<'_, 'de>> {
+        let is_credible = self.has(left);
+        let input = self.inner()?;
+        Ok(Items {
+            input,
+            left,
+            is_credible,
+        })
+    }
+}
+
+macro_rules! scalars {
+    ($($method:ident => $visit:ident,)*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+            visitor.$visit(self.read()?)
+        }
+    )*};
+}
+
+impl<'de> Deserializer<'de> for &mut Input<'de> {
+    type Error = DecodeError;
+
+    scalars! {
+        deserialize_bool => visit_bool,
+        deserialize_i8 => visit_i8,
+        deserialize_i16 => visit_i16,
+        deserialize_i32 => visit_i32,
+        deserialize_i64 => visit_i64,
+        deserialize_i128 => visit_i128,
+        deserialize_u8 => visit_u8,
+        deserialize_u16 => visit_u16,
+        deserialize_u32 => visit_u32,
+        deserialize_u64 => visit_u64,
+        deserialize_u128 => visit_u128,
+        deserialize_f32 => visit_f32,
+        deserialize_f64 => visit_f64,
+        deserialize_char => visit_char,
+        deserialize_str => visit_borrowed_str,
+        deserialize_string => visit_borrowed_str,
+        deserialize_bytes => visit_borrowed_bytes,
+        deserialize_byte_buf => visit_borrowed_bytes,
+    }
+
+    serde::forward_to_deserialize_any!(identifier ignored_any);
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Decoded<V::Value> {
+        Err(DecodeError::Other(
+            "the type needs a self-describing format",
+        ))
+    }
+
+    #[inline]
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        match self.read()? {
+            true => visitor.visit_some(self.inner()?),
+            false => visitor.visit_none(),
+        }
+    }
+
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        visitor.visit_unit()
+    }
+
+    fn deserialize_unit_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Decoded<V::Value> {
+        visitor.visit_unit()
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Decoded<V::Value> {
+        visitor.visit_newtype_struct(self.inner()?)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        let len = self.read()?;
+        visitor.visit_seq(self.items(len)?)
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        let len = self.read()?;
+        visitor.visit_map(self.items(len)?)
+    }
+
+    #[inline]
+    fn deserialize_tuple<V: Visitor<'de>>(self, len: usize, visitor: V) -> Decoded<V::Value> {
+        visitor.visit_seq(self.items(len)?)
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        len: usize,
+        visitor: V,
+    ) -> Decoded<V::Value> {
+        self.deserialize_tuple(len, visitor)
+    }
+
+    #[inline]
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        fields: &[&str],
+        visitor: V,
+    ) -> Decoded<V::Value> {
+        self.deserialize_tuple(fields.len(), visitor)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: &[&str],
+        visitor: V,
+    ) -> Decoded<V::Value> {
+        visitor.visit_enum(self.inner()?)
+    }
+
+    fn is_human_readable(&self) -> bool {
+        false
+    }
+}
+
+impl<'de> de::SeqAccess<'de> for Items<'_, 'de> {
+    type Error = DecodeError;
+
+    #[inline(always)]
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Decoded<Option<S::Value>> {
+        if self.left == 0 {
+            return Ok(None);
+        }
+        self.left -= 1;
+        seed.deserialize(&mut *self.input).map(Some)
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        self.is_credible.then_some(self.left)
+    }
+}
+
+impl<'de> de::MapAccess<'de> for Items<'_, 'de> {
+    type Error = DecodeError;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Decoded<Option<S::Value>> {
+        de::SeqAccess::next_element_seed(self, seed)
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Decoded<S::Value> {
+        seed.deserialize(&mut *self.input)
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        de::SeqAccess::size_hint(self)
+    }
+}
+
+impl<'de> de::EnumAccess<'de> for &mut Input<'de> {
+    type Error = DecodeError;
+    type Variant = Self;
+
+    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Decoded<(S::Value, Self)> {
+        let index = self.read::<u32>()?.into_deserializer();
+        seed.deserialize(index).map(|variant| (variant, self))
+    }
+}
+
+impl<'de> de::VariantAccess<'de> for &mut Input<'de> {
+    type Error = DecodeError;
+
+    fn unit_variant(self) -> Decoded<()> {
+        Ok(())
+    }
+
+    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Decoded<S::Value> {
+        seed.deserialize(self)
+    }
+
+    fn tuple_variant<V: Visitor<'de>>(self, len: usize, visitor: V) -> Decoded<V::Value> {
+        self.deserialize_tuple(len, visitor)
+    }
+
+    fn struct_variant<V: Visitor<'de>>(self, fields: &[&str], visitor: V) -> Decoded<V::Value> {
+        self.deserialize_tuple(fields.len(), visitor)
+    }
+}
