@@ -13,7 +13,7 @@ use super::local::{MAX_PARTS, millis};
 use super::registry::Open;
 use super::rules::{Fallback, LONGEST_TTL, Refresher, Rules, Times};
 use super::{Cache, Codec, KeyFilter, SecondLevel};
-use crate::sync::Arc;
+use crate::sync::{Arc, Mutex};
 use crate::{Bytes, Error, Keyspace, Result};
 
 pub(super) const SHORTEST_TTL: Duration = Duration::from_millis(1);
@@ -239,6 +239,7 @@ impl<T: 'static> CacheBuilder<T> {
             limiter: self.max_loads.map(Limiter::new),
             breaker: (self.breaker).map(|(failures, pause)| Breaker::new(failures, pause)),
             refresher: self.refresher,
+            refreshing: Mutex::default(),
             fallback: self.fallback,
         };
         Ok(Cache {

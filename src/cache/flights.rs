@@ -38,6 +38,8 @@ pub(super) struct Flight {
     /// The number of the call that leads it.
     pub(super) leader: u64,
     pub(super) outcome: Promise<Outcome>,
+    /// Kept once a loader waits for this flight, which then needs no permit of its own.
+    pub(super) loan: Promise<()>,
 }
 
 #[derive(Clone)]
@@ -80,8 +82,11 @@ impl Flights {
         if let Some(flight) = &slot.joinable {
             return Err(flight.clone());
         }
-        let outcome = Promise::new();
-        let flight = slot.joinable.insert(Arc::new(Flight { leader, outcome }));
+        let flight = slot.joinable.insert(Arc::new(Flight {
+            leader,
+            outcome: Promise::new(),
+            loan: Promise::new(),
+        }));
         Ok(Lead {
             flight: flight.clone(),
             marker: self.marker(slot, key, part),

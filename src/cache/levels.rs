@@ -173,6 +173,7 @@ impl Levels {
         }
         if let Some(linked) = self.linked() {
             (0..linked.link.parts()).for_each(|part| linked.replay(part));
+            self.local.remove_pinned_copies();
         }
     }
 }

@@ -4,6 +4,7 @@
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
+use std::mem;
 use std::time::Duration;
 
 use smallvec::SmallVec;
@@ -249,6 +250,12 @@ impl Local {
     /// Leaves the key's future values unpinned.
     pub(super) fn unpin(&self, key: &[u8]) {
         self.pins.write().remove(key);
+    }
+
+    /// A closed cache's copies are never read again, and nothing else would remove pinned ones.
+    pub(super) fn remove_pinned_copies(&self) {
+        let pins = mem::take(&mut *self.pins.write());
+        (self.engine()).without_waiting(|| pins.iter().for_each(|key| _ = self.remove(key)));
     }
 
     fn put(

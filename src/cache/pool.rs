@@ -35,11 +35,6 @@ impl Pool {
         }
     }
 
-    /// How many jobs have not begun.
-    pub(super) fn backlog(&self) -> usize {
-        self.desk.state.lock().jobs.len()
-    }
-
     /// Runs `job` on a thread of the pool, or on this one if there is none to be had.
     pub(super) fn run(&self, job: impl FnOnce() + Send + 'static) {
         let mut state = self.desk.state.lock();

@@ -1,5 +1,6 @@
 //! What one builder decided: how values are encoded, how long they last, and what guards the source.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use rand::RngExt;
@@ -12,7 +13,7 @@ use super::local::millis;
 use super::stats::Event;
 use super::{Codec, KeyFilter};
 use crate::engine::Millis;
-use crate::sync::Arc;
+use crate::sync::{Arc, Mutex};
 use crate::{Bytes, Result};
 
 /// A longer time to live is for ever. Redis refuses one that is close to 2^63 milliseconds.
@@ -45,6 +46,8 @@ pub(super) struct Rules<T> {
     pub(super) limiter: Option<Limiter>,
     pub(super) breaker: Option<Breaker>,
     pub(super) refresher: Option<Refresher<T>>,
+    /// The keys that are waiting for the refresher, or that it is loading.
+    pub(super) refreshing: Mutex<HashSet<Bytes>>,
     pub(super) fallback: Option<Fallback<T>>,
 }
 

@@ -1,6 +1,9 @@
 //! Running a loader: getting leave to, watching how it ends, and storing what it returns.
 
 use std::fmt::Display;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::Poll;
 use std::time::Duration;
 
 use super::{Call, Claim, Destination, Loader};
@@ -9,7 +12,7 @@ use crate::cache::envelope::Envelope;
 use crate::cache::exchange::{Fill, untracked};
 use crate::cache::flights::Outcome;
 use crate::cache::levels::Levels;
-use crate::cache::limiter::Permit;
+use crate::cache::limiter::{Limiter, Permit};
 use crate::cache::local::Sighting;
 use crate::cache::rules::Rules;
 use crate::cache::stats::Event;
@@ -56,7 +59,7 @@ impl<'c, T: 'static> Call<'c, T> {
         let positions: Vec<_> = claims.iter().map(|claim| claim.position).collect();
         let refreshes = positions.iter().filter(|&&it| self.wants[it].is_refresh());
         let refreshes = refreshes.count();
-        let attempt = match self.admit(refreshes < claims.len()).await {
+        let attempt = match self.admit(&claims, refreshes < claims.len()).await {
             Ok(attempt) => attempt,
             // Those who joined later have more time left.
             Err(error @ Error::WaitTimedOut) => {
@@ -104,23 +107,23 @@ impl<'c, T: 'static> Call<'c, T> {
         Ok(())
     }
 
-    async fn admit(&mut self, may_wait: bool) -> Result<Attempt<'c, T>> {
+    async fn admit(&mut self, claims: &[Claim], may_wait: bool) -> Result<Attempt<'c, T>> {
         let (rules, levels) = (&**self.rules, &self.rules.levels);
         let is_open = || (rules.breaker.as_ref()).is_some_and(|it| it.is_open(levels.local.now()));
         // A loader that needs another key lends its permit, since it may hold the last.
         let limiter = rules.limiter.as_ref();
         let permit = match limiter.filter(|_| !nesting::is_inside_cache(levels) && !is_open()) {
             None => None,
-            Some(limiter) => Some(match limiter.try_acquire() {
-                Some(permit) => permit,
+            Some(limiter) => match limiter.try_acquire() {
+                Some(permit) => Some(permit),
                 None if !may_wait => return Err(Error::WaitTimedOut),
                 None => {
-                    let (patience, turn) = (self.patience()?, limiter.line_up());
+                    let (patience, turn) = (self.patience()?, turn_or_loan(limiter, claims));
                     levels.counters.count(Event::Throttled);
                     let permit = patience.wait(turn).await.ok_or(Error::WaitTimedOut);
                     permit.inspect_err(|error| levels.counters.warn(Event::Timeout, error))?
                 }
-            }),
+            },
         };
         let admission = match &rules.breaker {
             Some(breaker) => (breaker.admit(levels.local.now()))
@@ -145,6 +148,22 @@ impl<'c, T: 'static> Call<'c, T> {
         let all_answered = claims.iter().all(|claim| self.make_do(claim.position));
         all_answered.then_some(()).ok_or(error)
     }
+}
+
+/// A permit, or `None` once a loader waits for one of the claims: it may never give its own back
+/// otherwise.
+fn turn_or_loan<'l>(
+    limiter: &'l Limiter,
+    claims: &[Claim],
+) -> impl Future<Output = Option<Permit<'l>>> + Unpin {
+    let mut turn = limiter.line_up();
+    let mut loans = Vec::from_iter(claims.iter().map(|it| it.lead.flight.loan.kept()));
+    poll_fn(move |context| {
+        match (loans.iter_mut()).any(|loan| Pin::new(loan).poll(context).is_ready()) {
+            true => Poll::Ready(None),
+            false => Pin::new(&mut turn).poll(context).map(Some),
+        }
+    })
 }
 
 /// Flights end only once their values are stored, so that nobody in between finds neither.

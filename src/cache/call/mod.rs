@@ -6,10 +6,10 @@
 
 mod fetch;
 mod load;
+mod refresh;
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::future::ready;
 use std::mem;
 
 use super::envelope::Envelope;
@@ -17,14 +17,11 @@ use super::flights::{Flight, Lead, Outcome};
 use super::local::Sighting;
 use super::rules::{Found, Rules};
 use super::stats::Event;
-use super::waiting::{Caller, Patience, at_once};
+use super::waiting::{Caller, Patience};
 use super::{LoadError, Served, nesting};
 use crate::engine::Millis;
 use crate::sync::{Arc, AtomicU64, Ordering::Relaxed};
 use crate::{Bytes, Error, Result};
-
-/// With this many refreshes waiting for a thread, the next is left to a later read.
-const MAX_WAITING_REFRESHES: usize = 64;
 
 static CALLS: AtomicU64 = AtomicU64::new(0);
 
@@ -238,6 +235,9 @@ impl<'c, T: 'static> Call<'c, T> {
                 Some(Outcome::Diverted(other)) => flight = other,
                 None if nesting::is_inside_call(flight.leader) => return Err(Error::RecursiveLoad),
                 None => {
+                    if nesting::is_inside_cache(&self.rules.levels) {
+                        flight.loan.keep(());
+                    }
                     if self.patience()?.wait(flight.outcome.kept()).await.is_none() {
                         counters.warn(Event::Timeout, &Error::WaitTimedOut);
                         break Error::WaitTimedOut;
@@ -296,36 +296,5 @@ impl<T: 'static> Rules<T> {
             self.levels.counters.count(Event::Filtered);
         }
         is_unknown
-    }
-
-    /// Sees to a key that is due in the background. Returns false if that is up to the caller.
-    pub(super) fn refresh_elsewhere(self: &Arc<Self>, key: &[u8]) -> bool {
-        // An untracked copy lives so briefly that it would always be due.
-        let levels = &self.levels;
-        let is_pointless = levels.is_offline(key);
-        if is_pointless || self.refresher.is_none() {
-            return is_pointless;
-        }
-        let number = CALLS.fetch_add(1, Relaxed);
-        if levels.refreshers.backlog() < MAX_WAITING_REFRESHES
-            && let Ok(lead) = levels.local.flights.lead(key, levels.part_of(key), number)
-        {
-            let rules = self.clone();
-            levels.refreshers.run(move || rules.refresh(lead));
-        }
-        true
-    }
-
-    fn refresh(self: &Arc<Self>, lead: Lead) {
-        let key = lead.marker.key().clone();
-        let (Some(refresher), Ok(found @ Found::Due(_))) = (&self.refresher, self.look_again(&key))
-        else {
-            return;
-        };
-        let user_key = self.levels.local.user_key(&key).into();
-        let mut loader = |_| ready(refresher(&user_key).map(|value| vec![value]));
-        let mut call = Call::new(self, Caller::Thread, OnFailure::Fail, [(key, found)]);
-        call.number = lead.flight.leader;
-        let _counted = at_once(call.pursue(vec![(0, lead)], &mut loader));
     }
 }

@@ -143,7 +143,10 @@ impl<T: 'static> Cache<T> {
     }
 
     /// Keeps the key's present and future values from expiring or being evicted, until
-    /// [`unpin`](Self::unpin) or the cache is dropped. They can still be replaced and invalidated.
+    /// [`unpin`](Self::unpin). They can still be replaced and invalidated.
+    ///
+    /// Dropping the cache ends this for future values. The present one stays until it is replaced
+    /// or invalidated, in the second level if there is one.
     ///
     /// A copy still ends with its original, if another process gives that a time to live.
     ///

@@ -32,6 +32,26 @@ fn loads_beyond_the_bound_take_turns_in_order() -> Result<()> {
 }
 
 #[test]
+fn a_loader_lends_its_turn_to_the_load_that_it_waits_for() -> Result<()> {
+    let (cache, _clock) = built(|it| it.max_concurrent_loads(1))?;
+    let (source, other) = (Source::default(), Source::default());
+    let mut outer = Task::begin(cache.get_or_load_async("outer", || async {
+        source.load().await?;
+        let inner = cache.get_or_load_async("inner", || async { must_not_load() });
+        inner.await.map_err(|_| "stranded")
+    }));
+    let mut unrelated = Task::begin(cache.get_or_load_async("unrelated", || other.load()));
+    let mut inner = Task::begin(cache.get_or_load_async("inner", || async { gives(2)() }));
+    source.answer(Ok(None));
+    assert!(outer.step().is_pending());
+    assert_eq!(inner.step(), Poll::Ready(Ok(Some(2))));
+    assert!(unrelated.step().is_pending() && !other.is_asked.get());
+    assert_eq!(outer.finish()?, Some(2));
+    assert!(unrelated.step().is_pending() && other.is_asked.get());
+    Ok(())
+}
+
+#[test]
 fn waiting_for_a_turn_times_out_and_a_refresh_does_not_wait() -> Result<()> {
     let (cache, clock) = built(|it| it.max_concurrent_loads(1).refresh_ahead(10 * SECOND))?;
     let source = Source::default();

@@ -208,6 +208,26 @@ fn a_refresher_makes_nobody_wait_and_ends_with_the_cache() -> Result<()> {
 }
 
 #[test]
+fn nobody_waits_for_a_refresh_that_has_not_begun() -> Result<()> {
+    const REFRESHERS: u64 = 4;
+    let gate = Arc::new(std::sync::RwLock::new(()));
+    let (cache, clock) = built(|it| {
+        let gate = gate.clone();
+        (it.refresh_ahead(10 * SECOND))
+            .refresher(move |_| gate.read().map_or(fails(), |_| Ok(None)))
+    })?;
+    let _shut = gate.write();
+    (0..=REFRESHERS).try_for_each(|key| cache.insert(key, &1))?;
+    clock.advance(55 * SECOND);
+    (0..=REFRESHERS).try_for_each(|key| cache.get(key).map(drop))?;
+    eventually(|| cache.stats().loads == REFRESHERS);
+    clock.advance(10 * SECOND);
+    let mut read = Task::new(cache.get_or_load_async(REFRESHERS, || async { gives(2)() }));
+    assert_eq!(read.step(), Poll::Ready(Ok(Some(2))));
+    Ok(())
+}
+
+#[test]
 fn every_future_can_move_between_threads() -> Result<()> {
     fn send(_: impl Send) {}
     let (cache, _clock) = built(|it| it)?;

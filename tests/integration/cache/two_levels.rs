@@ -231,6 +231,18 @@ fn a_pinned_key_has_no_deadline_at_either_level() -> Result<()> {
 }
 
 #[test]
+fn a_dropped_cache_leaves_no_pinned_copy_behind() -> Result<()> {
+    let (db, shared) = (Keyspace::new(), Keyspace::new());
+    let cache = numbers(&db).second_level(shared.clone()).build()?;
+    cache.pin("k")?;
+    cache.insert("k", &1)?;
+    assert_eq!(db.dbsize()?, 1);
+    drop(cache);
+    assert_eq!([db.dbsize()?, shared.dbsize()?], [0, 1]);
+    Ok(())
+}
+
+#[test]
 fn what_cannot_be_read_in_the_second_level_is_loaded_over() -> Result<()> {
     let Trio {
         caches: [here, there],
