@@ -134,7 +134,7 @@ impl Entry {
 impl Engine {
     /// Captures the present instant. `at_the_instant` runs while no transaction does.
     pub(crate) fn capture<R>(&self, at_the_instant: impl FnOnce() -> R) -> Result<(Capture, R)> {
-        self.transact(Scope::Everything, |txn| {
+        self.transact_unswept(Scope::Everything, |txn| {
             let (mut parts, mut sizes) = (Vec::new(), [0; DATABASES as usize]);
             for (number, shard) in txn.shards_mut() {
                 for db in shard.databases.numbers() {

@@ -96,6 +96,16 @@ impl Engine {
         if let Scope::Everything = scope {
             self.sweep_unheard();
         }
+        self.transact_unswept(scope, body)
+    }
+
+    /// [`transact`](Self::transact) for a caller under whose lock the listener must not run.
+    #[inline]
+    pub(super) fn transact_unswept<R>(
+        &self,
+        scope: Scope,
+        body: impl FnOnce(&mut Txn) -> Result<R>,
+    ) -> Result<R> {
         let own_keys = if let Scope::Keys(keys) = scope {
             keys
         } else {
