@@ -18,8 +18,9 @@ use std::time::Duration;
 
 use rand::prelude::*;
 
+use super::refusal::READ_ONLY;
 use super::table::{self, flag};
-use super::{Connection, dispatch};
+use super::{Connection, Reply, dispatch};
 use crate::engine::{Engine, Entry, Millis, Scope};
 use crate::keyspace::mirror::Mirror;
 use crate::keyspace::silent_clock::SilentClock;
@@ -120,10 +121,16 @@ fn a_replica_reads_as_its_primary_does_and_changes_nothing() {
                 "{context}"
             );
             copy.engine().validate();
-            let expected = run(&primary);
+            let mut expected = run(&primary);
+            // As in Redis, a script that may write is refused for that before anything else.
+            if expected
+                == Reply::error("ERR Can not execute a script with write flag using *_ro command.")
+            {
+                expected = Reply::error(READ_ONLY);
+            }
             assert!(
                 !is_read(&step.name()) || seen == expected,
-                "{context}: {seen:?}"
+                "{context}: {seen:?}, not {expected:?}"
             );
         }
     }
