@@ -244,10 +244,11 @@ impl Engine {
         self.collection_seed
     }
 
-    /// Whether usage is over a limit that eviction could not bring it back under.
+    /// Whether usage is over a limit that eviction could not bring it back under. No limit binds
+    /// a replica.
     #[inline]
     pub(crate) fn is_over_limit(&self) -> bool {
-        self.ledger.is_overdrawn()
+        self.ledger.is_overdrawn() && !self.is_replica()
     }
 
     /// The one value that a higher layer keeps with the engine, created on first use.

@@ -84,6 +84,13 @@ impl Engine {
         bars.values().next().cloned().map_or(Ok(()), Err)
     }
 
+    /// The error that a primary's change would get now.
+    pub(crate) fn check_can_follow(&self) -> Result<()> {
+        let bars = self.standing.bars.lock();
+        let bar = bars.iter().find(|(bar, _)| **bar != Bar::Replica);
+        bar.map_or(Ok(()), |(_, error)| Err(error.clone()))
+    }
+
     /// Refuses further writes with `error`, or with `None` lifts that bar.
     ///
     /// With a sink, a transaction that has begun to write goes on to its end. Without one it would

@@ -3,7 +3,7 @@
 //! A watch is tripped by the commit of a change to one of its keys, under that key's lock. So a
 //! transaction that holds the locks of all its keys sees whether it is intact for certain.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::mem;
 
 use super::Engine;
@@ -26,7 +26,8 @@ impl Tripwire {
 pub(crate) struct Watch {
     engine: Weak<Engine>,
     tripwire: Tripwire,
-    keys: HashSet<OwnedKey>,
+    /// Each with whether it existed. On a replica, expiry hides a key without any change.
+    keys: HashMap<OwnedKey, bool>,
 }
 
 impl Watch {
@@ -34,12 +35,12 @@ impl Watch {
         Self {
             engine: engine.me.clone(),
             tripwire: Tripwire::default(),
-            keys: HashSet::new(),
+            keys: HashMap::new(),
         }
     }
 
     pub(crate) fn keys(&self) -> impl ExactSizeIterator<Item = Key<'_>> {
-        self.keys.iter().map(OwnedKey::as_key)
+        self.keys.keys().map(OwnedKey::as_key)
     }
 
     /// Whether a change has been committed. A key may also have expired unnoticed.
@@ -49,10 +50,11 @@ impl Watch {
 
     /// Whether no key has changed or expired. `txn` has just locked them all.
     pub(crate) fn is_intact(&self, txn: &mut Txn) -> Result<bool> {
-        for key in self.keys() {
-            txn.peek(&key)?;
+        let mut has_expired = false;
+        for (key, &existed) in &self.keys {
+            has_expired |= !txn.peek(&key.as_key())?.exists() && existed;
         }
-        Ok(!self.is_tripped() && !txn.has_news())
+        Ok(!has_expired && !self.is_tripped() && !txn.has_news())
     }
 }
 
@@ -60,14 +62,14 @@ impl Engine {
     /// Adds `key` to `watch`.
     pub(crate) fn watch(&self, watch: &mut Watch, key: &Key) -> Result<()> {
         let owned = OwnedKey::from(key);
-        while !watch.keys.contains(&owned) {
+        while !watch.keys.contains_key(&owned) {
             self.write(key, |txn| {
-                txn.peek(key)?;
+                let exists = txn.peek(key)?.exists();
                 // An expiry that was overdue is news only to earlier watchers, so it commits first.
                 if !txn.has_news() {
                     let interests = &mut txn.shard(key.address.shard).interests;
                     interests.edit(key, |it| it.watchers.push(watch.tripwire.clone()));
-                    watch.keys.insert(owned.clone());
+                    watch.keys.insert(owned.clone(), exists);
                 }
                 Ok(())
             })?;
@@ -84,7 +86,7 @@ impl Drop for Watch {
         let (keys, Tripwire(own)) = (mem::take(&mut self.keys), self.tripwire.clone());
         engine.once_outside(move |engine| {
             let is_other = |other: &Tripwire| !Arc::ptr_eq(&other.0, &own);
-            for key in keys.iter().map(OwnedKey::as_key) {
+            for key in keys.keys().map(OwnedKey::as_key) {
                 let interests = &mut engine.shard(key.address.shard).write().interests;
                 interests.edit(&key, |it| it.watchers.retain(is_other));
             }

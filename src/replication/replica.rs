@@ -97,9 +97,11 @@ impl Replica {
     /// # Errors
     ///
     /// [`NotFollowing`](Error::NotFollowing) after a promotion or a newer `Replica`.
+    /// [`WritesSuspended`](Error::WritesSuspended) until a log that has failed is mended, since
+    /// the request acknowledges all that has been applied.
     pub fn connect(&mut self) -> Result<Vec<u8>> {
-        self.conversation = None;
-        self.db.engine().check_usable()?;
+        self.disconnect();
+        self.db.engine().check_can_follow()?;
         let request = Request {
             salt: random_id() as u64,
             position: self.db.engine().set_link(self.term, Link::Connecting)?,
@@ -128,6 +130,7 @@ impl Replica {
         };
         // With a log, all the frames share one write and one sync.
         let received = self.db.batch(|_| {
+            engine.check_can_follow()?;
             talk.receiver.receive(bytes, |kind, payload| {
                 has_frame = true;
                 talk.stage.take(engine, term, kind, payload)
@@ -173,7 +176,7 @@ impl Stage {
             (Self::Following, Kind::Record) if payload.is_empty() => {}
             (Self::Following, Kind::Record) => {
                 let runs = codec::decode_runs(payload, engine.collection_seed());
-                engine.follow(term, &runs.map_err(Error::link)?, payload)?;
+                engine.follow(term, &runs.map_err(Error::link), payload)?;
             }
             _ => return Err(out_of_place(kind)),
         }
@@ -192,5 +195,28 @@ impl fmt::Debug for Replica {
         f.debug_struct("Replica")
             .field("role", &self.db.replication().role)
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Feed;
+
+    #[test]
+    fn an_unreadable_record_with_a_good_checksum_leads_to_a_full_sync() -> Result<()> {
+        let (primary, copy) = (Keyspace::new(), Keyspace::new());
+        let mut replica = Replica::new(&copy)?;
+        for full_syncs in 1..=2 {
+            let feed = Feed::new(&primary);
+            feed.receive(&replica.connect()?)?;
+            while let Some(bytes) = feed.try_next()? {
+                replica.receive(&bytes)?;
+            }
+            assert_eq!(primary.replication().full_syncs, full_syncs);
+            let taken = Stage::Following.take(copy.engine(), replica.term, Kind::Record, &[0xff]);
+            assert!(matches!(taken, Err(Error::LinkBroken(_))));
+        }
+        Ok(())
     }
 }

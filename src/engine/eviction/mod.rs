@@ -120,7 +120,7 @@ impl Engine {
     ) -> Result<()> {
         let is_paid = |debt| debt == Usage::default();
         let mut debt = self.ledger.debt(&local.account);
-        if is_paid(debt) {
+        if is_paid(debt) || self.is_replica() {
             return Ok(());
         }
         let mut several: Vec<_>;

@@ -72,10 +72,11 @@ impl Engine {
         Ok(())
     }
 
-    /// Applies the next `bytes` of the history, which say `runs`, as one transaction.
-    pub(crate) fn follow(&self, term: u64, runs: &[Run], bytes: &[u8]) -> Result<()> {
+    /// Applies the next `bytes` of the history, which say `runs`, as one transaction. If they say
+    /// nothing readable, asking for them again would not help, so that too loses the position.
+    pub(crate) fn follow(&self, term: u64, runs: &Result<Vec<Run>>, bytes: &[u8]) -> Result<()> {
         self.obey(term, |txn| {
-            txn.apply_runs(runs)?;
+            txn.apply_runs(runs.as_ref().map_err(Error::clone)?)?;
             self.history.append(bytes, txn.feeds_to_wake());
             Ok(())
         })
@@ -100,9 +101,7 @@ impl Engine {
     fn obey(&self, term: u64, changes: impl FnOnce(&mut Txn) -> Result<()>) -> Result<()> {
         self.transact(Scope::Everything, |txn| {
             self.history.state.lock().upstream(term)?;
-            if self.check_writable() == Err(Error::Closed) {
-                return Err(Error::Closed);
-            }
+            self.check_can_follow()?;
             let outcome = txn.replay(|txn| catch_unwind(AssertUnwindSafe(|| changes(txn))));
             if !matches!(outcome, Ok(Ok(()))) {
                 let mut state = self.history.state.lock();
@@ -110,7 +109,10 @@ impl Engine {
                 state.outdate_readers(txn.feeds_to_wake());
             }
             let outcome = outcome.unwrap_or_else(|panic| resume_unwind(panic));
-            outcome.map_err(|error| Error::link(format!("a change does not fit the data: {error}")))
+            outcome.map_err(|error| match error {
+                Error::LinkBroken(_) => error,
+                _ => Error::link(format!("a change does not fit the data: {error}")),
+            })
         })
     }
 

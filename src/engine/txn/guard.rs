@@ -269,7 +269,11 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
             RemovalCause::Evicted => _ = self.books.local.evicted.add(1),
             _ => {}
         }
-        self.record(|_| Change::Remove(cause));
+        // A replica may have hidden the key long ago. A watch that saw it will find it gone.
+        if !(cause == RemovalCause::Expired && self.books.replaying) {
+            self.note_change();
+        }
+        self.record_effect(|_| Change::Remove(cause));
         self.books.dismiss(self.key.db, slot.into_entry(), cause);
         self.books.shrink_policy(self.policy);
         true

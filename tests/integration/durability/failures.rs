@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use larder::prelude::*;
-use larder::{Durability, Error, Fsync, Result};
+use larder::{Durability, Error, Feed, Fsync, Replica, Result};
 
 use super::eventually;
 use super::rigged::{Call, RiggedStore};
@@ -60,6 +60,32 @@ fn a_failed_background_sync_suspends_writes() -> Result<()> {
     assert!(is_suspended(db.set("key", 2)));
     store.heal();
     eventually(|| db.set("key", 3).is_ok());
+    Ok(())
+}
+
+#[test]
+fn a_replica_acknowledges_nothing_until_its_log_is_mended() -> Result<()> {
+    let (primary, (copy, store, clock)) = (Keyspace::new(), RiggedStore::open(Fsync::Always));
+    let mut replica = Replica::new(&copy)?;
+    let mut sync = || {
+        let feed = Feed::new(&primary);
+        feed.receive(&replica.connect()?)?;
+        while let Some(bytes) = feed.try_next()? {
+            feed.receive(&replica.receive(&bytes)?)?;
+        }
+        Ok(primary.replication().replicas[0].lag)
+    };
+    sync()?;
+    store.fail(&[Call::Sync, Call::Save]);
+    primary.set("key", 1)?;
+    assert!(matches!(sync(), Err(Error::NotDurable(_))));
+    assert!(is_suspended(sync()));
+
+    store.heal();
+    clock.advance(MINUTE);
+    primary.set("later", 1)?;
+    assert_eq!((sync()?, primary.replication().full_syncs), (Some(0), 1));
+    assert_eq!(store.survivor().describe()?, primary.describe()?);
     Ok(())
 }
 

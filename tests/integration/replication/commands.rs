@@ -69,6 +69,8 @@ fn role_and_info_follow_the_link() -> Result<()> {
 #[test]
 fn a_replica_refuses_writes_with_readonly() -> Result<()> {
     let db = Keyspace::new();
+    db.mset([("over", 1), ("the limit", 2)])?;
+    db.set_max_keys(Some(1))?;
     let _replica = Replica::new(&db)?;
     let read_only = Reply::error("READONLY You can't write against a read only replica.");
     for command in ["SET a 1", "BLPOP a 1", "FLUSHALL", "SORT a"] {

@@ -1,7 +1,10 @@
 //! What the users of a replica see, and what they cannot do.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use larder::prelude::*;
-use larder::{Error, Replica, Result};
+use larder::{Candidate, Error, EvictionPolicy, Replica, Result, Watch};
 
 use super::{Pair, run};
 use crate::fixtures::{MINUTE, fill, with_clock};
@@ -100,6 +103,54 @@ fn blocked_readers_watches_and_subscribers_hear_of_applied_changes() -> Result<(
     assert_eq!(read.join().unwrap(), run(&primary, "XREAD STREAMS log 0"));
     assert!(watcher.execute_batch([["MULTI"], ["EXEC"]])[1].is_null());
     assert_eq!(events.try_recv()?.unwrap().channel(), "__keyevent@0__:del");
+    Ok(())
+}
+
+#[test]
+fn a_watch_is_tripped_by_the_expiry_of_its_key_and_not_by_the_later_removal() -> Result<()> {
+    let ((primary, primary_clock), (copy, clock)) = (with_clock()?, with_clock()?);
+    primary.set_ex("hidden", 1, MINUTE)?;
+    primary.set_ex("shown", 1, 3 * MINUTE)?;
+    let mut pair = Pair::synced(&primary, &copy)?;
+    let is_intact = |watch: Watch| watch.atomically(["key"], |_| Ok(())).unwrap().is_some();
+
+    let before = copy.watch(["hidden"])?;
+    clock.advance(2 * MINUTE);
+    assert!(!is_intact(before));
+
+    let (hidden, shown) = (copy.watch(["hidden"])?, copy.watch(["shown"])?);
+    let revived = copy.watch(["hidden"])?;
+    primary_clock.advance(4 * MINUTE);
+    pair.catch_up()?;
+    assert_eq!(copy.dbsize()?, 0);
+    assert!(is_intact(hidden) && !is_intact(shown));
+    primary.set("hidden", 2)?;
+    pair.catch_up()?;
+    assert!(!is_intact(revived));
+    Ok(())
+}
+
+#[test]
+fn a_replica_over_its_limit_does_not_look_for_victims() -> Result<()> {
+    struct Counting(Arc<AtomicUsize>);
+    impl EvictionPolicy for Counting {
+        fn name(&self) -> &str {
+            "counting"
+        }
+
+        fn rank(&self, _: &Candidate) -> u64 {
+            self.0.fetch_add(1, Relaxed) as u64
+        }
+    }
+    let (primary, ranked) = (Keyspace::new(), Arc::default());
+    let limited = Keyspace::builder().max_memory(100_000);
+    let copy = limited
+        .eviction_policy(Counting(Arc::clone(&ranked)))
+        .build()?;
+    let mut pair = Pair::synced(&primary, &copy)?;
+    (0..3000).try_for_each(|id| primary.set(id, [0; 1000]))?;
+    pair.catch_up()?;
+    assert_eq!((copy.dbsize()?, ranked.load(Relaxed)), (3000, 0));
     Ok(())
 }
 

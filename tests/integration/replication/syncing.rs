@@ -192,6 +192,15 @@ fn a_full_sync_and_what_follows_reach_the_log_of_a_replica() -> Result<()> {
 }
 
 #[test]
+fn a_closed_replica_ends_its_conversation_though_no_change_comes() -> Result<()> {
+    let [primary, copy] = keyspaces();
+    let mut pair = Pair::synced(&primary, &copy)?;
+    copy.close()?;
+    assert_eq!(pair.replica.receive(&[]), Err(Error::Closed));
+    Ok(())
+}
+
+#[test]
 fn an_undone_transaction_leaves_no_history() -> Result<()> {
     let [primary, copy] = keyspaces();
     let pair = Pair::synced(&primary, &copy)?;
