@@ -128,12 +128,25 @@ fn a_replica_reads_as_its_primary_does_and_changes_nothing() {
             {
                 expected = Reply::error(READ_ONLY);
             }
-            assert!(
-                !is_read(&step.name()) || seen == expected,
-                "{context}: {seen:?}, not {expected:?}"
-            );
+            if is_read(&step.name()) && seen != expected {
+                let comparable = |reply| in_any_order_if_unpromised(&step.name(), reply);
+                assert_eq!(comparable(seen), comparable(expected), "{context}");
+            }
         }
     }
+}
+
+/// Two tables with the same elements may list them differently. [`snapshot`] compares the orders
+/// that are promised.
+fn in_any_order_if_unpromised(command: &str, mut reply: Reply) -> Reply {
+    let lists_a_table = matches!(command, "HKEYS" | "HVALS" | "HGETALL" | "KEYS");
+    match &mut reply {
+        Reply::Set(members) => members.sort_by_cached_key(|it| format!("{it:?}")),
+        Reply::Array(items) if lists_a_table => items.sort_by_cached_key(|it| format!("{it:?}")),
+        Reply::Map(pairs) if lists_a_table => pairs.sort_by_cached_key(|it| format!("{it:?}")),
+        _ => {}
+    }
+    reply
 }
 
 fn check_groups(groups: &[&str]) {
