@@ -91,8 +91,9 @@ impl Adaptive {
         self.now.load(Relaxed)
     }
 
-    /// Counts a hit on a key or a ghost, and returns its new word.
-    #[inline]
+    /// Counts a hit on a key or a ghost, and returns its new word. Out of line, so that the usual
+    /// hit, which is not counted, saves no registers.
+    #[inline(never)]
     fn count_hit(&self, word: Word, now: u32) -> Word {
         self.threads.mine().hits.add(word.cell(now));
         word.used(now)
