@@ -23,8 +23,6 @@ use crate::types::object::{Collection, Object};
 const SAMPLE: usize = 32;
 /// The sweeper takes another sample of a shard if more than this many of the last were due.
 const TOLERATED: usize = SAMPLE / 10;
-/// Shards that are swept in turn. Locking one again at once would keep its readers waiting.
-const GROUP: u8 = 4;
 /// The longest that one round of sweeping lasts.
 const ROUND: Duration = Duration::from_millis(25);
 
@@ -150,21 +148,20 @@ struct Visit {
 }
 
 impl Engine {
-    /// Sweeps for one round, starting at shard `first`, and returns the shard to start the next at.
-    pub(super) fn sweep(&self, mut first: u8) -> Result<u8> {
+    /// Sweeps for one round, starting at `shard`, and returns the shard to start the next at.
+    pub(super) fn sweep(&self, mut shard: u8) -> Result<u8> {
         let started = Instant::now();
-        for _ in self.shard_numbers().step_by(GROUP.into()) {
-            let most_due = |most: usize, n| self.visit(first + n).map(|it| most.max(it.due));
-            while (0..GROUP).try_fold(0, most_due)? > TOLERATED {
+        for _ in self.shard_numbers() {
+            while self.visit(shard)?.due > TOLERATED {
                 if started.elapsed() > ROUND {
-                    return Ok(first);
+                    return Ok(shard);
                 }
-                // A reader may be waiting for this processor.
+                // Locking again at once would keep this shard's readers waiting.
                 thread::yield_now();
             }
-            first = first.wrapping_add(GROUP) & self.last_shard;
+            shard = shard.wrapping_add(1) & self.last_shard;
         }
-        Ok(first)
+        Ok(shard)
     }
 
     /// Removes every key that is due.
