@@ -62,7 +62,7 @@ pub fn hit_ratios(path: &Path, traces: &[Curves]) -> Result<()> {
                 .label(name))
             .legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], style));
         }
-        if index == 0 {
+        if index == traces.len() / 2 {
             let corner = SeriesLabelPosition::LowerRight;
             chart.configure_series_labels().position(corner).draw()?;
         }

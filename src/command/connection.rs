@@ -119,12 +119,12 @@ impl Connection {
         commands: impl IntoIterator<Item: IntoIterator<Item: ToBytes>>,
     ) -> Vec<Reply> {
         let (engine, mut unconfirmed) = (self.db.engine().clone(), Unconfirmed::new());
-        let mut replies = Vec::new();
-        for command in commands {
+        let execute = |(index, command)| {
             let (reply, ticket) = engine.defer(|| self.execute(command));
-            unconfirmed.add(replies.len(), ticket);
-            replies.push(reply);
-        }
+            unconfirmed.add(index, ticket);
+            reply
+        };
+        let mut replies: Vec<_> = commands.into_iter().enumerate().map(execute).collect();
         unconfirmed.confirm(&engine, |index, error| replies[index] = error);
         replies
     }
