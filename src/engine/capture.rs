@@ -22,7 +22,6 @@ use crate::sync::{Arc, Mutex, Weak};
 
 /// Yields the keys in batches, including those that had expired and were not freed yet. It locks
 /// shards to do so, so the thread must hold none.
-#[allow(dead_code, reason = "only the RDB export wants the time and sizes")]
 pub(crate) struct Capture {
     pub(crate) time: Millis,
     /// The names and sources of the function libraries.
