@@ -18,6 +18,8 @@ use crate::types::text::MAX_LEN;
 pub(super) const ALIGN: usize = 8;
 pub(super) const HEADER_SIZE: usize = 8;
 const TINY_HEADER_SIZE: usize = 2;
+/// glibc has no smaller block, so asking for less would only hide memory from the limit.
+const MIN_SIZE: usize = 24;
 const OBJECT_SIZE: usize = size_of::<Object>().next_multiple_of(ALIGN);
 
 const DEADLINE: u32 = 1;
@@ -104,11 +106,10 @@ impl Shape {
         }
     }
 
-    /// At least [`HEADER_SIZE`], since it is rounded up.
     #[inline]
     pub(super) fn size(self) -> usize {
         let (offset, key_len, text_len) = self.tail();
-        (offset + key_len + text_len + ALIGN - 1) & !(ALIGN - 1)
+        ((offset + key_len + text_len + ALIGN - 1) & !(ALIGN - 1)).max(MIN_SIZE)
     }
 
     #[inline]
