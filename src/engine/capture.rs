@@ -13,7 +13,6 @@ use super::Engine;
 use super::bytes::Bytes;
 use super::clock::Millis;
 use super::entry::Entry;
-use super::key::DATABASES;
 use super::shard::{Database, Lane};
 use super::slot::{Slot, Tag};
 use super::txn::Scope;
@@ -26,8 +25,6 @@ pub(crate) struct Capture {
     pub(crate) time: Millis,
     /// The names and sources of the function libraries.
     pub(crate) libraries: Vec<(Bytes, Bytes)>,
-    /// How many keys each database has.
-    pub(crate) sizes: [usize; DATABASES as usize],
     engine: Arc<Engine>,
     parts: vec::IntoIter<Arc<Part>>,
 }
@@ -134,19 +131,18 @@ impl Engine {
     /// Captures the present instant. `at_the_instant` runs while no transaction does.
     pub(crate) fn capture<R>(&self, at_the_instant: impl FnOnce() -> R) -> Result<(Capture, R)> {
         self.transact_unswept(Scope::Everything, |txn| {
-            let (mut parts, mut sizes) = (Vec::new(), [0; DATABASES as usize]);
+            let mut parts = Vec::new();
             for (number, shard) in txn.shards_mut() {
                 for db in shard.databases.numbers() {
-                    let Some(len @ 1..) = shard.databases.get(db).map(Database::len) else {
+                    if shard.databases.get(db).is_none_or(|it| it.len() == 0) {
                         continue;
-                    };
+                    }
                     let part = Arc::new(Part {
                         shard: number,
                         db,
                         content: Mutex::default(),
                     });
                     shard.databases.get_or_create(db).marks.add(&part);
-                    sizes[usize::from(db)] += len;
                     parts.push(part);
                 }
             }
@@ -154,7 +150,6 @@ impl Engine {
             let capture = Capture {
                 time: txn.now(),
                 libraries: self.libraries().sources.clone().into_iter().collect(),
-                sizes,
                 engine: self.me.upgrade().expect("it is in use"),
                 parts: parts.into_iter(),
             };
