@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::sync::{Arc, Condvar, Mutex, thread};
+use crate::sync::{Arc, Condvar, Mutex, join_others, thread};
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -64,11 +64,7 @@ impl Pool {
         let threads = mem::take(&mut state.threads);
         drop(state);
         self.desk.new_job.notify_all();
-        for thread in threads {
-            if thread.thread().id() != thread::current().id() {
-                let _ = thread.join();
-            }
-        }
+        join_others(threads);
     }
 }
 

@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use super::Engine;
-use crate::sync::{AtomicBool, Condvar, Mutex, Ordering::Relaxed, thread};
+use crate::sync::{AtomicBool, Condvar, Mutex, Ordering::Relaxed, join_others, thread};
 
 const PERIOD: Duration = Duration::from_millis(100);
 /// With this much waiting to be freed, writers free their own, so memory cannot pile up.
@@ -73,9 +73,7 @@ impl Engine {
         let running = orders.thread.take();
         drop(orders);
         self.worker.new_orders.notify_one();
-        if let Some(running) = running.filter(|it| it.thread().id() != thread::current().id()) {
-            let _ = running.join();
-        }
+        join_others(running);
     }
 
     pub(super) fn free_in_background(&self, garbage: impl Send + 'static) {

@@ -16,7 +16,14 @@ impl Background {
     /// Waits for the thread to end, unless this is that thread.
     pub(crate) fn join(&self) {
         let running = self.0.lock().take();
-        if let Some(running) = running.filter(|it| it.thread().id() != thread::current().id()) {
+        join_others(running);
+    }
+}
+
+/// Waits for each of `threads` but the calling one, which may have been left to drop their owner.
+pub(crate) fn join_others(threads: impl IntoIterator<Item = thread::JoinHandle<()>>) {
+    for running in threads {
+        if running.thread().id() != thread::current().id() {
             let _ = running.join();
         }
     }

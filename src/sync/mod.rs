@@ -7,7 +7,7 @@ mod per_thread;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
-pub(crate) use background::Background;
+pub(crate) use background::{Background, join_others};
 pub(crate) use block::{block_on, unparker};
 pub(crate) use parking_lot::{Condvar, Mutex, MutexGuard, RwLock, RwLockWriteGuard};
 pub(crate) use per_thread::{PerThread, Tally};

@@ -5,7 +5,7 @@ use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
-use crate::sync::{Arc, Condvar, Mutex, MutexGuard, thread};
+use crate::sync::{Arc, Condvar, Mutex, MutexGuard, join_others, thread};
 
 type Action = Box<dyn FnOnce() + Send>;
 
@@ -89,10 +89,7 @@ impl Drop for Timer {
     fn drop(&mut self) {
         self.shared.agenda.lock().is_closed = true;
         self.shared.changed.notify_one();
-        let running = self.thread.get_mut().take();
-        if let Some(running) = running.filter(|it| it.thread().id() != thread::current().id()) {
-            let _ = running.join();
-        }
+        join_others(self.thread.get_mut().take());
     }
 }
 
