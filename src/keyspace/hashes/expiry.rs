@@ -74,12 +74,7 @@ pub trait HashExpiryMethods: Access {
         ttl: Duration,
         condition: ExpireIf,
     ) -> Result<Vec<ExpireOutcome>> {
-        let when = When::after(ttl)?;
-        with_slices(fields, |fields| {
-            self.write(key, |txn, key| {
-                hash::hexpire(txn, key, fields, when, condition)
-            })
-        })
+        expire(self, key, fields, When::after(ttl)?, condition)
     }
 
     /// [`hexpire_at`](Self::hexpire_at), for the fields of which `condition` holds.
@@ -100,12 +95,7 @@ pub trait HashExpiryMethods: Access {
         time: SystemTime,
         condition: ExpireIf,
     ) -> Result<Vec<ExpireOutcome>> {
-        let when = When::at(time)?;
-        with_slices(fields, |fields| {
-            self.write(key, |txn, key| {
-                hash::hexpire(txn, key, fields, when, condition)
-            })
-        })
+        expire(self, key, fields, When::at(time)?, condition)
     }
 
     /// Removes the deadlines of `fields`, and returns how long each had left. O(fields × log n).
@@ -175,6 +165,20 @@ pub trait HashExpiryMethods: Access {
 
 impl HashExpiryMethods for Keyspace {}
 impl HashExpiryMethods for Transaction<'_> {}
+
+fn expire(
+    db: &impl Access,
+    key: impl ToBytes,
+    fields: impl IntoIterator<Item: ToBytes>,
+    when: When,
+    condition: ExpireIf,
+) -> Result<Vec<ExpireOutcome>> {
+    with_slices(fields, |fields| {
+        db.write(key, |txn, key| {
+            hash::hexpire(txn, key, fields, when, condition)
+        })
+    })
+}
 
 fn durations(times: Vec<Ttl<Millis>>) -> Vec<Ttl> {
     let duration = |left: Millis| Duration::from_millis(left as u64);

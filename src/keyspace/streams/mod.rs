@@ -98,13 +98,7 @@ pub trait StreamMethods: Access {
         ids: impl RangeBounds<StreamId>,
         count: usize,
     ) -> Result<Vec<StreamEntry>> {
-        let ids = inclusive(ids);
-        self.read(key, |key| {
-            Ok(read::xrange(key, ids, false)?
-                .take(count)
-                .map(StreamEntry::new)
-                .collect())
-        })
+        range(self, key, inclusive(ids), count, false)
     }
 
     /// Up to `count` entries with these IDs, newest first. O(log n + count).
@@ -123,13 +117,7 @@ pub trait StreamMethods: Access {
         ids: impl RangeBounds<StreamId>,
         count: usize,
     ) -> Result<Vec<StreamEntry>> {
-        let ids = inclusive(ids);
-        self.read(key, |key| {
-            Ok(read::xrange(key, ids, true)?
-                .take(count)
-                .map(StreamEntry::new)
-                .collect())
-        })
+        range(self, key, inclusive(ids), count, true)
     }
 
     /// For each stream in turn, up to `count` entries, all read at one instant. O(log n + count) each.
@@ -324,6 +312,19 @@ pub trait StreamMethods: Access {
 
 impl StreamMethods for super::Keyspace {}
 impl StreamMethods for super::Transaction<'_> {}
+
+fn range(
+    db: &impl Access,
+    key: impl ToBytes,
+    ids: RangeInclusive<StreamId>,
+    count: usize,
+    reversed: bool,
+) -> Result<Vec<StreamEntry>> {
+    db.read(key, |key| {
+        let entries = read::xrange(key, ids, reversed)?;
+        Ok(entries.take(count).map(StreamEntry::new).collect())
+    })
+}
 
 fn inclusive(ids: impl RangeBounds<StreamId>) -> RangeInclusive<StreamId> {
     let close =
