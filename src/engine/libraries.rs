@@ -4,11 +4,11 @@
 
 use std::collections::BTreeMap;
 
-use super::Engine;
-use super::bytes::Bytes;
-use super::effect::Effect;
-use super::txn::Txn;
 use crate::Result;
+use crate::engine::Engine;
+use crate::engine::changes::Effect;
+use crate::engine::store::Bytes;
+use crate::engine::txn::Txn;
 use crate::sync::MutexGuard;
 
 #[derive(Default)]

@@ -2,9 +2,9 @@
 
 use std::ops::Deref;
 
-use super::key::GOLDEN;
-use super::ledger::Account;
-use super::removal::Unannounced;
+use crate::engine::budget::Account;
+use crate::engine::changes::Unannounced;
+use crate::engine::store::GOLDEN;
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering::Relaxed, Tally};
 use crate::{Error, Result};
 

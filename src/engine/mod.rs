@@ -12,41 +12,22 @@
 //!
 //! `docs/architecture.md` gives the reasons.
 
-mod alarm;
-mod bytes;
-mod capture;
-mod clock;
-mod effect;
-mod entry;
+mod budget;
+mod changes;
 mod eviction;
-mod expiry;
 mod history;
-mod interest;
-mod key;
-mod ledger;
 mod libraries;
 mod local;
 mod pubsub;
 mod read;
-mod record;
-mod removal;
-mod scan;
-mod shadow;
-mod shape;
-mod shard;
-mod sink;
-mod slot;
 mod standing;
 mod stats;
-mod table;
-mod tracking;
+mod store;
+mod time;
 mod txn;
-mod usage;
 #[cfg(test)]
 mod validate;
-mod view;
 mod wait;
-mod watch;
 mod worker;
 
 use std::any::Any;
@@ -57,48 +38,41 @@ use std::time::SystemTime;
 use crossbeam_utils::CachePadded;
 use rand::prelude::*;
 
-pub use bytes::Bytes;
-pub(crate) use capture::Capture;
-pub use clock::{Clock, ClockObserver, ManualClock};
-pub(crate) use clock::{Millis, to_millis, to_time};
-pub(crate) use effect::{Change, Effect};
-pub(crate) use entry::Entry;
+pub(crate) use budget::Resource;
+pub(crate) use changes::{
+    Change, Effect, EffectSink, Encoding, Listener, Record, Ticket, Tracker, Watch,
+};
+pub use changes::{Removal, RemovalCause};
 pub use eviction::{Candidate, Evictable, Eviction, EvictionPolicy, Samples, Turnover};
 pub(crate) use eviction::{PastUse, PolicyChoice};
 pub use history::{Link, ReplicaStats, ReplicationStats, Role};
 pub(crate) use history::{Position, random_id};
-pub(crate) use key::{DATABASES, Key};
-pub(crate) use ledger::Resource;
 pub use pubsub::{BufferLimit, KeyspaceEvents, Message};
 pub(crate) use pubsub::{Census, Event, Subscriber, Topic, WhenFull};
-pub(crate) use record::{Encoding, Record};
-pub(crate) use removal::Listener;
-pub use removal::{Removal, RemovalCause};
-pub(crate) use scan::Cursor;
-pub(crate) use sink::{EffectSink, Ticket};
+pub(crate) use read::{Capture, Cursor, View};
 pub(crate) use standing::Bar;
 pub use stats::Stats;
-pub(crate) use tracking::Tracker;
+pub use store::Bytes;
+pub(crate) use store::{DATABASES, Entry, Key};
+pub use time::{Clock, ClockObserver, ManualClock};
+pub(crate) use time::{Millis, to_millis, to_time};
 pub(crate) use txn::{HashChange, ListChange, SetChange, SortedSetChange};
 pub(crate) use txn::{KeyGuard, Roaming, Scope, Shared, Staging, Txn, Writer};
 pub(crate) use txn::{Run, StringPut};
-pub(crate) use view::View;
 pub(crate) use wait::{Request, Taken, Wait, Waiter, Wanted};
-pub(crate) use watch::Watch;
 
 use crate::sync::{
     Arc, AtomicBool, AtomicI64, AtomicU64, AtomicUsize, Mutex, OnceLock, Ordering, RwLock, Weak,
 };
 use crate::{Error, Result};
-use clock::SystemClock;
+use budget::Ledger;
 use eviction::Evictions;
 use history::History;
-use key::Address;
-use ledger::Ledger;
 use local::Inside;
 use pubsub::Broker;
-use shard::{Shard, ShardSet};
 use standing::{Flag, Standing};
+use store::{Address, Shard, ShardSet};
+use time::SystemClock;
 use wait::Roster;
 use worker::Worker;
 
@@ -138,7 +112,7 @@ pub(crate) struct Engine {
     clock: Box<dyn Clock>,
     clock_reports_moves: AtomicBool,
     clock_knows_soon: bool,
-    alarm: alarm::Alarm,
+    alarm: time::Alarm,
     /// The user gave a seed, so eviction must not depend on how fast the program runs.
     repeatable: bool,
     /// Kept for the command layer. The engine itself knows no slots.
@@ -150,7 +124,7 @@ pub(crate) struct Engine {
     pub(crate) history: Box<History>,
     standing: Standing,
     pub(crate) broker: Broker,
-    trackers: tracking::Trackers,
+    trackers: changes::Trackers,
     worker: Worker,
     roster: Arc<Roster>,
     /// The handles that users hold, which the worker's and the clock's are not.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Engine;
-use super::txn::Scope;
+use crate::engine::Engine;
+use crate::engine::txn::Scope;
 use crate::sync::{AtomicU8, Mutex, Ordering::Relaxed};
 use crate::{Error, Result};
 

@@ -1,7 +1,7 @@
 //! The keyspace's counters.
 
-use super::Engine;
-use super::local::Local;
+use crate::engine::Engine;
+use crate::engine::local::Local;
 use crate::sync::Tally;
 
 /// Counters for the whole keyspace, from [`Keyspace::stats`](crate::Keyspace::stats).

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::key::Address;
-use super::shard::Lane;
-use super::slot::{Class, Tag};
-use super::usage::Usage;
-use super::{Engine, Entry};
+use crate::engine::Engine;
+use crate::engine::budget::Usage;
+use crate::engine::store::{Address, Class, Entry, Lane, Tag};
 use crate::types::object::{Collection, Object};
 
 impl Engine {

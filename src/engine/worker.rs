@@ -7,7 +7,7 @@ use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
-use super::Engine;
+use crate::engine::Engine;
 use crate::sync::{AtomicBool, Condvar, Mutex, Ordering::Relaxed, join_others, thread};
 
 const PERIOD: Duration = Duration::from_millis(100);

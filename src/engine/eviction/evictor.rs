@@ -8,9 +8,7 @@ use std::fmt;
 
 use super::policy::{Candidate, Evictable};
 use crate::engine::Engine;
-use crate::engine::key::{Address, GOLDEN};
-use crate::engine::shard::{Lane, Shard};
-use crate::engine::slot::{Slot, Tag};
+use crate::engine::store::{Address, GOLDEN, Lane, Shard, Slot, Tag};
 
 const POOL: usize = 16;
 /// Evictions that are sampled for at once, to share the cost of locking and sorting.

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use super::named::Eviction;
 use super::policy::{Candidate, Evictable, EvictionPolicy, Turnover};
-use crate::engine::clock::to_millis;
+use crate::engine::time::to_millis;
 use crate::sync::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
 const INITIAL: u32 = 5;

@@ -1,7 +1,7 @@
 //! What is known of how a key was used before it came here.
 
 use super::policy::EvictionPolicy;
-use crate::engine::clock::{Millis, to_time};
+use crate::engine::time::{Millis, to_time};
 
 /// Each policy takes the part that it keeps track of. It is packed, since imports hold one a key.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -3,9 +3,8 @@
 use std::time::SystemTime;
 
 use super::evictor::Samples;
-use crate::engine::clock::to_time;
-use crate::engine::key::{Address, scramble};
-use crate::engine::slot::{Class, Slot};
+use crate::engine::store::{Address, Class, Slot, scramble};
+use crate::engine::time::to_time;
 
 /// Decides which keys to give up when the keyspace is full.
 ///

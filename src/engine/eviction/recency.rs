@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use super::named::Eviction;
 use super::policy::{Candidate, Evictable, EvictionPolicy, Turnover};
 use super::timeline::Timeline;
-use crate::engine::clock::{Millis, to_millis, to_time};
+use crate::engine::time::{Millis, to_millis, to_time};
 use crate::sync::{Arc, AtomicI64, AtomicU64, Mutex, Ordering::Relaxed};
 
 /// Well under a second, so that a key that was just used never seems idle for one.

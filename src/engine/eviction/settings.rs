@@ -2,9 +2,8 @@
 
 use super::{Candidate, Eviction, EvictionPolicy};
 use crate::engine::Engine;
-use crate::engine::ledger::Resource;
+use crate::engine::budget::{Resource, Usage};
 use crate::engine::txn::{Scope, Txn};
-use crate::engine::usage::Usage;
 use crate::sync::{Arc, Ordering::Relaxed};
 use crate::{Error, Result};
 

@@ -6,7 +6,7 @@
 //! Before each mark the clock skips a tick for every second since the last. Those are for keys that
 //! arrive with an idle time, and were last used when nothing happened here.
 
-use crate::engine::clock::Millis;
+use crate::engine::time::Millis;
 
 /// In seconds. Redis's idle times end here too.
 const MAX_GAP: u64 = (1 << 24) - 1;

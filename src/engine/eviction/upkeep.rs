@@ -3,9 +3,9 @@
 use super::{Evictable, EvictionPolicy, Turnover};
 use crate::Result;
 use crate::engine::Engine;
-use crate::engine::clock::to_time;
+use crate::engine::budget::Usage;
 use crate::engine::local::{Inside, Local, Pace};
-use crate::engine::usage::Usage;
+use crate::engine::time::to_time;
 use crate::sync::Ordering::Relaxed;
 
 const TELLINGS_PER_TURNOVER: i64 = 128;

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::engine::{Engine, Request, Scope, Taken, Wait, Wanted};
+use crate::engine::Engine;
+use crate::engine::txn::Scope;
+use crate::engine::wait::{Request, Taken, Wait, Wanted};
 use crate::{Error, Result};
 
 impl Engine {

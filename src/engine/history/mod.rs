@@ -20,9 +20,10 @@ use crossbeam_utils::CachePadded;
 
 pub use stats::{Link, ReplicaStats, ReplicationStats, Role};
 
-use super::record::Encoding;
-use super::{Engine, Waiter};
 use crate::Result;
+use crate::engine::Engine;
+use crate::engine::changes::Encoding;
+use crate::engine::wait::Waiter;
 use crate::sync::{Arc, Mutex, OnceLock};
 use backlog::{Backlog, Piece};
 use readers::Reader;

@@ -8,8 +8,10 @@ use std::task::{Poll, Waker};
 use std::time::SystemTime;
 
 use super::{Piece, Position, State};
+use crate::engine::Engine;
+use crate::engine::changes::Encoding;
+use crate::engine::read::Capture;
 use crate::engine::standing::Flag;
-use crate::engine::{Capture, Encoding, Engine};
 use crate::{Error, Result};
 
 pub(super) struct Reader {

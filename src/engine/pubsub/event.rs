@@ -3,8 +3,7 @@
 use super::classes::KeyspaceEvents;
 use super::message::Message;
 use super::registry::Topic;
-use crate::engine::bytes::Bytes;
-use crate::engine::key::Key;
+use crate::engine::store::{Bytes, Key};
 
 /// What happened to a key, under Redis's name for it.
 #[derive(Clone, Copy)]

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::registry::Topic;
-use crate::engine::bytes::Bytes;
+use crate::engine::store::Bytes;
 use crate::sync::Arc;
 
 /// A published message or a keyspace notification. Its receivers share one copy.

@@ -24,8 +24,8 @@ pub use message::Message;
 pub(crate) use registry::{Census, Topic};
 pub(crate) use subscriber::Subscriber;
 
-use super::bytes::Bytes;
 use crate::Result;
+use crate::engine::store::Bytes;
 use crate::sync::{Arc, AtomicU32, Mutex, Ordering::Relaxed};
 use registry::Registry;
 

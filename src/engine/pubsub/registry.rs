@@ -8,7 +8,7 @@ use super::classes::KeyspaceEvents;
 use super::mailbox::{BufferLimit, Mailbox};
 use super::message::Message;
 use crate::Result;
-use crate::engine::bytes::Bytes;
+use crate::engine::store::Bytes;
 use crate::sync::Arc;
 use crate::types::glob::Glob;
 

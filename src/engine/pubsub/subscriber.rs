@@ -9,7 +9,7 @@ use super::message::Message;
 use super::registry::{Census, Registry, Topic};
 use crate::Result;
 use crate::engine::Engine;
-use crate::engine::bytes::Bytes;
+use crate::engine::store::Bytes;
 use crate::sync::{Arc, Weak};
 use crate::types::glob::Glob;
 

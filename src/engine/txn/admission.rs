@@ -4,10 +4,9 @@
 //! it overshoots, and its caller evicts after unlocking.
 
 use super::{KeyGuard, Txn};
+use crate::engine::budget::Usage;
 use crate::engine::eviction::Evictable;
-use crate::engine::shard::Lane;
-use crate::engine::slot::Slot;
-use crate::engine::usage::Usage;
+use crate::engine::store::{Lane, Slot};
 use crate::types::text::MAX_LEN;
 use crate::{Error, Result};
 

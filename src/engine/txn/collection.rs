@@ -10,12 +10,9 @@ use std::mem;
 use std::ops::Deref;
 
 use super::{KeyGuard, Txn};
-use crate::engine::effect::Change;
-use crate::engine::entry::Entry;
-use crate::engine::key::Key;
+use crate::engine::changes::{Change, RemovalCause};
 use crate::engine::pubsub::Event;
-use crate::engine::removal::RemovalCause;
-use crate::engine::shard::{Lane, Position};
+use crate::engine::store::{Entry, Key, Lane, Position};
 use crate::types::object::{Collection, Object};
 use crate::types::text::MAX_LEN;
 use crate::{Error, Result};

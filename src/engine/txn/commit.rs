@@ -9,11 +9,11 @@ use super::serve::{Locks, serve_waiters};
 use super::{Locked, Txn};
 use crate::Result;
 use crate::engine::Engine;
+use crate::engine::changes::{Deferral, Ticket};
 use crate::engine::history::wake_all;
-use crate::engine::key::Key;
 use crate::engine::local::{Inside, Local};
-use crate::engine::sink::{Deferral, Ticket};
 use crate::engine::standing::Flag;
+use crate::engine::store::Key;
 
 /// From this many bytes on, freeing is left to the background thread.
 const VERY_LARGE: usize = 1 << 20;

@@ -1,10 +1,9 @@
 //! Removing the victim that sampling has found.
 
 use super::{KeyGuard, Txn, locked};
+use crate::engine::changes::RemovalCause;
 use crate::engine::eviction::Victim;
-use crate::engine::key::Key;
-use crate::engine::removal::RemovalCause;
-use crate::engine::shard::Position;
+use crate::engine::store::{Key, Position};
 
 impl Txn<'_, '_> {
     /// Evicts `victim` if it is still there and, unless told to `insist`, still ranks as low.

@@ -9,19 +9,15 @@ mod collection;
 mod commit;
 mod evict;
 mod guard;
-mod hash;
-mod list;
+mod mutators;
 mod news;
 mod notify;
+mod placement;
 mod replay;
 mod roaming;
 mod rollback;
 mod serve;
-mod set;
-mod sorted_set;
 mod staging;
-mod stream;
-mod text;
 mod whole;
 
 use std::task::Waker;
@@ -32,23 +28,19 @@ use smallvec::SmallVec;
 pub(crate) use collection::{Shared, Writer};
 pub(super) use commit::Pending;
 pub(crate) use guard::KeyGuard;
-pub(crate) use hash::HashChange;
-pub(crate) use list::ListChange;
+pub(crate) use mutators::{HashChange, ListChange, SetChange, SortedSetChange};
 use notify::Overwrite;
 pub(crate) use replay::{Run, StringPut};
 pub(crate) use roaming::Roaming;
-pub(crate) use set::SetChange;
-pub(crate) use sorted_set::SortedSetChange;
 pub(crate) use staging::Staging;
 
-use super::Engine;
-use super::clock::Millis;
-use super::effect::{Change, Effect};
-use super::key::Key;
-use super::local::Local;
-use super::shard::{self, Shard};
-use super::view::View;
-use super::wait::Waiter;
+use crate::engine::Engine;
+use crate::engine::changes::{Change, Effect};
+use crate::engine::local::Local;
+use crate::engine::read::View;
+use crate::engine::store::{Key, Shard, prefetch};
+use crate::engine::time::Millis;
+use crate::engine::wait::Waiter;
 use crate::sync::{Arc, RwLockWriteGuard};
 use crate::{Error, Result};
 use books::{Books, Intent};
@@ -185,7 +177,7 @@ impl<'e> Txn<'_, 'e> {
     pub(super) fn prefetch(&self, keys: &[Key]) {
         if keys.len() > 1 {
             let shard = |key: &Key| Some(&*self.shards[place(self.shards, key.address.shard)?].1);
-            shard::prefetch(keys.iter().filter_map(|key| Some((shard(key)?, key))));
+            prefetch(keys.iter().filter_map(|key| Some((shard(key)?, key))));
         }
     }
 

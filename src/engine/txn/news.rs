@@ -5,8 +5,8 @@
 
 use super::books::Books;
 use super::{KeyGuard, Locked, Txn, locked};
-use crate::engine::interest::Interests;
-use crate::engine::key::{Key, OwnedKey};
+use crate::engine::changes::Interests;
+use crate::engine::store::{Key, OwnedKey};
 
 impl KeyGuard<'_, '_> {
     /// Notes that the key has changed, if anybody is interested.

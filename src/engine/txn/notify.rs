@@ -8,9 +8,9 @@ use std::iter;
 use super::books::Books;
 use super::{KeyGuard, Txn};
 use crate::Result;
-use crate::engine::key::Key;
 use crate::engine::pubsub::{Event, KeyspaceEvents, Message, Notice, Notification};
-use crate::engine::view::View;
+use crate::engine::read::View;
+use crate::engine::store::Key;
 use crate::types::object::Kind;
 
 /// The types of a key's value before and after it was replaced whole.

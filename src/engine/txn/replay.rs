@@ -6,10 +6,10 @@ use smallvec::SmallVec;
 
 use super::Txn;
 use crate::Result;
-use crate::engine::clock::Millis;
-use crate::engine::effect::{Effect, apply_all};
-use crate::engine::key::Key;
+use crate::engine::changes::{Effect, apply_all};
 use crate::engine::pubsub::Event;
+use crate::engine::store::Key;
+use crate::engine::time::Millis;
 
 /// So many keys wait for memory together.
 const OVERLAP: usize = 32;

@@ -14,7 +14,7 @@ use super::serve::is_closed_under_links;
 use super::{LockList, Locked, Scope, Txn};
 use crate::Result;
 use crate::engine::Engine;
-use crate::engine::key::Key;
+use crate::engine::store::Key;
 
 pub(crate) struct Roaming<'r, 'e> {
     shards: Shards<'r, 'e>,

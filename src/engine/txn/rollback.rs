@@ -7,12 +7,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use hashbrown::HashTable;
 
 use super::{KeyGuard, Txn, locked};
-use crate::engine::bytes::Bytes;
-use crate::engine::key::{Address, Key};
-use crate::engine::record::Bookmark;
-use crate::engine::shard::Lane;
-use crate::engine::slot::Slot;
-use crate::engine::table::Extent;
+use crate::engine::changes::Bookmark;
+use crate::engine::store::{Address, Bytes, Extent, Key, Lane, Slot};
 use crate::sync::thread;
 
 /// What each written key held before.

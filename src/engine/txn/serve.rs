@@ -10,8 +10,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::books::Books;
 use super::{Locked, Txn};
 use crate::engine::Engine;
-use crate::engine::key::{DATABASES, Key, OwnedKey};
-use crate::engine::shard::Shard;
+use crate::engine::store::{DATABASES, Key, OwnedKey, Shard};
 use crate::engine::wait::{Queue, Waiter, Wanted};
 use crate::sync::{Arc, thread};
 

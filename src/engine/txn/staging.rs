@@ -7,11 +7,10 @@ use std::collections::BTreeMap;
 use std::iter;
 
 use super::{Scope, Txn};
+use crate::engine::Engine;
+use crate::engine::budget::Usage;
 use crate::engine::eviction::{Evictable, PastUse};
-use crate::engine::key::DATABASES;
-use crate::engine::shard::Lane;
-use crate::engine::usage::Usage;
-use crate::engine::{Bytes, Engine, Entry, Key};
+use crate::engine::store::{Bytes, DATABASES, Entry, Key, Lane};
 use crate::{Error, Result};
 
 /// The most keys in one transaction, and the bytes after which it takes no more.

@@ -6,13 +6,9 @@ use rand::seq::{IndexedRandom, IteratorRandom};
 
 use super::Txn;
 use crate::Result;
-use crate::engine::clock::Millis;
-use crate::engine::effect::Effect;
-use crate::engine::entry::Entry;
-use crate::engine::key::{Address, Key};
-use crate::engine::removal::{Removal, RemovalCause};
-use crate::engine::shard::{Database, Lane};
-use crate::engine::slot::{Class, Tag};
+use crate::engine::changes::{Effect, Removal, RemovalCause};
+use crate::engine::store::{Address, Class, Database, Entry, Key, Lane, Tag};
+use crate::engine::time::Millis;
 
 /// After drawing this many expired keys in a row, a random pick goes through all keys instead.
 const DRAWS: usize = 100;

@@ -23,7 +23,9 @@ pub(crate) use request::{Request, Taken, Wanted};
 pub(super) use roster::Roster;
 pub(crate) use waiter::Waiter;
 
-use super::{Engine, Scope, Ticket, Txn};
+use crate::engine::Engine;
+use crate::engine::changes::Ticket;
+use crate::engine::txn::{Scope, Txn};
 use crate::sync::{Arc, thread, unparker};
 use crate::{Error, Result};
 use roster::Deadlines;

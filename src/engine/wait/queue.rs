@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use smallvec::SmallVec;
 
 use super::{Waiter, Wanted};
-use crate::engine::{Key, Txn};
+use crate::engine::store::Key;
+use crate::engine::txn::Txn;
 use crate::sync::Arc;
 
 /// The waiters of one key, by what they want and then by arrival.

@@ -2,8 +2,9 @@
 
 use smallvec::SmallVec;
 
-use crate::engine::key::OwnedKey;
-use crate::engine::{Key, Millis, Txn};
+use crate::engine::store::{Key, OwnedKey};
+use crate::engine::time::Millis;
+use crate::engine::txn::Txn;
 use crate::types::object::Kind;
 use crate::{Error, Result};
 

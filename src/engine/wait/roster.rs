@@ -6,7 +6,9 @@ use std::time::{Instant, SystemTime};
 
 use super::Waiter;
 use crate::Result;
-use crate::engine::{Engine, Millis, Scope, to_time};
+use crate::engine::Engine;
+use crate::engine::time::{Millis, to_time};
+use crate::engine::txn::Scope;
 use crate::sync::{
     Arc, AtomicU64, AtomicUsize, Mutex,
     Ordering::{Acquire, Relaxed, Release},

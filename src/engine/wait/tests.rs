@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use crate::engine::{EffectSink, Encoding, Engine, Parts, Record, Scope, Ticket, Wait};
+use super::Wait;
+use crate::engine::changes::{EffectSink, Encoding, Record, Ticket};
+use crate::engine::txn::Scope;
+use crate::engine::{Engine, Parts};
 use crate::ops::{blocking, list};
 use crate::persist::codec;
 use crate::sync::{Arc, Mutex};

@@ -8,8 +8,10 @@ use smallvec::SmallVec;
 
 use super::request::{Attempt, Forecast, GiveBack, Request, Taken, Wanted, borrowed};
 use super::roster::{Deadlines, Roster};
-use crate::engine::key::OwnedKey;
-use crate::engine::{Key, Millis, Ticket, Txn};
+use crate::engine::changes::Ticket;
+use crate::engine::store::{Key, OwnedKey};
+use crate::engine::time::Millis;
+use crate::engine::txn::Txn;
 use crate::sync::{Arc, AtomicBool, Mutex, OnceLock, Ordering::Relaxed, wake};
 use crate::{Error, Result};
 

@@ -1,0 +1,99 @@
+//! A key on its way to the table: hashed once, and placed in a database.
+
+use std::hash::{Hash, Hasher};
+
+use super::bytes::Bytes;
+use super::slot::Tag;
+use crate::Error;
+
+/// The number of databases, as in Redis's default configuration.
+pub(crate) const DATABASES: u8 = 16;
+
+/// Where a key lives. It does not depend on the database.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Address {
+    pub(crate) shard: u8,
+    pub(crate) tag: Tag,
+}
+
+impl Address {
+    #[inline]
+    pub(crate) fn from_hash(hash: u64, last_shard: u8) -> Self {
+        Self {
+            shard: hash as u8 & last_shard,
+            tag: Tag::from_hash((hash >> 32) as u32),
+        }
+    }
+
+    /// The address as a hash, with every bit of it mixed into all 64.
+    #[inline]
+    pub(crate) fn hash(self) -> u64 {
+        scramble(u64::from(self.tag.bits()) << 8 | u64::from(self.shard))
+    }
+}
+
+#[inline]
+pub(crate) fn scramble(value: u64) -> u64 {
+    let fold = |value: u64| {
+        let wide = u128::from(value) * u128::from(GOLDEN);
+        (wide >> 64) as u64 ^ wide as u64
+    };
+    fold(fold(value))
+}
+
+/// 2^64 divided by the golden ratio.
+pub(crate) const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
+
+/// A key in a database. Keys sort by shard, which is the order of locking.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key<'a> {
+    pub(in crate::engine) address: Address,
+    pub(crate) db: u8,
+    pub(crate) name: &'a [u8],
+}
+
+impl Key<'_> {
+    pub(crate) fn in_database(self, db: u8) -> Self {
+        Self { db, ..self }
+    }
+
+    /// The error for using this key in a transaction that was not opened for it.
+    #[cold]
+    pub(crate) fn undeclared(&self) -> Error {
+        Error::UndeclaredKey(self.name.escape_ascii().to_string().into())
+    }
+}
+
+/// A key that outlives the call that named it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct OwnedKey {
+    address: Address,
+    db: u8,
+    name: Bytes,
+}
+
+impl OwnedKey {
+    pub(crate) fn as_key(&self) -> Key<'_> {
+        Key {
+            address: self.address,
+            db: self.db,
+            name: &self.name,
+        }
+    }
+}
+
+impl From<&Key<'_>> for OwnedKey {
+    fn from(key: &Key) -> Self {
+        Self {
+            address: key.address,
+            db: key.db,
+            name: key.name.into(),
+        }
+    }
+}
+
+impl Hash for OwnedKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.address.hash());
+    }
+}

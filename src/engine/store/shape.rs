@@ -1,0 +1,119 @@
+//! Which parts an [`Entry`](super::Entry) has, and where they lie, in 32 bits.
+//!
+//! ```text
+//!          31            16 15 14    8 7      2 1 0
+//! object  |               key length           |1|d|
+//! inline  | string length  |0 |   key length   |0|d|
+//! tiny    |  not its own   |1 |string |  key   |0|0|
+//! ```
+//!
+//! The flag `d` says that there is a deadline. The entry's `unsafe` code relies on these offsets.
+
+use std::alloc::Layout;
+
+use crate::engine::time::Millis;
+use crate::types::object::Object;
+use crate::types::text::MAX_LEN;
+
+pub(crate) const ALIGN: usize = 8;
+pub(crate) const HEADER_SIZE: usize = 8;
+const TINY_HEADER_SIZE: usize = 2;
+/// glibc has no smaller block, so asking for less would only hide memory from the limit.
+const MIN_SIZE: usize = 24;
+const OBJECT_SIZE: usize = size_of::<Object>().next_multiple_of(ALIGN);
+
+const DEADLINE: u32 = 1;
+const OBJECT: u32 = 2;
+const TINY: u32 = 1 << 15;
+const LOW_HALF: u32 = 0xffff;
+
+/// Keys and strings below this length are stored inline, where a new deadline or name copies them.
+const INLINE_LIMIT: usize = 1 << 13;
+/// Below these lengths an entry without a deadline is tiny, and as cheap to copy as to share.
+const TINY_KEY_LIMIT: usize = 1 << 6;
+const TINY_TEXT_LIMIT: usize = 1 << 3;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Shape(u32);
+
+impl Shape {
+    /// The shape of a key with a string, if both are short enough to lie inline.
+    #[inline]
+    pub(crate) fn inline(key_len: usize, text_len: usize, has_deadline: bool) -> Option<Self> {
+        if text_len < TINY_TEXT_LIMIT && key_len < TINY_KEY_LIMIT && !has_deadline {
+            return Some(Self((text_len << 8 | key_len << 2) as u32 | TINY));
+        }
+        ((key_len | text_len) < INLINE_LIMIT)
+            .then(|| Self((text_len << 16 | key_len << 2) as u32 | u32::from(has_deadline)))
+    }
+
+    pub(crate) fn with_object(key_len: usize, has_deadline: bool) -> Self {
+        assert!(key_len <= MAX_LEN, "the write guard refuses longer keys");
+        Self((key_len << 2) as u32 | OBJECT | u32::from(has_deadline))
+    }
+
+    #[inline]
+    pub(crate) fn from_bits(bits: u32) -> Self {
+        Self(bits)
+    }
+
+    #[inline]
+    pub(crate) fn bits(self) -> u32 {
+        self.0
+    }
+
+    /// What to store in this shape's place, if an entry can take `new`, an inline shape for the
+    /// same key, without changing its size or moving the key.
+    #[inline]
+    pub(crate) fn becoming(self, new: Self) -> Option<Self> {
+        let not_its_own = if new.is_tiny() { self.0 & !LOW_HALF } else { 0 };
+        let new = Self(new.0 | not_its_own);
+        let same_parts = (self.0 ^ new.0) & (DEADLINE | OBJECT | TINY) == 0;
+        (self.0 == new.0 || (same_parts && self.size() == new.size())).then_some(new)
+    }
+
+    #[inline]
+    pub(crate) fn has_deadline(self) -> bool {
+        self.0 & DEADLINE != 0
+    }
+
+    #[inline]
+    pub(crate) fn has_object(self) -> bool {
+        self.0 & OBJECT != 0
+    }
+
+    #[inline]
+    pub(crate) fn is_tiny(self) -> bool {
+        self.0 & (TINY | OBJECT) == TINY
+    }
+
+    #[inline]
+    pub(crate) fn object_offset(self) -> usize {
+        HEADER_SIZE + usize::from(self.has_deadline()) * size_of::<Millis>()
+    }
+
+    /// The offset of the key, its length, and the length of the inline string after it.
+    #[inline(always)]
+    pub(crate) fn tail(self) -> (usize, usize, usize) {
+        let bits = self.0 as usize;
+        if self.has_object() {
+            (self.object_offset() + OBJECT_SIZE, bits >> 2, 0)
+        } else if self.is_tiny() {
+            let (key_len, text_len) = ((bits >> 2) % TINY_KEY_LIMIT, (bits >> 8) % TINY_TEXT_LIMIT);
+            (TINY_HEADER_SIZE, key_len, text_len)
+        } else {
+            (self.object_offset(), (bits & 0xffff) >> 2, bits >> 16)
+        }
+    }
+
+    #[inline]
+    pub(crate) fn size(self) -> usize {
+        let (offset, key_len, text_len) = self.tail();
+        ((offset + key_len + text_len + ALIGN - 1) & !(ALIGN - 1)).max(MIN_SIZE)
+    }
+
+    #[inline]
+    pub(crate) fn layout(self) -> Layout {
+        Layout::from_size_align(self.size(), ALIGN).expect("an entry is far below isize::MAX")
+    }
+}

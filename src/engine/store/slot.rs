@@ -1,0 +1,145 @@
+//! What a table holds for one key: 16 bytes that rank and filter it without following a pointer.
+
+use super::entry::Entry;
+use crate::sync::{AtomicU32, Ordering};
+
+/// Thirty bits of a key's hash, by which a table orders its slots.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Tag(u32);
+
+impl Tag {
+    #[inline]
+    pub(crate) fn from_hash(hash: u32) -> Self {
+        Self(hash & !Class::MASK)
+    }
+
+    #[inline]
+    pub(crate) fn bits(self) -> u32 {
+        self.0
+    }
+}
+
+/// Whether a key has a deadline and whether it is pinned, which decide who may evict it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Class(u32);
+
+impl Class {
+    const DEADLINE: u32 = 1;
+    const PINNED: u32 = 2;
+    const MASK: u32 = Self::DEADLINE | Self::PINNED;
+    pub(crate) const ALL: [Self; 4] = [Self(0), Self(1), Self(2), Self(3)];
+
+    #[inline]
+    pub(crate) fn new(has_deadline: bool, pinned: bool) -> Self {
+        Self((u32::from(has_deadline) * Self::DEADLINE) | (u32::from(pinned) * Self::PINNED))
+    }
+
+    #[inline]
+    pub(crate) fn has_deadline(self) -> bool {
+        self.0 & Self::DEADLINE != 0
+    }
+
+    #[inline]
+    pub(crate) fn is_pinned(self) -> bool {
+        self.0 & Self::PINNED != 0
+    }
+
+    #[inline]
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A place in a table. An empty one sorts after every tag, and counts as pinned.
+#[derive(Debug)]
+pub(crate) struct Slot {
+    tag_and_class: u32,
+    /// The eviction policy's notes on this key. Readers update it under the shared lock.
+    word: AtomicU32,
+    entry: Option<Entry>,
+}
+
+impl Slot {
+    #[inline]
+    pub(crate) fn new(tag: Tag, entry: Entry, pinned: bool, word: u32) -> Self {
+        let class = Class::new(entry.deadline().is_some(), pinned);
+        Self {
+            tag_and_class: tag.0 | class.0,
+            word: AtomicU32::new(word),
+            entry: Some(entry),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn empty() -> Self {
+        Self {
+            tag_and_class: u32::MAX,
+            word: AtomicU32::new(0),
+            entry: None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.entry.is_none()
+    }
+
+    #[inline]
+    pub(crate) fn tag(&self) -> Tag {
+        Tag::from_hash(self.tag_and_class)
+    }
+
+    #[inline]
+    pub(crate) fn sorts_before(&self, tag: Tag) -> bool {
+        self.tag_and_class < tag.0
+    }
+
+    #[inline]
+    pub(crate) fn class(&self) -> Class {
+        Class(self.tag_and_class & Class::MASK)
+    }
+
+    #[inline]
+    pub(crate) fn word(&self) -> u32 {
+        self.word.load(Ordering::Relaxed)
+    }
+
+    /// Stores only a change, so that readers of a hot key share its cache line.
+    #[inline]
+    pub(crate) fn update_word(&self, update: impl FnOnce(u32) -> u32) {
+        let old = self.word();
+        let new = update(old);
+        if new != old {
+            self.word.store(new, Ordering::Relaxed);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn entry(&self) -> &Entry {
+        self.entry
+            .as_ref()
+            .expect("tables lend only occupied slots")
+    }
+
+    #[inline]
+    pub(crate) fn entry_mut(&mut self) -> &mut Entry {
+        self.entry
+            .as_mut()
+            .expect("tables lend only occupied slots")
+    }
+
+    #[inline]
+    pub(crate) fn into_entry(self) -> Entry {
+        self.entry.expect("tables give up only occupied slots")
+    }
+}
+
+impl Clone for Slot {
+    fn clone(&self) -> Self {
+        Self {
+            word: AtomicU32::new(self.word()),
+            entry: self.entry.clone(),
+            ..*self
+        }
+    }
+}

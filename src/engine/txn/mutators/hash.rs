@@ -1,0 +1,133 @@
+//! The write guard's mutators for hashes, and the expiry of their fields.
+
+use crate::engine::changes::{Change, RemovalCause};
+use crate::engine::pubsub::Event;
+use crate::engine::store::Bytes;
+use crate::engine::time::Millis;
+use crate::engine::txn::{KeyGuard, Writer};
+use crate::types::Written;
+use crate::types::hash::Hash;
+use crate::types::object::Collection;
+use crate::{Error, Result};
+
+#[derive(Debug, Clone)]
+pub(crate) enum HashChange {
+    /// The hash is a table, which has changed its order.
+    Unpack,
+    /// The field has this value and no deadline.
+    Insert(Bytes, Bytes),
+    /// The field has this value, and keeps any deadline.
+    Update(Bytes, Bytes),
+    Deadline(Bytes, Option<Millis>),
+    Remove(Bytes),
+    /// The field outlived its deadline.
+    Expire(Bytes),
+}
+
+impl From<HashChange> for Change {
+    fn from(change: HashChange) -> Self {
+        Self::Hash(change)
+    }
+}
+
+impl Writer<'_, '_, Hash> {
+    /// Announces that `count` fields are about to be set.
+    #[inline]
+    pub(crate) fn reserve(&mut self, count: usize) {
+        if self.converts_for(count) {
+            self.unpack();
+        }
+    }
+
+    /// Sets a field's value and clears its deadline. Returns whether the field is new.
+    #[inline]
+    pub(crate) fn insert(&mut self, field: &[u8], value: &[u8]) -> bool {
+        let seed = self.seed();
+        let written = self.unshared().insert(field, value, seed);
+        if written != Written::Unchanged {
+            self.record(|| HashChange::Insert(field.into(), value.into()));
+        }
+        written == Written::Added
+    }
+
+    /// Sets a field's value and keeps its deadline.
+    #[inline]
+    pub(crate) fn update(&mut self, field: &[u8], value: &[u8]) {
+        let seed = self.seed();
+        if self.unshared().insert_keeping_deadline(field, value, seed) != Written::Unchanged {
+            self.record(|| HashChange::Update(field.into(), value.into()));
+        }
+    }
+
+    /// Returns whether the field was there.
+    #[inline]
+    pub(crate) fn remove(&mut self, field: &[u8]) -> bool {
+        let removed = self.unshared().remove(field);
+        if removed {
+            self.record(|| HashChange::Remove(field.into()));
+        }
+        removed
+    }
+
+    /// Sets or clears the deadline of a field that exists. One that is not in the future removes it.
+    /// Returns whether that changed anything.
+    pub(crate) fn set_deadline(&mut self, field: &[u8], deadline: Option<Millis>) -> bool {
+        let changed = match deadline {
+            Some(deadline) if deadline <= self.key.now() => return self.remove(field),
+            Some(deadline) => self.unshared().set_deadline(field, deadline),
+            None => self.unshared().clear_deadline(field),
+        };
+        if changed {
+            self.record(|| HashChange::Deadline(field.into(), deadline));
+        }
+        changed
+    }
+
+    fn unpack(&mut self) {
+        let seed = self.seed();
+        self.unshared().convert_to_table(seed);
+        self.record(|| HashChange::Unpack);
+    }
+
+    pub(in crate::engine) fn apply(&mut self, change: &HashChange) -> Result<()> {
+        match change {
+            HashChange::Unpack => self.unpack(),
+            HashChange::Insert(field, value) => _ = self.insert(field, value),
+            HashChange::Update(field, value) => self.update(field, value),
+            HashChange::Deadline(field, _) if self.get(field).is_none() => {
+                return Err(Error::NoSuchMember);
+            }
+            HashChange::Deadline(field, deadline) => _ = self.set_deadline(field, *deadline),
+            HashChange::Remove(field) => _ = self.remove(field),
+            HashChange::Expire(field) => {
+                if self.unshared().remove(field) {
+                    self.record(|| change.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl KeyGuard<'_, '_> {
+    /// Removes the fields that are due, and the key if that empties it.
+    #[cold]
+    pub(in crate::engine) fn expire_fields(&mut self, now: Millis) {
+        let Some(at) = self.position else { return };
+        self.keep_old_value();
+        let size_before = self.database.slot(at).entry().size();
+        let mut expired = Vec::new();
+        while let Some(field) = (self.database.slot_mut(at).entry_mut().object_mut())
+            .and_then(Hash::of_mut)
+            .and_then(|hash| hash.pop_due(now))
+        {
+            self.record(|_| HashChange::Expire(field[..].into()).into());
+            expired.extend(self.books.wants_events().then_some(field));
+        }
+        if !expired.is_empty() {
+            let fields = expired.iter().map(|field| &field[..]);
+            self.books.emit(self.key, Event::hash("hexpired"), fields);
+        }
+        self.settle::<Hash>(at, size_before, RemovalCause::Expired);
+    }
+}

@@ -1,0 +1,368 @@
+//! The hash table behind large hashes, sets and sorted sets: byte keys to byte values.
+//!
+//! This is extendible hashing. The leading bits of a key's hash index a directory that names the
+//! key's chunk, so each chunk owns one aligned range of hashes. A full chunk splits in two and two
+//! sparse siblings merge; no write rehashes more than that. Clones share a chunk's contents until
+//! they write to it.
+
+mod chunk;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, Hasher};
+use std::ops::Range;
+use std::{fmt, iter, slice};
+
+use rand::seq::IteratorRandom;
+use rand::{Rng, RngExt};
+
+use crate::types::Written;
+use crate::types::equality::same_bytes;
+use chunk::{Chunk, MAX_ENTRIES, MAX_SLOTS};
+
+/// Siblings merge once neither has more entries than this.
+const SPARSE: usize = MAX_ENTRIES / 4;
+/// The leading bits of a hash that give a key its position, which is also what a cursor stands for.
+const POSITION_BITS: u32 = 32;
+const POSITIONS: u64 = 1 << POSITION_BITS;
+
+/// A clone copies the list of chunks, so owners keep the table in an `Arc`.
+#[derive(Clone)]
+pub(crate) struct Dict {
+    hasher: ahash::RandomState,
+    /// An index into `parts` for each of a power of two of equal ranges of positions.
+    directory: Vec<u32>,
+    parts: Vec<Part>,
+    len: usize,
+    chunk_bytes: usize,
+}
+
+/// A chunk and the positions that it owns: those whose first `depth` bits are those of `start`.
+#[derive(Clone)]
+struct Part {
+    chunk: Chunk,
+    start: u32,
+    depth: u32,
+}
+
+impl Part {
+    fn new(chunk: Chunk, start: u64, depth: u32) -> Self {
+        Self {
+            chunk,
+            start: start as u32,
+            depth,
+        }
+    }
+
+    fn width(&self) -> u64 {
+        POSITIONS >> self.depth
+    }
+
+    fn positions(&self) -> Range<u64> {
+        self.start.into()..u64::from(self.start) + self.width()
+    }
+}
+
+impl Dict {
+    pub(crate) fn new(seed: u64) -> Self {
+        Self::with_hasher(ahash::RandomState::with_seeds(seed, seed, seed, seed))
+    }
+
+    /// An empty table with the same seed.
+    pub(crate) fn empty_like(&self) -> Self {
+        Self::with_hasher(self.hasher.clone())
+    }
+
+    fn with_hasher(hasher: ahash::RandomState) -> Self {
+        let chunk = Chunk::with_capacity(0);
+        Self {
+            hasher,
+            directory: vec![0],
+            len: 0,
+            chunk_bytes: chunk.heap_bytes(),
+            parts: vec![Part::new(chunk, 0, 0)],
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// What the table points to; its owner adds the `Dict` itself.
+    #[inline]
+    pub(crate) fn heap_bytes(&self) -> usize {
+        self.directory.capacity() * size_of::<u32>()
+            + self.parts.capacity() * size_of::<Part>()
+            + self.chunk_bytes
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, key: &[u8]) -> Option<&[u8]> {
+        let (position, tag) = self.hash(key);
+        let (_, value) = self.parts[self.owner(position)].chunk.find(tag, key)?;
+        Some(value)
+    }
+
+    pub(crate) fn insert(&mut self, key: &[u8], value: &[u8]) -> Written {
+        self.insert_if(key, value, |old| !same_bytes(old, value))
+    }
+
+    /// Adds `key`, or gives it `value` if `replaces` says so of the one that it has.
+    #[inline]
+    pub(crate) fn insert_if(
+        &mut self,
+        key: &[u8],
+        value: &[u8],
+        replaces: impl FnOnce(&[u8]) -> bool,
+    ) -> Written {
+        let (position, tag) = self.hash(key);
+        let mut part = self.owner(position);
+        match self.parts[part].chunk.find(tag, key) {
+            Some((slot, old)) => {
+                if !replaces(old) {
+                    return Written::Unchanged;
+                }
+                self.edit(part, |chunk| chunk.replace(slot, key, value));
+                Written::Replaced
+            }
+            None => {
+                while self.parts[part].chunk.len() == MAX_ENTRIES {
+                    self.split(part);
+                    part = self.owner(position);
+                }
+                self.edit(part, |chunk| chunk.add(tag, key, value));
+                self.len += 1;
+                Written::Added
+            }
+        }
+    }
+
+    pub(crate) fn remove(&mut self, key: &[u8]) -> bool {
+        self.remove_with(key, |_| ()).is_some()
+    }
+
+    /// Removes `key` and returns what `read` makes of its value.
+    pub(crate) fn remove_with<T>(
+        &mut self,
+        key: &[u8],
+        read: impl FnOnce(&[u8]) -> T,
+    ) -> Option<T> {
+        let (position, tag) = self.hash(key);
+        let part = self.owner(position);
+        let (slot, value) = self.parts[part].chunk.find(tag, key)?;
+        let result = read(value);
+        self.edit(part, |chunk| chunk.remove(slot));
+        self.len -= 1;
+        while let Some((part, sibling)) = self.sparse_siblings(position) {
+            self.merge(part, sibling);
+        }
+        Some(result)
+    }
+
+    /// Gives up the room that was kept for growth.
+    pub(crate) fn shrink_to_fit(&mut self) {
+        for part in 0..self.parts.len() {
+            self.edit(part, Chunk::shrink_to_fit);
+        }
+        self.parts.shrink_to_fit();
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> + Clone {
+        self.parts.iter().flat_map(|part| part.chunk.iter())
+    }
+
+    /// A uniformly chosen entry.
+    pub(crate) fn random(&self, rng: &mut impl Rng) -> Option<(&[u8], &[u8])> {
+        // Every chunk is drawn from as if it had the same number of slots, or small ones would win.
+        let slots = match &self.parts[..] {
+            [only] => only.chunk.slot_count(),
+            _ => MAX_SLOTS,
+        };
+        while !self.is_empty() {
+            let draw = rng.random_range(0..self.parts.len() * MAX_SLOTS);
+            let chunk = &self.parts[draw / MAX_SLOTS].chunk;
+            if let Some(entry) = chunk.entry_at(draw & (slots - 1)) {
+                return Some(entry);
+            }
+        }
+        None
+    }
+
+    /// `count` distinct entries chosen uniformly, or all of them if there are no more.
+    pub(crate) fn sample(&self, count: usize, rng: &mut impl Rng) -> Vec<(&[u8], &[u8])> {
+        if count > self.len / 8 {
+            return self.iter().sample(rng, count.min(self.len));
+        }
+        let mut seen = BTreeSet::new();
+        let picks = iter::from_fn(|| self.random(rng));
+        picks
+            .filter(|(key, _)| seen.insert(*key))
+            .take(count)
+            .collect()
+    }
+
+    /// Visits about `count` entries from `cursor` on and returns the next cursor, or 0 at the end.
+    ///
+    /// An entry that is there throughout a scan comes exactly once, however the table changes.
+    pub(crate) fn scan<'a>(
+        &'a self,
+        mut cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(&'a [u8], &'a [u8]),
+    ) -> u64 {
+        let mut visited = 0;
+        while cursor < POSITIONS {
+            let part = &self.parts[self.owner(cursor)];
+            // Each pass hashes the whole chunk, so it takes at least a sixteenth of it.
+            let wanted = (count - visited).min(MAX_ENTRIES) as u64;
+            let sixteenths = (wanted * 16).div_ceil(part.chunk.len().max(1) as u64);
+            let width = (part.width() * sixteenths / 16).max(part.width().div_ceil(16));
+            let step = cursor..part.positions().end.min(cursor + width);
+            for (key, value) in part.chunk.iter() {
+                if step.contains(&self.hash(key).0) {
+                    visit(key, value);
+                    visited += 1;
+                }
+            }
+            cursor = step.end;
+            if visited >= count {
+                return cursor % POSITIONS;
+            }
+        }
+        0
+    }
+
+    /// The key's position, which picks its chunk, and its tag, which picks its slot there.
+    #[inline(always)]
+    fn hash(&self, key: &[u8]) -> (u64, u16) {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(key);
+        let hash = hasher.finish();
+        (skew(hash >> (u64::BITS - POSITION_BITS)), hash as u16)
+    }
+
+    #[inline]
+    fn directory_index(&self, position: u64) -> usize {
+        ((position * self.directory.len() as u64) >> POSITION_BITS) as usize
+    }
+
+    #[inline]
+    fn owner(&self, position: u64) -> usize {
+        self.directory[self.directory_index(position)] as usize
+    }
+
+    #[inline(always)]
+    fn edit(&mut self, part: usize, change: impl FnOnce(&mut Chunk)) {
+        let chunk = &mut self.parts[part].chunk;
+        self.chunk_bytes -= chunk.heap_bytes();
+        change(chunk);
+        self.chunk_bytes += chunk.heap_bytes();
+    }
+
+    #[cold]
+    fn split(&mut self, index: usize) {
+        let whole = self.take_part(index);
+        if self.directory.len() == 1 << whole.depth {
+            self.directory = self.directory.iter().flat_map(|&part| [part; 2]).collect();
+        }
+        let start = u64::from(whole.start);
+        let middle = start + whole.width() / 2;
+        let mut halves = [MAX_ENTRIES; 2].map(Chunk::with_capacity);
+        let half_of = |key: &[u8]| usize::from(self.hash(key).0 >= middle);
+        whole.chunk.deal(&mut halves, half_of);
+        for (half, start) in halves.into_iter().zip([start, middle]) {
+            self.add_part(Part::new(half, start, whole.depth + 1));
+        }
+    }
+
+    /// The part that owns `position` and the other half of its range, if they should merge.
+    #[inline]
+    fn sparse_siblings(&self, position: u64) -> Option<(usize, usize)> {
+        let index = self.owner(position);
+        let part = &self.parts[index];
+        if part.depth == 0 || part.chunk.len() > SPARSE {
+            return None;
+        }
+        let other = self.owner(position ^ part.width());
+        let sibling = &self.parts[other];
+        (sibling.depth == part.depth && sibling.chunk.len() <= SPARSE).then_some((index, other))
+    }
+
+    #[cold]
+    fn merge(&mut self, one: usize, other: usize) {
+        // The later one goes first, because taking a part moves the last into its place.
+        let [one, other] = [one.max(other), one.min(other)].map(|index| self.take_part(index));
+        let mut whole = Chunk::with_capacity(one.chunk.len() + other.chunk.len());
+        for half in [&one, &other] {
+            half.chunk.deal(slice::from_mut(&mut whole), |_| 0);
+        }
+        let start = one.start.min(other.start);
+        self.add_part(Part::new(whole, start.into(), one.depth - 1));
+
+        let mut pairs = self.directory.chunks_exact(2);
+        if pairs.all(|pair| pair[0] == pair[1]) {
+            self.directory = self.directory.iter().copied().step_by(2).collect();
+            self.parts.shrink_to_fit();
+        }
+    }
+
+    fn add_part(&mut self, part: Part) {
+        self.chunk_bytes += part.chunk.heap_bytes();
+        self.parts.push(part);
+        self.register(self.parts.len() - 1);
+    }
+
+    /// Takes a part out. Its positions have no owner until `add_part` gives them one.
+    fn take_part(&mut self, index: usize) -> Part {
+        let part = self.parts.swap_remove(index);
+        self.chunk_bytes -= part.chunk.heap_bytes();
+        if index < self.parts.len() {
+            self.register(index);
+        }
+        part
+    }
+
+    /// Points the directory at a part for all the positions that it owns.
+    fn register(&mut self, index: usize) {
+        let Range { start, end } = self.parts[index].positions();
+        let owned = self.directory_index(start)..self.directory_index(end);
+        self.directory[owned].fill(index as u32);
+    }
+
+    #[cfg(test)]
+    pub(crate) fn validate(&self) {
+        for part in &self.parts {
+            part.chunk.validate();
+            for (key, value) in part.chunk.iter() {
+                assert!(part.positions().contains(&self.hash(key).0));
+                assert_eq!(self.get(key), Some(value));
+            }
+        }
+        assert_eq!(self.parts.iter().map(Part::width).sum::<u64>(), POSITIONS);
+        assert_eq!(self.iter().count(), self.len);
+        let chunk_bytes = self.parts.iter().map(|part| part.chunk.heap_bytes());
+        assert_eq!(chunk_bytes.sum::<usize>(), self.chunk_bytes);
+    }
+}
+
+/// Makes the first positions twice as crowded as the last: x becomes (2x + x²) / 3 on the unit range.
+///
+/// Evenly filled chunks would all grow and split together. Memory would then come in waves, and no
+/// chunk could use the blocks that the others had outgrown.
+#[inline]
+fn skew(position: u64) -> u64 {
+    (2 * position + ((position * position) >> POSITION_BITS)) / 3
+}
+
+impl fmt::Debug for Dict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = String::from_utf8_lossy;
+        let entries = self.iter().map(|(key, value)| (text(key), text(value)));
+        f.debug_map().entries(entries).finish()
+    }
+}

@@ -1,0 +1,7 @@
+//! Numbers as Redis reads and prints them.
+
+pub(crate) mod double;
+mod float_literal;
+mod grisu;
+pub(crate) mod integer;
+pub(crate) mod long_double;
