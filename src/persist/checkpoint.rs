@@ -8,53 +8,14 @@
 //! A crash before step 3 has ended finds the old snapshot, and a log that leads through both
 //! segments.
 
-use std::path::PathBuf;
-
 use super::header::Header;
 use super::log::{Log, Progress};
-use super::segments::{Segments, holds_records};
+use super::segments::holds_records;
 use super::snapshot;
-use super::store::{LogStore, SnapshotStore, SnapshotsInLog, contain_panic};
+use super::store::contain_panic;
+use super::stores::Stores;
 use crate::engine::{Capture, Engine};
-use crate::sync::Arc;
 use crate::{Error, Result};
-
-/// The stores that a user has chosen.
-#[derive(Default)]
-pub(crate) struct Stores {
-    pub(crate) snapshots: Option<Arc<dyn SnapshotStore>>,
-    pub(crate) log: Option<Arc<dyn LogStore>>,
-    /// Where they are, if larder was asked to open a directory.
-    pub(crate) directory: Option<PathBuf>,
-}
-
-impl Stores {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.snapshots.is_none() && self.log.is_none()
-    }
-
-    pub(crate) fn both(store: impl SnapshotStore + LogStore) -> Self {
-        let store = Arc::new(store);
-        Self {
-            snapshots: Some(store.clone()),
-            log: Some(store),
-            directory: None,
-        }
-    }
-
-    pub(super) fn segments(&self) -> Option<Segments> {
-        self.log.clone().map(Segments)
-    }
-
-    /// The places where a snapshot may be. The first is where the next one goes.
-    pub(super) fn homes(&self) -> impl Iterator<Item = Arc<dyn SnapshotStore>> {
-        let in_log = self
-            .log
-            .clone()
-            .map(|log| Arc::new(SnapshotsInLog(log)) as _);
-        self.snapshots.clone().into_iter().chain(in_log)
-    }
-}
 
 pub(super) struct Checkpointer {
     stores: Stores,

@@ -6,7 +6,7 @@
 //! | module | job |
 //! |---|---|
 //! | `codec`, `header`, `frame`, `blocks`, `snapshot` | the bytes, as `docs/format.md` has them |
-//! | `store`, `segments` | where they go |
+//! | `store`, `stores`, `segments` | where they go |
 //! | `log`, `syncer` | appending, and waiting until that is safe |
 //! | `checkpoint`, `agenda` | taking a snapshot, and when |
 //! | `replay`, `recovery` | opening |
@@ -30,12 +30,12 @@ mod segments;
 mod settings;
 pub(crate) mod snapshot;
 mod store;
+mod stores;
 mod syncer;
 #[cfg(test)]
 mod tests;
 
 pub use agenda::PersistenceStats;
-pub(crate) use checkpoint::Stores;
 pub(crate) use persistence::Persistence;
 pub use recovery::{Recovery, TornTail};
 pub(crate) use repair::repair;
@@ -43,3 +43,4 @@ pub use repair::{Loss, Repair};
 pub use settings::{Durability, Fsync, SaveRule};
 pub(crate) use store::SNAPSHOT_FILE;
 pub use store::{FileStore, LogStore, MemoryStore, SnapshotStore};
+pub(crate) use stores::Stores;

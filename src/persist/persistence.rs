@@ -7,13 +7,14 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use super::agenda::{Agenda, PersistenceStats};
-use super::checkpoint::{Checkpointer, Stores};
+use super::checkpoint::Checkpointer;
 use super::codec;
 use super::header::Header;
 use super::log::Log;
 use super::recovery::{Recovery, Tail, recover};
 use super::segments::FIRST;
 use super::settings::Durability;
+use super::stores::Stores;
 use super::syncer::Syncer;
 use crate::engine::{EffectSink, Encoding, Engine, Record, Ticket};
 use crate::sync::{Arc, Background, Condvar, Mutex};

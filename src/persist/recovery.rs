@@ -4,13 +4,13 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use super::checkpoint::Stores;
 use super::codec;
 use super::header::Header;
 use super::replay::{Extent, FOREIGN, MISSING};
 use super::segments::{FIRST, Segments, holds_records};
 use super::snapshot::{self, EFFECTS_AT_ONCE};
 use super::store::contain_panic;
+use super::stores::Stores;
 use crate::engine::{Effect, Engine};
 use crate::{Error, Result};
 

@@ -3,6 +3,7 @@
 //! The first connection creates it and the engine keeps it. Its locks are taken after any shard's,
 //! and running a data command takes none of them.
 
+mod client;
 mod clients;
 mod counters;
 mod durability;
@@ -12,7 +13,8 @@ mod parameters;
 use std::hash::{BuildHasher, RandomState};
 use std::time::SystemTime;
 
-pub(super) use clients::{Client, Clients};
+pub(super) use client::Client;
+pub(super) use clients::Clients;
 pub(super) use counters::Counters;
 pub(super) use parameters::{Parameter, Parameters};
 

@@ -16,11 +16,11 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
-use super::checkpoint::Stores;
 use super::header::Header;
 use super::segments::{FIRST, Segments, holds_records};
 use super::store::disk::Disk;
 use super::store::file::{SNAPSHOT, file_name};
+use super::stores::Stores;
 use super::{FileStore, recovery, snapshot};
 use crate::engine::{Engine, Parts};
 use crate::sync::Arc;

@@ -1,18 +1,21 @@
 //! The sorted-set commands.
 
+mod add;
 mod algebra;
 mod range;
 
+pub(super) use self::add::{AddFlags, raise};
+
+use self::add::zadd;
 use self::algebra::{combine, combine_into, zintercard};
 use self::range::{By, Form, zcount, zrange, zrangestore, zremrange};
 use super::scan;
 use super::vocabulary::*;
 use crate::Bytes;
 use crate::command::table::counted_keys;
-use crate::keyspace::Few;
 use crate::ops::members;
 use crate::ops::sorted_set::algebra::Operator::{Difference, Intersection, Union};
-use crate::ops::sorted_set::{self, AddIf, AddOutcome, Extreme};
+use crate::ops::sorted_set::{self, Extreme};
 use crate::types::double;
 use crate::types::sorted_set::SortedSet;
 
@@ -64,99 +67,6 @@ const fn combining(name: &'static str, run: fn(&mut Txn, Args) -> Outcome) -> Co
 /// A row for `NAME destination numkeys key...`.
 const fn storing(name: &'static str, run: fn(&mut Txn, Args) -> Outcome) -> Command {
     Command::new(name, -4, WRITE | DENYOOM, Data(run)).movable_keys(counted_keys::<2, 1>)
-}
-
-/// The options that `ZADD` and `GEOADD` start with.
-#[derive(Default)]
-pub(super) struct AddFlags {
-    pub(super) nx: bool,
-    pub(super) xx: bool,
-    gt: bool,
-    lt: bool,
-    ch: bool,
-    incr: bool,
-}
-
-impl AddFlags {
-    /// Takes the next argument if it is an option that both commands have.
-    pub(super) fn accept(&mut self, args: &mut Args) -> bool {
-        raise(
-            args,
-            [
-                ("NX", &mut self.nx),
-                ("XX", &mut self.xx),
-                ("CH", &mut self.ch),
-            ],
-        )
-    }
-
-    fn accept_for_scores(&mut self, args: &mut Args) -> bool {
-        raise(
-            args,
-            [
-                ("GT", &mut self.gt),
-                ("LT", &mut self.lt),
-                ("INCR", &mut self.incr),
-            ],
-        )
-    }
-
-    pub(super) fn condition(&self) -> Outcome<AddIf> {
-        match (self.nx, self.xx, self.gt, self.lt) {
-            (false, false, false, false) => Ok(AddIf::Always),
-            (true, false, false, false) => Ok(AddIf::Absent),
-            (false, true, false, false) => Ok(AddIf::Present),
-            (false, false, true, false) => Ok(AddIf::AbsentOrGreater),
-            (false, false, false, true) => Ok(AddIf::AbsentOrLess),
-            (false, true, true, false) => Ok(AddIf::Greater),
-            (false, true, false, true) => Ok(AddIf::Less),
-            (true, true, ..) => Err(Refusal::Err(
-                "XX and NX options at the same time are not compatible",
-            )),
-            _ => Err(Refusal::Err(
-                "GT, LT, and/or NX options at the same time are not compatible",
-            )),
-        }
-    }
-
-    pub(super) fn reply(&self, outcome: AddOutcome) -> Reply {
-        (outcome.added + if self.ch { outcome.updated } else { 0 }).into()
-    }
-}
-
-/// Takes the next argument if it names one of the flags, and sets that flag.
-pub(super) fn raise<const N: usize>(args: &mut Args, flags: [(&str, &mut bool); N]) -> bool {
-    let named = flags.into_iter().find(|(keyword, _)| args.accept(keyword));
-    named.map(|(_, flag)| *flag = true).is_some()
-}
-
-/// `ZINCRBY` is `ZADD` with `INCR` given, so it too takes a word such as `NX` for an option.
-fn zadd(txn: &mut Txn, mut args: Args, incr: bool) -> Outcome {
-    let key = args.key()?;
-    let mut flags = AddFlags {
-        incr,
-        ..AddFlags::default()
-    };
-    while flags.accept(&mut args) || flags.accept_for_scores(&mut args) {}
-    if args.is_empty() || !args.len().is_multiple_of(2) {
-        return Err(Refusal::SYNTAX);
-    }
-    let condition = flags.condition()?;
-    if flags.incr && args.len() > 2 {
-        return Err(Refusal::Err(
-            "INCR option supports a single increment-element pair",
-        ));
-    }
-    let mut members = Few::new();
-    while !args.is_empty() {
-        let score = args.double()?;
-        members.push((args.bytes()?, score));
-    }
-    if flags.incr {
-        let (member, amount) = members[0];
-        return Ok(sorted_set::zincrby(txn, &key, member, amount, condition)?.into());
-    }
-    Ok(flags.reply(sorted_set::zadd(txn, &key, &members, condition)?))
 }
 
 fn zcard(key: View, _: Args) -> Outcome {
