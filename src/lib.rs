@@ -40,6 +40,9 @@
 //! | make things go wrong in tests | [`Fault`], [`Builder::cluster_rules`] |
 //! | see what a test did | [`Keyspace::record_commands`], [`Keyspace::describe`] |
 
+#![cfg_attr(shuttle, deny(clippy::disallowed_macros, clippy::disallowed_methods))]
+#![cfg_attr(shuttle, deny(clippy::disallowed_types))]
+
 #[cfg(feature = "redis")]
 mod adapters;
 pub mod cache;

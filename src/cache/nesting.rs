@@ -7,6 +7,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 
 use super::levels::Levels;
+use crate::sync::thread_local;
 
 #[derive(Clone, Copy)]
 struct Loading {

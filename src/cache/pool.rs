@@ -4,12 +4,13 @@ use std::collections::VecDeque;
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::sync::{Arc, Condvar, Mutex, join_others, thread};
+use crate::sync::{Arc, Background, Condvar, Mutex};
 
 type Job = Box<dyn FnOnce() + Send>;
 
 pub(super) struct Pool {
     max_threads: usize,
+    threads: Background,
     desk: Arc<Desk>,
 }
 
@@ -22,7 +23,6 @@ struct Desk {
 #[derive(Default)]
 struct State {
     jobs: VecDeque<Job>,
-    threads: Vec<thread::JoinHandle<()>>,
     idle: usize,
     closed: bool,
 }
@@ -31,6 +31,7 @@ impl Pool {
     pub(super) fn new(max_threads: usize) -> Self {
         Self {
             max_threads,
+            threads: Background::default(),
             desk: Arc::default(),
         }
     }
@@ -38,13 +39,12 @@ impl Pool {
     /// Runs `job` on a thread of the pool, or on this one if there is none to be had.
     pub(super) fn run(&self, job: impl FnOnce() + Send + 'static) {
         let mut state = self.desk.state.lock();
-        let all_busy = state.jobs.len() >= state.idle;
-        if all_busy && !state.closed && state.threads.len() < self.max_threads {
+        if state.jobs.len() >= state.idle {
             let desk = self.desk.clone();
-            let thread = thread::Builder::new().name("larder-cache".into());
-            state.threads.extend(thread.spawn(move || desk.work()));
+            let _ =
+                (self.threads).start_up_to(self.max_threads, "larder-cache", move || desk.work());
         }
-        if state.threads.is_empty() {
+        if state.closed || !self.threads.is_running() {
             drop(state);
             return job();
         }
@@ -59,12 +59,9 @@ impl Pool {
 
     /// Ends the threads once every job is done, and waits for that.
     pub(super) fn close(&self) {
-        let mut state = self.desk.state.lock();
-        state.closed = true;
-        let threads = mem::take(&mut state.threads);
-        drop(state);
+        self.desk.state.lock().closed = true;
         self.desk.new_job.notify_all();
-        join_others(threads);
+        self.threads.join();
     }
 }
 

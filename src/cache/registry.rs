@@ -1,19 +1,18 @@
 //! Finding the cache that a keyspace already has under a name, and closing it with its last handle.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
 
 use super::flights::Flights;
 use super::levels::Levels;
 use super::link::{Ear, Link};
 use super::local::Local;
-use crate::sync::{Arc, Mutex, Weak};
+use crate::sync::{Arc, Global, Mutex, Weak};
 use crate::{Error, Keyspace, Result};
 
 /// The engine's address, the database and the name. An open cache keeps the address from reuse.
 type Identity = (usize, usize, Box<str>);
 
-static CACHES: LazyLock<Mutex<HashMap<Identity, Known>>> = LazyLock::new(Mutex::default);
+static CACHES: Global<Mutex<HashMap<Identity, Known>>> = Global::new(Mutex::default);
 
 #[derive(Default)]
 struct Known {
@@ -80,7 +79,7 @@ impl Drop for Open {
 }
 
 fn look_up<R>(identity: &Identity, body: impl FnOnce(&mut Known) -> R) -> R {
-    let mut caches = CACHES.lock();
+    let mut caches = CACHES.get().lock();
     if caches.len() == caches.capacity() {
         caches.retain(|_, known| known.flights.strong_count() > 0);
         let open = caches.len();

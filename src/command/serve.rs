@@ -6,11 +6,11 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::mem;
 use std::task::{Wake, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Connection;
 use super::responder::{BATCH, MAX_INPUT, Next, Responder};
-use crate::sync::{Arc, Condvar, Mutex, thread};
+use crate::sync::{Arc, Condvar, Instant, Mutex, thread};
 
 const READ_SIZE: usize = 64 << 10;
 

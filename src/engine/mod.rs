@@ -31,7 +31,7 @@ mod wait;
 mod worker;
 
 use std::any::Any;
-use std::hash::{BuildHasher, Hasher, RandomState};
+use std::hash::{BuildHasher, Hasher};
 use std::ops::RangeInclusive;
 use std::time::SystemTime;
 
@@ -63,6 +63,7 @@ pub(crate) use wait::{Request, Taken, Wait, Waiter, Wanted};
 
 use crate::sync::{
     Arc, AtomicBool, AtomicI64, AtomicU64, AtomicUsize, Mutex, OnceLock, Ordering, RwLock, Weak,
+    entropy,
 };
 use crate::{Error, Result};
 use budget::Ledger;
@@ -138,9 +139,7 @@ pub(crate) struct Engine {
 impl Engine {
     /// An engine without limits, and with no handle counted yet.
     pub(crate) fn new(parts: Parts) -> Arc<Self> {
-        let seed = parts
-            .seed
-            .unwrap_or_else(|| RandomState::new().hash_one(()));
+        let seed = parts.seed.unwrap_or_else(entropy);
         let mut rng = SmallRng::seed_from_u64(seed);
         let [k0, k1, k2, k3] = rng.random();
         let evictions = Evictions::new(rng.random());

@@ -5,10 +5,10 @@
 
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::engine::Engine;
-use crate::sync::{AtomicBool, Condvar, Mutex, Ordering::Relaxed, join_others, thread};
+use crate::sync::{AtomicBool, Background, Condvar, Instant, Mutex, Ordering::Relaxed};
 
 const PERIOD: Duration = Duration::from_millis(100);
 /// With this much waiting to be freed, writers free their own, so memory cannot pile up.
@@ -18,6 +18,8 @@ type Chore = Box<dyn FnOnce(&Engine) + Send>;
 
 #[derive(Default)]
 pub(super) struct Worker {
+    thread: Background,
+    /// Spares writers the lock of `thread`.
     started: AtomicBool,
     orders: Mutex<Orders>,
     new_orders: Condvar,
@@ -25,7 +27,6 @@ pub(super) struct Worker {
 
 #[derive(Default)]
 struct Orders {
-    thread: Option<thread::JoinHandle<()>>,
     garbage: Vec<Box<dyn Send>>,
     chores: Vec<Chore>,
     /// When the thread will wake up by itself.
@@ -52,34 +53,28 @@ impl Engine {
     /// Starts the thread if it is not running. If the system has none to give, a later call tries
     /// again, and until then keys expire only when they are looked up.
     pub(super) fn start_worker(&self) {
-        let mut orders = self.worker.orders.lock();
-        if orders.thread.is_some() || orders.stop {
-            return;
+        if let Some(engine) = self.me.upgrade()
+            && self
+                .worker
+                .thread
+                .start("larder", move || engine.work())
+                .is_ok()
+        {
+            self.worker.started.store(true, Relaxed);
         }
-        let Some(engine) = self.me.upgrade() else {
-            return;
-        };
-        orders.thread = thread::Builder::new()
-            .name("larder".into())
-            .spawn(move || engine.work())
-            .ok();
-        self.worker.started.store(orders.thread.is_some(), Relaxed);
     }
 
     /// Ends the thread, and waits for that unless this is the thread.
     pub(super) fn stop_worker(&self) {
-        let mut orders = self.worker.orders.lock();
-        orders.stop = true;
-        let running = orders.thread.take();
-        drop(orders);
+        self.worker.orders.lock().stop = true;
         self.worker.new_orders.notify_one();
-        join_others(running);
+        self.worker.thread.join();
     }
 
     pub(super) fn free_in_background(&self, garbage: impl Send + 'static) {
         self.start_worker();
         let mut orders = self.worker.orders.lock();
-        if orders.thread.is_some() && orders.garbage.len() < MAX_BACKLOG {
+        if self.worker.is_started() && !orders.stop && orders.garbage.len() < MAX_BACKLOG {
             orders.garbage.push(Box::new(garbage));
             self.worker.new_orders.notify_one();
         }

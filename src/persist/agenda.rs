@@ -1,10 +1,11 @@
 //! When the next snapshot is due, and what became of the earlier ones.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use super::checkpoint::Checkpoint;
 use super::log::Log;
 use super::settings::Durability;
+use crate::sync::Instant;
 use crate::{Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);

@@ -2,8 +2,6 @@
 //!
 //! Nothing in the stores changes until all of it has been read and found whole.
 
-use std::hash::{BuildHasher, RandomState};
-
 use super::codec;
 use super::header::Header;
 use super::replay::{Extent, FOREIGN, MISSING};
@@ -12,6 +10,7 @@ use super::snapshot::{self, EFFECTS_AT_ONCE};
 use super::store::contain_panic;
 use super::stores::Stores;
 use crate::engine::{Effect, Engine};
+use crate::sync::entropy;
 use crate::{Error, Result};
 
 /// Records are applied once this many of their bytes have been read, even if they are few.
@@ -129,7 +128,7 @@ impl Recovered {
     fn without_log(snapshot: Option<(Header, u64)>) -> Self {
         let stored = snapshot.map(|(header, _)| header.lineage);
         Self {
-            lineage: stored.unwrap_or_else(|| RandomState::new().hash_one(())),
+            lineage: stored.unwrap_or_else(entropy),
             snapshot_bytes: snapshot.map(|(_, len)| len),
             ..Self::default()
         }

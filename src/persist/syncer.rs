@@ -2,12 +2,12 @@
 
 use std::mem;
 use std::task::{Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::log::Log;
 use super::settings::Fsync;
 use crate::engine::{Engine, Ticket};
-use crate::sync::{Condvar, Mutex, wake};
+use crate::sync::{Condvar, Instant, Mutex, wake};
 
 const TICK: Duration = Duration::from_millis(100);
 /// With up to a tick's delay, this makes a second.

@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fmt, mem};
 
 use super::message::{Request, parse_offset, position_to_bytes};
@@ -10,7 +10,7 @@ use super::wire::{Receiver, Sender, out_of_place};
 use crate::engine::Engine;
 use crate::persist::frame::Kind;
 use crate::persist::{codec, snapshot};
-use crate::sync::{Mutex, OnceLock, thread, unparker, wake};
+use crate::sync::{Instant, Mutex, OnceLock, thread, unparker, wake};
 use crate::{Error, Keyspace, Result};
 
 /// A replica says nothing longer.

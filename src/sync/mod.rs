@@ -1,21 +1,27 @@
-//! The one source of locks, atomics and threads, so that a model checker can replace them.
+//! The one source of locks, atomics, threads, thread-locals and monotonic time.
+//!
+//! Under `--cfg shuttle` they are a model checker's, and the same code runs one step at a time in
+//! the order that a scheduler chooses. Clippy then refuses the originals, as `clippy.toml` lists them.
 
 mod background;
 mod block;
+#[cfg(shuttle)]
+pub(crate) mod model;
+#[cfg(not(shuttle))]
+mod native;
 mod per_thread;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
-pub(crate) use background::{Background, join_others};
+pub(crate) use background::Background;
 pub(crate) use block::{block_on, unparker};
-pub(crate) use parking_lot::{Condvar, Mutex, MutexGuard, RwLock, RwLockWriteGuard};
+#[cfg(shuttle)]
+pub(crate) use model::*;
+#[cfg(not(shuttle))]
+pub(crate) use native::*;
 pub(crate) use per_thread::{PerThread, Tally};
-pub(crate) use std::sync::atomic::{
-    AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
-};
-pub(crate) use std::sync::{Arc, OnceLock, Weak};
-pub(crate) use std::thread;
+pub(crate) use std::sync::{Arc, Weak, atomic::Ordering};
 
 /// Wakes a task. A panic is left to the panic hook, since others have still to be woken.
 pub(crate) fn wake(waker: Option<Waker>) {

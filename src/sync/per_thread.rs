@@ -9,7 +9,7 @@ use std::iter;
 
 use crossbeam_utils::CachePadded;
 
-use super::{AtomicI64, Mutex, OnceLock, Ordering};
+use super::{AtomicI64, Global, Mutex, OnceLock, Ordering, thread_local};
 
 /// One lazily created `T` for each thread.
 pub(crate) struct PerThread<T> {
@@ -33,7 +33,11 @@ impl<T: Default> PerThread<T> {
     /// The calling thread's value.
     #[inline(always)]
     pub(crate) fn mine(&self) -> &T {
-        match self.values.get(INDEX.get()).and_then(OnceLock::get) {
+        match self
+            .values
+            .get(INDEX.with(Cell::get))
+            .and_then(OnceLock::get)
+        {
             Some(value) => value,
             None => self.find_or_create(),
         }
@@ -86,37 +90,39 @@ impl Tally {
 const UNASSIGNED: usize = usize::MAX;
 
 /// Which indices belong to a live thread.
-static TAKEN: Mutex<Vec<bool>> = Mutex::new(Vec::new());
+static TAKEN: Global<Mutex<Vec<bool>>> = Global::new(Mutex::default);
 
 thread_local! {
     static INDEX: Cell<usize> = const { Cell::new(UNASSIGNED) };
-    static RELEASE: ReleaseIndex = const { ReleaseIndex };
+    static CLAIM: Cell<Option<Claim>> = const { Cell::new(None) };
 }
 
-struct ReleaseIndex;
+/// Gives an index back when its thread ends.
+struct Claim(usize);
 
-impl Drop for ReleaseIndex {
+impl Drop for Claim {
     fn drop(&mut self) {
-        TAKEN.lock()[INDEX.replace(UNASSIGNED)] = false;
+        let _ = INDEX.try_with(|index| index.set(UNASSIGNED));
+        TAKEN.get().lock()[self.0] = false;
     }
 }
 
 fn thread_index() -> usize {
-    if INDEX.get() == UNASSIGNED {
-        let mut taken = TAKEN.lock();
+    if INDEX.with(Cell::get) == UNASSIGNED {
+        let mut taken = TAKEN.get().lock();
         let index = taken.iter().position(|taken| !taken).unwrap_or_else(|| {
             taken.push(false);
             taken.len() - 1
         });
         taken[index] = true;
-        INDEX.set(index);
+        INDEX.with(|own| own.set(index));
         // This fails only in a thread that is already ending, which then keeps its index.
-        let _ = RELEASE.try_with(|_| ());
+        let _ = CLAIM.try_with(|claim| claim.set(Some(Claim(index))));
     }
-    INDEX.get()
+    INDEX.with(Cell::get)
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(shuttle)))]
 mod tests {
     use std::sync::Barrier;
 

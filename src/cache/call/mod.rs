@@ -20,10 +20,10 @@ use super::stats::Event;
 use super::waiting::{Caller, Patience};
 use super::{LoadError, Served, nesting};
 use crate::engine::Millis;
-use crate::sync::{Arc, AtomicU64, Ordering::Relaxed};
+use crate::sync::{Arc, AtomicU64, Global, Ordering::Relaxed};
 use crate::{Bytes, Error, Result};
 
-static CALLS: AtomicU64 = AtomicU64::new(0);
+static CALLS: Global<AtomicU64> = Global::new(AtomicU64::default);
 
 /// What a call does when the source cannot be asked.
 #[derive(Clone, Copy, PartialEq)]
@@ -130,7 +130,7 @@ impl<'c, T: 'static> Call<'c, T> {
             rules,
             caller,
             on_failure,
-            number: CALLS.fetch_add(1, Relaxed),
+            number: CALLS.get().fetch_add(1, Relaxed),
             wants: keys.into_iter().map(want).collect(),
             is_first_round: true,
             joined: Vec::new(),

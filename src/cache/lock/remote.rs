@@ -2,7 +2,7 @@
 //!
 //! A lease is counted from before its request was sent, so it ends here before it ends in Redis.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_channel::oneshot;
 use redis::{FromRedisValue, RedisError, RedisResult, ServerErrorKind};
@@ -12,7 +12,7 @@ use super::tenure::Tenure;
 use super::timer::{Alarm, Timer};
 use super::{Caller, Lease, Pending, Store};
 use crate::cache::redis::{RedisLink, Request, check_may_wait, closed, jittered};
-use crate::sync::{Arc, Mutex, block_on};
+use crate::sync::{Arc, Instant, Mutex, block_on};
 use crate::{Error, Result};
 
 /// Keys: the lock and its counter. Arguments: the owner and the lease. A token is never below the

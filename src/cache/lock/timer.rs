@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::Instant;
 
-use crate::sync::{Arc, Condvar, Mutex, MutexGuard, join_others, thread};
+use crate::sync::{Arc, Background, Condvar, Instant, Mutex, MutexGuard};
 
 type Action = Box<dyn FnOnce() + Send>;
 
@@ -13,7 +12,7 @@ type Action = Box<dyn FnOnce() + Send>;
 #[derive(Default)]
 pub(super) struct Timer {
     shared: Arc<Shared>,
-    thread: Mutex<Option<thread::JoinHandle<()>>>,
+    thread: Background,
 }
 
 #[derive(Default)]
@@ -38,13 +37,8 @@ pub(super) struct Alarm {
 impl Timer {
     /// Starts the thread, if it is not running.
     pub(super) fn start(&self) -> io::Result<()> {
-        let mut thread = self.thread.lock();
-        if thread.is_none() {
-            let shared = self.shared.clone();
-            let builder = thread::Builder::new().name("larder-locks".into());
-            *thread = Some(builder.spawn(move || shared.run())?);
-        }
-        Ok(())
+        let shared = self.shared.clone();
+        self.thread.start("larder-locks", move || shared.run())
     }
 
     pub(super) fn set(&self, time: Instant, action: impl FnOnce() + Send + 'static) -> Alarm {
@@ -89,7 +83,7 @@ impl Drop for Timer {
     fn drop(&mut self) {
         self.shared.agenda.lock().is_closed = true;
         self.shared.changed.notify_one();
-        join_others(self.thread.get_mut().take());
+        self.thread.join();
     }
 }
 

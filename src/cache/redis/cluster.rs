@@ -18,7 +18,7 @@ use super::hub::{self, Hub};
 use super::layout::{Layout, Sharding, endpoint};
 use super::node::Node;
 use super::scout::Directory;
-use crate::sync::Arc;
+use crate::sync::{Arc, thread_local};
 
 pub(super) struct Cluster {
     client: ClusterClient,
@@ -156,13 +156,13 @@ pub(super) fn settings_for(
     let route = RoutingInfo::SingleNode(SingleNodeRoutingInfo::ByAddress { host, port });
     let connection = client.get_generic_connection::<DryRun<true>>();
     let outcome = connection.and_then(|mut it| it.route_command(&redis::cmd("PING"), route));
-    let last = DIALLED.take().pop();
+    let last = DIALLED.with(RefCell::take).pop();
     outcome.and(last.ok_or_else(not_connected))
 }
 
 fn initial_nodes(client: &ClusterClient) -> Vec<ConnectionInfo> {
     let _none_answers = client.get_generic_connection::<DryRun<false>>();
-    DIALLED.take()
+    DIALLED.with(RefCell::take)
 }
 
 thread_local! {
@@ -176,7 +176,7 @@ struct DryRun<const ANSWERS: bool>;
 impl<const ANSWERS: bool> Connect for DryRun<ANSWERS> {
     fn connect<T: IntoConnectionInfo>(server: T, _: Option<Duration>) -> RedisResult<Self> {
         let server = server.into_connection_info()?;
-        DIALLED.with_borrow_mut(|dialled| dialled.push(server));
+        DIALLED.with(|dialled| dialled.borrow_mut().push(server));
         Ok(Self)
     }
 

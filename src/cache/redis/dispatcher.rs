@@ -1,14 +1,13 @@
 //! The thread that runs a link's jobs in order, and reconnects when that fails.
 
 use std::convert::Infallible;
-use std::hash::{BuildHasher, RandomState};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use redis::RedisResult;
 
 use super::hub::{self, Hub, Job};
 use super::session::Session;
-use crate::sync::Arc;
+use crate::sync::{Arc, Instant, entropy};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -45,7 +44,7 @@ pub(super) fn run(hub: &Arc<Hub>) {
 
 /// Half to all of `pause`, so that those who wait do not keep in step.
 pub(in crate::cache) fn jittered(pause: Duration) -> Duration {
-    let chance = RandomState::new().hash_one(()) as f64 / u64::MAX as f64;
+    let chance = entropy() as f64 / u64::MAX as f64;
     pause.mul_f64((1.0 + chance) / 2.0)
 }
 

@@ -4,13 +4,13 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use redis::{ErrorKind, RedisError, RedisResult, Value};
 
 use super::audience::Audience;
 use super::layout::{Layout, Request};
-use crate::sync::{Arc, Condvar, Mutex, thread};
+use crate::sync::{Arc, Background, Condvar, Instant, Mutex, thread_local};
 
 /// About the most requests that are sent before their replies are read.
 pub(super) const PIPELINE_LENGTH: usize = 256;
@@ -79,13 +79,13 @@ impl Hub {
     pub(super) fn spawn(
         self: &Arc<Self>,
         work: impl FnOnce(&Arc<Self>) + Send + 'static,
-    ) -> RedisResult<thread::JoinHandle<()>> {
-        let hub = self.clone();
-        let builder = thread::Builder::new().name("larder-redis".into());
-        Ok(builder.spawn(move || {
-            IS_OF_A_LINK.set(true);
+    ) -> RedisResult<Background> {
+        let (hub, thread) = (self.clone(), Background::default());
+        thread.start("larder-redis", move || {
+            IS_OF_A_LINK.with(|it| it.set(true));
             work(&hub);
-        })?)
+        })?;
+        Ok(thread)
     }
 
     pub(super) fn stop(&self) {
@@ -185,7 +185,7 @@ impl Hub {
 
 /// A link's threads run users' code, such as a removal listener. That must not wait for them.
 pub(in crate::cache) fn check_may_wait() -> RedisResult<()> {
-    match IS_OF_A_LINK.get() {
+    match IS_OF_A_LINK.with(Cell::get) {
         true => Err((ErrorKind::Client, "a link's own thread cannot wait for it").into()),
         false => Ok(()),
     }

@@ -3,20 +3,20 @@
 //! A connection of redis-rs sees pushes only while it reads, and cannot write meanwhile. So
 //! tracking is redirected to a second connection, which does little else.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use redis::{PushKind, RedisError, RedisResult, Value};
 
 use super::hub::Hub;
 use super::node::Node;
-use crate::sync::{Arc, AtomicBool, OnceLock, Ordering::Relaxed, thread};
+use crate::sync::{Arc, AtomicBool, Background, Instant, OnceLock, Ordering::Relaxed};
 
 /// A read cannot be interrupted, so this is how long the thread may take to end.
 const READ_SLICE: Duration = Duration::from_millis(50);
 
 pub(super) struct Listener {
     shared: Arc<Shared>,
-    thread: Option<thread::JoinHandle<()>>,
+    thread: Background,
 }
 
 #[derive(Default)]
@@ -43,7 +43,6 @@ impl Listener {
                 hub.alert();
             }
         })?;
-        let thread = Some(thread);
         Ok(Self { shared, thread })
     }
 
@@ -60,7 +59,7 @@ impl Listener {
 impl Drop for Listener {
     fn drop(&mut self) {
         self.dismiss();
-        let _ = self.thread.take().map(thread::JoinHandle::join);
+        self.thread.join();
     }
 }
 

@@ -21,14 +21,13 @@ mod sentinel;
 mod session;
 
 use std::fmt;
-use std::sync::mpsc;
 use std::time::Duration;
 
 use redis::cluster::ClusterClient;
 use redis::sentinel::SentinelClient;
 use redis::{Client, RedisResult, Value};
 
-use crate::sync::{Arc, thread};
+use crate::sync::{Arc, Background, mpsc};
 use crate::{Error, Result};
 pub(super) use dispatcher::jittered;
 use hub::{Hub, Job, Timing};
@@ -56,7 +55,7 @@ pub struct RedisLink(Arc<Running>);
 /// What the clones of a link share. The threads hold only the hub.
 struct Running {
     hub: Arc<Hub>,
-    threads: Vec<thread::JoinHandle<()>>,
+    threads: Vec<Background>,
 }
 
 impl RedisLink {
@@ -123,7 +122,7 @@ impl Drop for Running {
     fn drop(&mut self) {
         self.hub.stop();
         if check_may_wait().is_ok() {
-            self.threads.drain(..).for_each(|it| _ = it.join());
+            self.threads.iter().for_each(Background::join);
         }
     }
 }

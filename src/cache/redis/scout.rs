@@ -6,7 +6,7 @@ use redis::RedisResult;
 
 use super::hub::Hub;
 use super::layout::Layout;
-use crate::sync::{Arc, thread};
+use crate::sync::{Arc, Background, thread};
 
 /// However many redirections come, the servers are not asked more often than this.
 const SHORTEST_PERIOD: Duration = Duration::from_millis(10);
@@ -21,10 +21,7 @@ pub(super) trait Directory: Send + 'static {
     fn look_up(&mut self, hub: &Arc<Hub>, is_in_doubt: bool) -> RedisResult<Arc<Layout>>;
 }
 
-pub(super) fn start<D: Directory>(
-    hub: &Arc<Hub>,
-    mut directory: D,
-) -> RedisResult<thread::JoinHandle<()>> {
+pub(super) fn start<D: Directory>(hub: &Arc<Hub>, mut directory: D) -> RedisResult<Background> {
     hub.spawn(move |hub| {
         let mut doubt = Some(false);
         while let Some(is_in_doubt) = doubt {

@@ -5,7 +5,6 @@
 //! asked only for an introduction, on a thread that nobody waits for.
 
 use std::collections::HashMap;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use redis::sentinel::SentinelClient;
@@ -15,6 +14,7 @@ use super::hub::{self, Hub};
 use super::layout::{Layout, endpoint, relocated};
 use super::node::Node;
 use super::scout::Directory;
+use crate::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use crate::sync::{Arc, Mutex};
 
 type Fields = HashMap<String, String>;

@@ -5,13 +5,14 @@
 
 use std::cell::Cell;
 use std::ops::Deref;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use mlua::Error;
 use scoped_tls_hkt::scoped_thread_local;
 
 use super::exception::Result;
 use crate::Reply;
+use crate::sync::Instant;
 
 /// Steps of work, each a few nanoseconds long, between two looks at the clock.
 const STEPS_PER_CHECK: usize = 4096;

@@ -4,12 +4,10 @@
 //! One instruction may copy or compare a string as large as the heap, so the larger the heap, the
 //! sooner the hook comes back.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
 use mlua::{HookTriggers, Lua, Result, VmState};
 
 use super::budget;
+use crate::sync::{Arc, AtomicUsize, Ordering::Relaxed};
 
 /// The instructions between two calls of the hook, with a huge heap and with a small one.
 const SHORTEST_STRIDE: usize = 8;

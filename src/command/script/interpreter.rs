@@ -2,8 +2,6 @@
 //!
 //! All Lua code runs inside [`Engine::enter`], and so under a budget.
 
-use std::sync::Arc;
-
 use mlua::{
     Either, Error, Function, IntoLuaMulti, Lua, LuaOptions, LuaString, RegistryKey, StdLib, Table,
     Value,
@@ -17,6 +15,7 @@ use super::modules::{base, redis};
 use super::sandbox::Sandbox;
 use super::{Invocation, Outcome, convert, error_reply, exception};
 use crate::Reply;
+use crate::sync::Arc;
 
 /// Scripts and functions live in separate states, with slightly different globals.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -4,10 +4,9 @@
 //! totals that later readings subtract.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
 
 use crate::command::table::{self, Row};
-use crate::sync::{Mutex, PerThread, Tally};
+use crate::sync::{Instant, Mutex, PerThread, Tally};
 use crate::{Bytes, Reply};
 
 /// Reading the clock twice costs more than a `GET`, so after this many calls of a command on a

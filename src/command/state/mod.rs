@@ -10,7 +10,6 @@ mod durability;
 mod output_limits;
 mod parameters;
 
-use std::hash::{BuildHasher, RandomState};
 use std::time::SystemTime;
 
 pub(super) use client::Client;
@@ -20,7 +19,7 @@ pub(super) use parameters::{Parameter, Parameters};
 
 use super::harness::Harness;
 use crate::engine::Engine;
-use crate::sync::Arc;
+use crate::sync::{Arc, entropy};
 
 /// The version of Redis whose behaviour larder has.
 pub(super) const REDIS_VERSION: &str = "8.8.0";
@@ -42,7 +41,7 @@ impl ServerState {
         let started = engine.time();
         engine.attachment(|| Self {
             started,
-            run_id: RandomState::new().hash_one(()),
+            run_id: entropy(),
             clients: Clients::default(),
             counters: Counters::new(),
             parameters: Parameters::default(),

@@ -3,10 +3,9 @@
 use std::collections::VecDeque;
 use std::mem;
 use std::task::{Poll, Waker};
-use std::time::Instant;
 
 use super::message::Message;
-use crate::sync::{AtomicBool, Condvar, Mutex, Ordering::Relaxed, wake};
+use crate::sync::{AtomicBool, Condvar, Instant, Mutex, Ordering::Relaxed, wake};
 use crate::{Error, Result};
 
 /// A queue that has run empty keeps room for this many messages.

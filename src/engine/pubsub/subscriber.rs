@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::task::{Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::mailbox::{BufferLimit, Mailbox, WhenFull};
 use super::message::Message;
@@ -10,7 +10,7 @@ use super::registry::{Census, Registry, Topic};
 use crate::Result;
 use crate::engine::Engine;
 use crate::engine::store::Bytes;
-use crate::sync::{Arc, Weak};
+use crate::sync::{Arc, Instant, Weak};
 use crate::types::glob::Glob;
 
 pub(crate) struct Subscriber {

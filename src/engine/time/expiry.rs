@@ -3,7 +3,7 @@
 //! Lookups never serve a key past its deadline, so the sweeper only gives memory back. It walks
 //! the timed keys of each shard a sample at a time, and stays while the samples are worth it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::clock::Millis;
 use crate::Result;
@@ -11,7 +11,7 @@ use crate::engine::Engine;
 use crate::engine::standing::Flag;
 use crate::engine::store::{Address, Bytes, Database, Entry, Key, Lane, Tag};
 use crate::engine::txn::{Scope, Txn};
-use crate::sync::thread;
+use crate::sync::{Instant, thread};
 use crate::types::hash::Hash;
 use crate::types::object::{Collection, Object};
 

@@ -17,7 +17,7 @@ use crate::engine::standing::Flag;
 use crate::engine::store::{Class, Database, Entry, OwnedKey};
 use crate::engine::time::Millis;
 use crate::engine::wait::Waiter;
-use crate::sync::Arc;
+use crate::sync::{Arc, thread_local};
 use crate::{Error, Result};
 
 /// Values from this size on are freed after unlocking.

@@ -16,7 +16,7 @@ mod tests;
 mod waiter;
 
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub(super) use queue::{Links, Queue};
 pub(crate) use request::{Request, Taken, Wanted};
@@ -26,7 +26,7 @@ pub(crate) use waiter::Waiter;
 use crate::engine::Engine;
 use crate::engine::changes::Ticket;
 use crate::engine::txn::{Scope, Txn};
-use crate::sync::{Arc, thread, unparker};
+use crate::sync::{Arc, Instant, thread, unparker};
 use crate::{Error, Result};
 use roster::Deadlines;
 use waiter::State;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::mem;
-use std::time::{Instant, SystemTime};
+use std::time::SystemTime;
 
 use super::Waiter;
 use crate::Result;
@@ -10,7 +10,7 @@ use crate::engine::Engine;
 use crate::engine::time::{Millis, to_time};
 use crate::engine::txn::Scope;
 use crate::sync::{
-    Arc, AtomicU64, AtomicUsize, Mutex,
+    Arc, AtomicU64, AtomicUsize, Instant, Mutex,
     Ordering::{Acquire, Relaxed, Release},
 };
 

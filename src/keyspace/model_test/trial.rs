@@ -1,7 +1,6 @@
 //! Random steps taken on a keyspace and on the model, which must agree after each.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
 use rand::prelude::*;
@@ -12,6 +11,7 @@ use crate::engine::{Millis, to_time};
 use crate::keyspace::mirror::Mirror;
 use crate::keyspace::silent_clock::SilentClock;
 use crate::sync::Arc;
+use crate::sync::mpsc::{Receiver, channel};
 use crate::{Builder, Bytes, Error, Eviction, Keyspace, ManualClock, RemovalCause, Result};
 
 /// Long past, so that a mirror that looked at its own clock would expire everything.

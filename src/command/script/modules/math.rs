@@ -1,13 +1,11 @@
 //! `math.random` and `math.randomseed`, with Redis's generator (POSIX `lrand48`), so that a seed
 //! gives the same numbers everywhere and the host's `rand` is left alone.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
 use mlua::{Lua, Table};
 
 use crate::command::script::arguments::{Arguments, define};
 use crate::command::script::exception::Result;
+use crate::sync::{Arc, AtomicU64, Ordering::Relaxed};
 
 const MULTIPLIER: u64 = 0x5_deec_e66d;
 const INCREMENT: u64 = 0xb;

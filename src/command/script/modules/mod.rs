@@ -12,14 +12,13 @@ mod string;
 mod r#struct;
 mod table;
 
-use std::time::Instant;
-
 use mlua::{Lua, Table};
 
 use super::arguments::define;
 use super::interpreter::Kind;
 use super::sandbox::ReadOnly;
 use crate::command::script::exception::Result;
+use crate::sync::Instant;
 
 pub(super) fn install(lua: &Lua, globals: &Table, read_only: &ReadOnly, kind: Kind) -> Result<()> {
     base::install(lua, globals, read_only)?;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Server;
 use crate::Reply;
 use crate::command::script::{Retention, ScriptLimits, Stopped};
+use crate::sync::thread;
 
 const BRIEF: Duration = Duration::from_millis(20);
 
@@ -155,7 +156,7 @@ fn deep_recursion_is_an_error_even_on_a_small_stack() {
             );
         }
     };
-    std::thread::Builder::new()
+    thread::Builder::new()
         .stack_size(256 << 10)
         .spawn(run)
         .unwrap()

@@ -9,6 +9,7 @@ use super::{
     Digest, Flags, Functions, Host, Invocation, Outcome, Retention, ScriptLimits, Scripts,
 };
 use crate::Reply;
+use crate::sync::thread;
 
 /// Strings, and fixed answers of the other shapes that a reply can have.
 #[derive(Default)]
@@ -111,9 +112,7 @@ fn without_inputs(host: &mut FakeHost, limits: ScriptLimits) -> Invocation<'_, &
 fn scripts_and_functions_can_move_between_threads() {
     let mut server = Server::default();
     let digest = server.load("return 1", Retention::UntilFlushed);
-    let reply = std::thread::spawn(move || server.run(&digest))
-        .join()
-        .unwrap();
+    let reply = thread::spawn(move || server.run(&digest)).join().unwrap();
     assert_eq!(reply, Ok(Reply::Integer(1)));
 }
 

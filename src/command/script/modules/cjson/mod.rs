@@ -4,13 +4,12 @@ mod decode;
 mod encode;
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
 use mlua::{IntoLuaMulti, Lua, MultiValue, Table, Value};
-use parking_lot::Mutex;
 
 use crate::command::script::arguments::{Arguments, define};
 use crate::command::script::exception::Result;
+use crate::sync::{Arc, Mutex};
 
 /// The deepest nesting, whatever the settings say.
 const MAX_DEPTH: i32 = 2000;
