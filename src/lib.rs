@@ -50,6 +50,9 @@ pub mod cache;
 mod command;
 mod engine;
 mod error;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzz;
 mod keyspace;
 mod ops;
 mod persist;

@@ -25,7 +25,7 @@ mod stats;
 mod store;
 mod time;
 mod txn;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod validate;
 mod wait;
 mod worker;

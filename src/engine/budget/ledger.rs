@@ -223,7 +223,7 @@ impl Ledger {
         }
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn volatile(&self) -> Usage {
         self.total(|account| read(&account.spent) - read(&account.lasting))
     }

@@ -86,7 +86,7 @@ impl Evictions {
         self.policy_bytes.load(Relaxed) > self.fixed_bytes.load(Relaxed)
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(super) fn fixed_bytes(&self) -> usize {
         self.fixed_bytes.load(Relaxed)
     }

@@ -279,7 +279,7 @@ impl Table {
         self.slots = slots.into();
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn validate(&self) {
         let occupied = self
             .slots

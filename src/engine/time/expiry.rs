@@ -97,7 +97,7 @@ impl Schedule {
         self.earliest
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn covers(&self, due: Millis) -> bool {
         self.earliest <= due
     }

@@ -189,7 +189,7 @@ impl<K: Footprint + Ord, V: Footprint> OrderedMap<K, V> {
     }
 
     /// Panics unless every invariant holds.
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn validate(&self) {
         let nodes = self.root.as_ref().map_or(0, |root| root.validate().1);
         let items = self.iter().map(|(k, v)| k.heap_bytes() + v.heap_bytes());
@@ -325,7 +325,7 @@ impl<K: Clone + Ord, V: Clone> Node<K, V> {
     }
 
     /// Checks this subtree, and returns its height and its nodes' bytes.
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     fn validate(&self) -> (usize, usize) {
         assert_eq!(self.keys.len(), self.values.len() + self.children.len());
         let (mut height, mut bytes) = (None, self.own_bytes());

@@ -144,7 +144,7 @@ impl Packed {
         self.bytes.get(COUNT_BYTES..).unwrap_or_default()
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn validate(&self) {
         assert_eq!(self.iter().count(), self.len());
         assert_eq!(self.iter().next().is_none(), self.bytes.is_empty());

@@ -73,7 +73,7 @@ impl Deadlines {
         Some(from_sort_key(key))
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(super) fn validate(&self, fields: &Dict) {
         self.by_field.validate();
         self.by_time.validate();

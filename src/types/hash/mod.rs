@@ -307,7 +307,7 @@ impl Hash {
         }
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn validate(&self) {
         match self {
             Self::Packed(rows) => {

@@ -170,7 +170,7 @@ impl Rows {
         })
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(super) fn validate(&self) {
         self.packed.validate();
         assert_eq!(self.packed.len(), self.len() * self.width as usize);

@@ -261,7 +261,7 @@ impl Chain {
         self.link(end, Arc::new(outer));
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(super) fn validate(&self) {
         let mut totals = Totals::default();
         for link @ Link { chunk, .. } in &self.links {

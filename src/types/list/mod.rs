@@ -236,7 +236,7 @@ impl List {
         }
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn validate(&self) {
         match self {
             Self::Packed(packed) => {

@@ -249,7 +249,7 @@ impl Set {
         }
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn validate(&self) {
         assert_eq!(self.iter().count(), self.len());
         match self {

@@ -140,7 +140,7 @@ impl Large {
         (member, score)
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(super) fn validate(&self) {
         self.scores.validate();
         self.order.validate();

@@ -297,7 +297,7 @@ impl SortedSet {
     }
 
     /// Panics unless every invariant holds.
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn validate(&self) {
         match &self.0 {
             Form::Small(small) => small.validate(),

@@ -102,7 +102,7 @@ impl Small {
             .remove(self.0.position(ranks.start * WIDTH), ranks.len() * WIDTH);
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(super) fn validate(&self) {
         self.0.validate();
         assert!(self.len() <= super::MAX_SMALL_LEN);

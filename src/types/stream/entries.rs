@@ -147,7 +147,7 @@ impl Entries {
         self.blocks.update(&first, |block| change(unshared(block)));
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(super) fn validate(&self) {
         self.blocks.validate();
         assert_eq!(self.range(StreamId::ALL).count(), self.len);

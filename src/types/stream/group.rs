@@ -205,7 +205,7 @@ impl Group {
         true
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(super) fn validate(&self) {
         self.consumers.validate();
         self.pending.validate();

@@ -202,7 +202,7 @@ impl Stream {
     }
 
     /// Panics unless every invariant holds.
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn validate(&self) {
         self.entries.validate();
         self.receipts.validate();

@@ -133,7 +133,7 @@ impl Receipts {
         }
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(super) fn validate(&self) {
         self.producers.validate();
         self.by_age.validate();

@@ -341,7 +341,7 @@ impl Chunk {
         !self.slots.is_unique() && !self.arena.is_unique()
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(super) fn validate(&self) {
         assert_eq!(self.occupied().count(), self.len());
         assert!(self.len() <= capacity(self.slots.len()) && self.slots.len() <= MAX_SLOTS);

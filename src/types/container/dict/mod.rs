@@ -334,7 +334,7 @@ impl Dict {
         self.directory[owned].fill(index as u32);
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn validate(&self) {
         for part in &self.parts {
             part.chunk.validate();

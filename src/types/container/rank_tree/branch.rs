@@ -109,7 +109,7 @@ impl Branch {
         self.children.insert(index, child);
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(super) fn validate(&self) {
         assert!(self.children.len() >= 2 && !self.children.spilled());
         assert!(self.children.iter().all(Node::is_balanced));

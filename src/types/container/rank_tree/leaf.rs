@@ -188,7 +188,7 @@ impl Leaf {
         }
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(super) fn validate(&self) {
         let places = self.places[..self.len()].iter();
         let inline_bytes: usize = places.clone().map(Place::inline_len).sum();

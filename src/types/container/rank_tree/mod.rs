@@ -227,7 +227,7 @@ impl RankTree {
     }
 
     /// Panics unless every invariant holds.
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn validate(&self) {
         let (len, heap_bytes) = self
             .root

@@ -124,7 +124,7 @@ impl Node {
     }
 
     /// Checks this subtree, and returns its height and heap bytes.
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(super) fn validate(&self) -> (usize, usize) {
         assert!((1..MAX_WIDTH).contains(&self.width()));
         let branch = match self {
