@@ -7,8 +7,9 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use larder::eviction::{Candidate, EvictionPolicy};
 use larder::prelude::*;
-use larder::{Builder, Candidate, EvictionPolicy, Result};
+use larder::{Builder, Result};
 use rand::prelude::*;
 
 const REQUESTS: u32 = 200_000;

@@ -10,7 +10,7 @@ use std::io::{self, Cursor, Read};
 use std::path::Path;
 use std::sync::Mutex;
 
-use larder::LogStore;
+use larder::persistence::LogStore;
 use larder::prelude::*;
 
 /// Each append is a row, and an SQLite transaction of its own.

@@ -15,7 +15,10 @@ use std::{io, thread};
 
 use anyhow::Context;
 use clap::Parser;
-use larder::{Connection, Durability, Error, Feed, Fsync, ImportOptions, Keyspace, Replica};
+use larder::persistence::{Durability, Fsync};
+use larder::rdb::ImportOptions;
+use larder::replication::{Feed, Replica};
+use larder::{Connection, Error, Keyspace};
 
 /// A primary that is silent for this long is taken for dead.
 const PATIENCE: Duration = Duration::from_secs(60);

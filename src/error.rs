@@ -104,12 +104,12 @@ pub enum Error {
     #[error("keys and strings are limited to 512 MiB")]
     TooLong,
 
-    /// The same data would be read too often: by [`Picks::Repeating`](crate::Picks::Repeating), or
+    /// The same data would be read too often: by [`Picks::Repeating`](crate::data::Picks::Repeating), or
     /// through a field, a sorted set or a stream that is named again and again.
     #[error("repeats may add at most 512 MiB to what a call reads, or 1,048,576 random picks")]
     TooManyRepeats,
 
-    /// A sort would read too much through its [`Lookups`](crate::Lookups).
+    /// A sort would read too much through its [`Lookups`](crate::data::Lookups).
     #[error("a sort may look up at most 1 GiB of keys and values")]
     TooManyLookups,
 
@@ -255,7 +255,7 @@ pub enum Error {
     #[error("replication broke off: {0}")]
     LinkBroken(Box<str>),
 
-    /// The keyspace has been promoted, or has a newer [`Replica`](crate::Replica).
+    /// The keyspace has been promoted, or has a newer [`Replica`](crate::replication::Replica).
     #[error("the keyspace no longer follows this primary")]
     NotFollowing,
 

@@ -1,16 +1,24 @@
-//! Redis's data types and behaviour inside your process, with no server and no network.
+//! Redis's data types and behaviour inside your process, with no server and no network: an embedded
+//! store, a cache with a memory limit that holds, and a stand-in for Redis 8.8 in tests.
 //!
-//! A [`Keyspace`] is a concurrent store and a cache. Its methods carry Redis's command names.
+//! # The store
+//!
+//! A [`Keyspace`] is a cheap handle that any number of threads may share. Its methods carry Redis's
+//! command names, and the [prelude] brings them in. [`Keyspace::new`] makes one with no limit, and
+//! [`Keyspace::open`] one that survives a restart.
 //!
 //! ```
 //! use larder::prelude::*;
 //! use std::time::Duration;
 //!
 //! let db = Keyspace::cache(64 << 20); // at most 64 MiB
-//! db.set("greeting", "hello")?;
 //! db.set_ex("code", 4711, Duration::from_secs(30))?;
 //! assert_eq!(db.get_as("code")?, Some(4711));
 //!
+//! db.zadd("board", [(10.0, "ann"), (12.5, "bo")])?;
+//! assert_eq!(db.zrange("board", ZRange::by_rank(..1).rev())?, ["bo"]);
+//!
+//! // Several keys at once. An error or a panic undoes all of it.
 //! db.atomically(["from", "to"], |tx| {
 //!     tx.decrby("from", 5)?;
 //!     tx.incrby("to", 5)
@@ -18,35 +26,76 @@
 //! # Ok::<(), larder::Error>(())
 //! ```
 //!
-//! | to | see |
+//! # Commands
+//!
+//! A [`Connection`] runs any command by name, on the same keys, and gives Redis's [`Reply`].
+//!
+//! ```
+//! # use larder::prelude::*;
+//! # let db = Keyspace::new();
+//! let mut connection = db.connect();
+//! assert!(connection.execute(["SET", "lock", "mine", "NX", "PX", "10000"]).is_ok());
+//! assert_eq!(connection.execute(["STRLEN", "lock"]), Reply::Integer(4));
+//! ```
+//!
+//! # The cache
+//!
+//! A [`Cache`] keeps serde values in a keyspace, and loads a missing one once however many ask.
+//!
+//! ```
+//! # use larder::prelude::*;
+//! # use std::time::Duration;
+//! # let db = Keyspace::new();
+//! # fn select_name(id: u64) -> std::io::Result<Option<String>> { Ok(Some("Ann".into())) }
+//! let names: Cache<String> = Cache::builder(&db, "name").ttl(Duration::from_secs(300)).build()?;
+//! assert_eq!(names.get_or_load(42, || select_name(42))?.unwrap(), "Ann");
+//! names.invalidate(42)?;
+//! # Ok::<(), larder::Error>(())
+//! ```
+//!
+//! # Tests
+//!
+//! With the feature `redis`, a [`Connection`] is a redis-rs connection, so code that expects Redis
+//! runs on it unchanged. A test moves a [`ManualClock`] instead of sleeping.
+//!
+//! ```
+//! # #[cfg(feature = "redis")] {
+//! # use larder::prelude::*;
+//! # use std::time::Duration;
+//! use redis::TypedCommands;
+//!
+//! let clock = ManualClock::new();
+//! let mut redis = Keyspace::builder().clock(clock.clone()).build()?.connect();
+//! redis.set_ex("code", 4711, 60)?;
+//! clock.advance(Duration::from_secs(61));
+//! assert_eq!(redis.get("code")?, None);
+//! # }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Features
+//!
+//! None is on by default.
+//!
+//! | feature | adds |
 //! |---|---|
-//! | read and write | [`StringMethods`], [`KeyMethods`], [`Keyspace::scan`] |
-//! | use collections | [`ListMethods`], [`HashMethods`], [`SetMethods`], [`SortedSetMethods`] |
-//! | use streams | [`StreamMethods`], [`StreamGroupMethods`] |
-//! | use bits, estimates and places | [`BitmapMethods`], [`HyperLogLogMethods`], [`GeoMethods`] |
-//! | store your own types | [`Serde`], [`ToBytes`], [`FromBytes`] |
-//! | run commands by name | [`Connection`], [`resp`] |
-//! | change several keys at once | [`Keyspace::atomically`], [`Keyspace::watch`] |
-//! | wait for an element | [`BlockingMethods`], [`Blocked`] |
-//! | publish, subscribe, hear of changes | [`PublishMethods`], [`Subscription`], [`KeyspaceEvents`] |
-//! | survive a restart | [`Keyspace::open`], [`Durability`], [`SnapshotStore`], [`LogStore`] |
-//! | cache a database | [`Cache`], [`cache`] |
-//! | keep copies elsewhere | [`Feed`], [`Replica`], [`Keyspace::promote`] |
-//! | limit memory | [`Builder`], [`Eviction`], [`EvictionPolicy`] |
-//! | move data from and to Redis | [`Keyspace::import_rdb`], [`Keyspace::export_rdb`], [`KeyMethods::dump`] |
-//! | watch it work | [`Keyspace::stats`], [`Builder::on_removal`] |
-//! | stand in for Redis under redis-rs | [`Connection`], with the features `redis` and `tokio` |
-//! | control time in tests | [`ManualClock`] |
-//! | make things go wrong in tests | [`Fault`], [`Builder::cluster_rules`] |
-//! | see what a test did | [`Keyspace::record_commands`], [`Keyspace::describe`] |
+//! | `redis` | [`Connection`] as a redis-rs connection, and real Redis as a cache's second level and for locks |
+//! | `tokio` | `redis`, redis-rs's async connections, serving an async stream, and a clock that follows tokio's paused time |
+//! | `lua` | `EVAL` and functions. It needs a C compiler |
+//! | `json` | A JSON codec for the cache |
+//! | `metrics` | The counters of caches and locks, through the `metrics` crate |
+//! | `tracing` | Their spans and events, through the `tracing` crate |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+#![warn(missing_debug_implementations, unnameable_types)]
+// The unit tests borrow modules of the integration tests.
+#![cfg_attr(not(test), warn(unreachable_pub))]
 #![cfg_attr(shuttle, deny(clippy::disallowed_macros, clippy::disallowed_methods))]
 #![cfg_attr(shuttle, deny(clippy::disallowed_types))]
 
 #[cfg(feature = "redis")]
 mod adapters;
 pub mod cache;
-
 mod command;
 mod engine;
 mod error;
@@ -56,79 +105,154 @@ pub mod fuzz;
 mod keyspace;
 mod ops;
 mod persist;
-mod replication;
+pub mod replication;
 mod sync;
 mod types;
 
-#[cfg(feature = "redis")]
-pub use adapters::*;
+#[doc(no_inline)]
 pub use cache::Cache;
-pub use command::{CommandRecord, Fault, InjectedFault, RecordedCommand};
 pub use command::{Connection, Reply, resp};
+pub use engine::{Bytes, Clock, ClockObserver, Eviction, ManualClock, Stats};
+pub use error::{Error, Result};
+pub use keyspace::{Builder, FromBytes, Keyspace, Serde, ToBytes, Transaction, Watch};
+
+/// The methods for each type of value, with their options and results.
+///
+/// They are in traits, which only [`Keyspace`] and [`Transaction`] implement. The [prelude] has
+/// them all.
+///
+/// | for | see |
+/// |---|---|
+/// | a key of any type | [`KeyMethods`](data::KeyMethods), [`Keyspace::scan`] |
+/// | strings and counters | [`StringMethods`](data::StringMethods), and [`Serde`] for your own types |
+/// | lists and sets | [`ListMethods`](data::ListMethods), [`SetMethods`](data::SetMethods), [`SortMethods`](data::SortMethods) |
+/// | hashes | [`HashMethods`](data::HashMethods), [`HashExpiryMethods`](data::HashExpiryMethods) |
+/// | sorted sets | [`SortedSetMethods`](data::SortedSetMethods), [`SortedSetAlgebraMethods`](data::SortedSetAlgebraMethods) |
+/// | bits, estimates and places | [`BitmapMethods`](data::BitmapMethods), [`HyperLogLogMethods`](data::HyperLogLogMethods), [`GeoMethods`](data::GeoMethods) |
+/// | waiting for an element | [`BlockingMethods`](data::BlockingMethods) |
+/// | streams | [`stream`] |
+///
+/// A method has its command's name. Where one command has several forms, a suffix tells them apart:
+///
+/// | suffix | the method |
+/// |---|---|
+/// | `_as` | reads the value as text, a number or a [`Serde`] |
+/// | `_if` | takes a condition |
+/// | `_many` | takes several keys, or gives several elements |
+/// | `_with` | takes options, or a closure that borrows the value |
+pub mod data {
+    pub use crate::keyspace::{
+        BitmapMethods, Blocked, BlockingMethods, CopyOptions, ElementScan, Expiry, GeoMethods,
+        GeoSearch, HashExpiryMethods, HashMethods, HsetOptions, HyperLogLogMethods, IncrOptions,
+        KeyMethods, ListMethods, RestoreOptions, Scan, SetMethods, SetOptions, SortMethods,
+        SortedSetAlgebraMethods, SortedSetMethods, StringMethods, ZInputs, ZRange,
+    };
+    pub use crate::ops::bitmap::BitFieldOp;
+    pub use crate::ops::comparison::Comparison;
+    pub use crate::ops::expiry::{ExpireIf, Ttl};
+    pub use crate::ops::geo::Place;
+    pub use crate::ops::hash::ExpireOutcome;
+    pub use crate::ops::increx::Increment;
+    pub use crate::ops::list::PositionOptions;
+    pub use crate::ops::members::Picks;
+    pub use crate::ops::sort::{Lookups, SortOptions};
+    pub use crate::ops::sorted_set::{AddIf, AddOutcome, Extreme, algebra::Aggregate};
+    pub use crate::ops::string::SetOutcome;
+    pub use crate::types::bitfield::{BitField, Overflow};
+    pub use crate::types::bitmap::BitOperator;
+    pub use crate::types::geohash::{Point, Unit};
+    pub use crate::types::lcs::LcsMatch;
+    pub use crate::types::list::End;
+    pub use crate::types::object::Kind;
+    pub use crate::types::span::Span;
+}
+
+/// Streams and their consumer groups: [`StreamMethods`](stream::StreamMethods) and
+/// [`StreamGroupMethods`](stream::StreamGroupMethods).
+pub mod stream {
+    pub use crate::keyspace::{StreamGroupMethods, StreamMethods, XaddOptions};
+    pub use crate::ops::stream::StreamEntry;
+    pub use crate::ops::stream::claim::{ClaimOptions, Claimed, Release};
+    pub use crate::ops::stream::group::GroupPosition;
+    pub use crate::ops::stream::info::{
+        ConsumerInfo, GroupDetails, GroupInfo, IdempotenceInfo, Moment, PendingEntry, PendingQuery,
+        PendingSummary, StreamDetails, StreamInfo,
+    };
+    pub use crate::ops::stream::read::{Backlog, Delivery, ReadFrom, ReadGroupOptions};
+    pub use crate::ops::stream::remove::{Deletion, References, Trim};
+    pub use crate::types::stream::StreamId;
+}
+
+/// An [`EvictionPolicy`](eviction::EvictionPolicy) of your own, and hearing of each
+/// [`Removal`](eviction::Removal).
+///
+/// The [`Builder`] sets the limits, and [`Eviction`] lists the built-in policies.
+pub mod eviction {
+    pub use crate::engine::{Candidate, Evictable, EvictionPolicy, Samples, Turnover};
+    pub use crate::engine::{Removal, RemovalCause};
+}
+
+/// Messages and keyspace notifications, from [`Keyspace::subscribe`].
+pub mod pubsub {
+    pub use crate::engine::{BufferLimit, KeyspaceEvents, Message};
+    pub use crate::keyspace::{PublishMethods, Subscription};
+}
+
+/// Surviving a restart: the settings, stores and reports behind [`Keyspace::open`].
+pub mod persistence {
+    pub use crate::error::Damage;
+    pub use crate::persist::{Durability, Fsync, PersistenceStats, Recovery, SaveRule, TornTail};
+    pub use crate::persist::{FileStore, LogStore, Loss, MemoryStore, Repair, SnapshotStore};
+}
+
+/// Moving data from and to Redis, with [`Keyspace::import_rdb`] and [`Keyspace::export_rdb`].
+pub mod rdb {
+    pub use crate::error::{RdbError, RdbFault};
+    pub use crate::persist::rdb::{Exported, ImportOptions, Imported, SkippedKey};
+}
+
+/// The settings of Lua scripts and functions, which [`Keyspace::eval`] and [`Keyspace::fcall`] run.
+///
+/// Needs the feature `lua`.
 #[cfg(feature = "lua")]
-pub use command::{RestorePolicy, ScriptLimits};
-pub use engine::{BufferLimit, KeyspaceEvents, Message};
-pub use engine::{
-    Bytes, Candidate, Clock, ClockObserver, Evictable, Eviction, EvictionPolicy, ManualClock,
-    Removal, RemovalCause, Samples, Stats, Turnover,
-};
-pub use engine::{Link, ReplicaStats, ReplicationStats, Role};
-pub use error::{Damage, Error, RdbError, RdbFault, Result};
-pub use keyspace::*;
-pub use ops::bitmap::BitFieldOp;
-pub use ops::comparison::Comparison;
-pub use ops::expiry::{ExpireIf, Ttl};
-pub use ops::geo::Place;
-pub use ops::hash::ExpireOutcome;
-pub use ops::increx::Increment;
-pub use ops::list::PositionOptions;
-pub use ops::members::Picks;
-pub use ops::sort::{Lookups, SortOptions};
-pub use ops::sorted_set::{AddIf, AddOutcome, Extreme, algebra::Aggregate};
-pub use ops::stream::StreamEntry;
-pub use ops::stream::claim::{ClaimOptions, Claimed, Release};
-pub use ops::stream::group::GroupPosition;
-pub use ops::stream::info::{
-    ConsumerInfo, GroupDetails, GroupInfo, IdempotenceInfo, Moment, PendingEntry, PendingQuery,
-    PendingSummary, StreamDetails, StreamInfo,
-};
-pub use ops::stream::read::{Backlog, Delivery, ReadFrom, ReadGroupOptions};
-pub use ops::stream::remove::{Deletion, References, Trim};
-pub use ops::string::SetOutcome;
-pub use persist::rdb::{Exported, ImportOptions, Imported, SkippedKey};
-pub use persist::{Durability, Fsync, PersistenceStats, Recovery, SaveRule, TornTail};
-pub use persist::{FileStore, LogStore, Loss, MemoryStore, Repair, SnapshotStore};
-pub use replication::{Feed, Replica};
-pub use types::bitfield::{BitField, Overflow};
-pub use types::bitmap::BitOperator;
-pub use types::geohash::{Point, Unit};
-pub use types::lcs::LcsMatch;
-pub use types::list::End;
-pub use types::object::Kind;
-pub use types::span::Span;
-pub use types::stream::StreamId;
+pub mod script {
+    pub use crate::command::{RestorePolicy, ScriptLimits};
+}
+
+/// Testing code that expects Redis: making things go wrong, and seeing what it did.
+///
+/// Start from [`Keyspace::inject`], [`Keyspace::record_commands`] and [`Keyspace::describe`].
+/// [`ManualClock`], [`Builder::seed`] and [`Builder::cluster_rules`] control the rest.
+pub mod testing {
+    #[cfg(feature = "redis")]
+    pub use crate::adapters::PubSub;
+    #[cfg(feature = "tokio")]
+    pub use crate::adapters::TokioClock;
+    pub use crate::command::{CommandRecord, Fault, InjectedFault, RecordedCommand};
+}
 
 /// What most programs need: `use larder::prelude::*`.
 pub mod prelude {
-    pub use crate::{AddIf, Aggregate, Extreme, ZInputs, ZRange};
-    pub use crate::{
-        Backlog, ClaimOptions, GroupPosition, PendingQuery, ReadGroupOptions, Release,
+    #[doc(no_inline)]
+    pub use crate::data::{
+        AddIf, Aggregate, BitField, BitFieldOp, BitOperator, BitmapMethods, Blocked,
+        BlockingMethods, Comparison, CopyOptions, End, ExpireIf, ExpireOutcome, Expiry, Extreme,
+        GeoMethods, GeoSearch, HashExpiryMethods, HashMethods, HsetOptions, HyperLogLogMethods,
+        IncrOptions, KeyMethods, Kind, ListMethods, Lookups, Overflow, Picks, PositionOptions,
+        RestoreOptions, SetMethods, SetOptions, SortMethods, SortOptions, SortedSetAlgebraMethods,
+        SortedSetMethods, Span, StringMethods, Ttl, ZInputs, ZRange,
     };
-    pub use crate::{BitField, BitFieldOp, BitOperator, BitmapMethods, Overflow, Span};
-    pub use crate::{Blocked, BlockingMethods};
-    pub use crate::{Bytes, Cache, Eviction, Keyspace, Kind, ManualClock, Transaction};
-    pub use crate::{Comparison, HyperLogLogMethods, IncrOptions};
-    pub use crate::{Connection, Reply};
-    pub use crate::{CopyOptions, ExpireIf, Expiry, RestoreOptions, SetOptions, Ttl};
-    pub use crate::{End, ListMethods, Picks, PositionOptions, SetMethods};
-    pub use crate::{ExpireOutcome, HashExpiryMethods, HashMethods, HsetOptions, Serde};
-    pub use crate::{GeoMethods, GeoSearch};
-    pub use crate::{KeyMethods, StringMethods};
-    pub use crate::{KeyspaceEvents, PublishMethods};
-    pub use crate::{Lookups, SortMethods, SortOptions};
-    pub use crate::{References, StreamEntry, StreamId, Trim, XaddOptions};
-    pub use crate::{SortedSetAlgebraMethods, SortedSetMethods};
-    pub use crate::{StreamGroupMethods, StreamMethods};
+    #[doc(no_inline)]
+    pub use crate::pubsub::{KeyspaceEvents, PublishMethods};
+    #[doc(no_inline)]
+    pub use crate::stream::{
+        Backlog, ClaimOptions, GroupPosition, PendingQuery, ReadGroupOptions, References, Release,
+        StreamEntry, StreamGroupMethods, StreamId, StreamMethods, Trim, XaddOptions,
+    };
+    #[doc(no_inline)]
+    pub use crate::{
+        Bytes, Cache, Connection, Eviction, Keyspace, ManualClock, Reply, Serde, Transaction,
+    };
 }
 
 /// The manual's samples run as tests.

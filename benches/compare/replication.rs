@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use larder::prelude::*;
-use larder::{Feed, Replica};
+use larder::replication::{Feed, Replica};
 
 use crate::options::Options;
 use crate::report::Target::{AtLeast, AtMost};

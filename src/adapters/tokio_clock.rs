@@ -20,7 +20,8 @@ use crate::{Clock, ClockObserver, ManualClock};
 /// skips to a key's deadline only if keyspace events are on, or there is a removal listener.
 ///
 /// ```
-/// use larder::{TokioClock, prelude::*};
+/// use larder::testing::TokioClock;
+/// use larder::prelude::*;
 /// use std::time::Duration;
 ///
 /// # #[tokio::main(flavor = "current_thread", start_paused = true)]

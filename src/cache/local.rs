@@ -12,8 +12,9 @@ use smallvec::SmallVec;
 use super::envelope::{Content, Envelope, Header};
 use super::flights::{Flights, Marker};
 use crate::engine::{Cursor, Engine, Event, KeyGuard, Millis, to_millis};
+use crate::keyspace::KeyMethods;
 use crate::sync::{Arc, AtomicU64, Ordering, RwLock};
-use crate::{Bytes, KeyMethods, Keyspace, Result};
+use crate::{Bytes, Keyspace, Result};
 
 pub(super) const MAX_PARTS: usize = 1 << 16;
 

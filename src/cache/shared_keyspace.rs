@@ -3,8 +3,9 @@
 use super::local::remove_all;
 use super::{Change, Observer, Record, SecondLevel};
 use crate::engine::{Effect, Tracker};
+use crate::keyspace::{KeyMethods, StringMethods};
 use crate::sync::Arc;
-use crate::{Error, KeyMethods, Keyspace, Result, StringMethods, Transaction};
+use crate::{Error, Keyspace, Result, Transaction};
 
 /// Every change to the keyspace is reported before the call that made it returns, whoever made it.
 ///

@@ -77,7 +77,7 @@ impl Connection {
     /// `SAVE` and `WAITAOF`.
     ///
     /// Dropping the future cancels a blocked command. That loses no element, as with
-    /// [`Blocked`](crate::Blocked), and the connection can be used again.
+    /// [`Blocked`](crate::data::Blocked), and the connection can be used again.
     ///
     /// ```
     /// # use larder::prelude::*;
@@ -157,7 +157,7 @@ impl Connection {
         self
     }
 
-    /// Whether `QUIT`, `CLIENT KILL`, a [`Fault`](crate::Fault) or too many unreceived messages
+    /// Whether `QUIT`, `CLIENT KILL`, a [`Fault`](crate::testing::Fault) or too many unreceived messages
     /// have ended the connection. Every command then fails.
     ///
     /// ```

@@ -4,8 +4,8 @@ use std::future::poll_fn;
 use std::time::Duration;
 
 use super::{Connection, Reply};
-use crate::engine::Subscriber;
-use crate::{Message, Result};
+use crate::Result;
+use crate::engine::{Message, Subscriber};
 
 /// Receiving what `SUBSCRIBE`, `PSUBSCRIBE` and `SSUBSCRIBE` asked for. Each message is the
 /// [`Reply::Push`] that Redis would send, and waits here rather than among the replies.
@@ -23,7 +23,7 @@ use crate::{Message, Result};
 ///
 /// # Errors
 ///
-/// As in Redis, a connection that lets its [buffer](crate::BufferLimit) overflow is closed, and
+/// As in Redis, a connection that lets its [buffer](crate::pubsub::BufferLimit) overflow is closed, and
 /// loses what was in it. It gives [`Lagged`](crate::Error::Lagged) once. From then on it gives
 /// [`Closed`](crate::Error::Closed), as does any closed connection without a message left.
 impl Connection {

@@ -5,7 +5,8 @@ use crate::{Bytes, Error};
 /// Why and where reading stopped.
 ///
 /// ```
-/// use larder::{Error, Keyspace, RdbFault};
+/// use larder::rdb::RdbFault;
+/// use larder::{Error, Keyspace};
 ///
 /// let Err(Error::Rdb(error)) = Keyspace::new().import_rdb(&b"REDIS0011\xfe"[..]) else { panic!() };
 /// assert_eq!((error.fault, error.offset), (RdbFault::Truncated, 10));
@@ -44,7 +45,7 @@ pub enum RdbFault {
     #[error("{0}")]
     Malformed(&'static str),
 
-    /// It has a key that larder cannot hold. See [`ImportOptions`](crate::ImportOptions).
+    /// It has a key that larder cannot hold. See [`ImportOptions`](crate::rdb::ImportOptions).
     #[error("the key \"{}\" is {reason}, which larder lacks", key.escape_ascii())]
     UnsupportedKey {
         /// The key's name.

@@ -2,9 +2,10 @@
 
 use super::ToBytes;
 use super::access::{Access, Few};
+use crate::data::{BitField, BitFieldOp, BitOperator, Span};
 use crate::ops::bitmap;
 use crate::types::bitfield::Encoding;
-use crate::{BitField, BitFieldOp, BitOperator, Error, Result, Span};
+use crate::{Error, Result};
 
 /// Strings as arrays of bits, on a [`Keyspace`](crate::Keyspace) or a
 /// [`Transaction`](crate::Transaction).
@@ -121,7 +122,7 @@ pub trait BitmapMethods: Access {
     }
 
     /// Reads and writes integers inside the string, in order and at one instant. Each step gives a
-    /// value, or `None` if it [failed](crate::Overflow::Fail). O(steps), plus any growth.
+    /// value, or `None` if it [failed](crate::data::Overflow::Fail). O(steps), plus any growth.
     ///
     /// ```
     /// # use larder::prelude::*;

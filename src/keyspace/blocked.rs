@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use crate::Result;
 use crate::engine::Wait;
 
-/// A call of one of the [`BlockingMethods`](crate::BlockingMethods) that is under way. Either
+/// A call of one of the [`BlockingMethods`](crate::data::BlockingMethods) that is under way. Either
 /// [`wait`](Self::wait) for it or `.await` it, on any runtime. Both give `None` after a timeout.
 ///
 /// The call takes its place in line, and its timeout starts, when it is made.

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use super::access::{Access, Few};
 use super::{Blocked, ToBytes};
+use crate::data::{End, Extreme};
 use crate::ops::sorted_set::Members;
 use crate::ops::{blocking, stream};
-use crate::{Backlog, Delivery, ReadFrom, ReadGroupOptions, StreamEntry};
-use crate::{Bytes, End, Error, Extreme, Result};
+use crate::stream::{Backlog, Delivery, ReadFrom, ReadGroupOptions, StreamEntry};
+use crate::{Bytes, Error, Result};
 
 /// Pops and reads that wait for an element. Each returns a [`Blocked`], to wait for or to await.
 ///
@@ -176,13 +177,13 @@ pub trait BlockingMethods: Access {
         })
     }
 
-    /// [`xread`](crate::StreamMethods::xread), once any of the streams has entries. Every reader
+    /// [`xread`](crate::stream::StreamMethods::xread), once any of the streams has entries. Every reader
     /// gets them. O(log n + count) for each stream.
     ///
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
-    /// let news = db.xread_block([("log", larder::ReadFrom::End)], 10, None);
+    /// let news = db.xread_block([("log", larder::stream::ReadFrom::End)], 10, None);
     /// let id = db.xadd("log", [("event", "start")])?;
     /// assert_eq!(news.wait()?.unwrap()[0][0].id, id);
     /// # Ok::<(), larder::Error>(())

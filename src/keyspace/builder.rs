@@ -5,11 +5,11 @@ use std::io::Read;
 use std::path::Path;
 
 use super::Keyspace;
+use crate::engine::{BufferLimit, EvictionPolicy, KeyspaceEvents, Removal};
 use crate::engine::{Engine, Parts, PolicyChoice, Resource};
-use crate::persist::{Persistence, Stores};
+use crate::persist::{Durability, FileStore, LogStore, Persistence, SnapshotStore, Stores};
 use crate::sync::Arc;
-use crate::{BufferLimit, Clock, Eviction, EvictionPolicy, KeyspaceEvents, Removal, Result};
-use crate::{Durability, Error, FileStore, LogStore, SnapshotStore};
+use crate::{Clock, Error, Eviction, Result};
 
 const TYPICAL_KEY_BYTES: usize = 128;
 
@@ -153,7 +153,7 @@ impl Builder {
     ///
     /// ```
     /// use larder::prelude::*;
-    /// use larder::RemovalCause;
+    /// use larder::eviction::RemovalCause;
     ///
     /// let (sender, evicted) = std::sync::mpsc::channel();
     /// let db = Keyspace::builder()
@@ -235,7 +235,8 @@ impl Builder {
     /// stores must be empty, and hold it afterwards.
     ///
     /// ```
-    /// use larder::{FileStore, Keyspace};
+    /// use larder::persistence::FileStore;
+    /// use larder::Keyspace;
     ///
     /// # let (directory, mut backup) = (tempfile::tempdir().unwrap(), Vec::new());
     /// # Keyspace::new().save_to(&mut backup)?;

@@ -3,13 +3,14 @@
 use super::ToBytes;
 use super::access::{Access, with_slices};
 use super::sorted_sets::with_members;
+use crate::data::{AddIf, AddOutcome, Place, Point, Unit};
 use crate::ops::geo::{self, Center, Limit, Order, Search, Stored};
 use crate::types::geohash::search::Shape;
-use crate::{AddIf, AddOutcome, Error, Place, Point, Result, Unit};
+use crate::{Error, Result};
 
 /// Places on Earth, on a [`Keyspace`](crate::Keyspace) or a [`Transaction`](crate::Transaction).
 ///
-/// They are the members of a [sorted set](crate::SortedSetMethods), so `zrem` removes one.
+/// They are the members of a [sorted set](crate::data::SortedSetMethods), so `zrem` removes one.
 /// Distances take the Earth for a sphere. The examples start with Oslo and Bergen in `"towns"`.
 #[expect(private_bounds, reason = "the bound seals the trait")]
 pub trait GeoMethods: Access {
@@ -18,7 +19,7 @@ pub trait GeoMethods: Access {
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
-    /// # use larder::Point;
+    /// # use larder::data::Point;
     /// assert_eq!(db.geoadd("towns", [(Point::new(10.75, 59.91)?, "Oslo")])?, 1);
     /// # Ok::<(), larder::Error>(())
     /// ```
@@ -27,7 +28,7 @@ pub trait GeoMethods: Access {
         key: impl ToBytes,
         places: impl IntoIterator<Item = (Point, impl ToBytes)>,
     ) -> Result<usize> {
-        Ok(self.geoadd_with(key, places, AddIf::Always)?.added)
+        Ok(self.geoadd_if(key, places, AddIf::Always)?.added)
     }
 
     /// Adds places or moves them where `condition` allows, which compares scores. O(log n) each.
@@ -35,13 +36,13 @@ pub trait GeoMethods: Access {
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
-    /// # use larder::{Point, Unit};
+    /// # use larder::data::{Point, Unit};
     /// # db.geoadd("towns", [(Point::new(10.75, 59.91)?, "Oslo"), (Point::new(5.32, 60.39)?, "Bergen")])?;
     /// let moved = [(Point::new(10.0, 60.0)?, "Oslo")];
-    /// assert_eq!(db.geoadd_with("towns", moved, AddIf::Present)?.updated, 1);
+    /// assert_eq!(db.geoadd_if("towns", moved, AddIf::Present)?.updated, 1);
     /// # Ok::<(), larder::Error>(())
     /// ```
-    fn geoadd_with(
+    fn geoadd_if(
         &self,
         key: impl ToBytes,
         places: impl IntoIterator<Item = (Point, impl ToBytes)>,
@@ -57,7 +58,7 @@ pub trait GeoMethods: Access {
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
-    /// # use larder::{Point, Unit};
+    /// # use larder::data::{Point, Unit};
     /// # db.geoadd("towns", [(Point::new(10.75, 59.91)?, "Oslo"), (Point::new(5.32, 60.39)?, "Bergen")])?;
     /// let oslo = db.geopos("towns", ["Oslo"])?[0].unwrap();
     /// assert!((oslo.latitude() - 59.91).abs() < 1e-5);
@@ -78,7 +79,7 @@ pub trait GeoMethods: Access {
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
-    /// # use larder::{Point, Unit};
+    /// # use larder::data::{Point, Unit};
     /// # db.geoadd("towns", [(Point::new(10.75, 59.91)?, "Oslo"), (Point::new(5.32, 60.39)?, "Bergen")])?;
     /// assert!(db.geohash("towns", ["Oslo"])?[0].as_ref().unwrap().starts_with("u4x"));
     /// # Ok::<(), larder::Error>(())
@@ -97,7 +98,7 @@ pub trait GeoMethods: Access {
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
-    /// # use larder::{Point, Unit};
+    /// # use larder::data::{Point, Unit};
     /// # db.geoadd("towns", [(Point::new(10.75, 59.91)?, "Oslo"), (Point::new(5.32, 60.39)?, "Bergen")])?;
     /// let distance = db.geodist("towns", "Oslo", "Bergen", Unit::Kilometers)?;
     /// assert_eq!(distance.map(f64::floor), Some(305.0));
@@ -121,7 +122,7 @@ pub trait GeoMethods: Access {
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
-    /// # use larder::{Point, Unit};
+    /// # use larder::data::{Point, Unit};
     /// # db.geoadd("towns", [(Point::new(10.75, 59.91)?, "Oslo"), (Point::new(5.32, 60.39)?, "Bergen")])?;
     /// let search = GeoSearch::around_member("Oslo").radius(500.0, Unit::Kilometers);
     /// assert_eq!(db.geosearch("towns", search.farthest_first())?[0].member, "Bergen");
@@ -137,7 +138,7 @@ pub trait GeoMethods: Access {
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
-    /// # use larder::{Point, Unit};
+    /// # use larder::data::{Point, Unit};
     /// # db.geoadd("towns", [(Point::new(10.75, 59.91)?, "Oslo"), (Point::new(5.32, 60.39)?, "Bergen")])?;
     /// let search = GeoSearch::around_member("Oslo").radius(50.0, Unit::Miles);
     /// assert_eq!(db.geosearchstore("near", "towns", search)?, 1);
@@ -157,7 +158,7 @@ pub trait GeoMethods: Access {
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
-    /// # use larder::{Point, Unit};
+    /// # use larder::data::{Point, Unit};
     /// # db.geoadd("towns", [(Point::new(10.75, 59.91)?, "Oslo"), (Point::new(5.32, 60.39)?, "Bergen")])?;
     /// db.geosearchstore_distances("near", "towns", GeoSearch::around_member("Oslo"))?;
     /// assert_eq!(db.zrange("near", ..)?, ["Oslo", "Bergen"]);

@@ -4,12 +4,13 @@ use std::time::{Duration, SystemTime};
 
 use super::access::Access;
 use super::{CopyOptions, RestoreOptions, ToBytes, database_number};
+use crate::Result;
+use crate::data::{ExpireIf, Kind, Ttl};
 use crate::engine::to_time;
 use crate::ops::expiry::{self, When};
 use crate::ops::key::{self, IfTaken};
 use crate::ops::object;
 use crate::persist::rdb::payload;
-use crate::{ExpireIf, Kind, Result, Ttl};
 
 /// Deleting, expiring, renaming and pinning keys of any type, on a
 /// [`Keyspace`](crate::Keyspace) or a [`Transaction`](crate::Transaction).

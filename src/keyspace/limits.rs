@@ -1,9 +1,9 @@
 //! Reading and changing the limits and the eviction policy of a running keyspace.
 
 use super::Keyspace;
-use crate::engine::{PolicyChoice, Resource};
+use crate::engine::{EvictionPolicy, PolicyChoice, Resource};
 use crate::sync::Arc;
-use crate::{Eviction, EvictionPolicy, Result};
+use crate::{Eviction, Result};
 
 /// Limits and eviction. A change evicts whatever no longer fits before it returns. If the policy
 /// may not evict enough, every key stays and writes that add more are refused.

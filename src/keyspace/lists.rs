@@ -4,9 +4,10 @@ use std::ops::RangeBounds;
 
 use super::access::{Access, with_slices};
 use super::{FromBytes, ToBytes};
+use crate::data::{End, PositionOptions};
 use crate::ops::index::IndexRange;
 use crate::ops::list;
-use crate::{Bytes, End, PositionOptions, Result};
+use crate::{Bytes, Result};
 
 /// Lists, on a [`Keyspace`](crate::Keyspace) or a [`Transaction`](crate::Transaction).
 ///

@@ -48,7 +48,7 @@ impl From<SystemTime> for Expiry {
     }
 }
 
-/// The options of [`set_with`](crate::StringMethods::set_with). Of two conditions, the later holds.
+/// The options of [`set_with`](crate::data::StringMethods::set_with). Of two conditions, the later holds.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[must_use]
 pub struct SetOptions {
@@ -148,7 +148,7 @@ impl Comparison {
         }
     }
 
-    /// The string has this [`digest`](crate::StringMethods::digest).
+    /// The string has this [`digest`](crate::data::StringMethods::digest).
     #[doc(alias = "IFDEQ")]
     pub fn has_digest(digest: u64) -> Self {
         Self {
@@ -157,7 +157,7 @@ impl Comparison {
         }
     }
 
-    /// The string does not have this [`digest`](crate::StringMethods::digest).
+    /// The string does not have this [`digest`](crate::data::StringMethods::digest).
     #[doc(alias = "IFDNE")]
     pub fn lacks_digest(digest: u64) -> Self {
         Self {
@@ -167,7 +167,7 @@ impl Comparison {
     }
 }
 
-/// The options of [`increx`](crate::StringMethods::increx), for a counter of `i64` or `f64`.
+/// The options of [`increx`](crate::data::StringMethods::increx), for a counter of `i64` or `f64`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[must_use]
 pub struct IncrOptions<N> {
@@ -252,7 +252,7 @@ impl<N> IncrOptions<N> {
     }
 }
 
-/// The options of [`copy_with`](crate::KeyMethods::copy_with).
+/// The options of [`copy_with`](crate::data::KeyMethods::copy_with).
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[must_use]
 pub struct CopyOptions {
@@ -284,7 +284,7 @@ impl CopyOptions {
     }
 }
 
-/// The options of [`restore_with`](crate::KeyMethods::restore_with). Of an idle time and a
+/// The options of [`restore_with`](crate::data::KeyMethods::restore_with). Of an idle time and a
 /// frequency, the later holds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[must_use]
@@ -326,7 +326,7 @@ impl RestoreOptions {
         }
     }
 
-    /// Gives the key this [frequency](crate::KeyMethods::frequency) under an LFU policy.
+    /// Gives the key this [frequency](crate::data::KeyMethods::frequency) under an LFU policy.
     #[doc(alias = "FREQ")]
     pub fn frequency(self, frequency: u8) -> Self {
         Self {

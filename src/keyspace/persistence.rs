@@ -5,8 +5,10 @@ use std::io::Write;
 use std::path::Path;
 
 use super::Keyspace;
-use crate::persist::{self, Persistence};
-use crate::{Durability, Error, FileStore, PersistenceStats, Recovery, Repair, Result};
+use crate::persist::{
+    self, Durability, FileStore, Persistence, PersistenceStats, Recovery, Repair,
+};
+use crate::{Error, Result};
 
 /// Persistence. `docs/persistence.md` has the guarantees.
 ///

@@ -2,8 +2,8 @@
 
 use super::access::Access;
 use super::{Keyspace, Subscription, ToBytes};
-use crate::engine::Topic;
-use crate::{BufferLimit, Bytes, KeyspaceEvents, Message, Result};
+use crate::engine::{BufferLimit, KeyspaceEvents, Message, Topic};
+use crate::{Bytes, Result};
 
 /// Publishing, on a [`Keyspace`] or a [`Transaction`](crate::Transaction).
 ///
@@ -201,7 +201,8 @@ impl Keyspace {
     /// Changes that limit. It applies to each subscriber from its next message on. O(1).
     ///
     /// ```
-    /// # use larder::{BufferLimit, prelude::*};
+    /// # use larder::pubsub::BufferLimit;
+    /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// db.set_subscriber_buffer(BufferLimit { messages: 1000, bytes: 1 << 20 });
     /// assert_eq!(db.subscriber_buffer().messages, 1000);

@@ -3,8 +3,8 @@
 use std::io::{Read, Write};
 
 use super::Keyspace;
-use crate::persist::rdb::{self, Dialect};
-use crate::{Exported, ImportOptions, Imported, Result};
+use crate::Result;
+use crate::persist::rdb::{self, Dialect, Exported, ImportOptions, Imported};
 
 impl Keyspace {
     /// Adds the keys of all databases, and the function libraries, from an RDB file of Redis (up to
@@ -31,7 +31,7 @@ impl Keyspace {
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
-    /// use larder::ImportOptions;
+    /// use larder::rdb::ImportOptions;
     ///
     /// let file = b"REDIS0003\xfe\x20\x00\x03far\x04away\xff";
     /// let imported = db.import_rdb_with(&file[..], ImportOptions::new().skip_unsupported())?;

@@ -3,16 +3,18 @@
 use std::time::Duration;
 
 use super::{Blocked, Keyspace};
+use crate::engine::ReplicationStats;
 use crate::sync::Arc;
-use crate::{Error, ReplicationStats, Result};
+use crate::{Error, Result};
 
-/// Replication. [`Feed`](crate::Feed) and [`Replica`](crate::Replica) move the bytes, and
+/// Replication. [`Feed`](crate::replication::Feed) and [`Replica`](crate::replication::Replica) move the bytes, and
 /// `docs/replication.md` has the guarantees.
 impl Keyspace {
     /// The role, the offset, and each replica's lag.
     ///
     /// ```
-    /// use larder::{Keyspace, Role};
+    /// use larder::replication::Role;
+    /// use larder::Keyspace;
     ///
     /// assert_eq!(Keyspace::new().replication().role, Role::Primary);
     /// ```
@@ -25,7 +27,8 @@ impl Keyspace {
     /// follow it without a full sync, unless they are ahead of it. A primary stays as it is.
     ///
     /// ```
-    /// # use larder::{Replica, prelude::*};
+    /// # use larder::replication::Replica;
+    /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// let replica = Replica::new(&db)?;
     /// assert_eq!(db.incr("visits"), Err(larder::Error::ReadOnly));
@@ -46,35 +49,53 @@ impl Keyspace {
     /// # use std::time::Duration;
     /// # let db = Keyspace::new();
     /// db.set("order", "paid")?;
-    /// let copies = db.wait_for_replicas(1, Some(Duration::from_millis(1))).wait()?;
+    /// let copies = db.wait_for_replicas(1, Duration::from_millis(1)).wait()?;
     /// assert_eq!(copies, None);
     /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias = "WAIT")]
-    pub fn wait_for_replicas(&self, count: usize, timeout: Option<Duration>) -> Blocked<usize> {
-        let engine = &self.engine;
+    pub fn wait_for_replicas(
+        &self,
+        count: usize,
+        timeout: impl Into<Option<Duration>>,
+    ) -> Blocked<usize> {
+        let (engine, timeout) = (&self.engine, timeout.into());
         match engine.wait_for_replicas(engine.offset(), count, timeout, |count| count) {
             Ok(wait) => Blocked::begun(wait),
             Err(error) => Blocked::settled(Err(error)),
         }
     }
 
+    /// How many bytes of changes are kept for replicas.
+    pub fn replication_backlog(&self) -> usize {
+        self.engine.history.backlog_size()
+    }
+
     /// Keeps the latest `bytes` of changes, from which a replica continues after a break. The
     /// default is 1 MiB.
     ///
     /// ```
-    /// larder::Keyspace::new().set_replication_backlog(16 << 20);
+    /// let db = larder::Keyspace::new();
+    /// db.set_replication_backlog(16 << 20);
+    /// assert_eq!(db.replication_backlog(), 16 << 20);
     /// ```
     #[doc(alias = "repl-backlog-size")]
     pub fn set_replication_backlog(&self, bytes: usize) {
         self.engine.history.set_backlog_size(bytes);
     }
 
+    /// How many bytes of changes may wait for a replica.
+    pub fn max_replica_lag(&self) -> usize {
+        self.engine.history.max_lag()
+    }
+
     /// Drops a replica for which more than `bytes` of changes wait, and more than the backlog. The
     /// default is 256 MiB. It has to cover the writes that are made during a full sync.
     ///
     /// ```
-    /// larder::Keyspace::new().set_max_replica_lag(32 << 20);
+    /// let db = larder::Keyspace::new();
+    /// db.set_max_replica_lag(32 << 20);
+    /// assert_eq!(db.max_replica_lag(), 32 << 20);
     /// ```
     #[doc(alias = "client-output-buffer-limit")]
     pub fn set_max_replica_lag(&self, bytes: usize) {
@@ -82,10 +103,11 @@ impl Keyspace {
     }
 
     /// Has the command `REPLICAOF host port` call `follow`, which makes a
-    /// [`Replica`](crate::Replica) and connects it. Without this, the command is refused.
+    /// [`Replica`](crate::replication::Replica) and connects it. Without this, the command is refused.
     ///
     /// ```
-    /// # use larder::{Replica, prelude::*};
+    /// # use larder::replication::Replica;
+    /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// # fn keep_connected(_: Replica, _: String) {}
     /// db.on_replicaof(|db, host, port| {

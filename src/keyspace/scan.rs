@@ -3,10 +3,11 @@
 use std::iter::FusedIterator;
 
 use super::{Keyspace, ToBytes};
+use crate::data::Kind;
 use crate::engine::Cursor;
 use crate::ops::key::Filter;
 use crate::types::glob::Glob;
-use crate::{Bytes, Kind, Result};
+use crate::{Bytes, Result};
 
 /// Keys looked at under one lock.
 const STEP: usize = 128;

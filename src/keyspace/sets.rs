@@ -2,10 +2,11 @@
 
 use super::access::{Access, with_slices};
 use super::{ElementScan, ToBytes};
+use crate::data::Picks;
 use crate::ops::members;
 use crate::ops::set::{self, Combination};
 use crate::types::set::Set;
-use crate::{Bytes, Picks, Result};
+use crate::{Bytes, Result};
 
 /// Sets, on a [`Keyspace`](crate::Keyspace) or a [`Transaction`](crate::Transaction).
 ///

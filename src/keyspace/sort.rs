@@ -2,9 +2,10 @@
 
 use super::access::Access;
 use super::{Keyspace, ToBytes};
+use crate::data::{Lookups, SortOptions};
 use crate::engine::Scope;
 use crate::ops::sort::{self, Weight};
-use crate::{Bytes, Lookups, Result, SortOptions};
+use crate::{Bytes, Result};
 
 /// Sorting the elements of a list, a set or a sorted set, on a [`Keyspace`] or a
 /// [`Transaction`](crate::Transaction). [`Keyspace::sort_with`] sorts by other keys.

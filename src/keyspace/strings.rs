@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use super::access::{Access, Few, with_slices};
 use super::{Expiry, FromBytes, IncrOptions, SetOptions, ToBytes};
+use crate::data::{Comparison, Increment, LcsMatch, SetOutcome, Span};
 use crate::ops::comparison;
 use crate::ops::increx::{self, Number};
 use crate::ops::lcs::Pair;
 use crate::ops::string::{self, SetMode};
 use crate::types::long_double::LongDouble;
-use crate::{Bytes, Comparison, Error, Increment, LcsMatch, Result, SetOutcome, Span};
+use crate::{Bytes, Error, Result};
 
 /// Strings and counters, on a [`Keyspace`](crate::Keyspace) or a
 /// [`Transaction`](crate::Transaction).
@@ -489,7 +490,7 @@ pub trait StringMethods: Access {
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// db.mset([("a", "ohmytext"), ("b", "mynewtext")])?;
-    /// assert_eq!(db.lcs_matches("a", "b", 3)?, [larder::LcsMatch { first: 4..8, second: 5..9 }]);
+    /// assert_eq!(db.lcs_matches("a", "b", 3)?, [larder::data::LcsMatch { first: 4..8, second: 5..9 }]);
     /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias("IDX", "MINMATCHLEN"))]

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use super::access::with_slices;
 use super::{Keyspace, ToBytes};
-use crate::engine::{Subscriber, Topic, WhenFull};
-use crate::{BufferLimit, Error, Message, Result};
+use crate::engine::{BufferLimit, Message, Subscriber, Topic, WhenFull};
+use crate::{Error, Result};
 
 /// The messages of some channels and patterns, in the order in which they were published.
 ///
@@ -86,7 +86,7 @@ impl Subscription {
     ///
     /// ```
     /// # use larder::prelude::*;
-    /// async fn print_news(mut news: larder::Subscription) -> larder::Result<()> {
+    /// async fn print_news(mut news: larder::pubsub::Subscription) -> larder::Result<()> {
     ///     loop {
     ///         println!("{:?}", news.recv_async().await?.payload());
     ///     }
@@ -112,7 +112,8 @@ impl Subscription {
     /// Gives this subscription a limit of its own, from its next message on. O(1).
     ///
     /// ```
-    /// # use larder::{BufferLimit, Error, prelude::*};
+    /// # use larder::pubsub::BufferLimit;
+    /// # use larder::{Error, prelude::*};
     /// # let db = Keyspace::new();
     /// let mut prices = db.subscribe(["price"]);
     /// prices.set_buffer(BufferLimit { messages: 1, ..BufferLimit::default() });

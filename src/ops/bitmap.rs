@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 const SETBIT: Event = Event::string("setbit");
 
-/// One step of [`bitfield`](crate::BitmapMethods::bitfield).
+/// One step of [`bitfield`](crate::data::BitmapMethods::bitfield).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum BitFieldOp {
     /// Gives the field's value.

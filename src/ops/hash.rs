@@ -44,7 +44,7 @@ impl Condition {
     }
 }
 
-/// What [`hexpire`](crate::HashExpiryMethods::hexpire) did to one field.
+/// What [`hexpire`](crate::data::HashExpiryMethods::hexpire) did to one field.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum ExpireOutcome {
     /// The field does not exist.

@@ -14,7 +14,7 @@ pub(crate) fn position(index: i64, len: usize) -> Option<usize> {
 ///
 /// A typed method takes one as `impl RangeBounds<i64>`: `..` is everything, `..3` the first three,
 /// `-3..` the last three and `..-1` all but the last. A command's pair is `start..=stop`.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct IndexRange(Bound<i64>, Bound<i64>);
 
 impl IndexRange {

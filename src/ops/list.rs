@@ -167,7 +167,7 @@ pub(crate) fn ltrim(txn: &mut Txn, key: &Key, keep: IndexRange) -> Result<()> {
     Ok(())
 }
 
-/// The options of [`lpos_with`](crate::ListMethods::lpos_with).
+/// The options of [`lpos_with`](crate::data::ListMethods::lpos_with).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[must_use]
 pub struct PositionOptions {

@@ -57,7 +57,7 @@ impl SetMode {
     }
 }
 
-/// What [`set_with`](crate::StringMethods::set_with) did.
+/// What [`set_with`](crate::data::StringMethods::set_with) did.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SetOutcome {

@@ -50,7 +50,7 @@ impl FromStr for Fsync {
 }
 
 /// Take a snapshot once the last is this old, if there have been this many changes since.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct SaveRule {
     /// The least time since the last snapshot, by the keyspace's clock.
     pub after: Duration,
@@ -71,7 +71,8 @@ impl SaveRule {
 /// The settings of persistence. The defaults lose no write that has returned.
 ///
 /// ```
-/// use larder::{Durability, Fsync, Keyspace, SaveRule};
+/// use larder::persistence::{Durability, Fsync, SaveRule};
+/// use larder::Keyspace;
 ///
 /// let hourly_snapshots = Durability::default()
 ///     .fsync(Fsync::EverySec)

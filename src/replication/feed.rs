@@ -21,7 +21,7 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 /// a writer far more than the write.
 const LINGER: Duration = Duration::from_micros(200);
 
-/// The bytes that keep one [`Replica`](crate::Replica) up to date, for one connection.
+/// The bytes that keep one [`Replica`](crate::replication::Replica) up to date, for one connection.
 ///
 /// Pass what the replica sends to [`receive`](Self::receive), and send it what
 /// [`next`](Self::next) or its kin yield. One thread or task can do each at the same time.
@@ -31,7 +31,8 @@ const LINGER: Duration = Duration::from_micros(200);
 /// [lags too far](Keyspace::set_max_replica_lag).
 ///
 /// ```
-/// use larder::{Feed, Replica, prelude::*};
+/// use larder::replication::{Feed, Replica};
+/// use larder::prelude::*;
 ///
 /// let (primary, copy) = (Keyspace::new(), Keyspace::new());
 /// let (feed, mut replica) = (Feed::new(&primary), Replica::new(&copy)?);
@@ -84,7 +85,7 @@ impl Feed {
     /// both replicas and RESP. One byte is enough.
     ///
     /// ```
-    /// assert!(!larder::Feed::is_request(b"*1\r\n$4\r\nPING\r\n"));
+    /// assert!(!larder::replication::Feed::is_request(b"*1\r\n$4\r\nPING\r\n"));
     /// ```
     pub fn is_request(bytes: &[u8]) -> bool {
         bytes.first() == Some(&(Kind::Request as u8))
@@ -146,7 +147,7 @@ impl Feed {
     /// loses nothing.
     ///
     /// ```
-    /// async fn send_all(feed: &larder::Feed, send: impl AsyncFn(Vec<u8>)) -> larder::Result<()> {
+    /// async fn send_all(feed: &larder::replication::Feed, send: impl AsyncFn(Vec<u8>)) -> larder::Result<()> {
     ///     loop {
     ///         send(feed.next_async().await?).await;
     ///     }

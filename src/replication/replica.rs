@@ -5,12 +5,12 @@ use std::net::SocketAddr;
 
 use super::message::{Request, parse_position};
 use super::wire::{Receiver, Sender, out_of_place};
-use crate::engine::{Engine, Position, random_id};
+use crate::engine::{Engine, Link, Position, random_id};
 use crate::persist::frame::Kind;
 use crate::persist::{codec, snapshot};
-use crate::{Error, Keyspace, Link, Result};
+use crate::{Error, Keyspace, Result};
 
-/// Makes a keyspace follow another, from the bytes of that one's [`Feed`](crate::Feed).
+/// Makes a keyspace follow another, from the bytes of that one's [`Feed`](crate::replication::Feed).
 ///
 /// For each new connection, send what [`connect`](Self::connect) returns. Then pass what arrives to
 /// [`receive`](Self::receive), and send what that returns. [`follow`](Self::follow) does all of it
@@ -18,7 +18,8 @@ use crate::{Error, Keyspace, Link, Result};
 /// this is dropped.
 ///
 /// ```
-/// use larder::{Error, Feed, Replica, prelude::*};
+/// use larder::replication::{Feed, Replica};
+/// use larder::{Error, prelude::*};
 ///
 /// let (primary, copy) = (Keyspace::new(), Keyspace::new());
 /// let mut replica = Replica::new(&copy)?;
@@ -73,7 +74,8 @@ impl Replica {
     /// replica's. Nothing connects to them.
     ///
     /// ```
-    /// # use larder::{Keyspace, Replica};
+    /// # use larder::replication::Replica;
+    /// # use larder::Keyspace;
     /// let (primary, own) = ("10.0.0.1:6379".parse()?, "10.0.0.2:6379".parse()?);
     /// let replica = Replica::new(&Keyspace::new())?.with_addresses(primary, own);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -92,7 +94,7 @@ impl Replica {
     }
 
     /// Begins a conversation in place of any earlier one, and returns the request to send to a new
-    /// [`Feed`](crate::Feed).
+    /// [`Feed`](crate::replication::Feed).
     ///
     /// # Errors
     ///
@@ -201,7 +203,7 @@ impl fmt::Debug for Replica {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Feed;
+    use crate::replication::Feed;
 
     #[test]
     fn an_unreadable_record_with_a_good_checksum_leads_to_a_full_sync() -> Result<()> {

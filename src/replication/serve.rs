@@ -18,7 +18,8 @@ impl Feed {
     /// There is no authentication or encryption: whoever reaches the stream can read everything.
     ///
     /// ```no_run
-    /// # use larder::{Feed, Keyspace};
+    /// # use larder::replication::Feed;
+    /// # use larder::Keyspace;
     /// # let db = Keyspace::new();
     /// use std::net::{Shutdown, TcpListener};
     ///
@@ -59,7 +60,8 @@ impl Replica {
     /// [`Feed::serve`] sends something each second, so a longer read timeout finds a dead primary.
     ///
     /// ```no_run
-    /// # use larder::{Keyspace, Replica};
+    /// # use larder::replication::Replica;
+    /// # use larder::Keyspace;
     /// # use std::{net::TcpStream, thread, time::Duration};
     /// # let db = Keyspace::new();
     /// let mut replica = Replica::new(&db)?;

@@ -3,7 +3,8 @@
 use std::pin::pin;
 
 use larder::prelude::*;
-use larder::{Delivery, Error, ReadFrom, Result};
+use larder::stream::{Delivery, ReadFrom};
+use larder::{Error, Result};
 
 use crate::blocking::{finished, run, suspend};
 use crate::fixtures::{MILLISECOND, MINUTE, PATIENCE, with_clock};

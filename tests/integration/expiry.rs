@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use larder::eviction::RemovalCause;
 use larder::prelude::*;
-use larder::{Clock, Error, RemovalCause, Result};
+use larder::{Clock, Error, Result};
 
 use crate::fixtures::{MILLISECOND, MINUTE, PATIENCE, SilentClock, with_clock, with_removals};
 

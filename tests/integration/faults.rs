@@ -4,7 +4,8 @@ use std::pin::pin;
 use std::time::Duration;
 
 use larder::prelude::*;
-use larder::{Error, Fault, Result};
+use larder::testing::Fault;
+use larder::{Error, Result};
 
 use crate::blocking::{finished, suspend};
 use crate::fixtures::{MILLISECOND, with_clock};

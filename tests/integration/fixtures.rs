@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, SystemTime};
 
+use larder::eviction::Removal;
 use larder::prelude::*;
-use larder::{Builder, Clock, ClockObserver, Removal, Result};
+use larder::{Builder, Clock, ClockObserver, Result};
 
 pub const MILLISECOND: Duration = Duration::from_millis(1);
 pub const MINUTE: Duration = Duration::from_secs(60);

@@ -1,7 +1,8 @@
 //! The typed methods for places.
 
+use larder::data::{Point, Unit};
 use larder::prelude::*;
-use larder::{Error, Point, Result, Unit};
+use larder::{Error, Result};
 
 /// Places named for their longitude, 111 km apart along the equator.
 fn equator() -> Result<Keyspace> {

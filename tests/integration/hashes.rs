@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::mpsc;
 use std::time::{Duration, UNIX_EPOCH};
 
+use larder::eviction::RemovalCause;
 use larder::prelude::*;
-use larder::{Error, RemovalCause, Result};
+use larder::{Error, Result};
 
 use crate::fixtures::{SilentClock, with_clock};
 

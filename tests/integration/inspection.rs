@@ -1,7 +1,8 @@
 //! Seeing what happened: the record of commands, and the keyspace as text.
 
+use larder::Result;
 use larder::prelude::*;
-use larder::{Fault, Result};
+use larder::testing::Fault;
 
 use crate::blocking::run;
 use crate::fixtures::{MILLISECOND, SilentClock};

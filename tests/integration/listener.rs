@@ -5,8 +5,8 @@ use std::sync::mpsc::{RecvTimeoutError, TryRecvError, channel};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use larder::RemovalCause::*;
 use larder::Result;
+use larder::eviction::RemovalCause::*;
 use larder::prelude::*;
 
 use crate::fixtures::{MILLISECOND, MINUTE, PATIENCE, fill, seeded, with_removals};

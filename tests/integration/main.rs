@@ -44,6 +44,7 @@ mod notifications;
 mod persistence;
 mod persistence_commands;
 mod policy;
+mod public_types;
 mod pubsub;
 #[cfg(unix)]
 mod rdb;

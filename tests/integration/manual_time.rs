@@ -3,8 +3,9 @@
 use std::pin::pin;
 use std::time::{Duration, UNIX_EPOCH};
 
+use larder::Result;
+use larder::eviction::RemovalCause;
 use larder::prelude::*;
-use larder::{RemovalCause, Result};
 
 use crate::blocking::{finished, run, suspend};
 use crate::fixtures::{MILLISECOND, MINUTE, with_clock, with_removals};

@@ -4,7 +4,8 @@ use std::thread;
 use std::time::{Duration, UNIX_EPOCH};
 
 use larder::prelude::*;
-use larder::{Error, Result, Subscription};
+use larder::pubsub::Subscription;
+use larder::{Error, Result};
 
 use crate::blocking::run;
 use crate::fixtures::{MINUTE, with_clock};
@@ -16,7 +17,7 @@ fn listen(db: &Keyspace, classes: &str) -> Result<Subscription> {
 
 /// What has arrived, as `key event` for a keyspace channel.
 fn heard(subscription: &mut Subscription) -> Vec<String> {
-    let line = |message: larder::Message| {
+    let line = |message: larder::pubsub::Message| {
         let (channel, payload) = (
             message.channel().escape_ascii(),
             message.payload().escape_ascii(),

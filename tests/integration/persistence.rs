@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use larder::persistence::{Durability, FileStore};
 use larder::prelude::*;
-use larder::{Durability, Error, FileStore, Result};
+use larder::{Error, Result};
 use tempfile::tempdir;
 
 #[test]

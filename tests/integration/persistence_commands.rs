@@ -2,8 +2,9 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
+use larder::persistence::{Durability, Fsync, MemoryStore, SaveRule};
 use larder::prelude::*;
-use larder::{Clock, Durability, Fsync, MemoryStore, Result, SaveRule};
+use larder::{Clock, Result};
 
 fn say(connection: &mut Connection, line: &str) -> String {
     let reply = connection.execute(line.split(' ').map(|word| word.replace('_', " ")));

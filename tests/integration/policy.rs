@@ -4,8 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 use std::sync::mpsc::channel;
 
+use larder::eviction::{Candidate, EvictionPolicy};
 use larder::prelude::*;
-use larder::{Candidate, Error, EvictionPolicy, Result};
+use larder::{Error, Result};
 
 use crate::fixtures::fill;
 

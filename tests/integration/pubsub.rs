@@ -8,7 +8,8 @@ use std::thread;
 use std::time::Duration;
 
 use larder::prelude::*;
-use larder::{BufferLimit, Error, Result, Subscription};
+use larder::pubsub::{BufferLimit, Subscription};
+use larder::{Error, Result};
 
 use crate::blocking::suspend;
 

@@ -17,7 +17,8 @@ mod with_lua {
     use std::thread;
     use std::time::Duration;
 
-    use larder::{Error, Result, ScriptLimits};
+    use larder::script::ScriptLimits;
+    use larder::{Error, Result};
 
     use super::*;
     use crate::blocking::finished;

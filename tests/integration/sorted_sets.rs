@@ -34,7 +34,7 @@ fn each_condition_picks_its_members() -> Result<()> {
     ] {
         let db = board();
         let members = [(5.0, "a"), (0.0, "b"), (3.0, "c"), (9.0, "new")];
-        let outcome = db.zadd_with("board", members, condition)?;
+        let outcome = db.zadd_if("board", members, condition)?;
         assert_eq!((outcome.added, outcome.updated), (added, updated));
         assert_eq!(db.zmscore("board", ["a", "b"])?, after.map(Some));
     }
@@ -45,8 +45,8 @@ fn each_condition_picks_its_members() -> Result<()> {
 fn a_write_that_adds_nothing_creates_no_key() -> Result<()> {
     let db = Keyspace::new();
     db.zadd("key", numbered(0))?;
-    db.zadd_with("key", numbered(200), AddIf::Present)?;
-    db.zincrby_with("key", 1.0, "a", AddIf::Greater)?;
+    db.zadd_if("key", numbered(200), AddIf::Present)?;
+    db.zincrby_if("key", 1.0, "a", AddIf::Greater)?;
     assert!(!db.exists("key")?);
     Ok(())
 }
@@ -232,7 +232,7 @@ fn a_full_keyspace_refuses_growth_and_loses_nothing() -> Result<()> {
     );
     assert_eq!(db.zrangestore("kept", "key", ..), Err(Error::OutOfMemory));
     assert_eq!((db.zcard("key")?, db.strlen("kept")?), (added, 20_000));
-    assert_eq!(db.zincrby_with("key", 0.5, 0, AddIf::Present)?, Some(0.5));
+    assert_eq!(db.zincrby_if("key", 0.5, 0, AddIf::Present)?, Some(0.5));
     assert_eq!(db.zpopmin("key")?, Some(("0".into(), 0.5)));
     Ok(())
 }

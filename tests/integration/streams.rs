@@ -186,7 +186,7 @@ fn a_refused_entry_creates_no_stream() -> Result<()> {
         db.xadd_with("log", FIELD, options.once("", "message"))
             .is_err()
     );
-    assert_eq!(db.xadd_with("log", FIELD, options.if_exists())?, None);
+    assert_eq!(db.xadd_with("log", FIELD, options.if_present())?, None);
     assert_eq!(db.xinfo_stream("log"), Err(Error::NoSuchKey));
     Ok(())
 }

@@ -4,8 +4,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use larder::persistence::{Durability, Fsync};
 use larder::prelude::*;
-use larder::{Durability, Fsync, resp};
+use larder::resp;
 
 use crate::options::Options;
 use crate::output;

@@ -8,8 +8,8 @@ use std::{iter, thread};
 
 use alloc_metrics::thread_metrics;
 use anyhow::Result;
+use larder::persistence::{Durability, FileStore, Fsync, SnapshotStore};
 use larder::prelude::*;
-use larder::{Durability, FileStore, Fsync, SnapshotStore};
 
 use crate::options::Options;
 use crate::report::Target::AtMost;

@@ -2,8 +2,9 @@
 
 use std::hint::black_box;
 
+use larder::Result;
+use larder::data::Unit;
 use larder::prelude::*;
-use larder::{Result, Unit};
 
 use super::script::{Input, Template};
 

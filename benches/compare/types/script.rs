@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::ops::Range;
 
-use larder::Point;
+use larder::data::Point;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::index;
 use rand::{RngExt, SeedableRng};

@@ -3,11 +3,14 @@
 use std::ops::Bound;
 
 use super::vocabulary::*;
+use crate::Error;
 use crate::keyspace::Few;
 use crate::ops::bitmap;
-use crate::types::bitfield::Encoding;
+use crate::ops::bitmap::BitFieldOp;
+use crate::types::bitfield::{BitField, Encoding, Overflow};
+use crate::types::bitmap::BitOperator;
 use crate::types::integer;
-use crate::{BitField, BitFieldOp, BitOperator, Error, Overflow, Span};
+use crate::types::span::Span;
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("bitcount", -2, READONLY, Read(bitcount)),

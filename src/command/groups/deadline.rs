@@ -1,10 +1,10 @@
 //! The arguments and replies of deadlines, for keys and for the fields of hashes.
 
 use super::vocabulary::*;
+use crate::Error;
 use crate::engine::Millis;
-use crate::ops::expiry::{NewDeadline, When};
+use crate::ops::expiry::{ExpireIf, NewDeadline, Ttl, When};
 use crate::types::integer;
-use crate::{Error, ExpireIf, Ttl};
 
 pub(super) const CONDITIONS: &[(&str, ExpireIf)] = &[
     ("NX", ExpireIf::Persistent),

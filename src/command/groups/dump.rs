@@ -2,9 +2,10 @@
 
 use super::vocabulary::*;
 use crate::engine::PastUse;
+use crate::error::RdbFault;
 use crate::ops::expiry::{NewDeadline, When};
 use crate::persist::rdb::payload;
-use crate::{Bytes, Error, RdbFault};
+use crate::{Bytes, Error};
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("dump", 2, READONLY, Read(dump)),

@@ -3,13 +3,14 @@
 use super::deadline::{CONDITIONS, Unit, ttl_reply};
 use super::vocabulary::*;
 use super::{object, scan, sort};
+use crate::Error;
 use crate::command::args::{is_keyword, printed};
 use crate::engine::{DATABASES, Millis};
 use crate::ops::expiry;
+use crate::ops::expiry::ExpireIf;
 use crate::ops::key::{self, Filter, IfTaken};
 use crate::ops::members::Page;
 use crate::types::object::Kind;
-use crate::{Error, ExpireIf};
 
 #[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &[

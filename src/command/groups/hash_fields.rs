@@ -7,9 +7,8 @@ use super::deadline::{CONDITIONS, UNITS, Unit, ttl_reply};
 use super::vocabulary::*;
 use crate::command::args::printed;
 use crate::engine::{Key, Millis};
-use crate::ops::expiry::{NewDeadline, When};
-use crate::ops::hash::{self, Condition};
-use crate::{ExpireIf, ExpireOutcome, Ttl};
+use crate::ops::expiry::{ExpireIf, NewDeadline, Ttl, When};
+use crate::ops::hash::{self, Condition, ExpireOutcome};
 
 type Words<'a> = &'a [&'a [u8]];
 

@@ -1,10 +1,9 @@
 //! Subscribing, publishing, and `PUBSUB`.
 
 use super::{help, vocabulary::*};
-use crate::Message;
 use crate::command::session::Session;
-use crate::engine::Census;
 use crate::engine::Topic::{self, Channel, Pattern, ShardChannel};
+use crate::engine::{Census, Message};
 
 const LEAVE: Flags = PUBSUB | NOSCRIPT | LOADING | STALE;
 const JOIN: Flags = DENYOOM | LEAVE;

@@ -3,12 +3,12 @@
 use std::iter;
 
 use super::vocabulary::*;
+use crate::Error;
 use crate::command::args::is_keyword;
 use crate::engine::Key;
 use crate::keyspace::Few;
-use crate::ops::sort::{self, Weight};
+use crate::ops::sort::{self, Lookups, SortOptions, Weight};
 use crate::types::slot;
-use crate::{Error, Lookups, SortOptions};
 
 pub(super) fn sort(txn: &mut Txn, args: Args) -> Outcome {
     run(txn, parse(args, true)?)

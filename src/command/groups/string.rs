@@ -3,6 +3,7 @@
 use super::deadline::{DeadlineOption, KEEPTTL, PERSIST, Unit};
 use super::increx::increx;
 use super::vocabulary::*;
+use crate::Error;
 use crate::command::table::counted_keys;
 use crate::engine::Key;
 use crate::keyspace::Few;
@@ -10,7 +11,8 @@ use crate::ops::comparison::{self, Compare, Comparison};
 use crate::ops::expiry::NewDeadline;
 use crate::ops::lcs::Pair;
 use crate::ops::string::{self, Condition, SetMode};
-use crate::{Error, LcsMatch, Span};
+use crate::types::lcs::LcsMatch;
+use crate::types::span::Span;
 
 #[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &[

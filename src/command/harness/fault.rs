@@ -12,12 +12,13 @@ use crate::{Bytes, ToBytes};
 /// [injected](crate::Keyspace::inject).
 ///
 /// Left as it is made, a fault strikes every command that the real thing would, until it is
-/// [removed](crate::InjectedFault::remove). [`command`](Self::command), [`key`](Self::key),
+/// [removed](crate::testing::InjectedFault::remove). [`command`](Self::command), [`key`](Self::key),
 /// [`skip`](Self::skip) and [`times`](Self::times) narrow that. The typed methods meet no faults,
 /// so a test can use them to see what has happened.
 ///
 /// ```
-/// use larder::{Fault, prelude::*};
+/// use larder::testing::Fault;
+/// use larder::prelude::*;
 ///
 /// let db = Keyspace::new();
 /// let fault = db.inject(Fault::read_only().key("cart:*").times(1))?;
@@ -122,7 +123,8 @@ impl Fault {
     /// `MOVED`, for the commands that have keys, with the first key's slot and `address`.
     ///
     /// ```
-    /// # use larder::{Fault, prelude::*};
+    /// # use larder::testing::Fault;
+    /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// db.inject(Fault::moved("127.0.0.1:7001"))?;
     /// assert_eq!(db.connect().execute(["GET", "a"]), Reply::error("MOVED 15495 127.0.0.1:7001"));
@@ -146,7 +148,8 @@ impl Fault {
     /// runs if its connection is closed or its future is dropped meanwhile.
     ///
     /// ```
-    /// # use larder::{Fault, prelude::*};
+    /// # use larder::testing::Fault;
+    /// # use larder::prelude::*;
     /// # use std::{thread, time::Duration};
     /// let clock = ManualClock::new();
     /// let db = Keyspace::builder().clock(clock.clone()).build()?;
@@ -178,7 +181,8 @@ impl Fault {
     /// this from [`drop_before`](Self::drop_before), which is what makes a retry dangerous.
     ///
     /// ```
-    /// # use larder::{Fault, prelude::*};
+    /// # use larder::testing::Fault;
+    /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// db.inject(Fault::drop_after().command("INCR").times(1))?;
     /// let mut connection = db.connect();

@@ -23,7 +23,8 @@ impl Keyspace {
     /// pattern is too complex.
     ///
     /// ```
-    /// # use larder::{Fault, prelude::*};
+    /// # use larder::testing::Fault;
+    /// # use larder::prelude::*;
     /// let db = Keyspace::new();
     /// let restart = db.inject(Fault::loading())?;
     /// assert!(db.connect().execute(["PING"]).is_error());

@@ -119,7 +119,7 @@ impl RecordedCommand {
         self.is_from_script
     }
 
-    /// Whether it was stopped before it could run or be queued: by a [`Fault`](crate::Fault),
+    /// Whether it was stopped before it could run or be queued: by a [`Fault`](crate::testing::Fault),
     /// cluster rules, the memory limit, an unknown name or the number of its arguments.
     pub fn is_refused(&self) -> bool {
         self.fate == Fate::Refused

@@ -12,8 +12,8 @@ use super::{is_write, screen, small, snapshot};
 use crate::command::table::{self, Row, flag};
 use crate::command::{Connection, dispatch};
 use crate::engine::{Bar, Engine, Scope, Txn};
-use crate::persist::Persistence;
-use crate::{Bytes, Error, Keyspace, ManualClock, MemoryStore, Reply};
+use crate::persist::{MemoryStore, Persistence};
+use crate::{Bytes, Error, Keyspace, ManualClock, Reply};
 
 const EPISODE_LEN: usize = 60;
 const MOST_ROUNDS: u64 = 300;

@@ -14,7 +14,7 @@ impl Keyspace {
     /// compiled once, and found again by its SHA-1. O(source), and whatever the script does.
     ///
     /// An error that the script raises or returns is an [`Error::Script`], and as in Redis its
-    /// earlier writes stay. Those of a script that passes its [limits](crate::ScriptLimits) are undone.
+    /// earlier writes stay. Those of a script that passes its [limits](crate::script::ScriptLimits) are undone.
     ///
     /// ```
     /// # use larder::prelude::*;
@@ -91,7 +91,7 @@ impl Keyspace {
     /// # use larder::prelude::*;
     /// # let (db, other) = (Keyspace::new(), Keyspace::new());
     /// db.function_load("#!lua name=one\nredis.register_function('one', function() return 1 end)")?;
-    /// other.function_restore(db.function_dump()?, larder::RestorePolicy::Replace)?;
+    /// other.function_restore(db.function_dump()?, larder::script::RestorePolicy::Replace)?;
     /// assert_eq!(other.fcall("one", [""; 0], [""; 0])?, Reply::Integer(1));
     /// # Ok::<(), larder::Error>(())
     /// ```
@@ -149,7 +149,8 @@ impl Keyspace {
     /// ```
     /// # use larder::prelude::*;
     /// # use std::time::Duration;
-    /// use larder::{Error, ScriptLimits};
+    /// use larder::script::ScriptLimits;
+    /// use larder::Error;
     /// # let db = Keyspace::new();
     /// db.set_script_limits(ScriptLimits { time: Duration::from_millis(10), ..Default::default() })?;
     /// let runaway = "while true do redis.call('INCRBY', KEYS[1], ARGV[1]) end";

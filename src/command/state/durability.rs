@@ -1,7 +1,7 @@
 //! The parameters that are the [`Durability`] of a keyspace with stores.
 
-use crate::persist::{Persistence, SNAPSHOT_FILE};
-use crate::{Durability, Fsync, Result, SaveRule};
+use crate::Result;
+use crate::persist::{Durability, Fsync, Persistence, SNAPSHOT_FILE, SaveRule};
 
 /// A checked value for one of them.
 pub(in crate::command) enum DurabilitySetting {

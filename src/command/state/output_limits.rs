@@ -2,8 +2,7 @@
 //! as the bytes that may wait for a subscriber or a replica. The other figures are only read back.
 
 use super::parameters::parse_memory;
-use crate::BufferLimit;
-use crate::engine::Engine;
+use crate::engine::{BufferLimit, Engine};
 use crate::types::integer;
 
 const CLASSES: [&str; 3] = ["normal", "slave", "pubsub"];

@@ -9,11 +9,11 @@ use std::sync::LazyLock;
 use super::durability::{self, DurabilitySetting};
 use super::output_limits::{self, OutputLimit, OutputLimits};
 use crate::command::args::is_keyword;
-use crate::engine::{Engine, PolicyChoice, Resource, Txn};
+use crate::engine::{Engine, KeyspaceEvents, PolicyChoice, Resource, Txn};
 use crate::persist::Persistence;
 use crate::sync::Mutex;
 use crate::types::integer;
-use crate::{Error, Eviction, KeyspaceEvents, Result};
+use crate::{Error, Eviction, Result};
 
 pub(in crate::command) struct Parameter {
     /// The name, and any older one.

@@ -17,7 +17,7 @@ use crate::engine::time::to_time;
 ///
 /// ```
 /// use larder::prelude::*;
-/// use larder::{Candidate, EvictionPolicy};
+/// use larder::eviction::{Candidate, EvictionPolicy};
 ///
 /// struct LargestFirst;
 ///
@@ -76,7 +76,7 @@ pub trait EvictionPolicy: Send + Sync + 'static {
     /// Ranks the keys that sampling has drawn. A policy that learns from its samples does so here.
     ///
     /// ```
-    /// # use larder::{Candidate, EvictionPolicy, Samples};
+    /// # use larder::eviction::{Candidate, EvictionPolicy, Samples};
     /// # struct Fading;
     /// # impl EvictionPolicy for Fading {
     /// # fn name(&self) -> &str { "fading" }

@@ -38,7 +38,7 @@ pub struct ReplicationStats {
 }
 
 /// What a keyspace is to others.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Role {
     /// It takes writes.
     Primary,
@@ -52,7 +52,8 @@ pub enum Role {
 }
 
 /// The state of a replica's connection to its primary.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Link {
     /// There is none.
     Down,

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 /// constants with `|`, or parse Redis's letters.
 ///
 /// ```
-/// use larder::KeyspaceEvents;
+/// use larder::pubsub::KeyspaceEvents;
 ///
 /// let events = KeyspaceEvents::KEYEVENT | KeyspaceEvents::EXPIRED;
 /// assert_eq!(events, "Ex".parse()?);

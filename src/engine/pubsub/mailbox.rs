@@ -15,7 +15,7 @@ const IDLE_CAPACITY: usize = 256;
 ///
 /// ```
 /// # use larder::prelude::*;
-/// use larder::BufferLimit;
+/// use larder::pubsub::BufferLimit;
 ///
 /// let limit = BufferLimit { messages: 100, ..BufferLimit::default() };
 /// let db = Keyspace::builder().subscriber_buffer(limit).build()?;

@@ -133,7 +133,7 @@ impl ManualClock {
     ///
     /// Keys and hash fields past their deadline are gone, in no particular order, and subscribers
     /// and the listener have been told. Blocked calls whose timeout has passed have ended and been
-    /// woken, and so have [delays](crate::Fault::delay). `TIME`, stream IDs and idle times follow.
+    /// woken, and so have [delays](crate::testing::Fault::delay). `TIME`, stream IDs and idle times follow.
     ///
     /// As in Redis, a key still lives in the millisecond of its deadline.
     pub fn advance(&self, duration: Duration) {

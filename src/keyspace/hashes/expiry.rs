@@ -2,13 +2,14 @@
 
 use std::time::{Duration, SystemTime};
 
+use crate::data::{ExpireIf, ExpireOutcome, Ttl};
 use crate::engine::{Millis, to_time};
 use crate::keyspace::access::{Access, with_slices};
 use crate::ops::expiry::When;
 use crate::ops::hash;
-use crate::{ExpireIf, ExpireOutcome, Keyspace, Result, ToBytes, Transaction, Ttl};
+use crate::{Keyspace, Result, ToBytes, Transaction};
 
-/// The deadlines of the fields of [hashes](crate::HashMethods), on a [`Keyspace`] or a
+/// The deadlines of the fields of [hashes](crate::data::HashMethods), on a [`Keyspace`] or a
 /// [`Transaction`].
 ///
 /// A deadline may be as late as the year 4199. In a large hash a field's first one takes memory,

@@ -1,9 +1,9 @@
 //! The options for writing the fields of a hash.
 
-use crate::Expiry;
+use crate::keyspace::Expiry;
 use crate::ops::hash::Condition;
 
-/// The options of [`hset_with`](crate::HashMethods::hset_with). Of two conditions, the later holds.
+/// The options of [`hset_with`](crate::data::HashMethods::hset_with). Of two conditions, the later holds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[must_use]
 pub struct HsetOptions {

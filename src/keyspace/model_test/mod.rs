@@ -12,9 +12,9 @@ use std::time::Duration;
 use rand::prelude::*;
 
 use super::mirror::Mirror;
-use crate::engine::{Millis, to_millis};
+use crate::engine::{Candidate, EvictionPolicy, Millis, to_millis};
 use crate::sync::{Arc, AtomicUsize, Ordering::Relaxed, thread};
-use crate::{Builder, Candidate, Clock, Eviction, EvictionPolicy, Keyspace, ManualClock};
+use crate::{Builder, Clock, Eviction, Keyspace, ManualClock};
 use call::Call;
 use model::Model;
 use trial::{Setup, Trial, random_transaction, transact};

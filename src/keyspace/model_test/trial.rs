@@ -7,12 +7,12 @@ use rand::prelude::*;
 
 use super::call::{Answer, Call, DATABASES};
 use super::model::{Model, Place};
-use crate::engine::{Millis, to_time};
+use crate::engine::{Millis, RemovalCause, to_time};
 use crate::keyspace::mirror::Mirror;
 use crate::keyspace::silent_clock::SilentClock;
 use crate::sync::Arc;
 use crate::sync::mpsc::{Receiver, channel};
-use crate::{Builder, Bytes, Error, Eviction, Keyspace, ManualClock, RemovalCause, Result};
+use crate::{Builder, Bytes, Error, Eviction, Keyspace, ManualClock, Result};
 
 /// Long past, so that a mirror that looked at its own clock would expire everything.
 pub(super) const START: Millis = 1_000_000;

@@ -1,12 +1,13 @@
 //! The typed methods that combine sorted sets.
 
+use crate::data::Aggregate;
 use crate::engine::Key;
 use crate::keyspace::access::Access;
 use crate::ops::sorted_set::Members;
 use crate::ops::sorted_set::algebra::{self, Combination, Operator};
-use crate::{Aggregate, Bytes, Keyspace, Result, ToBytes, Transaction};
+use crate::{Bytes, Keyspace, Result, ToBytes, Transaction};
 
-/// Unions, intersections and differences of [sorted sets](crate::SortedSetMethods), on a
+/// Unions, intersections and differences of [sorted sets](crate::data::SortedSetMethods), on a
 /// [`Keyspace`] or a [`Transaction`].
 ///
 /// An input may also be a plain set, whose members score 1. A result has m members, lowest first.

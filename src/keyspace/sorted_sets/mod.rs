@@ -12,11 +12,12 @@ use either::Either::{Left, Right};
 
 use super::access::{Access, Few, one_or_list, with_slices};
 use super::{ElementScan, ToBytes};
+use crate::data::{AddIf, AddOutcome, Extreme, Picks};
 use crate::ops::members;
 use crate::ops::sorted_set::range::{zcount, zrange, zrangestore, zremrange};
 use crate::ops::sorted_set::{self, Members, owned};
 use crate::types::sorted_set::SortedSet;
-use crate::{AddIf, AddOutcome, Bytes, Extreme, Picks, Result};
+use crate::{Bytes, Result};
 
 /// Sorted sets, on a [`Keyspace`](crate::Keyspace) or a [`Transaction`](crate::Transaction).
 ///
@@ -42,7 +43,7 @@ pub trait SortedSetMethods: Access {
         key: impl ToBytes,
         members: impl IntoIterator<Item = (f64, impl ToBytes)>,
     ) -> Result<usize> {
-        Ok(self.zadd_with(key, members, AddIf::Always)?.added)
+        Ok(self.zadd_if(key, members, AddIf::Always)?.added)
     }
 
     /// Adds members or changes their scores where `condition` allows. O(log n) each.
@@ -51,11 +52,11 @@ pub trait SortedSetMethods: Access {
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
-    /// let best = db.zadd_with("board", [(5.0, "ann"), (25.0, "bo")], AddIf::Greater)?;
+    /// let best = db.zadd_if("board", [(5.0, "ann"), (25.0, "bo")], AddIf::Greater)?;
     /// assert_eq!((best.added, best.updated), (0, 1));
     /// # Ok::<(), larder::Error>(())
     /// ```
-    fn zadd_with(
+    fn zadd_if(
         &self,
         key: impl ToBytes,
         members: impl IntoIterator<Item = (f64, impl ToBytes)>,
@@ -80,7 +81,7 @@ pub trait SortedSetMethods: Access {
     /// # Ok::<(), larder::Error>(())
     /// ```
     fn zincrby(&self, key: impl ToBytes, amount: f64, member: impl ToBytes) -> Result<f64> {
-        let sum = self.zincrby_with(key, amount, member, AddIf::Always)?;
+        let sum = self.zincrby_if(key, amount, member, AddIf::Always)?;
         Ok(sum.expect("there was no condition"))
     }
 
@@ -90,10 +91,10 @@ pub trait SortedSetMethods: Access {
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
-    /// assert_eq!(db.zincrby_with("board", 1.0, "cy", AddIf::Present)?, None);
+    /// assert_eq!(db.zincrby_if("board", 1.0, "cy", AddIf::Present)?, None);
     /// # Ok::<(), larder::Error>(())
     /// ```
-    fn zincrby_with(
+    fn zincrby_if(
         &self,
         key: impl ToBytes,
         amount: f64,

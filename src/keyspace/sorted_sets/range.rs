@@ -17,7 +17,7 @@ use crate::{Bytes, Result, ToBytes};
 /// assert_eq!(db.zrange("board", second_page)?, ["ann"]);
 /// # Ok::<(), larder::Error>(())
 /// ```
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 #[must_use]
 pub struct ZRange {
     bounds: Bounds,
@@ -26,7 +26,7 @@ pub struct ZRange {
     take: usize,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 enum Bounds {
     Ranks(IndexRange),
     Scores(Bound<f64>, Bound<f64>),

@@ -2,11 +2,12 @@
 
 use crate::keyspace::access::{Access, Few};
 use crate::ops::stream::{claim, group, info, read, remove};
-use crate::{
+use crate::stream::{
     Backlog, ClaimOptions, Claimed, ConsumerInfo, Deletion, Delivery, GroupInfo, GroupPosition,
-    PendingEntry, PendingQuery, PendingSummary, ReadGroupOptions, References, Release, Result,
-    StreamEntry, StreamId, ToBytes,
+    PendingEntry, PendingQuery, PendingSummary, ReadGroupOptions, References, Release, StreamEntry,
+    StreamId,
 };
+use crate::{Result, ToBytes};
 
 /// Consumer groups, on a [`Keyspace`](crate::Keyspace) or a [`Transaction`](crate::Transaction).
 ///
@@ -233,7 +234,7 @@ pub trait StreamGroupMethods: Access {
     ///
     /// ```
     /// # use larder::prelude::*;
-    /// # use larder::Deletion;
+    /// # use larder::stream::Deletion;
     /// # let db = Keyspace::new();
     /// # db.xgroup_create("jobs", "mail", GroupPosition::START)?;
     /// # let id = db.xadd("jobs", [("to", "ann")])?;

@@ -13,10 +13,10 @@ use super::ToBytes;
 use super::access::{Access, Few, with_pairs};
 use crate::engine::Key;
 use crate::ops::stream::{add, info, read, remove};
-use crate::{
-    Deletion, Error, ReadFrom, References, Result, StreamDetails, StreamEntry, StreamId,
-    StreamInfo, Trim,
+use crate::stream::{
+    Deletion, ReadFrom, References, StreamDetails, StreamEntry, StreamId, StreamInfo, Trim,
 };
+use crate::{Error, Result};
 
 /// Streams, on a [`Keyspace`](crate::Keyspace) or a [`Transaction`](crate::Transaction).
 ///
@@ -124,7 +124,7 @@ pub trait StreamMethods: Access {
     ///
     /// ```
     /// # use larder::prelude::*;
-    /// # use larder::ReadFrom;
+    /// # use larder::stream::ReadFrom;
     /// # let db = Keyspace::new();
     /// let id = db.xadd("log", [("event", "start")])?;
     /// let found = db.xread([("log", ReadFrom::Last), ("other", id.into())], 10)?;
@@ -171,7 +171,7 @@ pub trait StreamMethods: Access {
     ///
     /// ```
     /// # use larder::prelude::*;
-    /// # use larder::Deletion;
+    /// # use larder::stream::Deletion;
     /// # let db = Keyspace::new();
     /// let id = db.xadd("log", [("event", "start")])?;
     /// db.xgroup_create("log", "audit", GroupPosition::START)?;

@@ -4,10 +4,10 @@ use std::ops::RangeBounds;
 use std::time::Duration;
 
 use crate::ops::stream::add::NewId;
-use crate::{PendingQuery, StreamId, Trim};
+use crate::stream::{PendingQuery, StreamId, Trim};
 
 /// How to add an entry to a stream. Of the ways to choose its ID, the last one given counts.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[must_use]
 pub struct XaddOptions<'a> {
     pub(super) id: NewId<'a>,
@@ -76,7 +76,7 @@ impl<'a> XaddOptions<'a> {
 
     /// Adds nothing if the stream is missing.
     #[doc(alias = "NOMKSTREAM")]
-    pub fn if_exists(self) -> Self {
+    pub fn if_present(self) -> Self {
         Self {
             creates: false,
             ..self

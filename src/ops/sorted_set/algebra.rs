@@ -7,11 +7,12 @@ use std::collections::BTreeSet;
 use hashbrown::HashMap;
 
 use super::{Members, number, owned, store};
+use crate::Result;
 use crate::engine::{Event, Key, Shared, Txn};
 use crate::ops::repeats::Allowance;
+use crate::types::object::Kind;
 use crate::types::set::Set;
 use crate::types::sorted_set::{Scored, SortedSet};
-use crate::{Kind, Result};
 
 /// How a member's weighted scores in several sets become one. Where that is NaN, it is 0.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]

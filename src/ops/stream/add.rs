@@ -30,7 +30,7 @@ pub(crate) const BELOW_LENGTH: Error =
     Error::InvalidArgument("the entries added cannot be fewer than the stream has");
 
 /// How an entry gets its ID.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum NewId<'a> {
     Generated,
     /// The next in this millisecond.

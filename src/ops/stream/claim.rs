@@ -102,7 +102,8 @@ pub struct Claimed {
 }
 
 /// What releasing an entry does to its count of deliveries.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Release {
     /// The last delivery does not count.
     Silent,

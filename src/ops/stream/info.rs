@@ -98,7 +98,7 @@ pub struct PendingEntry {
 }
 
 /// A time in the past, by the keyspace's clock.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Moment {
     /// When it was.
     pub at: SystemTime,
@@ -143,7 +143,7 @@ pub struct GroupDetails {
 }
 
 /// Which pending entries to list.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use]
 pub struct PendingQuery<'a> {
     pub(crate) ids: RangeInclusive<StreamId>,

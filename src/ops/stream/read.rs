@@ -14,7 +14,7 @@ use crate::engine::{Key, Millis, Txn, View};
 use crate::types::stream::{Fields, GroupChange, Name, Stream, StreamId};
 
 /// Where a read of a stream starts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum ReadFrom {
     /// The entries after this ID.
     After(StreamId),
@@ -31,7 +31,7 @@ impl From<StreamId> for ReadFrom {
 }
 
 /// Which entries a consumer asks its group for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Backlog {
     /// Those that the group has not delivered to anyone. Redis's `>`.
     New,

@@ -8,7 +8,8 @@ use crate::engine::{Event, Key, Txn};
 use crate::types::stream::{BLOCK_ENTRIES, Block, GroupChange, Stream, StreamChange, StreamId};
 
 /// What removing an entry does about the groups that still need it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum References {
     /// The entry goes, and its ID stays pending where it was.
     #[default]
@@ -23,7 +24,8 @@ pub enum References {
 }
 
 /// What became of an ID that was to be deleted.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Deletion {
     /// The entry is gone.
     Deleted,

@@ -2,8 +2,9 @@
 
 use super::format::{Dialect, version};
 use super::input::Input;
+use crate::Result;
+use crate::error::RdbFault;
 use crate::types::integer;
-use crate::{RdbFault, Result};
 
 const SIZE: usize = 9;
 

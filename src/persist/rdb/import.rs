@@ -9,8 +9,9 @@ use super::format::{Dialect, opcode, version};
 use super::header;
 use super::input::Input;
 use crate::engine::{DATABASES, Engine, Millis, PastUse, Scope, Staging};
+use crate::error::RdbFault;
 use crate::types::shebang;
-use crate::{Bytes, RdbFault, Result};
+use crate::{Bytes, Result};
 
 /// The options of [`Keyspace::import_rdb_with`](crate::Keyspace::import_rdb_with).
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -5,8 +5,9 @@
 use std::io::{ErrorKind, Read};
 
 use super::format::{CRC, Digest, prefix};
+use crate::error::RdbFault;
 use crate::types::text::MAX_LEN;
-use crate::{Error, RdbFault, Result};
+use crate::{Error, Result};
 
 const BUFFER_SIZE: usize = 64 << 10;
 /// Three bytes of LZF stand for at most 264.

@@ -12,9 +12,10 @@ use super::format::{CRC, Dialect, opcode, version};
 use super::input::Input;
 use super::output::Output;
 use crate::engine::{Engine, Key, PastUse, Txn, View};
+use crate::error::RdbFault;
 use crate::ops::expiry::NewDeadline;
 use crate::types::text::MAX_LEN;
-use crate::{Error, RdbFault, Result};
+use crate::{Error, Result};
 
 const FOOTER_SIZE: usize = size_of::<u16>() + size_of::<u64>();
 

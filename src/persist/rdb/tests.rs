@@ -6,7 +6,8 @@ use super::format::{prefix, tag};
 use super::input::OUT_OF_PROPORTION;
 use super::listpack::Listpack;
 use super::output::Output;
-use crate::{Error, Keyspace, RdbFault};
+use crate::error::RdbFault;
+use crate::{Error, Keyspace};
 
 const FILE: &[u8] = include_bytes!("../../../tests/integration/rdb/fixtures/redis.rdb");
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use crate::Damage;
+use crate::error::Damage;
 
 /// What [`Keyspace::repair`](crate::Keyspace::repair) did. It displays as a report for people.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

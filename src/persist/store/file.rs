@@ -22,7 +22,8 @@ const SYNC_STEP: usize = 4 << 20;
 /// The directory is locked until the last clone is dropped. Only its owner can read the files.
 ///
 /// ```
-/// use larder::{FileStore, Keyspace};
+/// use larder::persistence::FileStore;
+/// use larder::Keyspace;
 ///
 /// # let directory = tempfile::tempdir().unwrap();
 /// let db = Keyspace::builder().log_store(FileStore::open(&directory)?).build()?;

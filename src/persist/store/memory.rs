@@ -12,7 +12,8 @@ use crate::sync::{Arc, Mutex};
 /// Clones share the contents. Give them to one keyspace at a time.
 ///
 /// ```
-/// use larder::{MemoryStore, prelude::*};
+/// use larder::persistence::MemoryStore;
+/// use larder::prelude::*;
 ///
 /// let store = MemoryStore::new();
 /// Keyspace::builder().store(store.clone()).build()?.set("key", "value")?;

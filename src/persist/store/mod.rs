@@ -24,7 +24,7 @@ pub use memory::MemoryStore;
 /// #[derive(Default)]
 /// struct Bucket(Mutex<Option<Vec<u8>>>);
 ///
-/// impl larder::SnapshotStore for Bucket {
+/// impl larder::persistence::SnapshotStore for Bucket {
 ///     fn load(&self) -> io::Result<Option<Box<dyn Read + '_>>> {
 ///         let object = self.0.lock().unwrap().clone();
 ///         Ok(object.map(|bytes| Box::new(Cursor::new(bytes)) as _))

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::disk::{Fault, Image, Machine, Promise, SimulatedDisk};
 use super::trial::{Arrangement, Setup, Step::*, Trial};
-use crate::persist::repair;
+use crate::persist::{FileStore, Fsync, repair};
 use crate::sync::{Arc, Mutex};
-use crate::{FileStore, Fsync};
 
 type Files = BTreeMap<String, Vec<u8>>;
 

@@ -7,10 +7,10 @@ use std::mem;
 use std::time::Duration;
 
 use super::disk::{Fault, Image, Machine, Promise, SimulatedDisk};
-use crate::persist::{Persistence, Stores};
+use crate::persist::{Durability, FileStore, Fsync, Persistence, Stores};
 use crate::prelude::*;
 use crate::sync::{Arc, Mutex, thread};
-use crate::{Durability, Error, FileStore, Fsync, Result};
+use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Arrangement {

@@ -18,7 +18,7 @@ const EARTH_RADIUS_METERS: f64 = 6_372_797.560_856;
 /// A position on Earth, in degrees. One that is stored comes back within about 0.3 meters.
 ///
 /// ```
-/// let oslo = larder::Point::new(10.75, 59.91)?;
+/// let oslo = larder::data::Point::new(10.75, 59.91)?;
 /// assert_eq!((oslo.longitude(), oslo.latitude()), (10.75, 59.91));
 /// # Ok::<(), larder::Error>(())
 /// ```

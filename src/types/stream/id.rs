@@ -10,7 +10,7 @@ use crate::types::ordered_map::Footprint;
 /// The ID of a stream's entry: a time, and a number that orders the entries of that millisecond.
 ///
 /// ```
-/// use larder::StreamId;
+/// use larder::stream::StreamId;
 ///
 /// assert_eq!("1700-2".parse(), Ok(StreamId::new(1700, 2)));
 /// assert_eq!(StreamId::new(1700, 0).to_string(), "1700-0");

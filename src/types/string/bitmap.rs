@@ -68,7 +68,7 @@ pub(crate) fn position(bytes: &[u8], bit: bool, span: Span) -> Option<u64> {
         .or((!bit && span.is_open()).then_some(end))
 }
 
-/// How [`bitop`](crate::BitmapMethods::bitop) combines its sources, by where it sets a bit.
+/// How [`bitop`](crate::data::BitmapMethods::bitop) combines its sources, by where it sets a bit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum BitOperator {

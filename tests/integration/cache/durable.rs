@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::sync::Mutex;
 
-use larder::{Durability, Fsync, LogStore, MemoryStore};
+use larder::persistence::{Durability, Fsync, LogStore, MemoryStore};
 
 use super::*;
 

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use larder::persistence::FileStore;
 use larder::prelude::*;
-use larder::{Builder, Error, FileStore, Result};
+use larder::{Builder, Error, Result};
 use tempfile::tempdir;
 
 use super::directory::{self, Files, SNAPSHOT, boundaries, changed, set_version};

@@ -5,8 +5,10 @@ use std::sync::mpsc::channel;
 use std::thread;
 use std::time::Duration;
 
+use larder::persistence::{Durability, Fsync};
 use larder::prelude::*;
-use larder::{Durability, Error, Feed, Fsync, Replica, Result};
+use larder::replication::{Feed, Replica};
+use larder::{Error, Result};
 
 use super::eventually;
 use super::rigged::{Call, RiggedStore};

@@ -3,8 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
+use larder::Result;
+use larder::persistence::{Fsync, SnapshotStore};
 use larder::prelude::*;
-use larder::{Fsync, Result, SnapshotStore};
 
 use super::rigged::{Call, RiggedStore};
 use crate::fixtures::{MINUTE, fill};

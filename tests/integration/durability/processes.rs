@@ -4,8 +4,9 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::{env, thread};
 
+use larder::Result;
+use larder::persistence::{Durability, Fsync};
 use larder::prelude::*;
-use larder::{Durability, Fsync, Result};
 use rand::prelude::*;
 use tempfile::tempdir;
 

@@ -3,8 +3,9 @@
 use std::fs;
 use std::ops::Range;
 
+use larder::persistence::Repair;
 use larder::prelude::*;
-use larder::{Error, Repair, Result};
+use larder::{Error, Result};
 use rand::prelude::*;
 use tempfile::{TempDir, tempdir};
 

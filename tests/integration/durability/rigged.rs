@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::io::{self, ErrorKind, Read, Write};
 use std::sync::{Arc, Mutex};
 
+use larder::Builder;
+use larder::persistence::{Durability, Fsync, LogStore, MemoryStore, SnapshotStore};
 use larder::prelude::*;
-use larder::{Builder, Durability, Fsync, LogStore, MemoryStore, SnapshotStore};
 
 use super::eventually;
 

@@ -3,8 +3,9 @@
 use std::io;
 use std::time::Duration;
 
+use larder::Result;
+use larder::persistence::{Durability, Fsync, LogStore, MemoryStore, SaveRule};
 use larder::prelude::*;
-use larder::{Durability, Fsync, LogStore, MemoryStore, Result, SaveRule};
 
 use super::eventually;
 use super::rigged::{Call, RiggedStore};

@@ -7,8 +7,9 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
 use std::time::Duration;
 
+use larder::Result;
+use larder::persistence::{Durability, Fsync};
 use larder::prelude::*;
-use larder::{Durability, Fsync, Result};
 
 use super::eventually;
 use super::rigged::{Call, RiggedStore};

@@ -3,8 +3,9 @@
 use std::io::{self, Read, Write};
 
 use flate2::{Compression, write::GzEncoder};
+use larder::Error;
 use larder::prelude::*;
-use larder::{Error, RdbError, RdbFault};
+use larder::rdb::{RdbError, RdbFault};
 
 use super::{REDIS_FILE, exported, file_of};
 

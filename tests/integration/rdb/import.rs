@@ -4,7 +4,8 @@ use std::io::{self, Read};
 use std::time::{Duration, UNIX_EPOCH};
 
 use larder::prelude::*;
-use larder::{Clock, ImportOptions, Result};
+use larder::rdb::ImportOptions;
+use larder::{Clock, Result};
 
 use super::contents::{Contents, Detail};
 use super::{REDIS_FILE, exported, file_of, imported, run};

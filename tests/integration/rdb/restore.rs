@@ -3,7 +3,8 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use larder::prelude::*;
-use larder::{Error, RdbFault, Result};
+use larder::rdb::RdbFault;
+use larder::{Error, Result};
 
 use super::contents::{Contents, Detail};
 use super::{REDIS_FILE, imported};
@@ -111,7 +112,7 @@ fn every_policy_keeps_its_limit_whatever_past_a_key_is_given() -> Result<()> {
 #[cfg(feature = "lua")]
 #[test]
 fn libraries_are_restored_all_or_none_and_others_keep_their_state() -> Result<()> {
-    use larder::RestorePolicy::{Append, Flush, Replace};
+    use larder::script::RestorePolicy::{Append, Flush, Replace};
 
     let counter = |library: &str, function: &str| {
         let body = "function() n = n + 1 return n end";

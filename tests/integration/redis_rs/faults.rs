@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use larder::prelude::*;
 use larder::resp::Protocol;
-use larder::{Fault, TokioClock};
+use larder::testing::{Fault, TokioClock};
 use redis::{AsyncTypedCommands, ErrorKind, RedisError, RetryMethod, ServerErrorKind, Value};
 use tokio::time::Instant;
 

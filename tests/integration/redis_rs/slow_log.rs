@@ -6,8 +6,10 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
+use larder::Builder;
+use larder::persistence::{Durability, Fsync, LogStore, MemoryStore};
 use larder::prelude::*;
-use larder::{Builder, Durability, Fault, Fsync, LogStore, MemoryStore, TokioClock};
+use larder::testing::{Fault, TokioClock};
 use redis::AsyncTypedCommands;
 use tokio::io::{AsyncWriteExt, duplex};
 use tokio::task::yield_now;

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use larder::Clock;
 use larder::prelude::*;
-use larder::{Clock, TokioClock};
+use larder::testing::TokioClock;
 use redis::{AsyncConnectionConfig, AsyncTypedCommands};
 use tokio::time::{Instant, advance, sleep};
 

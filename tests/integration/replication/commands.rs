@@ -3,8 +3,10 @@
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
+use larder::Result;
+use larder::persistence::MemoryStore;
 use larder::prelude::*;
-use larder::{Feed, MemoryStore, Replica, Result};
+use larder::replication::{Feed, Replica};
 
 use super::{Pair, run};
 use crate::fixtures::MINUTE;

@@ -5,8 +5,9 @@ mod reading;
 mod simulation;
 mod syncing;
 
+use larder::Result;
 use larder::prelude::*;
-use larder::{Feed, Replica, Result};
+use larder::replication::{Feed, Replica};
 
 /// A replica, and the feed of its present connection.
 struct Pair {

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use larder::eviction::{Candidate, EvictionPolicy};
 use larder::prelude::*;
-use larder::{Candidate, Error, EvictionPolicy, Replica, Result, Watch};
+use larder::replication::Replica;
+use larder::{Error, Result, Watch};
 
 use super::{Pair, run};
 use crate::fixtures::{MINUTE, fill, with_clock};

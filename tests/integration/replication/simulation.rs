@@ -3,8 +3,10 @@
 
 use std::time::Duration;
 
+use larder::Error;
+use larder::persistence::MemoryStore;
 use larder::prelude::*;
-use larder::{Error, Feed, MemoryStore, Replica, Role};
+use larder::replication::{Feed, Replica, Role};
 use rand::prelude::*;
 
 use super::{run, syncs};

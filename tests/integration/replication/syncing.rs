@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
 
+use larder::persistence::MemoryStore;
 use larder::prelude::*;
-use larder::{Error, Feed, Link, MemoryStore, Replica, Result, Role};
+use larder::replication::{Feed, Link, Replica, Role};
+use larder::{Error, Result};
 
 use super::{Pair, syncs};
 use crate::fixtures::fill;

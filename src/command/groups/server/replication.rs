@@ -6,7 +6,7 @@ use super::info::Report;
 use crate::command::args::is_keyword;
 use crate::command::groups::vocabulary::*;
 use crate::command::session::Session;
-use crate::{Link, ReplicaStats, Role};
+use crate::engine::{Link, ReplicaStats, Role};
 
 pub(super) fn role(_: &mut Session, args: Args) -> Outcome {
     let stats = args.engine.replication();

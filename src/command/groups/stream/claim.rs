@@ -5,8 +5,8 @@ use super::{id, lenient_millis, require_group};
 use crate::command::args::printed;
 use crate::engine::to_time;
 use crate::keyspace::Few;
-use crate::ops::stream::{self, claim, group};
-use crate::{ClaimOptions, Release, StreamEntry};
+use crate::ops::stream::claim::{ClaimOptions, Release};
+use crate::ops::stream::{self, StreamEntry, claim, group};
 
 const DEFAULT_COUNT: usize = 100;
 const MAX_COUNT: i64 = i64::MAX / 16;

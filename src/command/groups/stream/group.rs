@@ -4,8 +4,9 @@ use super::super::help::help;
 use super::super::vocabulary::*;
 use super::{id, require_group_of_stream};
 use crate::engine::Key;
+use crate::ops::stream::group::GroupPosition;
 use crate::ops::stream::{self, group};
-use crate::{GroupPosition, StreamId};
+use crate::types::stream::StreamId;
 
 pub(super) const SUBCOMMANDS: &[Command] = &[
     Command::new("xgroup|create", -5, WRITE | DENYOOM, Data(create)).keys(2, 2, 1),

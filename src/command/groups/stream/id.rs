@@ -3,10 +3,10 @@
 use std::ops::RangeInclusive;
 
 use super::super::vocabulary::*;
-use crate::StreamId;
 use crate::command::args::{parse_unsigned, printed};
 use crate::keyspace::Few;
 use crate::ops::stream::add::NewId;
+use crate::types::stream::StreamId;
 
 const MAX_LEN: usize = 127;
 const INVALID: Refusal = Refusal::Err("Invalid stream ID specified as stream command argument");

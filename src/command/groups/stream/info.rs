@@ -6,10 +6,10 @@ use super::{id, lenient_millis, require_group, require_group_of_stream, require_
 use crate::command::args::zero_is_all;
 use crate::engine::to_millis;
 use crate::ops::stream::info::{self, PendingQuery};
-use crate::{
-    ConsumerInfo, GroupDetails, GroupInfo, Moment, PendingEntry, PendingSummary, StreamId,
-    StreamInfo,
+use crate::ops::stream::info::{
+    ConsumerInfo, GroupDetails, GroupInfo, Moment, PendingEntry, PendingSummary, StreamInfo,
 };
+use crate::types::stream::StreamId;
 
 pub(super) const SUBCOMMANDS: &[Command] = &[
     Command::new("xinfo|consumers", 4, READONLY, Data(consumers)).keys(2, 2, 1),

@@ -10,10 +10,11 @@ mod write;
 use std::time::Duration;
 
 use super::vocabulary::*;
+use crate::Error;
 use crate::command::args::printed;
 use crate::engine::Key;
 use crate::ops::stream;
-use crate::{Error, StreamEntry};
+use crate::ops::stream::StreamEntry;
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("xack", -4, WRITE | FAST, Data(claim::xack)),

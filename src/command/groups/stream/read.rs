@@ -5,12 +5,14 @@ use std::time::Duration;
 use super::super::blocking::milliseconds;
 use super::super::vocabulary::{Args, Outcome, Refusal, Reply, Txn, View};
 use super::{fields_reply, id, require_group};
+use crate::Bytes;
 use crate::command::args::{is_keyword, zero_is_all};
 use crate::command::blocking::Demand;
 use crate::engine::Key;
 use crate::keyspace::Few;
-use crate::ops::stream::{self, blocking, read};
-use crate::{Backlog, Bytes, Delivery, ReadFrom, ReadGroupOptions, StreamEntry, StreamId};
+use crate::ops::stream::read::{Backlog, Delivery, ReadFrom, ReadGroupOptions};
+use crate::ops::stream::{self, StreamEntry, blocking, read};
+use crate::types::stream::StreamId;
 
 pub(super) fn xlen(key: View, _: Args) -> Outcome {
     Ok(read::xlen(key)?.into())

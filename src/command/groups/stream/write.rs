@@ -4,10 +4,12 @@ use std::ops::RangeInclusive;
 
 use super::super::vocabulary::*;
 use super::{id, require_stream};
+use crate::Error;
 use crate::command::args::zero_is_all;
 use crate::ops::stream::add::{self, NewId};
+use crate::ops::stream::remove::{Deletion, References, Trim};
 use crate::ops::stream::{self, remove};
-use crate::{Deletion, Error, References, StreamId, Trim};
+use crate::types::stream::StreamId;
 
 const REFERENCES: &[(&str, References)] = &[
     ("KEEPREF", References::Keep),

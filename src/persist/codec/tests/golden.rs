@@ -1,13 +1,15 @@
 //! The bytes of each effect and each form of value. Later releases must read them: add, never change.
 
 use super::{keyspace_after, load, run, save, spell};
+use crate::Bytes;
+use crate::engine::RemovalCause;
 use crate::engine::{Change, Effect, Entry, HashChange, ListChange, SetChange, SortedSetChange};
 use crate::persist::codec::{ENCODING, decode_effects};
+use crate::types::list::End;
 use crate::types::patch::Patch;
 use crate::types::stream::{
-    Activity, GroupChange, History, Name, Pending, Progress, Retention, StreamChange,
+    Activity, GroupChange, History, Name, Pending, Progress, Retention, StreamChange, StreamId,
 };
-use crate::{Bytes, End, RemovalCause, StreamId};
 
 /// Commands that make the key `k`, with `LONG` for a word of 65 letters, and the value's bytes.
 const VALUES: &[(&str, &str)] = &[

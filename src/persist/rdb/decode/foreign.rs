@@ -1,8 +1,9 @@
 //! Stepping over what larder lacks: arrays, and whatever modules have saved.
 
 use super::Decoder;
+use crate::error::RdbFault;
 use crate::persist::rdb::format::tag;
-use crate::{Error, RdbFault, Result};
+use crate::{Error, Result};
 
 /// The name of a module's type is nine of these, in the high 54 bits of its ID.
 const NAME_LETTERS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";

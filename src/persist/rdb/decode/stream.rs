@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Decoder;
+use crate::Result;
 use crate::ops::stream::add::{RETENTION_COUNT, RETENTION_SECONDS};
 use crate::persist::rdb::format::{entry_flag, version};
 use crate::persist::rdb::input::Input;
@@ -10,9 +11,8 @@ use crate::persist::rdb::listpack;
 use crate::types::integer;
 use crate::types::stream::{
     Activity, BLOCK_ENTRIES, Block, GroupChange, History, MAX_COUNT, Name, Outline, Pending,
-    Progress, Retention, Stream, StreamChange,
+    Progress, Retention, Stream, StreamChange, StreamId,
 };
-use crate::{Result, StreamId};
 
 impl Decoder<'_> {
     /// Reads a stream in the encoding of `version`.

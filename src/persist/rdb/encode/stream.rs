@@ -2,12 +2,11 @@
 
 use std::io::{Result, Write};
 
-use crate::StreamId;
 use crate::persist::rdb::format::{entry_flag, version};
 use crate::persist::rdb::listpack::Listpack;
 use crate::persist::rdb::output::Output;
 use crate::types::stream::{
-    Activity, Fields, Group, GroupChange, Name, Pending, Stream, StreamChange,
+    Activity, Fields, Group, GroupChange, Name, Pending, Stream, StreamChange, StreamId,
 };
 
 /// The oldest version whose reader would not have to guess wrong at something.
