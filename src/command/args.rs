@@ -4,10 +4,12 @@ use std::ops::RangeInclusive;
 
 use super::refusal::{Outcome, Refusal};
 use crate::Error;
-use crate::engine::{Engine, Key};
+use crate::engine::{DATABASES, Engine, Key};
 use crate::keyspace::Few;
 use crate::ops::{index::IndexRange, members::Picks};
 use crate::types::{double, integer};
+
+pub(super) type Words<'a> = &'a [&'a [u8]];
 
 /// The arguments that a handler has not read yet. A missing one is a syntax error.
 ///
@@ -16,7 +18,7 @@ use crate::types::{double, integer};
 pub(super) struct Args<'a> {
     /// The command's or subcommand's name as it was sent, which some errors quote.
     pub(super) name: &'a [u8],
-    pub(super) rest: &'a [&'a [u8]],
+    pub(super) rest: Words<'a>,
     pub(super) engine: &'a Engine,
     pub(super) db: u8,
     pub(super) in_script: bool,
@@ -40,7 +42,7 @@ impl<'a> Args<'a> {
         self.optional().ok_or(Refusal::SYNTAX)
     }
 
-    pub(super) fn take(&mut self, count: usize) -> Outcome<&'a [&'a [u8]]> {
+    pub(super) fn take(&mut self, count: usize) -> Outcome<Words<'a>> {
         self.rest.split_off(..count).ok_or(Refusal::SYNTAX)
     }
 
@@ -78,6 +80,11 @@ impl<'a> Args<'a> {
             .ok_or(Refusal::Err(message))
     }
 
+    /// Any integer. A word is refused with `message`.
+    pub(super) fn any_integer_or(&mut self, message: &'static str) -> Outcome<i64> {
+        self.integer_or(i64::MIN..=i64::MAX, message)
+    }
+
     /// An integer in `range`, with Redis's standard errors for a word and for one outside it.
     pub(super) fn integer_in(&mut self, range: RangeInclusive<i64>) -> Outcome<i64> {
         Some(self.integer()?)
@@ -92,7 +99,21 @@ impl<'a> Args<'a> {
 
     /// A count of at least `min`. Anything else is refused with `message`.
     pub(super) fn count_or(&mut self, min: i64, message: &'static str) -> Outcome<usize> {
-        self.integer_or(min..=i64::MAX, message).map(magnitude)
+        self.integer_or(min..=i64::MAX, message).map(size)
+    }
+
+    /// A count, where a negative one means 0.
+    pub(super) fn lenient_count(&mut self) -> Outcome<usize> {
+        Ok(size(self.integer()?.max(0)))
+    }
+
+    /// The last of the `LIMIT` options that end `SINTERCARD` and `ZINTERCARD`.
+    pub(super) fn cardinality_limit(mut self) -> Outcome<usize> {
+        let mut limit = 0;
+        while self.accept("LIMIT") {
+            limit = self.count_or(0, "LIMIT can't be negative")?;
+        }
+        self.end().map(|()| zero_is_all(limit))
     }
 
     /// How many elements to pop, if that is given.
@@ -120,7 +141,7 @@ impl<'a> Args<'a> {
     /// A count whose sign has a meaning of its own: whether it is negative, and its magnitude.
     pub(super) fn signed_count(&mut self) -> Outcome<(bool, usize)> {
         let count = self.integer_in(-i64::MAX..=i64::MAX)?;
-        Ok((count < 0, magnitude(count)))
+        Ok((count < 0, size(count.abs())))
     }
 
     /// How many elements to pick at random.
@@ -129,6 +150,17 @@ impl<'a> Args<'a> {
             (false, count) => Picks::Distinct(count),
             (true, count) => Picks::Repeating(count),
         })
+    }
+
+    /// The picks, and whether `keyword` ends the command and asks for a second part of each.
+    pub(super) fn picks_with(mut self, keyword: &str) -> Outcome<(Picks, bool)> {
+        let mut count = self;
+        let (picks, in_pairs) = (self.picks()?, self.accept(keyword));
+        self.end()?;
+        if in_pairs {
+            count.integer_or(-i64::MAX / 2..=i64::MAX / 2, "value is out of range")?;
+        }
+        Ok((picks, in_pairs))
     }
 
     /// A start and a stop, both included.
@@ -143,6 +175,18 @@ impl<'a> Args<'a> {
     /// Takes the next argument if it is `keyword`, in any letter case.
     pub(super) fn accept(&mut self, keyword: &str) -> bool {
         self.accept_any(&[(keyword, ())]).is_some()
+    }
+
+    /// Takes the next argument if it is `keyword` and at least `values` more follow it.
+    #[inline]
+    pub(super) fn accept_with(&mut self, keyword: &str, values: usize) -> bool {
+        self.len() > values && self.accept(keyword)
+    }
+
+    /// Takes the next argument if it names one of the flags, and sets that flag.
+    pub(super) fn accept_flag<const N: usize>(&mut self, flags: [(&str, &mut bool); N]) -> bool {
+        let named = flags.into_iter().find(|(keyword, _)| self.accept(keyword));
+        named.map(|(_, flag)| *flag = true).is_some()
     }
 
     /// Takes the next argument if it is one of the keywords, and returns what that stands for.
@@ -165,6 +209,12 @@ impl<'a> Args<'a> {
         Refusal::err([start, self.name, b"'. Try ", command.as_bytes(), b" HELP."].concat())
     }
 
+    /// Reads what may follow a flush. It changes nothing: sizes decide which thread frees what.
+    pub(super) fn flush_mode(mut self) -> Outcome<()> {
+        self.accept_any(&[("SYNC", ()), ("ASYNC", ())]);
+        self.end()
+    }
+
     /// Refuses any argument that is left.
     pub(super) fn end(&self) -> Outcome<()> {
         if self.is_empty() {
@@ -175,13 +225,21 @@ impl<'a> Args<'a> {
     }
 }
 
+/// The values that Redis reads into a C `int`.
+pub(super) const INT: RangeInclusive<i64> = i32::MIN as i64..=i32::MAX as i64;
+
+pub(super) fn database(number: i64) -> Outcome<u8> {
+    let db = u8::try_from(number).ok().filter(|&db| db < DATABASES);
+    Ok(db.ok_or(Error::NoSuchDatabase)?)
+}
+
 pub(super) fn is_keyword(word: &[u8], keyword: &str) -> bool {
     word.eq_ignore_ascii_case(keyword.as_bytes())
 }
 
-/// As much of `word` as Redis quotes in an error, which stops at a zero byte.
-pub(super) fn printed(word: &[u8]) -> &[u8] {
-    word.split(|&byte| byte == 0).next().unwrap_or_default()
+/// What C sees of `text`, and so what Redis quotes or parses: the part before the first zero byte.
+pub(super) fn until_nul(text: &[u8]) -> &[u8] {
+    &text[..memchr::memchr(0, text).unwrap_or(text.len())]
 }
 
 /// Reads an unsigned number as Redis does, which falls back on C's `strtoull`.
@@ -189,7 +247,7 @@ pub(super) fn parse_unsigned(word: &[u8]) -> Option<u64> {
     if let Some(number) = integer::parse(word) {
         return number.try_into().ok();
     }
-    let text = str::from_utf8(printed(word).trim_ascii_start()).ok()?;
+    let text = str::from_utf8(until_nul(word).trim_ascii_start()).ok()?;
     match text.strip_prefix('-') {
         Some(digits) if !digits.starts_with('+') => digits.parse().ok().map(u64::wrapping_neg),
         _ => text.parse().ok(),
@@ -201,7 +259,7 @@ pub(super) fn zero_is_all(limit: usize) -> usize {
     if limit == 0 { usize::MAX } else { limit }
 }
 
-/// Saturates, since no collection has more than `usize::MAX` elements.
-fn magnitude(count: i64) -> usize {
-    count.unsigned_abs().try_into().unwrap_or(usize::MAX)
+/// A count as a size. A negative one, like one that does not fit, is more than any collection has.
+pub(super) fn size(count: i64) -> usize {
+    usize::try_from(count).unwrap_or(usize::MAX)
 }

@@ -1,6 +1,6 @@
 //! From words to a reply: find the command, check it, lock what it needs, and run it.
 
-use super::args::Args;
+use super::args::{Args, until_nul};
 use super::harness;
 use super::refusal::{Outcome, Refusal};
 use super::reply::Reply;
@@ -277,11 +277,6 @@ fn unknown_subcommand(command: &Row, word: &[u8]) -> Reply {
     )
 }
 
-/// As much of `word` as Redis prints, which stops at a zero byte.
 fn clipped(word: &[u8], limit: usize) -> &[u8] {
-    &word[..word
-        .iter()
-        .take(limit)
-        .take_while(|&&byte| byte != 0)
-        .count()]
+    until_nul(&word[..word.len().min(limit)])
 }

@@ -52,6 +52,14 @@ impl From<Error> for Refusal {
     }
 }
 
+/// An error that the Lua runtime has worded.
+#[cfg(feature = "lua")]
+impl From<Reply> for Refusal {
+    fn from(reply: Reply) -> Self {
+        Self::Line(reply.as_error().unwrap_or_default().into())
+    }
+}
+
 fn redis_text(error: &Error, command: &str) -> Bytes {
     let text = match error {
         Error::WrongType => "WRONGTYPE Operation against a key holding the wrong kind of value",

@@ -141,19 +141,19 @@ fn bitfield_ro(key: View, args: Args) -> Outcome {
 fn steps(mut args: Args) -> Outcome<Few<BitFieldOp>> {
     let (mut steps, mut overflow) = (Few::new(), Overflow::default());
     while !args.is_empty() {
-        if args.len() > 1 && args.accept("OVERFLOW") {
+        if args.accept_with("OVERFLOW", 1) {
             overflow = args
                 .accept_any(OVERFLOWS)
                 .ok_or(Refusal::Err("Invalid OVERFLOW type specified"))?;
-        } else if args.len() > 2 && args.accept("GET") {
+        } else if args.accept_with("GET", 2) {
             steps.push(BitFieldOp::Get(field(&mut args)?));
-        } else if args.len() > 3 && args.accept("SET") {
+        } else if args.accept_with("SET", 3) {
             steps.push(BitFieldOp::Set(
                 field(&mut args)?,
                 args.integer()?,
                 overflow,
             ));
-        } else if args.len() > 3 && args.accept("INCRBY") {
+        } else if args.accept_with("INCRBY", 3) {
             steps.push(BitFieldOp::Add(
                 field(&mut args)?,
                 args.integer()?,

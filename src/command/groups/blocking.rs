@@ -93,7 +93,7 @@ fn seconds(args: &mut Args) -> Outcome<Option<Duration>> {
 /// A timeout in milliseconds.
 pub(super) fn milliseconds(args: &mut Args) -> Outcome<Option<Duration>> {
     let malformed = "timeout is not an integer or out of range";
-    timeout(args.integer_or(i64::MIN..=i64::MAX, malformed)?, args)
+    timeout(args.any_integer_or(malformed)?, args)
 }
 
 /// 0 means that there is none.

@@ -1,8 +1,6 @@
 //! What a keyspace with cluster rules answers of a cluster's own commands.
 
-use super::help::help;
 use super::vocabulary::*;
-use crate::command::session::Session;
 use crate::types::slot;
 
 pub(super) const COMMANDS: &[Command] = &[
@@ -38,8 +36,7 @@ fn accept(_: &mut Session, args: Args) -> Outcome {
 
 fn cluster_help(_: &mut Session, args: Args) -> Outcome {
     require(args)?;
-    let keyslot = ("KEYSLOT <key>", "The hash slot of a key.");
-    Ok(help("CLUSTER", &[keyslot]))
+    help("CLUSTER", &[("KEYSLOT <key>", "The hash slot of a key.")])
 }
 
 fn keyslot(_: &mut Session, mut args: Args) -> Outcome {

@@ -4,8 +4,8 @@ use super::deadline::{CONDITIONS, Unit, ttl_reply};
 use super::vocabulary::*;
 use super::{object, scan, sort};
 use crate::Error;
-use crate::command::args::{is_keyword, printed};
-use crate::engine::{DATABASES, Millis};
+use crate::command::args::{self, INT};
+use crate::engine::Millis;
 use crate::ops::expiry;
 use crate::ops::expiry::ExpireIf;
 use crate::ops::key::{self, Filter, IfTaken};
@@ -55,11 +55,12 @@ fn copy(txn: &mut Txn, mut args: Args) -> Outcome {
     Ok(key::copy(txn, &from, &to, if_taken)?.into())
 }
 
+/// Under cluster rules there is only database 0.
 fn database(args: &mut Args) -> Outcome<u8> {
-    let number = args.integer_in(i32::MIN.into()..=i32::MAX.into())?;
-    let exists = |&db: &u8| db == 0 || (db < DATABASES && !args.engine.has_cluster_rules);
-    let db = u8::try_from(number).ok().filter(exists);
-    Ok(db.ok_or(Error::NoSuchDatabase)?)
+    match args.integer_in(INT)? {
+        1.. if args.engine.has_cluster_rules => Err(Error::NoSuchDatabase.into()),
+        number => args::database(number),
+    }
 }
 
 fn del(txn: &mut Txn, mut args: Args) -> Outcome {
@@ -88,7 +89,7 @@ fn scan(txn: &mut Txn, mut args: Args) -> Outcome {
         Kind::ALL
             .iter()
             .copied()
-            .find(|kind| is_keyword(printed(name), kind.name()))
+            .find(|kind| is_keyword(until_nul(name), kind.name()))
     };
     let page = match type_name.map(named) {
         // No key has an unknown type.
@@ -104,7 +105,7 @@ fn scan(txn: &mut Txn, mut args: Args) -> Outcome {
             key::scan(txn, args.db, step.cursor, step.count, &filter)
         }
     };
-    Ok((itoa::Buffer::new().format(page.cursor), page.items).into())
+    Ok(scan::page(page.cursor, page.items.into()))
 }
 
 fn randomkey(txn: &mut Txn, args: Args) -> Outcome {
@@ -148,7 +149,8 @@ fn expire_condition(mut args: Args) -> Outcome<ExpireIf> {
             .iter()
             .position(|(name, _)| is_keyword(word, name));
         given[known
-            .ok_or_else(|| Refusal::err([b"Unsupported option ", printed(word)].concat()))?] = true;
+            .ok_or_else(|| Refusal::err([b"Unsupported option ", until_nul(word)].concat()))?] =
+            true;
     }
     match given {
         [false, false, false, false] => Ok(ExpireIf::Always),

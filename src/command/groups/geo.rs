@@ -1,8 +1,7 @@
 //! The geo commands.
 
-use super::sorted_set::{AddFlags, raise, size};
+use super::sorted_set::AddFlags;
 use super::vocabulary::*;
-use crate::command::args::is_keyword;
 use crate::engine::Key;
 use crate::keyspace::Few;
 use crate::ops::geo::{self, Center, Limit, Order, Place, Search, Stored};
@@ -176,14 +175,14 @@ impl<'a> Options<'a> {
                 ("WITHHASH", &mut self.with_hash),
                 ("WITHCOORD", &mut self.with_coordinates),
             ];
-            return Ok(raise(args, flags));
+            return Ok(args.accept_flag(flags));
         }
         Ok(true)
     }
 
     fn accept_storing(&mut self, args: &mut Args<'a>, form: Form) -> Outcome<bool> {
         if form == Form::Search {
-            return Ok(raise(args, [("STOREDIST", &mut self.store_distance)]));
+            return Ok(args.accept_flag([("STOREDIST", &mut self.store_distance)]));
         }
         let Some(store_distance) = args.accept_any(&[("STORE", false), ("STOREDIST", true)]) else {
             return Ok(false);
@@ -197,20 +196,11 @@ impl<'a> Options<'a> {
         let (center, shape) = (&self.center, self.shape.map(|(shape, _)| shape));
         if !matches!(center, Some(Center::Point(_))) && args.accept("FROMMEMBER") {
             self.center = Some(member(args, set)?);
-        } else if !matches!(center, Some(Center::Member(_)))
-            && args.len() > 2
-            && args.accept("FROMLONLAT")
-        {
+        } else if !matches!(center, Some(Center::Member(_))) && args.accept_with("FROMLONLAT", 2) {
             self.center = Some(Center::Point(point(args)?));
-        } else if !matches!(shape, Some(Shape::Box { .. }))
-            && args.len() > 2
-            && args.accept("BYRADIUS")
-        {
+        } else if !matches!(shape, Some(Shape::Box { .. })) && args.accept_with("BYRADIUS", 2) {
             self.shape = Some(circle(args)?);
-        } else if !matches!(shape, Some(Shape::Circle { .. }))
-            && args.len() > 3
-            && args.accept("BYBOX")
-        {
+        } else if !matches!(shape, Some(Shape::Circle { .. })) && args.accept_with("BYBOX", 3) {
             self.shape = Some(rectangle(args)?);
         } else {
             return Ok(false);

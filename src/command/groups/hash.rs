@@ -95,19 +95,14 @@ fn hmset(txn: &mut Txn, args: Args) -> Outcome {
     hset(txn, args).map(|_| Reply::ok())
 }
 
-fn hrandfield(key: View, mut args: Args) -> Outcome {
+fn hrandfield(key: View, args: Args) -> Outcome {
     if args.is_empty() {
         return Ok(hash::hrandfield(key)?.into());
     }
-    let mut count = args;
-    let picks = args.picks()?;
-    let with_values = args.accept("WITHVALUES");
-    args.end()?;
-    if !with_values {
-        return Ok(hash::hrandfields(key, picks)?.collect());
-    }
-    count.integer_or(-i64::MAX / 2..=i64::MAX / 2, "value is out of range")?;
-    Ok(Reply::pairs(hash::hrandpairs(key, picks)?))
+    Ok(match args.picks_with("WITHVALUES")? {
+        (picks, false) => hash::hrandfields(key, picks)?.collect(),
+        (picks, true) => Reply::pairs(hash::hrandpairs(key, picks)?),
+    })
 }
 
 fn hscan(key: View, args: Args) -> Outcome {

@@ -5,12 +5,9 @@
 
 use super::deadline::{CONDITIONS, UNITS, Unit, ttl_reply};
 use super::vocabulary::*;
-use crate::command::args::printed;
 use crate::engine::{Key, Millis};
 use crate::ops::expiry::{ExpireIf, NewDeadline, Ttl, When};
 use crate::ops::hash::{self, Condition, ExpireOutcome};
-
-type Words<'a> = &'a [&'a [u8]];
 
 const BAD_COUNT: &str = "invalid number of fields";
 
@@ -167,7 +164,7 @@ fn fields_among_options<'a>(
             fields = Some(clause(&mut args)?);
         } else if !option(&mut args)? {
             return Err(Refusal::err(
-                [b"unknown argument: ", printed(word)].concat(),
+                [b"unknown argument: ", until_nul(word)].concat(),
             ));
         }
     }
@@ -181,7 +178,7 @@ fn fields<'a>(args: &mut Args<'a>, width: usize, bad_count: &'static str) -> Out
         return Err(Refusal::Arity);
     }
     let count = args.integer_or(1..=i32::MAX.into(), bad_count)?;
-    args.take(count as usize * width).map_err(|_| TOO_FEW)
+    args.take(size(count) * width).map_err(|_| TOO_FEW)
 }
 
 /// Takes the next option if it is `keyword` or a unit with its number. Only one may be given.

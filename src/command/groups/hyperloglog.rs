@@ -2,7 +2,6 @@
 
 use super::vocabulary::*;
 use crate::Error;
-use crate::command::args::{is_keyword, printed};
 use crate::engine::Key;
 use crate::ops::hyperloglog;
 use crate::types::hyperloglog::{HyperLogLog, self_test};
@@ -46,7 +45,7 @@ fn pfdebug(txn: &mut Txn, mut args: Args) -> Outcome {
         Ok(registers.iter().map(|&rank| i64::from(rank)).collect())
     } else {
         Err(Refusal::err(
-            [b"Unknown PFDEBUG subcommand '", printed(subcommand), b"'"].concat(),
+            [b"Unknown PFDEBUG subcommand '", until_nul(subcommand), b"'"].concat(),
         ))
     }
 }

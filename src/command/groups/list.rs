@@ -2,7 +2,6 @@
 
 use super::vocabulary::*;
 use crate::Error;
-use crate::command::args::zero_is_all;
 use crate::command::table::counted_keys;
 use crate::engine::Key;
 use crate::ops::list::{self, PositionOptions};

@@ -31,9 +31,11 @@ use super::table::Command;
 
 /// What every group's rows and handlers are written with.
 mod vocabulary {
-    pub(super) use crate::command::args::Args;
+    pub(super) use super::help::{Help, help};
+    pub(super) use crate::command::args::{Args, Words, is_keyword, size, until_nul, zero_is_all};
     pub(super) use crate::command::refusal::{Outcome, Refusal};
     pub(super) use crate::command::reply::Reply;
+    pub(super) use crate::command::session::Session;
     pub(super) use crate::command::table::{Command, Handler::*, flag::*};
     pub(super) use crate::engine::{Txn, View};
 }

@@ -1,7 +1,6 @@
 //! Subscribing, publishing, and `PUBSUB`.
 
-use super::{help, vocabulary::*};
-use crate::command::session::Session;
+use super::vocabulary::*;
 use crate::engine::Topic::{self, Channel, Pattern, ShardChannel};
 use crate::engine::{Census, Message};
 
@@ -26,11 +25,20 @@ pub(super) const COMMANDS: &[Command] = &[
 #[rustfmt::skip]
 const SUBCOMMANDS: &[Command] = &[
     Command::new("pubsub|channels", -2, LOOK, Session(|_, args| channels(args, Channel))),
-    Command::new("pubsub|help", 2, LOADING | STALE, Session(help)),
+    Command::new("pubsub|help", 2, LOADING | STALE, Session(|_, _| help("PUBSUB", HELP))),
     Command::new("pubsub|numpat", 2, LOOK, Session(numpat)),
     Command::new("pubsub|numsub", -2, LOOK, Session(|_, args| numsub(args, Channel))),
     Command::new("pubsub|shardchannels", -2, LOOK, Session(|_, args| channels(args, ShardChannel))),
     Command::new("pubsub|shardnumsub", -2, LOOK, Session(|_, args| numsub(args, ShardChannel))),
+];
+
+#[rustfmt::skip]
+const HELP: Help = &[
+    ("CHANNELS [<pattern>]", "The channels that have a subscriber."),
+    ("NUMPAT", "How many patterns have a subscriber."),
+    ("NUMSUB [<channel> ...]", "How many subscribe to each channel, patterns aside."),
+    ("SHARDCHANNELS [<pattern>]", "The shard channels that have a subscriber."),
+    ("SHARDNUMSUB [<channel> ...]", "How many subscribe to each shard channel."),
 ];
 
 fn publish(txn: &mut Txn, mut args: Args, topic: Topic) -> Outcome {
@@ -95,14 +103,7 @@ fn confirmation(verb: &str, topic: Topic, name: impl Into<Reply>, left: Census) 
 
 fn channels(args: Args, topic: Topic) -> Outcome {
     if args.len() > 1 {
-        let name = if topic == Channel {
-            "CHANNELS"
-        } else {
-            "SHARDCHANNELS"
-        };
-        return Err(Refusal::err(format!(
-            "unknown subcommand or wrong number of arguments for '{name}'. Try PUBSUB HELP."
-        )));
+        return Err(args.misuse_of("PUBSUB"));
     }
     let pattern = args.rest.first().copied();
     Ok(args.engine.broker.names(topic, pattern)?.into())
@@ -119,27 +120,4 @@ fn numsub(args: Args, topic: Topic) -> Outcome {
         .iter()
         .map(|&name| [Reply::from(name), count(name).into()]);
     Ok(pairs.flatten().collect())
-}
-
-fn help(_: &mut Session, _: Args) -> Outcome {
-    let subcommands = [
-        (
-            "CHANNELS [<pattern>]",
-            "The channels that have a subscriber.",
-        ),
-        ("NUMPAT", "How many patterns have a subscriber."),
-        (
-            "NUMSUB [<channel> ...]",
-            "How many subscribe to each channel, patterns aside.",
-        ),
-        (
-            "SHARDCHANNELS [<pattern>]",
-            "The shard channels that have a subscriber.",
-        ),
-        (
-            "SHARDNUMSUB [<channel> ...]",
-            "How many subscribe to each shard channel.",
-        ),
-    ];
-    Ok(help::help("PUBSUB", &subcommands))
 }

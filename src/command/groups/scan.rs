@@ -29,7 +29,7 @@ pub(super) fn options<'a>(
         } else if args.accept("COUNT") {
             step.count = match args.integer()? {
                 ..=0 => return Err(Refusal::SYNTAX),
-                count => count.try_into().unwrap_or(usize::MAX),
+                count => size(count),
             };
         } else if !own_option(&mut args)? {
             return Err(if args.accept("NOVALUES") {
@@ -56,7 +56,10 @@ pub(super) fn step<'a, T: Collection>(
 }
 
 /// The next cursor, and the parts of all items in one flat array.
-pub(super) fn reply(page: Page<impl IntoIterator<Item: Into<Reply>>>) -> Reply {
-    let items = Reply::array(page.items.into_iter().flatten());
-    (itoa::Buffer::new().format(page.cursor), items).into()
+pub(super) fn reply(Page { cursor, items }: Page<impl IntoIterator<Item: Into<Reply>>>) -> Reply {
+    page(cursor, items.into_iter().flatten().collect())
+}
+
+pub(super) fn page(cursor: u64, items: Reply) -> Reply {
+    (itoa::Buffer::new().format(cursor), items).into()
 }

@@ -2,7 +2,6 @@
 
 use super::scan;
 use super::vocabulary::*;
-use crate::command::args::zero_is_all;
 use crate::command::table::counted_keys;
 use crate::ops::members;
 use crate::ops::set::{self, Combination, Combination::*};
@@ -94,10 +93,5 @@ fn sintercard(txn: &mut Txn, mut args: Args) -> Outcome {
     let count = args.count_or(1, "numkeys should be greater than 0")?;
     let too_few = Refusal::Err("Number of keys can't be greater than number of args");
     let keys = args.keys(count).or(Err(too_few))?;
-    let mut limit = 0;
-    while args.accept("LIMIT") {
-        limit = args.count_or(0, "LIMIT can't be negative")?;
-    }
-    args.end()?;
-    Ok(set::sintercard(txn, &keys, zero_is_all(limit))?.into())
+    Ok(set::sintercard(txn, &keys, args.cardinality_limit()?)?.into())
 }

@@ -4,7 +4,6 @@ use std::iter;
 
 use super::vocabulary::*;
 use crate::Error;
-use crate::command::args::is_keyword;
 use crate::engine::Key;
 use crate::keyspace::Few;
 use crate::ops::sort::{self, Lookups, SortOptions, Weight};
@@ -56,9 +55,8 @@ fn parse(mut args: Args<'_>, may_store: bool) -> Outcome<Request<'_>> {
             options.descending = descending;
         } else if args.accept("ALPHA") {
             options.alphabetic = true;
-        } else if args.len() > 2 && args.accept("LIMIT") {
-            let unsigned = |number: i64| usize::try_from(number).unwrap_or(usize::MAX);
-            options.limit = Some((unsigned(args.integer()?.max(0)), unsigned(args.integer()?)));
+        } else if args.accept_with("LIMIT", 2) {
+            options.limit = Some((args.lenient_count()?, size(args.integer()?)));
         } else if may_store && args.accept("STORE") {
             destination = Some(args.key()?);
         } else if args.accept("BY") {

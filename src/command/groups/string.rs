@@ -189,7 +189,7 @@ fn msetnx(txn: &mut Txn, args: Args) -> Outcome {
 fn msetex(txn: &mut Txn, mut args: Args) -> Outcome {
     let count = args.integer_or(1..=i32::MAX.into(), "invalid numkeys value")?;
     let rest = args
-        .take(count as usize * 2)
+        .take(size(count) * 2)
         .map_err(|_| Refusal::Err("wrong number of key-value pairs"))?;
     let (mut mode, mut deadline) = (SetMode::PLAIN, DeadlineOption::default());
     while !args.is_empty() {
@@ -249,7 +249,7 @@ fn setrange(txn: &mut Txn, mut args: Args) -> Outcome {
     let key = args.key()?;
     let offset = match args.integer()? {
         ..0 => return Err(Refusal::Err("offset is out of range")),
-        offset => usize::try_from(offset).unwrap_or(usize::MAX),
+        offset => size(offset),
     };
     Ok(string::setrange(txn, &key, offset, args.bytes()?)?.into())
 }
@@ -290,7 +290,7 @@ fn lcs(txn: &mut Txn, mut args: Args) -> Outcome {
         } else if args.accept("WITHMATCHLEN") {
             with_lengths = true;
         } else if args.accept("MINMATCHLEN") {
-            min_len = usize::try_from(args.integer()?.max(0)).unwrap_or(usize::MAX);
+            min_len = args.lenient_count()?;
         } else {
             return Err(Refusal::SYNTAX);
         }

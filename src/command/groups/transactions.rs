@@ -8,20 +8,15 @@ use super::connection::database;
 use super::vocabulary::*;
 use crate::command::dispatch;
 use crate::command::multi::Queue;
-use crate::command::session::Session;
 use crate::engine::{Scope, Watch};
 use crate::keyspace::Few;
 
 const FLAGS: Flags = NOSCRIPT | LOADING | STALE | FAST | ALLOW_BUSY;
 
+#[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("discard", 1, FLAGS, Session(discard)),
-    Command::new(
-        "exec",
-        1,
-        NOSCRIPT | LOADING | STALE | SKIP_SLOWLOG,
-        Session(exec),
-    ),
+    Command::new("exec", 1, NOSCRIPT | LOADING | STALE | SKIP_SLOWLOG, Session(exec)),
     Command::new("multi", 1, FLAGS, Session(multi)),
     Command::new("unwatch", 1, FLAGS, Session(unwatch)),
     Command::new("watch", -2, FLAGS, Session(watch)).keys(1, -1, 1),

@@ -1,10 +1,7 @@
 //! Waiting for replicas and for the log.
 
-use std::time::Duration;
-
+use super::blocking::milliseconds;
 use super::vocabulary::*;
-use crate::command::session::Session;
-use crate::engine::to_millis;
 use crate::persist::Persistence;
 
 pub(super) const COMMANDS: &[Command] = &[
@@ -21,8 +18,8 @@ fn wait(session: &mut Session, mut args: Args) -> Outcome {
              are just local and are not propagated.",
         ));
     }
-    let wanted = usize::try_from(args.integer()?.max(0)).unwrap_or(usize::MAX);
-    let (timeout, offset) = (check_timeout(args)?, engine.offset());
+    let wanted = args.lenient_count()?;
+    let (timeout, offset) = (milliseconds(&mut args)?, engine.offset());
     let count = engine.count_acknowledged(offset);
     if count >= wanted || session.is_nested() {
         return Ok(count.into());
@@ -34,7 +31,7 @@ fn wait(session: &mut Session, mut args: Args) -> Outcome {
 fn waitaof(_: &mut Session, mut args: Args) -> Outcome {
     let local = args.integer_in(0..=1)?;
     args.integer_or(0..=i64::MAX, "value is out of range, must be positive")?;
-    check_timeout(args)?;
+    milliseconds(&mut args)?;
     if args.engine.is_replica() {
         return Err(Refusal::Err(
             "WAITAOF cannot be used with replica instances. Please also note that writes to \
@@ -54,19 +51,4 @@ fn waitaof(_: &mut Session, mut args: Args) -> Outcome {
         false => persistence.stats().unsynced_bytes == 0,
     };
     Ok((i64::from(is_synced), 0).into())
-}
-
-/// `None` is for ever.
-fn check_timeout(mut args: Args) -> Outcome<Option<Duration>> {
-    let timeout = args.integer_or(
-        i64::MIN..=i64::MAX,
-        "timeout is not an integer or out of range",
-    )?;
-    if timeout < 0 {
-        return Err(Refusal::Err("timeout is negative"));
-    }
-    let deadline = to_millis(args.engine.time()).and_then(|now| now.checked_add(timeout));
-    deadline
-        .map(|_| (timeout > 0).then(|| Duration::from_millis(timeout as u64)))
-        .ok_or(Refusal::Err("timeout is out of range"))
 }

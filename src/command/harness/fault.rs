@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::command::refusal::OUT_OF_MEMORY;
+use crate::command::refusal::{OUT_OF_MEMORY, READ_ONLY};
 use crate::command::table::{Row, flag};
 use crate::keyspace::Few;
 use crate::types::slot;
@@ -110,8 +110,7 @@ impl Fault {
     /// `READONLY`, for the commands that write, as from a primary that has become a replica.
     #[doc(alias = "READONLY")]
     pub fn read_only() -> Self {
-        let line = crate::command::refusal::READ_ONLY;
-        Self::new(Action::Refuse(line.into()), Reach::With(flag::WRITE))
+        Self::new(Action::Refuse(READ_ONLY.into()), Reach::With(flag::WRITE))
     }
 
     /// `LOADING`, as from a server that is starting. `SELECT`, `INFO`, pub/sub and the like go on.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{MAX_BULK_LEN, ProtocolError};
+use crate::types::integer;
 
 #[derive(Debug, Default)]
 pub(super) struct Cursor {
@@ -58,18 +59,9 @@ impl Cursor {
     }
 }
 
-/// Reads an integer in its one canonical spelling: no plus, no leading zero, no `-0`.
-pub(super) fn integer(text: &[u8]) -> Option<i64> {
-    match text {
-        b"0" => Some(0),
-        [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] => str::from_utf8(text).ok()?.parse().ok(),
-        _ => None,
-    }
-}
-
 /// Reads the length of a bulk string.
 pub(super) fn bulk_len(text: &[u8]) -> Result<usize, ProtocolError> {
-    integer(text)
+    integer::parse(text)
         .and_then(|len| usize::try_from(len).ok())
         .filter(|&len| len <= MAX_BULK_LEN)
         .ok_or(ProtocolError::InvalidLength)

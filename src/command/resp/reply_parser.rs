@@ -6,7 +6,7 @@
 use super::cursor::{self, Cursor};
 use super::{MAX_DEPTH, ProtocolError};
 use crate::Reply;
-use crate::types::double;
+use crate::types::{double, integer};
 
 /// Parses a stream of replies, one at a time.
 ///
@@ -103,7 +103,7 @@ impl ReplyParser {
 impl Aggregate {
     fn new(kind: u8, count: &[u8]) -> Option<Self> {
         let items_each = if matches!(kind, b'%' | b'|') { 2 } else { 1 };
-        let len = usize::try_from(cursor::integer(count)?)
+        let len = usize::try_from(integer::parse(count)?)
             .ok()?
             .checked_mul(items_each)?;
         Some(Self {

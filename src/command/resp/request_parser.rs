@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::cursor::{self, Cursor};
 use super::{MAX_LINE_LEN, ProtocolError};
-use crate::types::quoting;
+use crate::types::{integer, quoting};
 
 /// The room for arguments that is kept from one request to the next.
 const SPARE_ARGUMENTS: usize = 1024;
@@ -169,7 +169,7 @@ impl RequestParser {
 /// Reads a line such as `*3`. Redis takes any negative count for an empty request.
 fn argument_count(line: &[u8]) -> Result<usize, ProtocolError> {
     line.strip_prefix(b"*")
-        .and_then(cursor::integer)
+        .and_then(integer::parse)
         .filter(|&count| count <= i32::MAX.into())
         .map(|count| usize::try_from(count).unwrap_or(0))
         .ok_or(ProtocolError::InvalidCount)

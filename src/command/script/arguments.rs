@@ -160,8 +160,3 @@ pub(super) fn type_name(value: &Value) -> &'static str {
         other => other.type_name(),
     }
 }
-
-/// What C sees of `text`: the part before the first zero byte.
-pub(super) fn until_nul(text: &[u8]) -> &[u8] {
-    &text[..memchr::memchr(0, text).unwrap_or(text.len())]
-}

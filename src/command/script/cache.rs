@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use super::interpreter::{Engine, Kind, Program};
+use super::interpreter::{Kind, Machine, Program};
 use super::shebang::{self, Flags};
 use super::{Invocation, Outcome, ScriptLimits, error_reply};
 use crate::Reply;
@@ -60,7 +60,7 @@ type ByDigest = HashMap<Digest, Script>;
 /// The script cache with its interpreter. A new one costs nothing; replace it to flush.
 #[derive(Default)]
 pub(crate) struct Scripts {
-    engine: Engine,
+    machine: Machine,
     kept: ByDigest,
     recent: ByDigest,
     uses: u64,
@@ -82,7 +82,7 @@ impl Scripts {
             Some(script) => script,
             None => Script {
                 flags: shebang::script_flags(source)?,
-                program: compile(&mut self.engine, source, limits)??,
+                program: compile(&mut self.machine, source, limits)??,
                 source: source.into(),
                 last_used: 0,
             },
@@ -119,34 +119,30 @@ impl Scripts {
     }
 
     /// Runs a cached script, or answers `NOSCRIPT`. Its flags are for the host to enforce.
-    pub(crate) fn run(
-        &mut self,
-        digest: &Digest,
-        invocation: Invocation<impl AsRef<[u8]>>,
-    ) -> Outcome {
+    pub(crate) fn run(&mut self, digest: &Digest, invocation: Invocation) -> Outcome {
         let cached = self.kept.get_mut(digest);
         let Some(script) = cached.or_else(|| self.recent.get_mut(digest)) else {
             return Ok(Reply::error(NO_SCRIPT));
         };
         self.uses += 1;
         script.last_used = self.uses;
-        if !self.engine.holds(&script.program) {
-            match compile(&mut self.engine, &script.source, invocation.limits)? {
+        if !self.machine.holds(&script.program) {
+            match compile(&mut self.machine, &script.source, invocation.limits)? {
                 Ok(program) => script.program = program,
                 Err(refusal) => return Ok(refusal),
             }
         }
-        self.engine
+        self.machine
             .run(Kind::Script, &script.program, digest.as_bytes(), invocation)
     }
 }
 
 fn compile(
-    engine: &mut Engine,
+    machine: &mut Machine,
     source: &[u8],
     limits: ScriptLimits,
 ) -> Result<Result<Program, Reply>, super::Stopped> {
-    engine.enter(Kind::Script, limits, |interpreter| {
+    machine.enter(Kind::Script, limits, |interpreter| {
         Ok(
             match interpreter.compile(shebang::code(source), "@user_script")? {
                 Ok(function) => Ok(interpreter.keep(function)?),

@@ -4,10 +4,11 @@
 
 use mlua::{IntoLua, Lua, Table, Value};
 
-use super::arguments::{as_number, truncate, until_nul};
+use super::arguments::{as_number, truncate};
 use super::budget::{self, Lease};
 use super::exception::{Result, error_table};
-use crate::resp::{MAX_DEPTH, Protocol};
+use crate::command::args::until_nul;
+use crate::command::resp::{MAX_DEPTH, Protocol};
 use crate::types::double;
 use crate::{Bytes, Reply};
 

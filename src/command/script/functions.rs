@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use super::interpreter::{Engine, Kind, Program};
+use super::interpreter::{Kind, Machine, Program};
 use super::registration::{self, Declaration, Registered};
 use super::{Flags, Invocation, Outcome, ScriptLimits, Stopped, error_reply, shebang};
 use crate::{Bytes, Reply};
@@ -30,7 +30,7 @@ struct Callable {
 /// The libraries with their interpreter. A new one costs nothing; replace it to flush.
 #[derive(Default)]
 pub(crate) struct Functions {
-    engine: Engine,
+    machine: Machine,
     libraries: BTreeMap<Vec<u8>, Library>,
     by_lowercase_name: HashMap<Vec<u8>, Callable>,
 }
@@ -63,7 +63,7 @@ impl Functions {
         source: &[u8],
         limits: ScriptLimits,
     ) -> Result<Result<(), Reply>, Stopped> {
-        let registered = self.engine.enter(Kind::Function, limits, |interpreter| {
+        let registered = self.machine.enter(Kind::Function, limits, |interpreter| {
             registration::run_library(interpreter, shebang::code(source))
         })?;
         Ok(registered.and_then(|registered| self.adopt(name, source, registered)))
@@ -146,14 +146,10 @@ impl Functions {
     }
 
     /// Calls `function`, or answers that there is none. Its flags are for the host to enforce.
-    pub(crate) fn call(
-        &mut self,
-        function: &[u8],
-        invocation: Invocation<impl AsRef<[u8]>>,
-    ) -> Outcome {
+    pub(crate) fn call(&mut self, function: &[u8], invocation: Invocation) -> Outcome {
         let key = function.to_ascii_lowercase();
         if let Some(callable) = self.by_lowercase_name.get(&key)
-            && !self.engine.holds(&callable.program)
+            && !self.machine.holds(&callable.program)
         {
             let library = &self.libraries[&*callable.library];
             let (name, source) = (library.name.clone(), library.source.clone());
@@ -165,7 +161,7 @@ impl Functions {
             return Ok(Reply::error("ERR Function not found"));
         };
         let name = &callable.declaration.name;
-        self.engine
+        self.machine
             .run(Kind::Function, &callable.program, name, invocation)
     }
 }

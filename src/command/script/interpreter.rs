@@ -1,13 +1,13 @@
 //! A sandboxed Lua state: compiling for it, running in it, and replacing it after a stop.
 //!
-//! All Lua code runs inside [`Engine::enter`], and so under a budget.
+//! All Lua code runs inside [`Machine::enter`], and so under a budget.
 
 use mlua::{
     Either, Error, Function, IntoLuaMulti, Lua, LuaOptions, LuaString, RegistryKey, StdLib, Table,
     Value,
 };
 
-use super::arguments::{to_text, until_nul};
+use super::arguments::to_text;
 use super::budget::{self, ScriptLimits, Stopped};
 use super::exception::Result;
 use super::heap::Heap;
@@ -15,6 +15,7 @@ use super::modules::{base, redis};
 use super::sandbox::Sandbox;
 use super::{Invocation, Outcome, convert, error_reply, exception};
 use crate::Reply;
+use crate::command::args::until_nul;
 use crate::sync::Arc;
 
 /// Scripts and functions live in separate states, with slightly different globals.
@@ -32,12 +33,12 @@ pub(super) struct Program {
 
 /// The place of an interpreter that comes and goes.
 #[derive(Default)]
-pub(super) struct Engine {
+pub(super) struct Machine {
     interpreter: Option<Box<Interpreter>>,
     generations: u64,
 }
 
-impl Engine {
+impl Machine {
     /// Whether `program` can still be run.
     pub(super) fn holds(&self, program: &Program) -> bool {
         self.interpreter.is_some() && program.generation == self.generations
@@ -76,13 +77,13 @@ impl Engine {
         }
     }
 
-    /// Runs a program that this engine [holds](Self::holds). Errors mention it as `name`.
+    /// Runs a program that this machine [holds](Self::holds). Errors mention it as `name`.
     pub(super) fn run(
         &mut self,
         kind: Kind,
         program: &Program,
         name: &[u8],
-        invocation: Invocation<impl AsRef<[u8]>>,
+        invocation: Invocation,
     ) -> Outcome {
         let reply = self.enter(kind, invocation.limits, |interpreter| {
             interpreter.run(program, name, invocation).map(Ok)
@@ -150,12 +151,7 @@ impl Interpreter {
         Ok(ended.map(drop).map_err(|failure| failure.line))
     }
 
-    fn run(
-        &self,
-        program: &Program,
-        name: &[u8],
-        invocation: Invocation<impl AsRef<[u8]>>,
-    ) -> Result<Reply> {
+    fn run(&self, program: &Program, name: &[u8], invocation: Invocation) -> Result<Reply> {
         let keys = self.strings(invocation.keys)?;
         let arguments = self.strings(invocation.arguments)?;
         let (ended, protocol) = redis::with_host(invocation.host, || match self.kind {
@@ -185,15 +181,12 @@ impl Interpreter {
         }
     }
 
-    fn strings(&self, items: &[impl AsRef<[u8]>]) -> Result<Table> {
+    fn strings(&self, items: &[&[u8]]) -> Result<Table> {
         // `mlua` pushes a `&str` without making a handle for it, which is several times faster.
-        let strings = items
-            .iter()
-            .map(AsRef::as_ref)
-            .map(|bytes| match str::from_utf8(bytes) {
-                Ok(text) => Either::Left(text),
-                Err(_) => Either::Right(LuaString::wrap(bytes)),
-            });
+        let strings = items.iter().map(|&bytes| match str::from_utf8(bytes) {
+            Ok(text) => Either::Left(text),
+            Err(_) => Either::Right(LuaString::wrap(bytes)),
+        });
         self.lua.create_sequence_from(strings)
     }
 

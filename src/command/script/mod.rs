@@ -30,6 +30,7 @@ pub use restore::RestorePolicy;
 pub(crate) use runtime::Runtime;
 pub(crate) use shebang::Flags;
 
+use super::args::Words;
 use crate::Reply;
 
 /// What a script runs its commands on.
@@ -43,22 +44,19 @@ pub(crate) trait Host {
 
     /// The bytes that the commands of this run have added to the keyspace.
     fn stored(&self) -> usize;
-
-    /// Takes a line from `redis.log`, whose levels run from 0 (debug) to 3 (warning).
-    fn log(&mut self, _level: u8, _message: &[u8]) {}
 }
 
 /// What one run of a script or function is given.
-pub(crate) struct Invocation<'a, A> {
-    pub(crate) keys: &'a [A],
-    pub(crate) arguments: &'a [A],
+pub(crate) struct Invocation<'a> {
+    pub(crate) keys: Words<'a>,
+    pub(crate) arguments: Words<'a>,
     pub(crate) host: &'a mut dyn Host,
     pub(crate) limits: ScriptLimits,
 }
 
-impl<'a, A> Invocation<'a, A> {
+impl<'a> Invocation<'a> {
     pub(crate) fn new(
-        (keys, arguments): (&'a [A], &'a [A]),
+        (keys, arguments): (Words<'a>, Words<'a>),
         host: &'a mut dyn Host,
         limits: ScriptLimits,
     ) -> Self {

@@ -3,10 +3,9 @@
 //! It is locked only by a transaction that roams or is over everything, so never by two at once.
 
 use super::{Functions, ScriptLimits, Scripts};
-use crate::Result;
-use crate::command::refusal::Refusal;
+use crate::command::refusal::Outcome;
 use crate::engine::{Engine, Txn};
-use crate::{Bytes, Reply};
+use crate::{Bytes, Result};
 
 #[derive(Default)]
 pub(crate) struct Runtime {
@@ -32,20 +31,17 @@ impl Runtime {
     }
 
     /// Loads a library, and returns its name.
-    pub(crate) fn load_library(
+    pub(in crate::command) fn load_library(
         &mut self,
         engine: &Engine,
         txn: &mut Txn,
         source: &[u8],
         replace: bool,
-    ) -> Result<Bytes, Reply> {
-        let (limits, refusal) = (self.limits, |error| {
-            Refusal::from(error).into_reply("function")
-        });
-        txn.begin_write().map_err(refusal)?;
+    ) -> Outcome<Bytes> {
+        txn.begin_write()?;
+        let limits = self.limits;
         let name = self.functions(engine).load(source, replace, limits)?;
-        txn.set_library(name.clone(), Some(source.into()))
-            .map_err(refusal)?;
+        txn.set_library(name.clone(), Some(source.into()))?;
         self.version = engine.libraries().version;
         Ok(name)
     }
@@ -56,7 +52,7 @@ impl Runtime {
         engine: &Engine,
         txn: &mut Txn,
         libraries: &[(Bytes, Bytes)],
-    ) -> crate::Result<()> {
+    ) -> Result<()> {
         self.functions(engine);
         for (name, source) in libraries {
             txn.set_library(name.clone(), Some(source.clone()))?;

@@ -5,10 +5,11 @@
 
 use mlua::{Function, Lua, LuaString, Table, Value};
 
-use super::arguments::{Arguments, define, function, until_nul};
+use super::arguments::{Arguments, define, function};
 use super::exception::{self, RUNTIME_CHUNK, Result};
 use super::interpreter::Kind;
 use super::modules;
+use crate::command::args::until_nul;
 
 const READ_ONLY: &str = "Attempt to modify a readonly table";
 

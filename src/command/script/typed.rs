@@ -63,8 +63,6 @@ impl Keyspace {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn function_load(&self, source: impl ToBytes) -> Result<Bytes> {
-        // The command would say this in a script's words.
-        self.engine().check_writable()?;
         let name = self.command(&[b"function", b"load", b"replace", source.to_bytes().as_ref()])?;
         Ok(name.as_bytes().unwrap_or_default().into())
     }

@@ -3,16 +3,16 @@
 use std::time::SystemTime;
 
 use super::USER;
-use crate::command::args::is_keyword;
-use crate::command::groups::{help, vocabulary::*};
-use crate::command::session::{Replies, Session};
+use crate::command::groups::vocabulary::*;
+use crate::command::session::Replies;
 use crate::command::state::Client;
 
 const OWN: Flags = NOSCRIPT | LOADING | STALE;
 
+#[rustfmt::skip]
 pub(super) const SUBCOMMANDS: &[Command] = &[
     Command::new("client|getname", 2, OWN, Session(getname)),
-    Command::new("client|help", 2, LOADING | STALE, Session(help)),
+    Command::new("client|help", 2, LOADING | STALE, Session(|_, _| help("CLIENT", HELP))),
     Command::new("client|id", 2, OWN, Session(id)),
     Command::new("client|info", 2, OWN, Session(info)),
     Command::new("client|kill", -3, ADMIN | OWN, Session(kill)),
@@ -25,46 +25,23 @@ pub(super) const SUBCOMMANDS: &[Command] = &[
     Command::new("client|unblock", -3, ADMIN | OWN, Session(unblock)),
 ];
 
-const SWITCH: &[(&str, bool)] = &[("on", true), ("off", false)];
+#[rustfmt::skip]
+const HELP: Help = &[
+    ("GETNAME", "This connection's name."),
+    ("ID", "This connection's number."),
+    ("INFO", "This connection's line of LIST."),
+    ("KILL <addr>", "Close the connection with this address."),
+    ("KILL (ID|ADDR|LADDR|TYPE|USER|MAXAGE|SKIPME) <value> ...", "Close the connections that pass every filter."),
+    ("LIST [TYPE <type> | ID <id> ...]", "A line for each connection."),
+    ("NO-EVICT (ON|OFF)", "Set a flag. No connection is ever evicted."),
+    ("NO-TOUCH (ON|OFF)", "Hide this connection's reads from eviction."),
+    ("REPLY (ON|OFF|SKIP)", "Get all replies, none, or all but the next."),
+    ("SETINFO (LIB-NAME|LIB-VER) <value>", "Name the client library."),
+    ("SETNAME <name>", "Name this connection."),
+    ("UNBLOCK <id> [TIMEOUT|ERROR]", "End the wait of a blocked connection."),
+];
 
-fn help(_: &mut Session, _: Args) -> Outcome {
-    let subcommands = [
-        ("GETNAME", "This connection's name."),
-        ("ID", "This connection's number."),
-        ("INFO", "This connection's line of LIST."),
-        ("KILL <addr>", "Close the connection with this address."),
-        (
-            "KILL (ID|ADDR|LADDR|TYPE|USER|MAXAGE|SKIPME) <value> ...",
-            "Close the connections that pass every filter.",
-        ),
-        (
-            "LIST [TYPE <type> | ID <id> ...]",
-            "A line for each connection.",
-        ),
-        (
-            "NO-EVICT (ON|OFF)",
-            "Set a flag. No connection is ever evicted.",
-        ),
-        (
-            "NO-TOUCH (ON|OFF)",
-            "Hide this connection's reads from eviction.",
-        ),
-        (
-            "REPLY (ON|OFF|SKIP)",
-            "Get all replies, none, or all but the next.",
-        ),
-        (
-            "SETINFO (LIB-NAME|LIB-VER) <value>",
-            "Name the client library.",
-        ),
-        ("SETNAME <name>", "Name this connection."),
-        (
-            "UNBLOCK <id> [TIMEOUT|ERROR]",
-            "End the wait of a blocked connection.",
-        ),
-    ];
-    Ok(help::help("CLIENT", &subcommands))
-}
+const SWITCH: &[(&str, bool)] = &[("on", true), ("off", false)];
 
 fn id(session: &mut Session, _: Args) -> Outcome {
     Ok(session.client.id.into())
@@ -145,9 +122,7 @@ fn list(session: &mut Session, mut args: Args) -> Outcome {
     } else if args.len() >= 2 && args.accept("id") {
         let mut ids = Vec::new();
         while !args.is_empty() {
-            ids.extend(u64::try_from(
-                args.integer_or(i64::MIN..=i64::MAX, "Invalid client ID")?,
-            ));
+            ids.extend(u64::try_from(args.any_integer_or("Invalid client ID")?));
         }
         // Listing a client once bounds the reply by what is stored.
         ids.sort_unstable();
@@ -245,7 +220,7 @@ impl<'a> Filter<'a> {
                 filter.id = Some(id.unsigned_abs());
             } else if args.accept("maxage") {
                 let malformed = "maxage is not an integer or out of range";
-                filter.min_age = match args.integer_or(i64::MIN..=i64::MAX, malformed)? {
+                filter.min_age = match args.any_integer_or(malformed)? {
                     ..=0 => return Err(Refusal::Err("maxage should be greater than 0")),
                     age => age.unsigned_abs(),
                 };

@@ -3,12 +3,9 @@
 mod client;
 
 use super::vocabulary::*;
-use crate::Error;
-use crate::command::args::is_keyword;
+use crate::command::args::{self, INT};
 use crate::command::resp::Protocol;
-use crate::command::session::Session;
 use crate::command::state::REDIS_VERSION;
-use crate::engine::DATABASES;
 
 const HANDSHAKE: Flags = NOSCRIPT | LOADING | STALE | FAST | NO_AUTH | ALLOW_BUSY;
 
@@ -52,7 +49,7 @@ fn hello(session: &mut Session, mut args: Args) -> Outcome {
     let mut protocol = session.protocol();
     if !args.is_empty() {
         let malformed = "Protocol version is not an integer or out of range";
-        protocol = match args.integer_or(i64::MIN..=i64::MAX, malformed)? {
+        protocol = match args.any_integer_or(malformed)? {
             2 => Protocol::Resp2,
             3 => Protocol::Resp3,
             _ => return Err(Refusal::Line("NOPROTO unsupported protocol version".into())),
@@ -116,10 +113,9 @@ fn select(session: &mut Session, args: Args) -> Outcome {
 
 /// The database that the argument of `SELECT` names.
 pub(super) fn database(mut args: Args) -> Outcome<u8> {
-    let db = args.integer_in(i32::MIN.into()..=i32::MAX.into())?;
+    let db = args.integer_in(INT)?;
     if db != 0 {
         super::cluster::forbid(args, "SELECT")?;
     }
-    let db = u8::try_from(db).ok().filter(|&db| db < DATABASES);
-    Ok(db.ok_or(Error::NoSuchDatabase)?)
+    args::database(db)
 }

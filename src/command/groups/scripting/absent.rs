@@ -1,7 +1,6 @@
 //! What the commands that need Lua answer in a build without it.
 
 use crate::command::groups::vocabulary::*;
-use crate::command::session::Session;
 use crate::engine::Roaming;
 
 pub(super) use self::{manage as function_stats, manage as script_exists, manage as script_load};

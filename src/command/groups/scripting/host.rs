@@ -4,7 +4,6 @@ use crate::command::dispatch;
 use crate::command::groups::vocabulary::*;
 use crate::command::harness::ScriptRules;
 use crate::command::script::{self, Host};
-use crate::command::session::Session;
 use crate::command::table::Row;
 use crate::engine::{Engine, Roaming, Scope};
 use crate::keyspace::Few;
@@ -182,7 +181,6 @@ impl Host for Commands<'_, '_, '_> {
     }
 
     fn stored(&self) -> usize {
-        let growth = (self.txn.growth() - self.growth_before).max(0);
-        growth.try_into().unwrap_or(usize::MAX)
+        size((self.txn.growth() - self.growth_before).max(0))
     }
 }

@@ -1,17 +1,13 @@
 //! The commands that run, load and list scripts and functions.
 
 use super::host::{self, Permissions};
-use crate::command::args::{is_keyword, printed};
 use crate::command::groups::vocabulary::*;
 use crate::command::script::{
     Digest, Invocation, NO_SCRIPT, RestorePolicy, Retention, Runtime, Scripts,
 };
-use crate::command::session::Session;
-use crate::engine::Roaming;
+use crate::engine::{Engine, Roaming};
 use crate::persist::rdb::payload;
 use crate::types::glob::Glob;
-
-type Words<'a> = &'a [&'a [u8]];
 
 pub(super) fn eval<const MAY_WRITE: bool>(
     session: &mut Session,
@@ -21,17 +17,17 @@ pub(super) fn eval<const MAY_WRITE: bool>(
     let source = args.bytes()?;
     let inputs = inputs(args.integer()?, args)?;
     let server = session.server.clone();
-    let Runtime {
-        scripts, limits, ..
-    } = &mut *server.lua.lock();
-    let digest = scripts
-        .load(source, Retention::WhileRecent, *limits)
-        .map_err(refusal)?;
-    let flags = scripts.flags(&digest);
-    let permissions = Permissions::new(args.engine, session, flags, inputs.0, MAY_WRITE)?;
-    host::run(args.engine, session, txn, permissions, |host| {
-        scripts.run(&digest, Invocation::new(inputs, host, *limits))
-    })
+    let runtime = &mut *server.lua.lock();
+    let digest = (runtime.scripts).load(source, Retention::WhileRecent, runtime.limits)?;
+    run_cached(
+        session,
+        txn,
+        args.engine,
+        runtime,
+        &digest,
+        inputs,
+        MAY_WRITE,
+    )
 }
 
 pub(super) fn evalsha<const MAY_WRITE: bool>(
@@ -42,13 +38,31 @@ pub(super) fn evalsha<const MAY_WRITE: bool>(
     let digest = Digest::parse(args.bytes()?).ok_or_else(|| Refusal::Line(NO_SCRIPT.into()))?;
     let inputs = inputs(args.integer()?, args)?;
     let server = session.server.clone();
-    let Runtime {
-        scripts, limits, ..
-    } = &mut *server.lua.lock();
-    let flags = scripts.flags(&digest);
-    let permissions = Permissions::new(args.engine, session, flags, inputs.0, MAY_WRITE)?;
-    host::run(args.engine, session, txn, permissions, |host| {
-        scripts.run(&digest, Invocation::new(inputs, host, *limits))
+    let runtime = &mut *server.lua.lock();
+    run_cached(
+        session,
+        txn,
+        args.engine,
+        runtime,
+        &digest,
+        inputs,
+        MAY_WRITE,
+    )
+}
+
+fn run_cached(
+    session: &mut Session,
+    txn: &mut Roaming,
+    engine: &Engine,
+    runtime: &mut Runtime,
+    digest: &Digest,
+    inputs: (Words, Words),
+    may_write: bool,
+) -> Outcome {
+    let flags = runtime.scripts.flags(digest);
+    let permissions = Permissions::new(engine, session, flags, inputs.0, may_write)?;
+    host::run(engine, session, txn, permissions, |host| {
+        (runtime.scripts).run(digest, Invocation::new(inputs, host, runtime.limits))
     })
 }
 
@@ -63,7 +77,7 @@ pub(super) fn fcall<const MAY_WRITE: bool>(
     let flags = functions
         .flags(name)
         .ok_or(Refusal::Err("Function not found"))?;
-    let key_count = args.integer_or(i64::MIN..=i64::MAX, "Bad number of keys provided")?;
+    let key_count = args.any_integer_or("Bad number of keys provided")?;
     let inputs = inputs(key_count, args)?;
     let permissions = Permissions::new(args.engine, session, Some(flags), inputs.0, MAY_WRITE)?;
     host::run(args.engine, session, txn, permissions, |host| {
@@ -84,17 +98,12 @@ fn inputs(key_count: i64, args: Args<'_>) -> Outcome<(Words<'_>, Words<'_>)> {
     ))
 }
 
-/// An error reply of the runtime's.
-pub(super) fn refusal(reply: Reply) -> Refusal {
-    Refusal::Line(reply.as_error().unwrap_or_default().into())
-}
-
 pub(super) fn script_load(session: &mut Session, _: &mut Txn, mut args: Args) -> Outcome {
     let Runtime {
         scripts, limits, ..
     } = &mut *session.server.lua.lock();
     let digest = scripts.load(args.bytes()?, Retention::UntilFlushed, *limits);
-    Ok(digest.map_err(refusal)?.as_bytes().into())
+    Ok(digest?.as_bytes().into())
 }
 
 pub(super) fn script_exists(session: &mut Session, _: &mut Txn, args: Args) -> Outcome {
@@ -111,12 +120,12 @@ pub(super) fn function_load(session: &mut Session, txn: &mut Txn, mut args: Args
     let options = args.take(args.len() - 1)?;
     if let Some(unknown) = options.iter().find(|word| !is_keyword(word, "replace")) {
         return Err(Refusal::err(
-            [b"Unknown option given: ", printed(unknown)].concat(),
+            [b"Unknown option given: ", until_nul(unknown)].concat(),
         ));
     }
     let mut runtime = session.server.lua.lock();
     let name = runtime.load_library(args.engine, txn, args.bytes()?, !options.is_empty());
-    Ok(name.map_err(refusal)?.into())
+    Ok(name?.into())
 }
 
 pub(super) fn function_restore(session: &mut Session, txn: &mut Txn, mut args: Args) -> Outcome {
@@ -130,8 +139,7 @@ pub(super) fn function_restore(session: &mut Session, txn: &mut Txn, mut args: A
     )))?;
     let sources = payload::library_sources(payload).map_err(Refusal::Err)?;
     let mut runtime = session.server.lua.lock();
-    let libraries = runtime.check_libraries(args.engine, &sources, policy);
-    let libraries = libraries.map_err(refusal)?;
+    let libraries = runtime.check_libraries(args.engine, &sources, policy)?;
     if policy == RestorePolicy::Flush {
         txn.flush_libraries()?;
     }
@@ -156,7 +164,9 @@ pub(super) fn function_list(session: &mut Session, _: &mut Txn, mut args: Args) 
             let missing = Refusal::Err("library name argument was not given");
             pattern = Some(args.optional().ok_or(missing)?.to_ascii_lowercase());
         } else {
-            return Err(Refusal::err([b"Unknown argument ", printed(word)].concat()));
+            return Err(Refusal::err(
+                [b"Unknown argument ", until_nul(word)].concat(),
+            ));
         }
     }
     let pattern = Glob::new(pattern.as_deref().unwrap_or(b"*"))?;

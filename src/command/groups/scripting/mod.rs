@@ -10,9 +10,7 @@ mod lua;
 #[cfg(not(feature = "lua"))]
 use absent as lua;
 
-use super::help::help;
 use super::vocabulary::*;
-use crate::command::session::Session;
 use crate::command::table::{Handler, counted_keys};
 use crate::persist::rdb::payload;
 
@@ -34,7 +32,7 @@ const FUNCTION: &[Command] = &[
     Command::new("function|delete", 3, WRITE | NOSCRIPT, Server(lua::function_delete)),
     Command::new("function|dump", 2, NOSCRIPT, Server(function_dump)),
     Command::new("function|flush", -2, WRITE | NOSCRIPT, Server(function_flush)),
-    Command::new("function|help", 2, LOADING | STALE, Session(function_help)),
+    Command::new("function|help", 2, LOADING | STALE, Session(|_, _| help("FUNCTION", FUNCTION_HELP))),
     Command::new("function|kill", 2, NOSCRIPT | ALLOW_BUSY, Server(kill)),
     Command::new("function|list", -2, NOSCRIPT, Server(lua::function_list)),
     Command::new("function|load", -3, WRITE | DENYOOM | NOSCRIPT, Server(lua::function_load)),
@@ -42,12 +40,33 @@ const FUNCTION: &[Command] = &[
     Command::new("function|stats", 2, NOSCRIPT | ALLOW_BUSY, Server(lua::function_stats)),
 ];
 
+#[rustfmt::skip]
+const FUNCTION_HELP: Help = &[
+    ("DELETE <library>", "Delete a library and its functions."),
+    ("DUMP", "Every library, as a payload for RESTORE."),
+    ("FLUSH [ASYNC|SYNC]", "Delete every library."),
+    ("KILL", "Fail, since only its limits stop a function."),
+    ("LIST [LIBRARYNAME <pattern>] [WITHCODE]", "The libraries and their functions."),
+    ("LOAD [REPLACE] <code>", "Add a library."),
+    ("RESTORE <payload> [FLUSH|APPEND|REPLACE]", "Add the libraries of a DUMP."),
+    ("STATS", "How many libraries and functions there are."),
+];
+
+#[rustfmt::skip]
 const SCRIPT: &[Command] = &[
     Command::new("script|exists", -3, NOSCRIPT, Server(lua::script_exists)),
     Command::new("script|flush", -2, NOSCRIPT, Server(script_flush)),
-    Command::new("script|help", 2, LOADING | STALE, Session(script_help)),
+    Command::new("script|help", 2, LOADING | STALE, Session(|_, _| help("SCRIPT", SCRIPT_HELP))),
     Command::new("script|kill", 2, NOSCRIPT | ALLOW_BUSY, Server(kill)),
     Command::new("script|load", 3, NOSCRIPT | STALE, Server(lua::script_load)),
+];
+
+#[rustfmt::skip]
+const SCRIPT_HELP: Help = &[
+    ("EXISTS <sha1> ...", "Whether each of these scripts is cached."),
+    ("FLUSH [ASYNC|SYNC]", "Forget every script."),
+    ("KILL", "Fail, since only its limits stop a script."),
+    ("LOAD <script>", "Cache a script without running it."),
 ];
 
 const fn runner(name: &'static str, flags: Flags, handler: Handler) -> Command {
@@ -62,7 +81,8 @@ fn kill(_: &mut Session, _: &mut Txn, _: Args) -> Outcome {
 }
 
 fn script_flush(session: &mut Session, _: &mut Txn, args: Args) -> Outcome {
-    flush_mode(args, "SCRIPT FLUSH only support SYNC|ASYNC option")?;
+    let complaint = Refusal::Err("SCRIPT FLUSH only support SYNC|ASYNC option");
+    args.flush_mode().or(Err(complaint))?;
     lua::forget_scripts(session);
     Ok(Reply::ok())
 }
@@ -75,45 +95,8 @@ fn function_flush(_: &mut Session, txn: &mut Txn, args: Args) -> Outcome {
     if args.len() > 1 {
         return Err(args.misuse_of("FUNCTION"));
     }
-    flush_mode(args, "FUNCTION FLUSH only supports SYNC|ASYNC option")?;
+    let complaint = Refusal::Err("FUNCTION FLUSH only supports SYNC|ASYNC option");
+    args.flush_mode().or(Err(complaint))?;
     txn.flush_libraries()?;
     Ok(Reply::ok())
-}
-
-fn flush_mode(mut args: Args, complaint: &'static str) -> Outcome<()> {
-    args.accept_any(&[("sync", ()), ("async", ())]);
-    args.end().or(Err(Refusal::Err(complaint)))
-}
-
-fn script_help(_: &mut Session, _: Args) -> Outcome {
-    let subcommands = [
-        (
-            "EXISTS <sha1> ...",
-            "Whether each of these scripts is cached.",
-        ),
-        ("FLUSH [ASYNC|SYNC]", "Forget every script."),
-        ("KILL", "Fail, since only its limits stop a script."),
-        ("LOAD <script>", "Cache a script without running it."),
-    ];
-    Ok(help("SCRIPT", &subcommands))
-}
-
-fn function_help(_: &mut Session, _: Args) -> Outcome {
-    let subcommands = [
-        ("DELETE <library>", "Delete a library and its functions."),
-        ("DUMP", "Every library, as a payload for RESTORE."),
-        ("FLUSH [ASYNC|SYNC]", "Delete every library."),
-        ("KILL", "Fail, since only its limits stop a function."),
-        (
-            "LIST [LIBRARYNAME <pattern>] [WITHCODE]",
-            "The libraries and their functions.",
-        ),
-        ("LOAD [REPLACE] <code>", "Add a library."),
-        (
-            "RESTORE <payload> [FLUSH|APPEND|REPLACE]",
-            "Add the libraries of a DUMP.",
-        ),
-        ("STATS", "How many libraries and functions there are."),
-    ];
-    Ok(help("FUNCTION", &subcommands))
 }

@@ -1,47 +1,35 @@
 //! `COMMAND`: the table, as clients read it.
 
-use crate::command::args::is_keyword;
 use crate::command::dispatch;
-use crate::command::groups::{help, vocabulary::*};
-use crate::command::session::Session;
+use crate::command::groups::vocabulary::*;
 use crate::command::state::REDIS_VERSION;
 use crate::command::table::{self, Row, flag};
 use crate::types::glob::Glob;
 
 const FLAGS: Flags = LOADING | STALE;
 
+#[rustfmt::skip]
 pub(super) const SUBCOMMANDS: &[Command] = &[
     Command::new("command", 1, FLAGS, Session(info)),
     Command::new("command|count", 2, FLAGS, Session(count)),
     Command::new("command|docs", -2, FLAGS, Session(docs)),
     Command::new("command|getkeys", -3, FLAGS, Session(getkeys)),
-    Command::new("command|help", 2, FLAGS, Session(help)),
+    Command::new("command|help", 2, FLAGS, Session(|_, _| help("COMMAND", HELP))),
     Command::new("command|info", -2, FLAGS, Session(info)),
     Command::new("command|list", -2, FLAGS, Session(list)),
 ];
 
+#[rustfmt::skip]
+const HELP: Help = &[
+    ("COUNT", "How many commands there are."),
+    ("DOCS [<name> ...]", "The group of these commands, or of all."),
+    ("GETKEYS <command> <arg> ...", "The keys among the arguments."),
+    ("INFO [<name> ...]", "Arity, flags and key positions."),
+    ("LIST [FILTERBY (MODULE|ACLCAT|PATTERN) <value>]", "The names of commands and subcommands."),
+];
+
 /// How many names one call may ask about. Each can be answered with kilobytes.
 const MAX_NAMES: usize = 10_000;
-
-fn help(_: &mut Session, _: Args) -> Outcome {
-    let subcommands = [
-        ("COUNT", "How many commands there are."),
-        (
-            "DOCS [<name> ...]",
-            "The group of these commands, or of all.",
-        ),
-        (
-            "GETKEYS <command> <arg> ...",
-            "The keys among the arguments.",
-        ),
-        ("INFO [<name> ...]", "Arity, flags and key positions."),
-        (
-            "LIST [FILTERBY (MODULE|ACLCAT|PATTERN) <value>]",
-            "The names of commands and subcommands.",
-        ),
-    ];
-    Ok(help::help("COMMAND", &subcommands))
-}
 
 fn count(_: &mut Session, _: Args) -> Outcome {
     Ok(table::commands().len().into())

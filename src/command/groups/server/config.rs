@@ -2,33 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use crate::command::groups::{help, vocabulary::*};
-use crate::command::session::Session;
+use crate::command::groups::vocabulary::*;
 use crate::command::state::Parameter;
 use crate::types::glob::Glob;
 
 const FLAGS: Flags = ADMIN | NOSCRIPT | LOADING | STALE;
 
+#[rustfmt::skip]
 pub(super) const SUBCOMMANDS: &[Command] = &[
     Command::new("config|get", -3, FLAGS, Session(get)),
-    Command::new("config|help", 2, LOADING | STALE, Session(help)),
+    Command::new("config|help", 2, LOADING | STALE, Session(|_, _| help("CONFIG", HELP))),
     Command::new("config|resetstat", 2, FLAGS, Session(resetstat)),
     Command::new("config|rewrite", 2, FLAGS, Session(rewrite)),
     Command::new("config|set", -4, FLAGS, Server(set)),
 ];
 
-fn help(_: &mut Session, _: Args) -> Outcome {
-    let subcommands = [
-        (
-            "GET <pattern> ...",
-            "The matching parameters and their values.",
-        ),
-        ("SET <name> <value> ...", "Change all of these, or none."),
-        ("RESETSTAT", "Start the counters of INFO from zero."),
-        ("REWRITE", "Fail, since there is no configuration file."),
-    ];
-    Ok(help::help("CONFIG", &subcommands))
-}
+#[rustfmt::skip]
+const HELP: Help = &[
+    ("GET <pattern> ...", "The matching parameters and their values."),
+    ("SET <name> <value> ...", "Change all of these, or none."),
+    ("RESETSTAT", "Start the counters of INFO from zero."),
+    ("REWRITE", "Fail, since there is no configuration file."),
+];
 
 fn get(session: &mut Session, args: Args) -> Outcome {
     // A name comes back as it was asked for, and a pattern's matches in their own spelling.

@@ -4,10 +4,7 @@ use std::env::consts::{ARCH, OS};
 use std::fmt::Display;
 use std::time::UNIX_EPOCH;
 
-use super::save::unix_seconds;
-use crate::command::args::is_keyword;
 use crate::command::groups::vocabulary::*;
-use crate::command::session::Session;
 use crate::command::state::{REDIS_VERSION, ServerState, seconds_between};
 use crate::command::table;
 use crate::engine::{DATABASES, Engine, Resource};
@@ -133,7 +130,7 @@ fn persistence(report: &mut Report, _: &mut Txn) {
         .as_ref()
         .map_or(report.state.started, |it| it.last_save);
     report.field("rdb_bgsave_in_progress", flag(|it| it.saving));
-    report.field("rdb_last_save_time", unix_seconds(last_save));
+    report.field("rdb_last_save_time", seconds_between(UNIX_EPOCH, last_save));
     report.field(
         "rdb_last_bgsave_status",
         status(|it| it.save_error.is_some()),

@@ -8,10 +8,8 @@ mod save;
 
 use std::time::UNIX_EPOCH;
 
-use super::help::help;
 use super::vocabulary::*;
-use crate::Error;
-use crate::command::session::Session;
+use crate::command::args::{INT, database};
 use crate::engine::DATABASES;
 use replication::{replicaof, role};
 
@@ -19,26 +17,17 @@ const CHANGES_ROLE: Flags = ADMIN | NOSCRIPT | STALE | NO_ASYNC_LOADING;
 
 const SAVES: Flags = ADMIN | NOSCRIPT | NO_ASYNC_LOADING;
 
+#[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("bgrewriteaof", 1, SAVES, Session(save::bgrewriteaof)),
     Command::new("bgsave", -1, SAVES, Session(save::bgsave)),
-    Command::new(
-        "command",
-        -1,
-        LOADING | STALE,
-        Subcommands(command::SUBCOMMANDS),
-    ),
+    Command::new("command", -1, LOADING | STALE, Subcommands(command::SUBCOMMANDS)),
     Command::new("config", -2, 0, Subcommands(config::SUBCOMMANDS)),
     Command::new("dbsize", 1, READONLY | FAST, Data(dbsize)).whole_keyspace(),
     Command::new("flushall", -1, WRITE, Data(flushall)).whole_keyspace(),
     Command::new("flushdb", -1, WRITE, Data(flushdb)).whole_keyspace(),
     Command::new("info", -1, LOADING | STALE, Server(info::info)),
-    Command::new(
-        "lastsave",
-        1,
-        LOADING | STALE | FAST,
-        Session(save::lastsave),
-    ),
+    Command::new("lastsave", 1, LOADING | STALE | FAST, Session(save::lastsave)),
     Command::new("memory", -2, 0, Subcommands(MEMORY)),
     Command::new("replicaof", 3, CHANGES_ROLE, Session(replicaof)),
     Command::new("role", 1, NOSCRIPT | LOADING | STALE | FAST, Session(role)),
@@ -48,9 +37,15 @@ pub(super) const COMMANDS: &[Command] = &[
     Command::new("time", 1, LOADING | STALE | FAST, Session(time)),
 ];
 
+#[rustfmt::skip]
 const MEMORY: &[Command] = &[
-    Command::new("memory|help", 2, LOADING | STALE, Session(memory_help)),
+    Command::new("memory|help", 2, LOADING | STALE, Session(|_, _| help("MEMORY", MEMORY_HELP))),
     Command::new("memory|usage", -3, READONLY, Data(memory_usage)).keys(2, 2, 1),
+];
+
+#[rustfmt::skip]
+const MEMORY_HELP: Help = &[
+    ("USAGE <key> [SAMPLES <count>]", "The bytes that a key and its value take. The figure is never sampled."),
 ];
 
 fn dbsize(txn: &mut Txn, args: Args) -> Outcome {
@@ -58,42 +53,23 @@ fn dbsize(txn: &mut Txn, args: Args) -> Outcome {
 }
 
 fn flushall(txn: &mut Txn, args: Args) -> Outcome {
-    flush_mode(args)?;
+    args.flush_mode()?;
     (0..DATABASES).try_for_each(|db| txn.flush(db))?;
     Ok(Reply::ok())
 }
 
 fn flushdb(txn: &mut Txn, args: Args) -> Outcome {
-    flush_mode(args)?;
+    args.flush_mode()?;
     txn.flush(args.db)?;
     Ok(Reply::ok())
 }
 
-/// The mode changes nothing: the size of a database decides which thread frees it.
-fn flush_mode(mut args: Args) -> Outcome<()> {
-    args.accept_any(&[("sync", ()), ("async", ())]);
-    args.end()
-}
-
 fn swapdb(txn: &mut Txn, mut args: Args) -> Outcome {
     super::cluster::forbid(args, "SWAPDB")?;
-    let int = i32::MIN.into()..=i32::MAX.into();
-    let first = args.integer_or(int.clone(), "invalid first DB index")?;
-    let second = args.integer_or(int, "invalid second DB index")?;
-    let existing = |db| u8::try_from(db).ok().filter(|&db| db < DATABASES);
-    let (first, second) = existing(first)
-        .zip(existing(second))
-        .ok_or(Error::NoSuchDatabase)?;
-    txn.swap(first, second)?;
+    let first = args.integer_or(INT, "invalid first DB index")?;
+    let second = args.integer_or(INT, "invalid second DB index")?;
+    txn.swap(database(first)?, database(second)?)?;
     Ok(Reply::ok())
-}
-
-fn memory_help(_: &mut Session, _: Args) -> Outcome {
-    let usage = (
-        "USAGE <key> [SAMPLES <count>]",
-        "The bytes that a key and its value take. The figure is never sampled.",
-    );
-    Ok(help("MEMORY", &[usage]))
 }
 
 fn memory_usage(txn: &mut Txn, mut args: Args) -> Outcome {

@@ -3,9 +3,7 @@
 use std::net::SocketAddr;
 
 use super::info::Report;
-use crate::command::args::is_keyword;
 use crate::command::groups::vocabulary::*;
-use crate::command::session::Session;
 use crate::engine::{Link, ReplicaStats, Role};
 
 pub(super) fn role(_: &mut Session, args: Args) -> Outcome {

@@ -1,9 +1,9 @@
 //! The commands that take snapshots. Rewriting the log is taking one.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use crate::command::groups::vocabulary::*;
-use crate::command::session::Session;
+use crate::command::state::seconds_between;
 use crate::persist::Persistence;
 
 pub(super) fn save(_: &mut Session, args: Args) -> Outcome {
@@ -40,11 +40,5 @@ fn request(args: Args, [started, scheduled]: [&'static str; 2]) -> Outcome {
 
 pub(super) fn lastsave(session: &mut Session, args: Args) -> Outcome {
     let saved = Persistence::of(args.engine).map(|it| it.stats().last_save);
-    Ok(unix_seconds(saved.unwrap_or(session.server.started)).into())
-}
-
-pub(super) fn unix_seconds(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH)
-        .unwrap_or_default()
-        .as_secs()
+    Ok(seconds_between(UNIX_EPOCH, saved.unwrap_or(session.server.started)).into())
 }

@@ -18,25 +18,19 @@ pub(in crate::command::groups) struct AddFlags {
 impl AddFlags {
     /// Takes the next argument if it is an option that both commands have.
     pub(in crate::command::groups) fn accept(&mut self, args: &mut Args) -> bool {
-        raise(
-            args,
-            [
-                ("NX", &mut self.nx),
-                ("XX", &mut self.xx),
-                ("CH", &mut self.ch),
-            ],
-        )
+        args.accept_flag([
+            ("NX", &mut self.nx),
+            ("XX", &mut self.xx),
+            ("CH", &mut self.ch),
+        ])
     }
 
     fn accept_for_scores(&mut self, args: &mut Args) -> bool {
-        raise(
-            args,
-            [
-                ("GT", &mut self.gt),
-                ("LT", &mut self.lt),
-                ("INCR", &mut self.incr),
-            ],
-        )
+        args.accept_flag([
+            ("GT", &mut self.gt),
+            ("LT", &mut self.lt),
+            ("INCR", &mut self.incr),
+        ])
     }
 
     pub(in crate::command::groups) fn condition(&self) -> Outcome<AddIf> {
@@ -60,15 +54,6 @@ impl AddFlags {
     pub(in crate::command::groups) fn reply(&self, outcome: AddOutcome) -> Reply {
         (outcome.added + if self.ch { outcome.updated } else { 0 }).into()
     }
-}
-
-/// Takes the next argument if it names one of the flags, and sets that flag.
-pub(in crate::command::groups) fn raise<const N: usize>(
-    args: &mut Args,
-    flags: [(&str, &mut bool); N],
-) -> bool {
-    let named = flags.into_iter().find(|(keyword, _)| args.accept(keyword));
-    named.map(|(_, flag)| *flag = true).is_some()
 }
 
 /// `ZINCRBY` is `ZADD` with `INCR` given, so it too takes a word such as `NX` for an option.

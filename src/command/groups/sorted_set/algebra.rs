@@ -1,7 +1,6 @@
 //! The commands that combine sorted sets. A key of the wrong type is refused before a bad option.
 
-use super::{listing, size};
-use crate::command::args::zero_is_all;
+use super::listing;
 use crate::command::groups::vocabulary::*;
 use crate::engine::Key;
 use crate::keyspace::Few;
@@ -32,14 +31,7 @@ pub(super) fn combine_into(txn: &mut Txn, mut args: Args, operator: Operator) ->
 }
 
 pub(super) fn zintercard(txn: &mut Txn, args: Args) -> Outcome {
-    let (keys, limit) = parse(txn, args, |mut args, _| {
-        let mut limit = 0;
-        while args.accept("LIMIT") {
-            limit = args.count_or(0, "LIMIT can't be negative")?;
-        }
-        args.end()?;
-        Ok(zero_is_all(limit))
-    })?;
+    let (keys, limit) = parse(txn, args, |args, _| args.cardinality_limit())?;
     Ok(algebra::zintercard(txn, &keys, limit)?.into())
 }
 

@@ -4,7 +4,7 @@ mod add;
 mod algebra;
 mod range;
 
-pub(super) use self::add::{AddFlags, raise};
+pub(super) use self::add::AddFlags;
 
 use self::add::zadd;
 use self::algebra::{combine, combine_into, zintercard};
@@ -94,18 +94,13 @@ fn zpop(txn: &mut Txn, mut args: Args, end: Extreme) -> Outcome {
     })
 }
 
-fn zrandmember(key: View, mut args: Args) -> Outcome {
+fn zrandmember(key: View, args: Args) -> Outcome {
     if args.is_empty() {
         return Ok(members::random::<SortedSet>(key)?
             .map(|(member, _)| member)
             .into());
     }
-    let mut count = args;
-    let (picks, with_scores) = (args.picks()?, args.accept("WITHSCORES"));
-    args.end()?;
-    if with_scores && count.integer()?.abs() > i64::MAX / 2 {
-        return Err(Refusal::Err("value is out of range"));
-    }
+    let (picks, with_scores) = args.picks_with("WITHSCORES")?;
     Ok(listing(sorted_set::zrandmember(key, picks)?, with_scores))
 }
 
@@ -150,9 +145,4 @@ fn listing(members: Vec<(Bytes, f64)>, with_scores: bool) -> Reply {
     } else {
         Reply::array(members.into_iter().map(|(member, _)| member))
     }
-}
-
-/// A count as a size. A negative one, like one that does not fit, is more than any set has.
-pub(super) fn size(count: i64) -> usize {
-    usize::try_from(count).unwrap_or(usize::MAX)
 }

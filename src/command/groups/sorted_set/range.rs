@@ -2,7 +2,6 @@
 
 use std::ops::Bound;
 
-use super::size;
 use crate::command::groups::vocabulary::*;
 use crate::ops::sorted_set::range::{self, Selection, Span};
 use crate::types::double;
@@ -63,7 +62,7 @@ fn selection(mut args: Args<'_>, form: Form) -> Outcome<(Selection<'_>, bool)> {
     while !args.is_empty() {
         if form != Form::Store && args.accept("WITHSCORES") {
             with_scores = true;
-        } else if args.len() > 2 && args.accept("LIMIT") {
+        } else if args.accept_with("LIMIT", 2) {
             (offset, count) = (args.integer()?, args.integer()?);
         } else if from_top.is_none() && args.accept("REV") {
             from_top = Some(true);

@@ -1,8 +1,7 @@
 //! The commands that settle pending entries: acknowledging, claiming and releasing.
 
-use super::super::vocabulary::*;
 use super::{id, lenient_millis, require_group};
-use crate::command::args::printed;
+use crate::command::groups::vocabulary::*;
 use crate::engine::to_time;
 use crate::keyspace::Few;
 use crate::ops::stream::claim::{ClaimOptions, Release};
@@ -53,7 +52,7 @@ pub(super) fn xclaim(txn: &mut Txn, mut args: Args) -> Outcome {
         } else {
             return Err(Refusal::quoting(
                 "Unrecognized XCLAIM option",
-                printed(args.bytes()?),
+                until_nul(args.bytes()?),
             ));
         }
     }
@@ -72,8 +71,7 @@ pub(super) fn xautoclaim(txn: &mut Txn, mut args: Args) -> Outcome {
         if args.accept("JUSTID") {
             (options, just_id) = (options.just_id(), true);
         } else if args.accept_with("COUNT", 1) {
-            let given = args.integer_or(1..=MAX_COUNT, "COUNT must be > 0")?;
-            count = given.try_into().unwrap_or(usize::MAX);
+            count = size(args.integer_or(1..=MAX_COUNT, "COUNT must be > 0")?);
         } else {
             return Err(Refusal::SYNTAX);
         }
@@ -102,7 +100,7 @@ pub(super) fn xnack(txn: &mut Txn, mut args: Args) -> Outcome {
     while !args.is_empty() {
         if args.accept_with("IDS", 1) {
             let count =
-                args.integer_or(1..=i32::MAX.into(), "numids must be a positive integer")? as usize;
+                size(args.integer_or(1..=i32::MAX.into(), "numids must be a positive integer")?);
             ids = Some(
                 args.take(count)
                     .or(Err(Refusal::Err("number of IDs doesn't match numids")))?,
@@ -117,7 +115,7 @@ pub(super) fn xnack(txn: &mut Txn, mut args: Args) -> Outcome {
         } else {
             return Err(Refusal::quoting(
                 "Unrecognized XNACK option",
-                printed(args.bytes()?),
+                until_nul(args.bytes()?),
             ));
         }
     }

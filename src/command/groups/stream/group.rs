@@ -1,51 +1,29 @@
 //! `XGROUP`.
 
-use super::super::help::help;
-use super::super::vocabulary::*;
 use super::{id, require_group_of_stream};
+use crate::command::groups::vocabulary::*;
 use crate::engine::Key;
 use crate::ops::stream::group::GroupPosition;
 use crate::ops::stream::{self, group};
 use crate::types::stream::StreamId;
 
+#[rustfmt::skip]
 pub(super) const SUBCOMMANDS: &[Command] = &[
     Command::new("xgroup|create", -5, WRITE | DENYOOM, Data(create)).keys(2, 2, 1),
-    Command::new(
-        "xgroup|createconsumer",
-        5,
-        WRITE | DENYOOM,
-        Data(create_consumer),
-    )
-    .keys(2, 2, 1),
+    Command::new("xgroup|createconsumer", 5, WRITE | DENYOOM, Data(create_consumer)).keys(2, 2, 1),
     Command::new("xgroup|delconsumer", 5, WRITE, Data(delete_consumer)).keys(2, 2, 1),
     Command::new("xgroup|destroy", 4, WRITE, Data(destroy)).keys(2, 2, 1),
-    Command::new(
-        "xgroup|help",
-        2,
-        LOADING | STALE,
-        Session(|_, _| Ok(help("XGROUP", HELP))),
-    ),
+    Command::new("xgroup|help", 2, LOADING | STALE, Session(|_, _| help("XGROUP", HELP))),
     Command::new("xgroup|setid", -5, WRITE, Data(set_id)).keys(2, 2, 1),
 ];
 
-const HELP: &[(&str, &str)] = &[
-    (
-        "CREATE <key> <group> <id|$> [MKSTREAM] [ENTRIESREAD <count>]",
-        "Add a group that reads on from <id>. MKSTREAM creates a missing stream.",
-    ),
-    (
-        "CREATECONSUMER <key> <group> <consumer>",
-        "Add a consumer to the group.",
-    ),
-    (
-        "DELCONSUMER <key> <group> <consumer>",
-        "Remove the consumer and its pending entries.",
-    ),
+#[rustfmt::skip]
+const HELP: Help = &[
+    ("CREATE <key> <group> <id|$> [MKSTREAM] [ENTRIESREAD <count>]", "Add a group that reads on from <id>. MKSTREAM creates a missing stream."),
+    ("CREATECONSUMER <key> <group> <consumer>", "Add a consumer to the group."),
+    ("DELCONSUMER <key> <group> <consumer>", "Remove the consumer and its pending entries."),
     ("DESTROY <key> <group>", "Remove the group."),
-    (
-        "SETID <key> <group> <id|$> [ENTRIESREAD <count>]",
-        "Make the group read on from <id>.",
-    ),
+    ("SETID <key> <group> <id|$> [ENTRIESREAD <count>]", "Make the group read on from <id>."),
 ];
 
 fn create(txn: &mut Txn, mut args: Args) -> Outcome {

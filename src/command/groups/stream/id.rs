@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::super::vocabulary::*;
-use crate::command::args::{parse_unsigned, printed};
+use crate::command::args::parse_unsigned;
+use crate::command::groups::vocabulary::*;
 use crate::keyspace::Few;
 use crate::ops::stream::add::NewId;
 use crate::types::stream::StreamId;
@@ -14,7 +14,7 @@ const INVALID: Refusal = Refusal::Err("Invalid stream ID specified as stream com
 /// The only byte of `word`, to a reader that stops at a zero byte as Redis's does.
 #[inline]
 pub(super) fn symbol(word: &[u8]) -> Option<u8> {
-    match printed(word) {
+    match until_nul(word) {
         &[symbol] => Some(symbol),
         _ => None,
     }
@@ -43,7 +43,7 @@ pub(super) fn new<'a>(word: &[u8]) -> Outcome<NewId<'a>> {
 
 /// An ID, or `-` or `+` for the least or the greatest.
 pub(super) fn loose(word: &[u8], default_sequence: u64) -> Outcome<StreamId> {
-    match printed(word) {
+    match until_nul(word) {
         b"-" => Ok(StreamId::MIN),
         b"+" => Ok(StreamId::MAX),
         _ => numbered(word, default_sequence),
@@ -78,7 +78,7 @@ fn numbered(word: &[u8], default_sequence: u64) -> Outcome<StreamId> {
 
 /// The milliseconds, and what follows the dash if there is one.
 fn split(word: &[u8]) -> Outcome<(u64, Option<&[u8]>)> {
-    let mut parts = printed(word).splitn(2, |&byte| byte == b'-');
+    let mut parts = until_nul(word).splitn(2, |&byte| byte == b'-');
     let millis = parts.next().filter(|_| word.len() <= MAX_LEN);
     Ok((
         millis.and_then(parse_unsigned).ok_or(INVALID)?,

@@ -1,9 +1,7 @@
 //! `XINFO` and `XPENDING`.
 
-use super::super::help::help;
-use super::super::vocabulary::*;
 use super::{id, lenient_millis, require_group, require_group_of_stream, require_stream};
-use crate::command::args::zero_is_all;
+use crate::command::groups::vocabulary::*;
 use crate::engine::to_millis;
 use crate::ops::stream::info::{self, PendingQuery};
 use crate::ops::stream::info::{
@@ -11,25 +9,19 @@ use crate::ops::stream::info::{
 };
 use crate::types::stream::StreamId;
 
+#[rustfmt::skip]
 pub(super) const SUBCOMMANDS: &[Command] = &[
     Command::new("xinfo|consumers", 4, READONLY, Data(consumers)).keys(2, 2, 1),
     Command::new("xinfo|groups", 3, READONLY, Read(groups)).keys(2, 2, 1),
-    Command::new(
-        "xinfo|help",
-        2,
-        LOADING | STALE,
-        Session(|_, _| Ok(help("XINFO", HELP))),
-    ),
+    Command::new("xinfo|help", 2, LOADING | STALE, Session(|_, _| help("XINFO", HELP))),
     Command::new("xinfo|stream", -3, READONLY, Data(stream)).keys(2, 2, 1),
 ];
 
-const HELP: &[(&str, &str)] = &[
+#[rustfmt::skip]
+const HELP: Help = &[
     ("CONSUMERS <key> <group>", "Describe the group's consumers."),
     ("GROUPS <key>", "Describe the stream's groups."),
-    (
-        "STREAM <key> [FULL [COUNT <count>]]",
-        "Describe the stream. FULL adds its entries, groups and consumers.",
-    ),
+    ("STREAM <key> [FULL [COUNT <count>]]", "Describe the stream. FULL adds its entries, groups and consumers."),
 ];
 
 const DEFAULT_COUNT: usize = 10;
@@ -49,7 +41,7 @@ fn stream(txn: &mut Txn, mut args: Args) -> Outcome {
         (true, 0) => DEFAULT_COUNT,
         (true, 2) if args.accept("COUNT") => match args.integer()? {
             ..0 => DEFAULT_COUNT,
-            count => zero_is_all(count.try_into().unwrap_or(usize::MAX)),
+            count => zero_is_all(size(count)),
         },
         _ => return Err(args.misuse_of("XINFO")),
     };

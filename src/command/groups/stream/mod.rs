@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use super::vocabulary::*;
 use crate::Error;
-use crate::command::args::printed;
 use crate::engine::Key;
 use crate::ops::stream;
 use crate::ops::stream::StreamEntry;
 
+#[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("xack", -4, WRITE | FAST, Data(claim::xack)),
     Command::new("xackdel", -6, WRITE | FAST, Data(write::xackdel)),
@@ -26,26 +26,14 @@ pub(super) const COMMANDS: &[Command] = &[
     Command::new("xdel", -3, WRITE | FAST, Data(write::xdel)),
     Command::new("xdelex", -5, WRITE | FAST, Data(write::xdelex)),
     Command::new("xgroup", -2, 0, Subcommands(group::SUBCOMMANDS)),
-    Command::new(
-        "xidmprecord",
-        5,
-        WRITE | DENYOOM | FAST,
-        Data(write::xidmprecord),
-    ),
+    Command::new("xidmprecord", 5, WRITE | DENYOOM | FAST, Data(write::xidmprecord)),
     Command::new("xinfo", -2, 0, Subcommands(info::SUBCOMMANDS)),
     Command::new("xlen", 2, READONLY | FAST, Read(read::xlen)),
     Command::new("xnack", -7, WRITE | FAST, Data(claim::xnack)),
     Command::new("xpending", -3, READONLY, Data(info::xpending)),
     Command::new("xrange", -4, READONLY, Read(read::xrange::<false>)),
-    Command::new("xread", -4, READONLY | BLOCKING, Blocking(read::xread))
-        .movable_keys(read::find_keys),
-    Command::new(
-        "xreadgroup",
-        -7,
-        WRITE | BLOCKING,
-        Blocking(read::xreadgroup),
-    )
-    .movable_keys(read::find_keys),
+    Command::new("xread", -4, READONLY | BLOCKING, Blocking(read::xread)).movable_keys(read::find_keys),
+    Command::new("xreadgroup", -7, WRITE | BLOCKING, Blocking(read::xreadgroup)).movable_keys(read::find_keys),
     Command::new("xrevrange", -4, READONLY, Read(read::xrange::<true>)),
     Command::new("xsetid", -3, WRITE | DENYOOM | FAST, Data(write::xsetid)),
     Command::new("xtrim", -4, WRITE, Data(write::xtrim)),
@@ -65,24 +53,6 @@ fn fields_reply<T: Into<Reply>>(fields: impl ExactSizeIterator<Item = (T, T)>) -
     }
 }
 
-impl Args<'_> {
-    /// Takes the next argument if it is `keyword` and at least `values` more follow it.
-    #[inline]
-    fn accept_with(&mut self, keyword: &str, values: usize) -> bool {
-        self.len() > values && self.accept(keyword)
-    }
-
-    /// A count, where a negative one means 0.
-    fn lenient_count(&mut self) -> Outcome<usize> {
-        Ok(self.integer()?.max(0).try_into().unwrap_or(usize::MAX))
-    }
-
-    /// Any integer. A word is refused with `message`.
-    fn any_integer_or(&mut self, message: &'static str) -> Outcome<i64> {
-        self.integer_or(i64::MIN..=i64::MAX, message)
-    }
-}
-
 /// So many milliseconds, where a negative number means none.
 fn lenient_millis(millis: i64) -> Duration {
     Duration::from_millis(millis.max(0) as u64)
@@ -99,7 +69,7 @@ fn require_group(txn: &mut Txn, key: &Key, group: &[u8], context: &str) -> Outco
     if stream::has_group(txn, key, group)? {
         return Ok(());
     }
-    let (key, group) = (printed(key.name), printed(group));
+    let (key, group) = (until_nul(key.name), until_nul(group));
     let line = [
         b"NOGROUP No such key '",
         key,
@@ -116,7 +86,7 @@ fn require_group_of_stream(txn: &mut Txn, key: &Key, group: &[u8]) -> Outcome<()
     if stream::has_group(txn, key, group)? {
         return Ok(());
     }
-    let (key, group) = (printed(key.name), printed(group));
+    let (key, group) = (until_nul(key.name), until_nul(group));
     let line = [
         b"NOGROUP No such consumer group '",
         group,

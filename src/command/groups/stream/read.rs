@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use super::super::blocking::milliseconds;
-use super::super::vocabulary::{Args, Outcome, Refusal, Reply, Txn, View};
 use super::{fields_reply, id, require_group};
 use crate::Bytes;
-use crate::command::args::{is_keyword, zero_is_all};
 use crate::command::blocking::Demand;
+use crate::command::groups::blocking::milliseconds;
+use crate::command::groups::vocabulary::*;
 use crate::engine::Key;
 use crate::keyspace::Few;
 use crate::ops::stream::read::{Backlog, Delivery, ReadFrom, ReadGroupOptions};

@@ -2,10 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use super::super::vocabulary::*;
 use super::{id, require_stream};
 use crate::Error;
-use crate::command::args::zero_is_all;
+use crate::command::groups::vocabulary::*;
 use crate::ops::stream::add::{self, NewId};
 use crate::ops::stream::remove::{Deletion, References, Trim};
 use crate::ops::stream::{self, remove};
@@ -327,6 +326,8 @@ fn accept_references(args: &mut Args, references: &mut Option<References>) -> bo
 
 /// A count. A negative one is refused with `message`.
 fn count(args: &mut Args, message: &'static str) -> Outcome<usize> {
-    let count = u64::try_from(args.integer()?).or(Err(Refusal::Err(message)))?;
-    Ok(count.try_into().unwrap_or(usize::MAX))
+    match args.integer()? {
+        ..0 => Err(Refusal::Err(message)),
+        count => Ok(size(count)),
+    }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use mlua::{Error, Lua, Value};
 
-use crate::command::script::arguments::until_nul;
+use crate::command::args::until_nul;
 use crate::command::script::exception::Result;
 use crate::command::script::{budget, exception};
 

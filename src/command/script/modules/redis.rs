@@ -3,23 +3,25 @@
 //! Its functions are made once. They find the host of the current run in a scoped thread-local,
 //! which lets the host borrow and costs a run no allocation.
 
-use mlua::{BorrowedBytes, IntoLua, Lua, Table, Value};
-use scoped_tls_hkt::scoped_thread_local;
-use smallvec::SmallVec;
 use std::cell::Cell;
 
+use mlua::{BorrowedBytes, IntoLua, Lua, Table, Value};
+use scoped_tls_hkt::scoped_thread_local;
+
 use crate::Reply;
+use crate::command::args::until_nul;
+use crate::command::resp::Protocol;
 use crate::command::script::arguments::{
-    Arguments, as_number, define, to_number, to_text, truncate, until_nul,
+    Arguments, as_number, define, to_number, to_text, truncate,
 };
-use crate::command::script::budget::{self, Buffer, Lease};
+use crate::command::script::budget::{self, Lease};
 use crate::command::script::exception::{Result, error_table, refuse, throw};
 use crate::command::script::interpreter::Kind;
 use crate::command::script::{Digest, Host, convert, registration};
-use crate::resp::Protocol;
+use crate::command::state::REDIS_VERSION;
+use crate::keyspace::Few;
 use crate::types::double;
 
-const VERSION: &str = "8.8.0";
 const VERSION_NUMBER: i32 = 0x08_08_00;
 
 const LOG_LEVELS: [&str; 4] = ["LOG_DEBUG", "LOG_VERBOSE", "LOG_NOTICE", "LOG_WARNING"];
@@ -30,9 +32,6 @@ const REPLICATION_MODES: [(&str, i32); 5] = [
     ("REPL_REPLICA", 2),
     ("REPL_ALL", 3),
 ];
-
-/// Most commands have no more arguments than this.
-const INLINE_ARGUMENTS: usize = 8;
 
 scoped_thread_local!(static mut HOST: for<'a> &'a mut (dyn Host + 'a));
 scoped_thread_local!(static PROTOCOL: Cell<Protocol>);
@@ -90,7 +89,7 @@ pub(in crate::command::script) fn for_loading(lua: &Lua) -> Result<Table> {
 
 fn basics(lua: &Lua) -> Result<Table> {
     let module = lua.create_table_from(LOG_LEVELS.into_iter().zip(0..))?;
-    module.raw_set("REDIS_VERSION", VERSION)?;
+    module.raw_set("REDIS_VERSION", REDIS_VERSION)?;
     module.raw_set("REDIS_VERSION_NUM", VERSION_NUMBER)?;
     define(lua, &module, "log", log)?;
     Ok(module)
@@ -135,7 +134,7 @@ fn ask(call: &Arguments, request: Request) -> Result<Result<Reply, &'static str>
             "Please specify at least one argument for this redis lib call",
         ));
     }
-    let mut words = SmallVec::<[Word; INLINE_ARGUMENTS]>::new();
+    let mut words = Few::new();
     for value in &call.values {
         let Some(word) = Word::new(value) else {
             return Ok(Err(
@@ -144,7 +143,7 @@ fn ask(call: &Arguments, request: Request) -> Result<Result<Reply, &'static str>
         };
         words.push(word);
     }
-    let argv: SmallVec<[&[u8]; INLINE_ARGUMENTS]> = words.iter().map(Word::as_bytes).collect();
+    let argv: Few<_> = words.iter().map(Word::as_bytes).collect();
     // The host may copy each argument, though all of them be one Lua string.
     let mut lease = Lease::default();
     lease.grow(
@@ -247,26 +246,15 @@ fn set_repl(call: &Arguments) -> Result<()> {
     }
 }
 
+/// Checks the level and no more: a library has no server log.
 fn log(call: &Arguments) -> Result<()> {
     let lua = call.lua;
     if call.len() < 2 {
         return Err(refuse(lua, "redis.log() requires two arguments or more."));
     }
-    let level = match to_number(lua, call.get(1))?.map(truncate) {
-        Some(level @ 0..=3) => level as u8,
-        Some(_) => return Err(refuse(lua, "Invalid log level.")),
-        None => return Err(refuse(lua, "First argument must be a number (log level).")),
-    };
-    let mut message = Buffer::default();
-    for position in 2..=call.len() {
-        if let Some(text) = to_text(lua, call.get(position))? {
-            message.push(if position > 2 { b" " } else { b"" })?;
-            message.push(&text.as_bytes())?;
-        }
+    match to_number(lua, call.get(1))?.map(truncate) {
+        Some(0..=3) => Ok(()),
+        Some(_) => Err(refuse(lua, "Invalid log level.")),
+        None => Err(refuse(lua, "First argument must be a number (log level).")),
     }
-    // A library's top level runs without a host.
-    if HOST.is_set() {
-        HOST.with(|host| host.log(level, &message));
-    }
-    Ok(())
 }

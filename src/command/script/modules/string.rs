@@ -6,8 +6,9 @@ use mlua::{Function, IntoLuaMulti, Lua, LuaString, MultiValue, Table, Value};
 
 use super::base::call_back;
 use super::pattern::Matcher;
+use crate::command::args::{size, until_nul};
 use crate::command::script::arguments::{
-    Arguments, define, function, is_truthy, to_text, type_name, until_nul,
+    Arguments, define, function, is_truthy, to_text, type_name,
 };
 use crate::command::script::budget::{self, Buffer, Lease};
 use crate::command::script::exception::{RUNTIME_CHUNK, Result};
@@ -39,7 +40,7 @@ pub(super) fn install(lua: &Lua, module: &Table) -> Result<()> {
 
 fn rep(call: &Arguments) -> Result<LuaString> {
     let text = call.string(1)?.as_bytes();
-    let count = usize::try_from(call.integer(2)?.max(0)).unwrap_or(usize::MAX);
+    let count = size(call.integer(2)?.max(0));
     let mut lease = Lease::default();
     lease.grow(text.len().saturating_mul(count))?;
     call.lua.create_string(text.repeat(count))

@@ -2,9 +2,8 @@
 
 use mlua::{Lua, LuaString, MultiValue, Table, Value};
 
-use crate::command::script::arguments::{
-    Arguments, MAX_VALUES, define, to_number, truncate, until_nul,
-};
+use crate::command::args::until_nul;
+use crate::command::script::arguments::{Arguments, MAX_VALUES, define, to_number, truncate};
 use crate::command::script::budget::{self, Buffer};
 use crate::command::script::exception::Result;
 

@@ -15,7 +15,6 @@ use crate::sync::thread;
 #[derive(Default)]
 struct FakeHost {
     strings: HashMap<Vec<u8>, Vec<u8>>,
-    log: Vec<(u8, Vec<u8>)>,
 }
 
 impl Host for FakeHost {
@@ -56,10 +55,6 @@ impl Host for FakeHost {
     fn stored(&self) -> usize {
         self.strings.values().map(Vec::len).sum()
     }
-
-    fn log(&mut self, level: u8, message: &[u8]) {
-        self.log.push((level, message.to_vec()));
-    }
 }
 
 #[derive(Default)]
@@ -99,7 +94,7 @@ impl Server {
     }
 }
 
-fn without_inputs(host: &mut FakeHost, limits: ScriptLimits) -> Invocation<'_, &'static str> {
+fn without_inputs(host: &mut FakeHost, limits: ScriptLimits) -> Invocation<'_> {
     Invocation {
         keys: &[],
         arguments: &[],
@@ -144,15 +139,6 @@ fn flags_are_known_before_a_run() {
         "#!lua name=a\nredis.register_function{function_name='f', callback=function() end, flags={'allow-oom'}}",
     );
     assert_eq!(server.functions.flags(b"F"), Some(Flags::ALLOW_OOM));
-}
-
-#[test]
-fn log_lines_reach_the_host() {
-    let mut server = Server::default();
-    server
-        .eval("redis.log(redis.LOG_WARNING, 'low on', 3)")
-        .unwrap();
-    assert_eq!(server.host.log, [(3, b"low on 3".to_vec())]);
 }
 
 #[test]

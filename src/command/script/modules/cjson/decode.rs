@@ -3,7 +3,8 @@
 use mlua::{Error, Table, Value};
 
 use super::{ARRAY_MARK, ESCAPES, MAX_DEPTH, Settings, Switch};
-use crate::command::script::arguments::{Arguments, until_nul};
+use crate::command::args::until_nul;
+use crate::command::script::arguments::Arguments;
 use crate::command::script::budget;
 use crate::command::script::exception::Result;
 use crate::types::double;
