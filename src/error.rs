@@ -227,7 +227,7 @@ pub enum Error {
 
     /// Stored data is damaged or missing. Nothing has been changed.
     /// [`Keyspace::repair`](crate::Keyspace::repair) salvages what it can of a directory.
-    #[error("{0}; restore a backup, or salvage a directory with `Keyspace::repair`")]
+    #[error("{}{}", .0, .0.advice())]
     Damaged(Box<Damage>),
 
     /// A later release of larder wrote this file.
@@ -275,6 +275,16 @@ pub struct Damage {
     pub offset: u64,
     /// What is wrong there.
     pub problem: String,
+    pub(crate) is_in_directory: bool,
+}
+
+impl Damage {
+    fn advice(&self) -> &str {
+        match self.is_in_directory {
+            true => "; restore a backup, or salvage the directory with `Keyspace::repair`",
+            false => "",
+        }
+    }
 }
 
 impl Error {
@@ -283,6 +293,7 @@ impl Error {
             file: file.into(),
             offset,
             problem: problem.to_string(),
+            is_in_directory: false,
         }))
     }
 

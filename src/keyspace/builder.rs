@@ -222,13 +222,8 @@ impl Builder {
     }
 
     /// [`build`](Self::build) with a [`FileStore`] in `directory`, as in [`Keyspace::open`].
-    pub fn open(mut self, directory: impl AsRef<Path>) -> Result<Keyspace> {
-        let store = FileStore::open(directory)?;
-        self.stores = Stores {
-            directory: Some(store.directory()),
-            ..Stores::both(store)
-        };
-        self.build()
+    pub fn open(self, directory: impl AsRef<Path>) -> Result<Keyspace> {
+        self.store(FileStore::open(directory)?).build()
     }
 
     /// [`build`](Self::build), starting from a snapshot that [`Keyspace::save_to`] wrote. Any

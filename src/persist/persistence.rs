@@ -14,7 +14,7 @@ use super::log::Log;
 use super::recovery::{Recovery, Tail, recover};
 use super::segments::FIRST;
 use super::settings::Durability;
-use super::stores::Stores;
+use super::stores::{Keeps, Stores};
 use super::syncer::Syncer;
 use crate::engine::{EffectSink, Encoding, Engine, Record, Ticket};
 use crate::sync::{Arc, Background, Condvar, Mutex};
@@ -33,8 +33,7 @@ pub(crate) struct Persistence {
     saver_thread: Background,
     syncer_thread: Background,
     directory: Option<PathBuf>,
-    has_log_store: bool,
-    has_snapshot_store: bool,
+    pub(crate) keeps: Keeps,
     pub(crate) recovery: Mutex<Recovery>,
 }
 
@@ -62,9 +61,8 @@ impl Persistence {
         durability: Durability,
         if_empty: Option<&mut dyn Read>,
     ) -> Result<Self> {
-        let (has_log_store, has_snapshot_store) =
-            (stores.log.is_some(), stores.snapshots.is_some());
-        let durability = fit(durability, has_log_store, has_snapshot_store)?;
+        let keeps = stores.keeps();
+        let durability = keeps.fit(durability)?;
         let is_seeded = if_empty.is_some();
         let mut found = recover(engine, &stores)?;
         if let Some(backup) = if_empty {
@@ -90,7 +88,7 @@ impl Persistence {
         found.tail.inspect(|tail| log.resume(tail));
         let mut agenda = Agenda::new(durability, found.snapshot_bytes.unwrap_or(0), engine.time());
         // With a snapshot from the start, the loss of the only segment cannot go unnoticed.
-        agenda.requested = is_seeded || (has_snapshot_store && found.snapshot_bytes.is_none());
+        agenda.requested = is_seeded || (keeps != Keeps::Log && found.snapshot_bytes.is_none());
         found.report.keys = engine.stats().keys;
 
         Ok(Self {
@@ -102,8 +100,7 @@ impl Persistence {
             syncer: Syncer::default(),
             saver_thread: Background::default(),
             syncer_thread: Background::default(),
-            has_log_store,
-            has_snapshot_store,
+            keeps,
             recovery: Mutex::new(found.report),
         })
     }
@@ -118,7 +115,7 @@ impl Persistence {
                 .map_err(|error| Error::storage("start the thread", name, &error))
         };
         start(&self.saver_thread, "larder-saver", Self::save_when_due)?;
-        if self.has_log_store {
+        if self.keeps != Keeps::Snapshots {
             let sync = |this: &Self, engine: &Engine| this.syncer.run(engine, &this.log);
             start(&self.syncer_thread, "larder-syncer", sync)?;
         }
@@ -161,18 +158,9 @@ impl Persistence {
         self.directory.as_deref()
     }
 
-    /// Fails if the stores do not allow for the log to be on, or off.
-    pub(crate) fn check_log(&self, log: bool) -> Result<()> {
-        if log && !self.has_log_store {
-            return Err(Error::InvalidSetting("there is no store for a log".into()));
-        }
-        let durability = Durability::default().log(log);
-        fit(durability, self.has_log_store, self.has_snapshot_store).map(drop)
-    }
-
     /// Turning the log on or off takes a snapshot, which is left to the saver.
     pub(crate) fn set_durability(&self, durability: Durability) -> Result<()> {
-        let durability = fit(durability, self.has_log_store, self.has_snapshot_store)?;
+        let durability = self.keeps.fit(durability)?;
         self.amend(|agenda| {
             self.log.set_fsync(durability.fsync);
             agenda.durability = durability;
@@ -273,18 +261,4 @@ impl EffectSink for Persistence {
     fn shut_down(&self, engine: &Engine) {
         let _ = self.close(engine, false);
     }
-}
-
-/// The settings as these stores can honour them.
-fn fit(
-    durability: Durability,
-    has_log_store: bool,
-    has_snapshot_store: bool,
-) -> Result<Durability> {
-    if !durability.log && !has_snapshot_store {
-        let refusal = "the log cannot be off without a snapshot store: nothing would be kept";
-        return Err(Error::InvalidSetting(refusal.into()));
-    }
-    let log = durability.log && has_log_store;
-    Ok(durability.log(log))
 }

@@ -83,6 +83,14 @@ pub(super) fn recover(engine: &Engine, stores: &Stores) -> Result<Recovered> {
 
 /// Loads all that the stores hold, and changes nothing in them.
 pub(super) fn read(engine: &Engine, stores: &Stores) -> Result<Recovered> {
+    let mut outcome = load(engine, stores);
+    if let Err(Error::Damaged(damage)) = &mut outcome {
+        damage.is_in_directory = stores.directory.is_some();
+    }
+    outcome
+}
+
+fn load(engine: &Engine, stores: &Stores) -> Result<Recovered> {
     let snapshot = load_snapshot(engine, stores)?;
     let Some(segments) = stores.segments() else {
         if snapshot.is_some_and(|(header, _)| header.segment != 0) {

@@ -1,18 +1,21 @@
-//! The stores that a keyspace has, and where that leaves its snapshots.
+//! The stores that a keyspace has, and what they allow for.
 
+use std::any::Any;
 use std::path::PathBuf;
 
 use super::segments::Segments;
-use super::store::{LogStore, SnapshotStore, SnapshotsInLog};
+use super::settings::Durability;
+use super::store::{FileStore, LogStore, SnapshotStore, SnapshotsInLog};
 use crate::sync::Arc;
+use crate::{Error, Result};
 
 /// The stores that a user has chosen.
 #[derive(Default)]
 pub(crate) struct Stores {
     pub(crate) snapshots: Option<Arc<dyn SnapshotStore>>,
     pub(crate) log: Option<Arc<dyn LogStore>>,
-    /// Where they are, if larder was asked to open a directory.
-    pub(crate) directory: Option<PathBuf>,
+    /// Where they are, if one [`FileStore`] is both.
+    pub(super) directory: Option<PathBuf>,
 }
 
 impl Stores {
@@ -21,11 +24,22 @@ impl Stores {
     }
 
     pub(crate) fn both(store: impl SnapshotStore + LogStore) -> Self {
+        let directory = (&store as &dyn Any)
+            .downcast_ref()
+            .map(FileStore::directory);
         let store = Arc::new(store);
         Self {
             snapshots: Some(store.clone()),
             log: Some(store),
-            directory: None,
+            directory,
+        }
+    }
+
+    pub(super) fn keeps(&self) -> Keeps {
+        match (&self.snapshots, &self.log) {
+            (_, None) => Keeps::Snapshots,
+            (None, _) => Keeps::Log,
+            _ => Keeps::Both,
         }
     }
 
@@ -40,5 +54,33 @@ impl Stores {
             .clone()
             .map(|log| Arc::new(SnapshotsInLog(log)) as _);
         self.snapshots.clone().into_iter().chain(in_log)
+    }
+}
+
+/// What there are stores for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Keeps {
+    Snapshots,
+    Log,
+    Both,
+}
+
+impl Keeps {
+    /// Fails if the log cannot be on, or off.
+    pub(crate) fn check_log(self, is_on: bool) -> Result<()> {
+        let refusal = match (self, is_on) {
+            (Self::Snapshots, true) => "there is no store for a log",
+            (Self::Log, false) => {
+                "the log cannot be off without a snapshot store: nothing would be kept"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::InvalidSetting(refusal.into()))
+    }
+
+    /// The settings as they can be honoured. The log is on by default, but only if it has a store.
+    pub(super) fn fit(self, durability: Durability) -> Result<Durability> {
+        let is_on = durability.log && self != Self::Snapshots;
+        self.check_log(is_on).map(|()| durability.log(is_on))
     }
 }

@@ -81,6 +81,7 @@ impl Disk for Directory {
         Ok(Box::new(private().append(true).open(self.path(name))?))
     }
 
+    /// Windows cannot shorten a file through a handle that appends.
     fn truncate(&self, name: &str, len: u64) -> io::Result<()> {
         private().write(true).open(self.path(name))?.set_len(len)
     }
@@ -133,10 +134,20 @@ fn create_durably(path: &Path) -> io::Result<()> {
     parents.try_for_each(sync_directory)
 }
 
-/// Only Unix can open a directory as a file.
+#[cfg(not(windows))]
 fn sync_directory(path: &Path) -> io::Result<()> {
-    match cfg!(unix) {
-        true => File::open(path)?.sync_all(),
-        false => Ok(()),
-    }
+    File::open(path)?.sync_all()
+}
+
+/// Windows opens a directory only with this flag, and flushes only what is open for writing. It
+/// promises nothing of that for a directory, so a refusal is no error.
+#[cfg(windows)]
+fn sync_directory(path: &Path) -> io::Result<()> {
+    use std::os::windows::fs::OpenOptionsExt;
+
+    const FILE_FLAG_BACKUP_SEMANTICS: u32 = 0x0200_0000;
+    let mut options = OpenOptions::new();
+    options.write(true).custom_flags(FILE_FLAG_BACKUP_SEMANTICS);
+    let _ = options.open(path).and_then(|it| it.sync_all());
+    Ok(())
 }

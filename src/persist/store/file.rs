@@ -19,7 +19,8 @@ const SYNC_STEP: usize = 4 << 20;
 /// Keeps a snapshot, a log or both in a directory. [`Keyspace::open`](crate::Keyspace::open) uses
 /// it for both.
 ///
-/// The directory is locked until the last clone is dropped. Only its owner can read the files.
+/// The directory is locked until the last clone is dropped. On Unix, only its owner can read the
+/// files.
 ///
 /// ```
 /// use larder::persistence::FileStore;
@@ -59,7 +60,7 @@ impl FileStore {
         }))
     }
 
-    pub(crate) fn directory(&self) -> PathBuf {
+    pub(in crate::persist) fn directory(&self) -> PathBuf {
         self.0.disk.path("").components().collect()
     }
 

@@ -250,3 +250,16 @@ fn only_their_owner_can_read_the_files() -> Result<()> {
     assert_eq!(modes(&path), [0; 7]);
     Ok(())
 }
+
+#[test]
+fn only_a_directory_is_told_to_be_repaired() -> Result<()> {
+    let advises = |opened: Result<Keyspace>| opened.unwrap_err().to_string().contains("repair");
+    let directory = tempdir().unwrap();
+    std::fs::write(directory.path().join(SNAPSHOT), "scribble").unwrap();
+    assert!(advises(Keyspace::open(&directory)));
+    assert!(!advises(Keyspace::builder().load_from(&b"scribble"[..])));
+    let sound = tempdir().unwrap();
+    let builder = Keyspace::builder().store(FileStore::open(&sound)?);
+    assert!(!advises(builder.load_from(&b"scribble"[..])));
+    Ok(())
+}
