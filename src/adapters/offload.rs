@@ -7,9 +7,7 @@ use tokio::runtime::Handle;
 use crate::Keyspace;
 
 /// Does `work` on a thread that may block. Outside a tokio runtime, that is this one.
-pub(super) async fn offload<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> io::Result<T> {
+async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
     match Handle::try_current() {
         Ok(runtime) => Ok(runtime.spawn_blocking(work).await?),
         Err(_) => Ok(work()),

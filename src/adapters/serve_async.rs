@@ -11,7 +11,7 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::bell::Bell;
-use super::offload::{Closer, offload};
+use super::offload::Closer;
 use crate::Connection;
 use crate::command::{Next, Responder, check_backlog, recycle};
 use crate::sync::Arc;
@@ -68,20 +68,16 @@ impl<S: AsyncRead + AsyncWrite> Link<'_, S> {
     async fn answer(&mut self, connection: Connection) -> io::Result<()> {
         let bell = Arc::new(Bell::default());
         let mut responder = Responder::new(connection, bell.clone().into());
-        let (mut next, mut replies) = (Next::Respond, Vec::new());
+        let mut replies = Vec::new();
         loop {
-            if next == Next::UseDisk {
-                let respond = move || (responder.respond(&mut replies), responder, replies);
-                (next, responder, replies) = offload(respond).await?;
-            } else {
-                next = responder.respond(&mut replies);
-            }
+            let next = responder.respond(&mut replies);
             if !replies.is_empty() {
                 self.send(&replies).await?;
                 recycle(&mut replies);
             }
             match next {
-                Next::Respond | Next::UseDisk => {}
+                Next::Respond => {}
+                Next::Wait => bell.rung().await,
                 Next::Confirm => poll_fn(|context| responder.poll_log(context.waker())).await,
                 Next::Receive if self.wait(&bell).await? => {
                     responder.receive(&self.requests);

@@ -5,13 +5,19 @@
 
 use std::time::Duration;
 
+use super::args::Args;
 use super::dispatch;
 use super::harness::Sequel;
 use super::refusal::{Outcome, Refusal};
 use super::reply::Reply;
 use super::session::Session;
 use super::table::{self, Row};
-use crate::engine::{Request, Txn, Wait};
+use crate::Result;
+use crate::engine::{Engine, Request, Txn, Wait};
+use crate::persist::{Errand, Persistence};
+use crate::sync::{Arc, OnceLock};
+
+const UNBLOCKED: &str = "UNBLOCKED client unblocked via CLIENT UNBLOCK";
 
 /// What a blocking command asks for.
 pub(super) struct Demand {
@@ -58,50 +64,76 @@ impl Demand {
         } else {
             txn.wait(self.request, self.timeout)
         };
-        Ok(session.park(wait, row, None))
+        Ok(session.park(Parked::new(wait, row)))
     }
 }
 
 impl Session {
     /// Leaves a command waiting, and gives its reply for now.
-    pub(super) fn park(
-        &mut self,
-        wait: Wait<Reply>,
-        row: &'static Row,
-        sequel: Option<Sequel>,
-    ) -> Reply {
-        self.client.block(wait.waiter());
-        let sequel = sequel.map(Box::new);
-        self.parked = Some(Parked {
-            wait,
-            row,
-            sequel,
-            offset: None,
-        });
+    pub(super) fn park(&mut self, parked: Parked) -> Reply {
+        self.client.block(parked.wait.waiter());
+        self.parked = Some(parked);
         Reply::SILENCE
     }
-
-    /// Leaves `WAIT` waiting for replicas to reach `offset`.
-    pub(super) fn park_for_replicas(&mut self, wait: Wait<Reply>, offset: u64) -> Reply {
-        let row = table::find(b"wait").expect("it is in the table");
-        let reply = self.park(wait, row, None);
-        self.parked
-            .iter_mut()
-            .for_each(|it| it.offset = Some(offset));
-        reply
-    }
 }
+
+/// The reply of a command whose wait has ended with nothing handed over.
+type LastWord = Box<dyn Fn(&Engine) -> Outcome + Send + Sync>;
 
 /// A command that waits. Unless the wait is kept, dropping this gives back what it was served.
 pub(super) struct Parked {
     pub(super) wait: Wait<Reply>,
     row: &'static Row,
     pub(super) sequel: Option<Box<Sequel>>,
-    /// For `WAIT`, which tells at its timeout how many replicas have got this far.
-    offset: Option<u64>,
+    last_word: LastWord,
+    /// It ends by itself, so it is answered even if its client sends nothing more.
+    pub(super) is_for_disk: bool,
 }
 
 impl Parked {
+    pub(super) fn new(wait: Wait<Reply>, row: &'static Row) -> Self {
+        Self {
+            wait,
+            row,
+            sequel: None,
+            last_word: Box::new(|_| Ok(Reply::NullArray)),
+            is_for_disk: false,
+        }
+    }
+
+    /// The command of `args`, which has `last_word` answer unless it is handed a reply.
+    pub(super) fn or_else(
+        wait: Wait<Reply>,
+        args: Args,
+        last_word: impl Fn(&Engine) -> Outcome + Send + Sync + 'static,
+    ) -> Self {
+        let row = table::find(args.name).expect("it was found before it ran");
+        Self {
+            last_word: Box::new(last_word),
+            ..Self::new(wait, row)
+        }
+    }
+
+    /// The command of `args`, for which `order` has a background thread use the disk. `reply` is
+    /// told whether that was done when the wait ended.
+    pub(super) fn for_disk(
+        args: Args,
+        timeout: Option<Duration>,
+        order: fn(&Persistence, Errand) -> Result<()>,
+        reply: fn(bool) -> Outcome,
+    ) -> Result<Self> {
+        let persistence = Persistence::of(args.engine)?;
+        let wait = args.engine.sleep(timeout.unwrap_or(Duration::MAX))?;
+        let (waiter, outcome) = (wait.waiter(), Arc::new(OnceLock::new()));
+        let told = outcome.clone();
+        order(persistence, Errand { waiter, outcome })?;
+        let last_word = move |_: &Engine| reply(told.get().cloned().transpose()?.is_some());
+        Ok(Self {
+            is_for_disk: true,
+            ..Self::or_else(wait, args, last_word)
+        })
+    }
+
     /// The reply once the wait has ended, unless the connection has been closed. A command that a
     /// fault has delayed runs only now, and may be parked again.
     pub(super) fn reply(&self, session: &mut Session) -> Option<Reply> {
@@ -111,14 +143,13 @@ impl Parked {
         } else if let Some(sequel) = &self.sequel {
             return sequel.play(self, session);
         }
-        let mut reply = match self.wait.outcome() {
-            Ok(None) if is_refused => Reply::error("UNBLOCKED client unblocked via CLIENT UNBLOCK"),
-            Ok(Some(reply)) => reply,
-            Ok(None) => self.offset.map_or(Reply::NullArray, |offset| {
-                self.wait.engine().count_acknowledged(offset).into()
-            }),
-            Err(error) => Refusal::from(error).into_reply(self.row.name),
+        let outcome = match self.wait.outcome() {
+            Ok(None) if is_refused => Err(Refusal::Line(UNBLOCKED.into())),
+            Ok(None) => (self.last_word)(self.wait.engine()),
+            Ok(Some(reply)) => Ok(reply),
+            Err(error) => Err(error.into()),
         };
+        let mut reply = outcome.unwrap_or_else(|refusal| refusal.into_reply(self.row.name));
         if reply.is_error() {
             session.server.counters.count_failure(self.row);
         }

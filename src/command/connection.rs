@@ -73,8 +73,7 @@ impl Connection {
     }
 
     /// [`execute`](Self::execute) for a task, on any runtime: a blocking command, or a wait for
-    /// the log, suspends the task and not the thread. All else is done in the first poll, even
-    /// `SAVE` and `WAITAOF`.
+    /// the disk, suspends the task and not the thread. All else is done in the first poll.
     ///
     /// Dropping the future cancels a blocked command. That loses no element, as with
     /// [`Blocked`](crate::data::Blocked), and the connection can be used again.

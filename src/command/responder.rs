@@ -30,8 +30,8 @@ pub(crate) enum Next {
     Respond,
     /// Respond, which waits for the log. A task first waits for `poll_log`.
     Confirm,
-    /// Respond, which runs a command that waits for the disk. A task leaves that to another thread.
-    UseDisk,
+    /// Wait for the waker alone: a reply is on its way, even if the input has ended.
+    Wait,
     Receive,
     Close,
 }
@@ -48,9 +48,6 @@ pub(crate) struct Responder {
     /// Output that waits for the log, and the places of the writes' replies in it.
     withheld: Vec<u8>,
     unconfirmed: Unconfirmed<Range<usize>>,
-    /// Whether the latest request waits for the disk, and whether the driver has been told so.
-    needs_disk: bool,
-    may_use_disk: bool,
 }
 
 impl Responder {
@@ -66,8 +63,6 @@ impl Responder {
             unsent: None,
             withheld: Vec::new(),
             unconfirmed: Unconfirmed::new(),
-            needs_disk: false,
-            may_use_disk: false,
         }
     }
 
@@ -143,7 +138,6 @@ impl Responder {
             .bytes_out
             .add((output.len() - start) as i64);
         session.client.last_active(db.engine().time());
-        self.may_use_disk = next == Next::UseDisk && self.unconfirmed.is_empty();
         if self.unconfirmed.is_empty() {
             return next;
         }
@@ -163,14 +157,13 @@ impl Responder {
         let Some(parked) = &session.parked else {
             return self.run_request();
         };
-        if parked
-            .wait
-            .poll(&mut Context::from_waker(&self.waker))
-            .is_pending()
-        {
-            return Err(Next::Receive);
-        } else if self.needs_disk && !self.may_use_disk {
-            return Err(Next::UseDisk);
+        let context = &mut Context::from_waker(&self.waker);
+        if parked.wait.poll(context).is_pending() {
+            return Err(if parked.is_for_disk {
+                Next::Wait
+            } else {
+                Next::Receive
+            });
         }
         let parked = session.parked.take().ok_or(Next::Receive)?;
         let reply = parked
@@ -190,7 +183,7 @@ impl Responder {
 
     /// The reply to the next request, if all of that has arrived.
     fn run_request(&mut self) -> Result<Reply, Next> {
-        let Connection { session, db } = &self.connection;
+        let session = &self.connection.session;
         let request = match self.parser.parse(&self.input[self.consumed..]) {
             Ok(request) => request.ok_or(Next::Receive)?,
             Err(error) => {
@@ -200,10 +193,6 @@ impl Responder {
             }
         };
         let argv: Few<_> = request.arguments().collect();
-        self.needs_disk = db.engine().has_sink() && argv.first().is_some_and(|it| uses_disk(it));
-        if self.needs_disk && !self.may_use_disk {
-            return Err(Next::UseDisk);
-        }
         self.consumed += request.consumed();
         Ok(match argv.first() {
             None => Reply::SILENCE,
@@ -232,11 +221,6 @@ impl Drop for Responder {
         let abandoned = (self.unsent.take(), session.parked.take());
         db.engine().without_waiting(|| drop(abandoned));
     }
-}
-
-/// Whether the command waits for the disk itself, where others leave a ticket.
-fn uses_disk(name: &[u8]) -> bool {
-    is_keyword(name, "save") || is_keyword(name, "waitaof")
 }
 
 /// `reply`, or an error if it is too large to copy for a client.

@@ -47,11 +47,13 @@ impl Connection {
     ///
     /// Over a socket of your own. There is no authentication, so keep it private.
     ///
-    /// ```no_run
+    /// ```
     /// # use larder::prelude::*;
     /// use std::net::{Shutdown, TcpListener};
     ///
-    /// let (socket, _) = TcpListener::bind("127.0.0.1:6379")?.accept()?;
+    /// let listener = TcpListener::bind("127.0.0.1:0")?;
+    /// # std::net::TcpStream::connect(listener.local_addr()?)?;
+    /// let (socket, _) = listener.accept()?;
     /// let hang_up = || _ = socket.shutdown(Shutdown::Both);
     /// Keyspace::new().connect().serve(&socket, &socket, hang_up)?;
     /// # std::io::Result::Ok(())
@@ -97,7 +99,8 @@ fn answer(mut responder: Responder, inbox: &Inbox, mut output: impl Write) -> io
             recycle(&mut replies);
         }
         match next {
-            Next::Respond | Next::Confirm | Next::UseDisk => {}
+            Next::Respond | Next::Confirm => {}
+            Next::Wait => inbox.wait_for_waker(),
             Next::Receive if inbox.wait(&mut requests) => {
                 responder.receive(&requests);
                 recycle(&mut requests);
@@ -160,6 +163,11 @@ impl Inbox {
         mem::swap(&mut mail.bytes, empty);
         self.changed.notify_all();
         true
+    }
+
+    fn wait_for_waker(&self) {
+        let is_asleep = |mail: &mut Mail| !mem::take(&mut mail.woken);
+        self.changed.wait_while(&mut self.mail.lock(), is_asleep);
     }
 
     fn fill_from(&self, mut input: impl Read) -> io::Result<()> {

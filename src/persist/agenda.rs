@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use super::checkpoint::Checkpoint;
+use super::errand::Errand;
 use super::log::Log;
 use super::settings::Durability;
 use crate::sync::Instant;
@@ -43,6 +44,8 @@ pub struct PersistenceStats {
 pub(super) struct Agenda {
     pub(super) durability: Durability,
     pub(super) requested: bool,
+    /// Those who wait for the snapshot that is requested.
+    pub(super) errands: Vec<Errand>,
     pub(super) stop: bool,
     running: bool,
     last: Checkpoint,
@@ -65,6 +68,7 @@ impl Agenda {
         Self {
             durability,
             requested: false,
+            errands: Vec::new(),
             stop: false,
             running: false,
             last: Checkpoint {

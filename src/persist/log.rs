@@ -82,6 +82,10 @@ impl State {
         }
     }
 
+    fn has_everything(&self) -> bool {
+        self.accepting && !self.is_adrift
+    }
+
     fn store(&self) -> Result<Segments> {
         self.check()?;
         self.store.clone().ok_or(Error::Closed)
@@ -128,8 +132,13 @@ impl Log {
 
     /// Whether syncing is all that it takes to make the writes so far durable.
     pub(super) fn has_everything(&self) -> bool {
+        self.state.lock().has_everything()
+    }
+
+    /// Whether the writes so far are durable.
+    pub(super) fn is_synced(&self) -> bool {
         let state = self.state.lock();
-        state.accepting && !state.is_adrift
+        state.has_everything() && state.is_safe(Ticket(state.last_record), Fsync::Always)
     }
 
     pub(super) fn wait(&self, ticket: Ticket) -> Result<()> {

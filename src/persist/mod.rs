@@ -9,6 +9,7 @@
 //! | `store`, `stores`, `segments` | where they go |
 //! | `log`, `syncer` | appending, and waiting until that is safe |
 //! | `checkpoint`, `agenda` | taking a snapshot, and when |
+//! | `errand` | waiting for a snapshot or a sync without a thread |
 //! | `replay`, `recovery` | opening |
 //! | `repair` | making a directory open that does not |
 //! | `persistence` | all of these as the engine's sink |
@@ -18,6 +19,7 @@ mod agenda;
 mod blocks;
 mod checkpoint;
 pub(crate) mod codec;
+mod errand;
 pub(crate) mod frame;
 mod header;
 mod log;
@@ -36,6 +38,7 @@ mod syncer;
 mod tests;
 
 pub use agenda::PersistenceStats;
+pub(crate) use errand::Errand;
 pub(crate) use persistence::Persistence;
 pub use recovery::{Recovery, TornTail};
 pub(crate) use repair::repair;

@@ -1,6 +1,7 @@
 //! The engine's sink when it has stores: its life from opening to closing.
 
 use std::io::Read;
+use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::task::{Poll, Waker};
@@ -9,6 +10,7 @@ use std::time::Duration;
 use super::agenda::{Agenda, PersistenceStats};
 use super::checkpoint::Checkpointer;
 use super::codec;
+use super::errand::Errand;
 use super::header::Header;
 use super::log::Log;
 use super::recovery::{Recovery, Tail, recover};
@@ -136,6 +138,27 @@ impl Persistence {
         self.amend(|agenda| agenda.requested = true)
     }
 
+    /// [`save`](Self::save) on a background thread.
+    pub(crate) fn save_for(&self, errand: Errand) -> Result<()> {
+        self.amend(|agenda| {
+            agenda.requested = true;
+            agenda.errands.push(errand);
+        })
+    }
+
+    /// [`sync`](Self::sync) on a background thread.
+    pub(crate) fn sync_for(&self, errand: Errand) -> Result<()> {
+        match self.log.has_everything() {
+            true => self.syncer.sync_for(errand),
+            false => self.save_for(errand),
+        }
+    }
+
+    /// Whether every write so far is in the log, and synced.
+    pub(crate) fn is_synced(&self) -> bool {
+        self.log.is_synced()
+    }
+
     /// Returns once every write so far would survive a loss of power.
     pub(crate) fn sync(&self, engine: &Engine) -> Result<()> {
         engine.check_usable()?;
@@ -206,17 +229,20 @@ impl Persistence {
 
     fn save_if(&self, engine: &Engine, wanted: impl FnOnce(&Agenda) -> bool) -> Result<()> {
         engine.check_usable()?;
-        let mut checkpointer = self.checkpointer.lock();
-        let checkpointer = checkpointer.as_mut().ok_or(Error::Closed)?;
+        let mut held = self.checkpointer.lock();
+        let checkpointer = held.as_mut().ok_or(Error::Closed)?;
         let mut agenda = self.agenda.lock();
         if !wanted(&agenda) {
             return Ok(());
         }
-        let with_log = agenda.begin();
+        let (with_log, errands) = (agenda.begin(), mem::take(&mut agenda.errands));
         drop(agenda);
         let outcome = checkpointer.run(engine, &self.log, with_log);
         let now = engine.shut_out(|| engine.time());
-        self.agenda.lock().end(outcome, now)
+        let outcome = self.agenda.lock().end(outcome, now);
+        drop(held);
+        Errand::finish_all(errands, &outcome);
+        outcome
     }
 
     fn save_when_due(&self, engine: &Engine) {

@@ -4,10 +4,12 @@ use std::mem;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use super::errand::Errand;
 use super::log::Log;
 use super::settings::Fsync;
 use crate::engine::{Engine, Ticket};
 use crate::sync::{Condvar, Instant, Mutex, wake};
+use crate::{Error, Result};
 
 const TICK: Duration = Duration::from_millis(100);
 /// With up to a tick's delay, this makes a second.
@@ -22,6 +24,8 @@ pub(super) struct Syncer {
 #[derive(Default)]
 struct Orders {
     wakers: Vec<Waker>,
+    /// These want a sync, whatever the mode.
+    errands: Vec<Errand>,
     stop: bool,
 }
 
@@ -37,6 +41,16 @@ impl Syncer {
         Poll::Pending
     }
 
+    pub(super) fn sync_for(&self, errand: Errand) -> Result<()> {
+        let mut orders = self.orders.lock();
+        if orders.stop {
+            return Err(Error::Closed);
+        }
+        orders.errands.push(errand);
+        self.new_orders.notify_one();
+        Ok(())
+    }
+
     /// The log has been released, so no task starts to wait from now on.
     pub(super) fn stop(&self) {
         self.orders.lock().stop = true;
@@ -49,13 +63,17 @@ impl Syncer {
         let mut end_at_last_tick = Ticket::NONE;
         loop {
             let mut orders = self.orders.lock();
-            let idle = |it: &mut Orders| it.wakers.is_empty() && !it.stop;
+            let idle = |it: &mut Orders| it.wakers.is_empty() && it.errands.is_empty() && !it.stop;
             (self.new_orders).wait_while_until(&mut orders, idle, last_tick + TICK);
             let (wakers, stop) = (mem::take(&mut orders.wakers), orders.stop);
+            let errands = mem::take(&mut orders.errands);
             drop(orders);
             if !wakers.is_empty() {
                 let _ = engine.shut_out(|| log.wait(log.end()));
                 wakers.into_iter().map(Some).for_each(wake);
+            }
+            if !errands.is_empty() {
+                Errand::finish_all(errands, &engine.shut_out(|| log.sync(log.end())));
             }
             if stop {
                 return;

@@ -2,6 +2,8 @@
 
 use super::blocking::milliseconds;
 use super::vocabulary::*;
+use crate::command::blocking::Parked;
+use crate::engine::Engine;
 use crate::persist::Persistence;
 
 pub(super) const COMMANDS: &[Command] = &[
@@ -25,13 +27,14 @@ fn wait(session: &mut Session, mut args: Args) -> Outcome {
         return Ok(count.into());
     }
     let wait = engine.wait_for_replicas(offset, wanted, timeout, Reply::from)?;
-    Ok(session.park_for_replicas(wait, offset))
+    let count = move |engine: &Engine| Ok(engine.count_acknowledged(offset).into());
+    Ok(session.park(Parked::or_else(wait, args, count)))
 }
 
-fn waitaof(_: &mut Session, mut args: Args) -> Outcome {
+fn waitaof(session: &mut Session, mut args: Args) -> Outcome {
     let local = args.integer_in(0..=1)?;
     args.integer_or(0..=i64::MAX, "value is out of range, must be positive")?;
-    milliseconds(&mut args)?;
+    let timeout = milliseconds(&mut args)?;
     if args.engine.is_replica() {
         return Err(Refusal::Err(
             "WAITAOF cannot be used with replica instances. Please also note that writes to \
@@ -45,10 +48,15 @@ fn waitaof(_: &mut Session, mut args: Args) -> Outcome {
             .then(|| (0, 0).into())
             .ok_or(Refusal::Err(disabled));
     };
-    // Inside a transaction or a script, nothing blocks.
-    let is_synced = match local > 0 && args.engine.check_usable().is_ok() {
-        true => persistence.sync(args.engine).map(|()| true)?,
-        false => persistence.stats().unsynced_bytes == 0,
-    };
-    Ok((i64::from(is_synced), 0).into())
+    let reply = |is_synced: bool| Ok((is_synced, 0).into());
+    let is_synced = persistence.is_synced();
+    if is_synced || local == 0 || session.is_nested() {
+        return reply(is_synced);
+    }
+    Ok(session.park(Parked::for_disk(
+        args,
+        timeout,
+        Persistence::sync_for,
+        reply,
+    )?))
 }

@@ -263,7 +263,11 @@ fn park(
     sequel: Option<Sequel>,
 ) -> Reply {
     match engine.sleep(delay) {
-        Ok(wait) => session.park(wait, row, sequel),
+        Ok(wait) => {
+            let mut parked = Parked::new(wait, row);
+            parked.sequel = sequel.map(Box::new);
+            session.park(parked)
+        }
         Err(error) => Refusal::from(error).into_reply(row.name),
     }
 }

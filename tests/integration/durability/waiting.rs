@@ -223,3 +223,75 @@ fn sync_waits_for_the_snapshot_that_turns_the_log_on() -> Result<()> {
     assert!(store.survivor().exists("key")?);
     Ok(())
 }
+
+#[test]
+fn save_and_waitaof_suspend_a_task_until_the_store_is_done() -> Result<()> {
+    let context = &mut Context::from_waker(Waker::noop());
+    for (line, call, reply) in [
+        ("SAVE", Call::Save, Reply::ok()),
+        ("WAITAOF 1 0 0", Call::Sync, Reply::array([1, 0])),
+    ] {
+        let (db, store, _) = RiggedStore::open(Fsync::No);
+        db.set("key", "value")?;
+        let (mut connection, hold) = (db.connect(), store.hold(call));
+        let mut task = pin!(connection.execute_async(line.split(' ')));
+        assert!(task.as_mut().poll(context).is_pending());
+        hold.until_reached();
+        assert!(task.as_mut().poll(context).is_pending());
+        drop(hold);
+        eventually(|| task.as_mut().poll(context) == Poll::Ready(reply.clone()));
+    }
+    Ok(())
+}
+
+#[test]
+fn waitaof_ends_at_its_timeout() -> Result<()> {
+    let (db, store, _) = RiggedStore::open(Fsync::No);
+    db.set("key", "value")?;
+    let _hold = store.hold(Call::Sync);
+    let reply = db.connect().execute(["WAITAOF", "1", "0", "1"]);
+    assert_eq!(reply, Reply::array([0, 0]));
+    Ok(())
+}
+
+#[test]
+fn waitaof_counts_no_log_whose_first_snapshot_is_still_to_come() -> Result<()> {
+    let builder = Keyspace::builder().durability(Durability::default().log(false));
+    let (db, store, _) = RiggedStore::open_with(builder);
+    db.set("key", "value")?;
+    let (mut connection, hold) = (db.connect(), store.hold(Call::Save));
+    connection.execute(["CONFIG", "SET", "appendonly", "yes"]);
+    let mut wait = |local| connection.execute(["WAITAOF", local, "0", "0"]);
+    assert_eq!(wait("0"), Reply::array([0, 0]));
+    drop(hold);
+    assert_eq!(wait("1"), Reply::array([1, 0]));
+    assert!(store.survivor().exists("key")?);
+    Ok(())
+}
+
+#[test]
+fn save_and_waitaof_report_a_failure_of_the_store() -> Result<()> {
+    for (line, call) in [("SAVE", Call::Save), ("WAITAOF 1 0 0", Call::Sync)] {
+        let (db, store, _) = RiggedStore::open(Fsync::No);
+        db.set("key", "value")?;
+        store.fail(&[call]);
+        let reply = db.connect().execute(line.split(' '));
+        assert!(reply.to_string().contains("no storage space"), "{reply}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_client_that_has_finished_sending_still_hears_of_its_save() {
+    let (db, store, _) = RiggedStore::open(Fsync::No);
+    let (mut output, hold) = (Vec::new(), store.hold(Call::Save));
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            db.connect()
+                .serve(&b"SAVE\r\nPING\r\n"[..], &mut output, || ())
+        });
+        hold.until_reached();
+        drop(hold);
+    });
+    assert_eq!(output, b"+OK\r\n+PONG\r\n");
+}

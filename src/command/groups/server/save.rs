@@ -2,40 +2,38 @@
 
 use std::time::UNIX_EPOCH;
 
+use crate::command::blocking::Parked;
 use crate::command::groups::vocabulary::*;
 use crate::command::state::seconds_between;
 use crate::persist::Persistence;
 
-pub(super) fn save(_: &mut Session, args: Args) -> Outcome {
-    Persistence::of(args.engine)?.save(args.engine)?;
-    Ok(Reply::ok())
+pub(super) fn save(session: &mut Session, args: Args) -> Outcome {
+    let reply = |is_saved: bool| {
+        let cut_short = Refusal::Err("the wait for the snapshot was cut short");
+        is_saved.then(Reply::ok).ok_or(cut_short)
+    };
+    Ok(session.park(Parked::for_disk(args, None, Persistence::save_for, reply)?))
 }
 
-pub(super) fn bgsave(_: &mut Session, mut args: Args) -> Outcome {
+pub(super) fn bgsave(session: &mut Session, mut args: Args) -> Outcome {
     let may_schedule = args.accept("schedule");
     args.end()?;
     if !may_schedule && Persistence::of(args.engine)?.stats().saving {
         return Err(Refusal::Err("Background save already in progress"));
     }
-    request(
-        args,
-        ["Background saving started", "Background saving scheduled"],
-    )
+    request(session, args, "Background saving")
 }
 
-pub(super) fn bgrewriteaof(_: &mut Session, args: Args) -> Outcome {
-    let replies = [
-        "Background append only file rewriting started",
-        "Background append only file rewriting scheduled",
-    ];
-    request(args, replies)
+pub(super) fn bgrewriteaof(session: &mut Session, args: Args) -> Outcome {
+    request(session, args, "Background append only file rewriting")
 }
 
-fn request(args: Args, [started, scheduled]: [&'static str; 2]) -> Outcome {
+fn request(session: &Session, args: Args, work: &str) -> Outcome {
     let persistence = Persistence::of(args.engine)?;
-    let has_to_wait = persistence.stats().saving || args.engine.check_usable().is_err();
+    let has_to_wait = persistence.stats().saving || session.is_nested();
     persistence.request_save()?;
-    Ok(Reply::status(if has_to_wait { scheduled } else { started }))
+    let state = if has_to_wait { "scheduled" } else { "started" };
+    Ok(Reply::status(format!("{work} {state}")))
 }
 
 pub(super) fn lastsave(session: &mut Session, args: Args) -> Outcome {
