@@ -353,3 +353,11 @@ fn a_waker_that_panics_keeps_no_other_subscriber_asleep() -> Result<()> {
     assert_eq!(woken.try_recv(), Ok(()));
     Ok(())
 }
+
+#[test]
+fn a_misused_subcommand_is_quoted_as_it_was_sent() {
+    let reply = (Keyspace::new().connect()).execute(["PUBSUB", "channels", "a", "b"]);
+    let line =
+        "ERR unknown subcommand or wrong number of arguments for 'channels'. Try PUBSUB HELP.";
+    assert_eq!(reply, Reply::error(line));
+}

@@ -10,6 +10,7 @@ mod durability;
 mod output_limits;
 mod parameters;
 
+use std::net::SocketAddr;
 use std::time::SystemTime;
 
 pub(super) use client::Client;
@@ -55,4 +56,9 @@ impl ServerState {
 /// Whole seconds, or 0 if the clock was set back.
 pub(super) fn seconds_between(earlier: SystemTime, later: SystemTime) -> u64 {
     later.duration_since(earlier).unwrap_or_default().as_secs()
+}
+
+/// An address as Redis shows it, even one that it does not know.
+pub(super) fn host_and_port(address: Option<SocketAddr>) -> (String, u16) {
+    address.map_or(("?".into(), 0), |it| (it.ip().to_string(), it.port()))
 }

@@ -7,9 +7,10 @@ use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use super::durability::{self, DurabilitySetting};
+use super::host_and_port;
 use super::output_limits::{self, OutputLimit, OutputLimits};
 use crate::command::args::is_keyword;
-use crate::engine::{Engine, KeyspaceEvents, PolicyChoice, Resource, Txn};
+use crate::engine::{Engine, KeyspaceEvents, PolicyChoice, Resource, Role, Txn};
 use crate::persist::Persistence;
 use crate::sync::Mutex;
 use crate::types::integer;
@@ -235,6 +236,13 @@ impl Parameters {
             "repl-backlog-size" => engine.history.backlog_size().to_string(),
             "notify-keyspace-events" => engine.broker.events().to_string(),
             "client-output-buffer-limit" => self.output_limits.lock().describe(engine),
+            "replicaof" => match engine.replication().role {
+                Role::Primary => String::new(),
+                Role::Replica { primary, .. } => {
+                    let (host, port) = host_and_port(primary);
+                    format!("{host} {port}")
+                }
+            },
             name => self
                 .remembered
                 .lock()

@@ -35,6 +35,8 @@ fn role_and_info_follow_the_link() -> Result<()> {
     };
     assert_eq!(run(&copy, "ROLE"), role("connect", -1));
     assert_info(&copy, &["role:slave", "master_link_status:down"]);
+    let replicaof = || run(&copy, "CONFIG GET replicaof");
+    assert_eq!(replicaof(), Reply::map([("replicaof", "127.0.0.1 1")]));
 
     let feed = Feed::new(&primary);
     feed.receive(&replica.connect()?)?;
@@ -62,6 +64,7 @@ fn role_and_info_follow_the_link() -> Result<()> {
     assert_info(&primary, &["sync_full:0", "master_repl_offset:18"]);
 
     assert!(run(&copy, "REPLICAOF no one").is_ok());
+    assert_eq!(replicaof(), Reply::map([("replicaof", "")]));
     let previous = format!("master_replid2:{:040x}", primary.replication().history);
     assert_info(&copy, &["role:master", &previous, "second_repl_offset:10"]);
     assert!(run(&copy, "REPLICAOF 127.0.0.1 1").is_error());

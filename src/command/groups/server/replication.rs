@@ -1,9 +1,8 @@
 //! `ROLE`, `REPLICAOF`, and what `INFO` says of replication.
 
-use std::net::SocketAddr;
-
 use super::info::Report;
 use crate::command::groups::vocabulary::*;
+use crate::command::state::host_and_port;
 use crate::engine::{Link, ReplicaStats, Role};
 
 pub(super) fn role(_: &mut Session, args: Args) -> Outcome {
@@ -104,8 +103,4 @@ fn describe(replica: &ReplicaStats) -> String {
     let (state, offset) = (replica.offset).map_or(("send_bulk", 0), |offset| ("online", offset));
     let lag = replica.silence.as_secs();
     format!("ip={host},port={port},state={state},offset={offset},lag={lag}")
-}
-
-fn host_and_port(address: Option<SocketAddr>) -> (String, u16) {
-    address.map_or(("?".into(), 0), |it| (it.ip().to_string(), it.port()))
 }
