@@ -12,7 +12,7 @@ impl Keyspace {
     ///
     /// The whole file is read and checked first, so an [`Error::Rdb`](crate::Error::Rdb) changes
     /// nothing, and nor does [`Error::OutOfMemory`](crate::Error::OutOfMemory). Other calls go on
-    /// meanwhile, and may see some of the keys before the rest. `file` needs no buffer.
+    /// meanwhile, and then wait while one transaction stores it all. `file` needs no buffer.
     ///
     /// ```
     /// # use larder::prelude::*;
@@ -65,7 +65,7 @@ impl Keyspace {
     ///
     /// The deadlines of hash fields are in Valkey's format, which Redis does not load. Streams lose
     /// what they remember for `IDMP`, and entries released by `XNACK` go to a consumer with an
-    /// empty name.
+    /// empty name. [`Exported::altered_streams`] counts those streams.
     ///
     /// ```
     /// # use larder::prelude::*;

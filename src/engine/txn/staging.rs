@@ -1,10 +1,9 @@
 //! Keys that are gathered outside the keyspace, and then merged into it together.
 //!
-//! The merge is admitted as a whole, before its first change. It then runs as ordinary
-//! transactions of bounded size, a few shards at a time, so nobody waits long for it.
+//! The merge is one transaction over everything, and is admitted as a whole before its first change.
 
 use std::collections::BTreeMap;
-use std::iter;
+use std::mem;
 
 use super::{Scope, Txn};
 use crate::engine::Engine;
@@ -12,10 +11,6 @@ use crate::engine::budget::Usage;
 use crate::engine::eviction::{Evictable, PastUse};
 use crate::engine::store::{Bytes, DATABASES, Entry, Key, Lane};
 use crate::{Error, Result};
-
-/// The most keys in one transaction, and the bytes after which it takes no more.
-const BATCH_KEYS: usize = 1024;
-const BATCH_BYTES: usize = 4 << 20;
 
 pub(crate) struct Staging<'e> {
     engine: &'e Engine,
@@ -94,55 +89,40 @@ impl<'e> Staging<'e> {
         for staged in &mut self.by_shard {
             keep_last_of_each(engine, staged);
         }
-        let mut reservation = self.reserve()?;
-        if !libraries.is_empty() {
-            engine.transact(Scope::Everything, |txn| {
-                (libraries.into_iter())
-                    .try_for_each(|(name, source)| txn.set_library(name, Some(source)))
-            })?;
-        }
-        let count = self.by_shard.iter().map(Vec::len).sum();
-        let (mut rest, mut batch) = (self.by_shard.into_iter().flatten(), Vec::new());
-        loop {
-            let mut bytes = 0;
-            batch.clear();
-            batch.extend(
-                iter::from_fn(|| {
-                    let next = (bytes < BATCH_BYTES).then(|| rest.next())??;
-                    bytes += next.entry.size();
-                    Some(next)
-                })
-                .take(BATCH_KEYS),
-            );
-            if batch.is_empty() {
-                return Ok(count);
+        engine.transact(Scope::Everything, |txn| {
+            txn.begin_write()?;
+            if engine.ledger.is_limited() {
+                self.admit(txn)?;
             }
-            let keys = Vec::from_iter(batch.iter().map(|it| it.key(engine)));
-            engine.transact(Scope::Keys(&keys), |txn| {
-                txn.admit_the_rest();
-                for (key, staged) in keys.iter().zip(&batch) {
-                    (txn.open(key)?).put_restored(staged.entry.clone(), staged.past_use)?;
-                }
-                reservation.pay_for(txn);
-                Ok(())
-            })?;
-        }
+            for (name, source) in libraries {
+                txn.set_library(name, Some(source))?;
+            }
+            let count = self.by_shard.iter().map(Vec::len).sum();
+            for staged in mem::take(&mut self.by_shard).into_iter().flatten() {
+                let mut key = txn.open(&staged.key(engine))?;
+                key.put_restored(staged.entry.clone(), staged.past_use)?;
+            }
+            Ok(count)
+        })
     }
 
-    /// Takes from the limit whatever room evicting could not make, so that no writer takes it first.
-    fn reserve(&self) -> Result<Reservation<'e>> {
+    /// Takes from the limit whatever room evicting could not make.
+    fn admit(&self, txn: &mut Txn) -> Result<()> {
         let (engine, none) = (self.engine, Usage::default());
         let (ledger, evictable) = (&engine.ledger, engine.evictions.evictable());
+        // The limit may have been lowered since it was staged.
+        if let Some(largest) = (self.by_shard.iter().flatten()).max_by_key(|it| it.entry.size()) {
+            (txn.open(&largest.key(engine))?).check_size(largest.entry.size())?;
+        }
         let mut growth = none;
-        if ledger.is_limited() && (evictable != Evictable::AllKeys || ledger.fixed().keys > 0) {
+        if evictable != Evictable::AllKeys || ledger.fixed().keys > 0 {
             for (shard, staged) in engine.shard_numbers().zip(&self.by_shard) {
-                let measure = |txn: &mut Txn| self.lasting_growth(txn, shard, staged);
-                growth += engine.transact(Scope::Shard(shard), measure)?;
+                growth += self.lasting_growth(txn, shard, staged)?;
             }
         }
-        let (growth, inside) = (growth.max(none), engine.enter()?);
-        let reserve = |spared| ledger.reserve(&inside.account, growth, growth, spared);
-        let amount = match evictable {
+        let (growth, account) = (growth.max(none), &txn.books.local.account);
+        let reserve = |spared| ledger.reserve(account, growth, growth, spared);
+        let reserved = match evictable {
             _ if growth == none => Some(none),
             Evictable::AllKeys => (ledger.fixed() + growth)
                 .fits_in(ledger.limits())
@@ -150,8 +130,10 @@ impl<'e> Staging<'e> {
             Evictable::Volatile => reserve(Some(none)).then_some(growth),
             Evictable::None => reserve(None).then_some(growth),
         };
-        let amount = amount.ok_or(Error::OutOfMemory)?;
-        Ok(Reservation { engine, amount })
+        txn.books.reserved += reserved.ok_or(Error::OutOfMemory)?;
+        txn.books.charged = true;
+        txn.admit_the_rest();
+        Ok(())
     }
 
     /// How much one shard's staged keys would add to what the policy cannot evict.
@@ -190,29 +172,4 @@ fn keep_last_of_each(engine: &Engine, staged: &mut Vec<Staged>) {
     staged.reverse();
     staged.sort_by_cached_key(|it| it.key(engine).address.hash() ^ u64::from(it.db));
     staged.dedup_by(|a, b| a.db == b.db && a.entry.key() == b.entry.key());
-}
-
-/// What this thread's account holds for keys that are yet to be merged.
-struct Reservation<'e> {
-    engine: &'e Engine,
-    amount: Usage,
-}
-
-impl Reservation<'_> {
-    /// Hands the transaction as much as it has added.
-    fn pay_for(&mut self, txn: &mut Txn) {
-        let left = (self.amount - txn.books.unbooked()).max(Usage::default());
-        txn.books.reserved += self.amount - left;
-        self.amount = left;
-    }
-}
-
-impl Drop for Reservation<'_> {
-    fn drop(&mut self) {
-        let ledger = &self.engine.ledger;
-        let account = &ledger.threads.mine().account;
-        account.spend(-self.amount);
-        // This lets other threads know of the room.
-        ledger.debt(account);
-    }
 }

@@ -19,6 +19,8 @@ pub struct Exported {
     pub keys: usize,
     /// How many function libraries it has.
     pub libraries: usize,
+    /// How many streams had state of `IDMP` or `XNACK` that a file for Valkey cannot hold.
+    pub altered_streams: usize,
 }
 
 pub(crate) fn export(engine: &Engine, file: &mut dyn Write, dialect: Dialect) -> Result<Exported> {
@@ -28,6 +30,7 @@ pub(crate) fn export(engine: &Engine, file: &mut dyn Write, dialect: Dialect) ->
         version: version::CHECKSUM,
         keys: 0,
         libraries: libraries.len(),
+        altered_streams: 0,
     };
     if !libraries.is_empty() {
         exported.version = version::FUNCTIONS;
@@ -36,10 +39,13 @@ pub(crate) fn export(engine: &Engine, file: &mut dyn Write, dialect: Dialect) ->
     let parts = Vec::from_iter(capture.map(|batch| {
         let alive = batch.entries.into_iter().filter_map(|it| it.left_at(now));
         let entries = Vec::from_iter(alive);
-        let versions = entries
-            .iter()
-            .map(|entry| Encoding::of(entry, dialect).version);
-        exported.version = versions.fold(exported.version, u16::max);
+        for entry in &entries {
+            let version = Encoding::of(entry, dialect).version;
+            exported.version = exported.version.max(version);
+            let is_altered =
+                dialect == Dialect::Valkey && Encoding::of(entry, Dialect::Redis).version > version;
+            exported.altered_streams += usize::from(is_altered);
+        }
         exported.keys += entries.len();
         (batch.db, entries)
     }));

@@ -98,3 +98,13 @@ fn a_full_disk_is_reported() {
         assert!(matches!(outcome, Err(Error::Storage { .. })), "{room}");
     }
 }
+
+#[test]
+fn an_export_for_valkey_counts_the_streams_that_it_alters() -> Result<()> {
+    let db = Keyspace::new();
+    run(&db, "XADD plain * a 1\nXADD once IDMP me first * a 1");
+    run(&db, "HSETEX timed EX 100 FIELDS 1 a 1");
+    assert_eq!(db.export_rdb(io::sink())?.altered_streams, 0);
+    assert_eq!(db.export_rdb_for_valkey(io::sink())?.altered_streams, 1);
+    Ok(())
+}

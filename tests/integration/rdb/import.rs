@@ -9,7 +9,7 @@ use larder::{Clock, Result};
 
 use super::contents::{Contents, Detail};
 use super::{REDIS_FILE, exported, file_of, imported, run};
-use crate::fixtures::{PATIENCE, seeded, with_clock};
+use crate::fixtures::{PATIENCE, fill, seeded, with_clock};
 
 #[track_caller]
 fn assert_holds(file: &[u8], commands: &str) {
@@ -161,6 +161,16 @@ fn an_import_reaches_the_log() -> Result<()> {
     let [actual, expected] =
         [reopened, imported(REDIS_FILE)].map(|db| Contents::of_keyspace(&db, Detail::Forms));
     actual.assert_is(&expected, "reopened");
+    Ok(())
+}
+
+#[test]
+fn an_import_is_one_transaction() -> Result<()> {
+    let (source, folder) = (imported(REDIS_FILE), tempfile::tempdir().unwrap());
+    fill(&source, 0..5000)?;
+    Keyspace::open(&folder)?.import_rdb(&exported(&source)[..])?;
+    let recovery = Keyspace::open(&folder)?.recovery().unwrap();
+    assert_eq!((recovery.transactions, recovery.keys), (1, 5016));
     Ok(())
 }
 

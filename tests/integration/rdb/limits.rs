@@ -1,5 +1,7 @@
 //! Imports into a keyspace with a limit.
 
+use std::io::{self, Read};
+
 use larder::prelude::*;
 use larder::{Error, Result};
 
@@ -105,5 +107,25 @@ fn pinned_keys_cannot_grow_past_the_limit() -> Result<()> {
         Err(Error::OutOfMemory)
     );
     assert_eq!(db.strlen(0)? + db.strlen(1)? + db.strlen(2)?, 15);
+    Ok(())
+}
+
+#[test]
+fn a_limit_that_is_lowered_while_the_file_is_read_refuses_all_of_it() -> Result<()> {
+    struct LowersLimit(Keyspace);
+    impl Read for LowersLimit {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            self.0.set_max_memory(Some(100_000)).unwrap();
+            Ok(0)
+        }
+    }
+    let (db, source) = (seeded(Eviction::AllKeysLru).build()?, Keyspace::new());
+    fill(&source, 0..100)?;
+    source.set("large", vec![1; 200_000])?;
+    let file = exported(&source);
+    let (keys, checksum) = file.split_at(file.len() - 8);
+    let outcome = db.import_rdb(keys.chain(LowersLimit(db.clone())).chain(checksum));
+    assert!(matches!(outcome, Err(Error::ExceedsLimit { .. })));
+    assert_eq!(db.dbsize()?, 0);
     Ok(())
 }
