@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::Connection;
 use super::responder::{BATCH, MAX_INPUT, Next, Responder};
-use crate::sync::{Arc, Condvar, Instant, Mutex, thread};
+use crate::sync::{Arc, Condvar, Instant, Mutex, OnDrop, thread};
 
 const READ_SIZE: usize = 64 << 10;
 
@@ -198,14 +198,5 @@ impl Inbox {
 impl Wake for Inbox {
     fn wake(self: Arc<Self>) {
         self.update(|mail| mail.woken = true);
-    }
-}
-
-/// Tells the other thread that this one is done, even if it panics.
-struct OnDrop<F: FnMut()>(F);
-
-impl<F: FnMut()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        self.0();
     }
 }

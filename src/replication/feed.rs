@@ -16,7 +16,7 @@ use crate::{Error, Keyspace, Result};
 /// A replica says nothing longer.
 const MAX_MESSAGE: u64 = 1 << 10;
 /// After this long without a change, a thread that waits gets an empty frame.
-const HEARTBEAT: Duration = Duration::from_secs(1);
+pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);
 /// A thread that has just caught up lets writes gather this long. Waking it for each would cost
 /// a writer far more than the write.
 const LINGER: Duration = Duration::from_micros(200);
@@ -28,7 +28,8 @@ const LINGER: Duration = Duration::from_micros(200);
 /// [`serve`](Self::serve) does both over a stream. After any error, drop the feed and the connection.
 ///
 /// Writers never wait for a feed. One that is not read ends when it
-/// [lags too far](Keyspace::set_max_replica_lag).
+/// [lags too far](Keyspace::set_max_replica_lag). One in a full sync holds a snapshot until it is
+/// dropped, so a transport of your own needs a timeout for sending.
 ///
 /// ```
 /// use larder::replication::{Feed, Replica};
@@ -169,6 +170,16 @@ impl Feed {
         error
     }
 
+    /// Fails if the conversation has ended, or the primary has dropped the replica.
+    pub(super) fn check_reader(&self) -> Result<()> {
+        self.check()?;
+        (self.reader.get()).map_or(Ok(()), |&reader| self.engine().check_reader(reader))
+    }
+
+    pub(super) fn is_sending_snapshot(&self) -> bool {
+        self.output.lock().snapshot.is_some()
+    }
+
     fn begin(&self, request: &Request) -> Result<()> {
         let engine = self.engine();
         let start = engine.add_reader(request.position, request.address, &codec::ENCODING)?;
@@ -220,7 +231,7 @@ impl Feed {
         }
     }
 
-    fn engine(&self) -> &Engine {
+    pub(super) fn engine(&self) -> &Engine {
         self.db.engine()
     }
 }

@@ -2,28 +2,37 @@
 
 use std::convert::Infallible;
 use std::io::{ErrorKind, Read, Write};
+use std::time::Duration;
 
+use super::feed::HEARTBEAT;
 use super::{Feed, Replica};
-use crate::sync::thread;
+use crate::sync::{AtomicU64, OnDrop, Ordering::Relaxed, thread};
 use crate::{Error, Result};
 
 const READ_SIZE: usize = 256 << 10;
 
+/// As Redis's `repl-timeout`, by the keyspace's clock.
+const STALL: Duration = Duration::from_secs(60);
+
 impl Feed {
     /// Feeds the replica at the other end of a stream until that ends, and returns why it has.
     ///
-    /// `input` is read on a second thread, which ends before this returns. `hang_up` must make a
-    /// read or write that is under way return, as shutting down a socket does. It is called twice.
+    /// `input` is read on another thread, which ends before this returns. `hang_up` must make a
+    /// read or write that is under way return, as shutting down a socket does. It is called more
+    /// than once. A replica that stops reading is hung up on when it lags too far, or after a
+    /// minute in a full sync.
     ///
     /// There is no authentication or encryption: whoever reaches the stream can read everything.
     ///
-    /// ```no_run
+    /// ```
     /// # use larder::replication::Feed;
     /// # use larder::Keyspace;
     /// # let db = Keyspace::new();
     /// use std::net::{Shutdown, TcpListener};
     ///
-    /// let (socket, _) = TcpListener::bind("127.0.0.1:7000")?.accept()?;
+    /// let listener = TcpListener::bind("127.0.0.1:0")?;
+    /// # std::net::TcpStream::connect(listener.local_addr()?)?;
+    /// let (socket, _) = listener.accept()?;
     /// let hang_up = || _ = socket.shutdown(Shutdown::Both);
     /// eprintln!("{}", Feed::new(&db).serve(&socket, &socket, hang_up));
     /// # std::io::Result::Ok(())
@@ -39,17 +48,49 @@ impl Feed {
             hang_up();
             error
         };
+        let sent = AtomicU64::new(0);
         let listen = || end(read_all(input, |bytes| self.receive(bytes)));
+        let watch = || end(self.watch(&sent));
+        let mut talk = || loop {
+            for part in self.next()?.chunks(READ_SIZE) {
+                send(&mut output, part)?;
+                sent.fetch_add(1, Relaxed);
+            }
+        };
         thread::scope(|scope| {
-            let talk = || {
-                let builder = thread::Builder::new().name("larder-feed".into());
-                builder.spawn_scoped(scope, listen).map_err(Error::link)?;
-                loop {
-                    send(&mut output, &self.next()?)?;
-                }
+            let named = |name: &str| thread::Builder::new().name(name.into());
+            let listener = named("larder-feed").spawn_scoped(scope, listen);
+            let watchdog =
+                listener.and_then(|_| named("larder-watchdog").spawn_scoped(scope, watch));
+            let watchdog = match watchdog {
+                Ok(watchdog) => watchdog,
+                Err(error) => return end(Err(Error::link(error))),
             };
+            let _ending = OnDrop(|| {
+                end(Err(Error::link("the stream panicked")));
+                watchdog.thread().unpark();
+            });
             end(talk())
         })
+    }
+
+    /// Finds what the thread that writes cannot while it is stuck: that the replica has been
+    /// dropped, or has stopped taking the snapshot, which keeps old values alive.
+    fn watch(&self, sent: &AtomicU64) -> Result<Infallible> {
+        let now = || self.engine().shut_out(|| self.engine().time());
+        let (mut seen, mut since) = (0, now());
+        loop {
+            self.check_reader()?;
+            let sent = sent.load(Relaxed);
+            if sent != seen || !self.is_sending_snapshot() {
+                (seen, since) = (sent, now());
+            } else if now().duration_since(since).is_ok_and(|it| it >= STALL) {
+                return Err(Error::link(
+                    "the replica has taken nothing of its snapshot for a minute",
+                ));
+            }
+            thread::park_timeout(HEARTBEAT);
+        }
     }
 }
 
@@ -59,14 +100,17 @@ impl Replica {
     ///
     /// [`Feed::serve`] sends something each second, so a longer read timeout finds a dead primary.
     ///
-    /// ```no_run
+    /// ```
     /// # use larder::replication::Replica;
     /// # use larder::Keyspace;
     /// # use std::{net::TcpStream, thread, time::Duration};
     /// # let db = Keyspace::new();
+    /// # let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    /// # let primary = listener.local_addr().unwrap();
     /// let mut replica = Replica::new(&db)?;
+    /// # thread::spawn(move || listener.accept().map(|_connection| db.promote()));
     /// while replica.is_following() {
-    ///     if let Ok(socket) = TcpStream::connect("127.0.0.1:7000") {
+    ///     if let Ok(socket) = TcpStream::connect(primary) {
     ///         eprintln!("{}", replica.follow(&socket, &socket));
     ///     }
     ///     thread::sleep(Duration::from_millis(100));

@@ -27,3 +27,12 @@ pub(crate) use std::sync::{Arc, Weak, atomic::Ordering};
 pub(crate) fn wake(waker: Option<Waker>) {
     let _ = catch_unwind(AssertUnwindSafe(|| waker.map(Waker::wake)));
 }
+
+/// Tells other threads that this one is done, even if it panics.
+pub(crate) struct OnDrop<F: FnMut()>(pub(crate) F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}

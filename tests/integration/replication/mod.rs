@@ -3,6 +3,7 @@
 mod commands;
 mod reading;
 mod simulation;
+mod stalls;
 mod syncing;
 
 use larder::Result;
