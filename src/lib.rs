@@ -260,6 +260,7 @@ pub mod prelude {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/blocking.md")]
 #[doc = include_str!("../docs/caching.md")]
+#[doc = include_str!("../docs/commands.md")]
 #[doc = include_str!("../docs/eviction.md")]
 #[doc = include_str!("../docs/locks.md")]
 #[doc = include_str!("../docs/persistence.md")]

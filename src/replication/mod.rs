@@ -1,7 +1,7 @@
 //! Replication without a network layer: a [`Feed`] yields a keyspace's changes as bytes, and a
 //! [`Replica`] applies them to another.
 //!
-//! `docs/replication.md` specifies the bytes. Any fault ends a conversation, and the next one begins
+//! `docs/format.md` specifies the bytes. Any fault ends a conversation, and the next one begins
 //! where the replica is.
 
 // The engine keeps the history, the role and the acknowledged offsets. This is the conversation.
