@@ -123,11 +123,11 @@ pub use keyspace::{Builder, FromBytes, Keyspace, Serde, ToBytes, Transaction, Wa
 ///
 /// | for | see |
 /// |---|---|
-/// | a key of any type | [`KeyMethods`](data::KeyMethods), [`Keyspace::scan`] |
-/// | strings and counters | [`StringMethods`](data::StringMethods), and [`Serde`] for your own types |
+/// | a key of any type | [`KeyMethods`](data::KeyMethods), [`KeyExpiryMethods`](data::KeyExpiryMethods), [`Keyspace::scan`] |
+/// | strings and counters | [`StringMethods`](data::StringMethods), [`CounterMethods`](data::CounterMethods), and [`Serde`] for your own types |
 /// | lists and sets | [`ListMethods`](data::ListMethods), [`SetMethods`](data::SetMethods), [`SortMethods`](data::SortMethods) |
 /// | hashes | [`HashMethods`](data::HashMethods), [`HashExpiryMethods`](data::HashExpiryMethods) |
-/// | sorted sets | [`SortedSetMethods`](data::SortedSetMethods), [`SortedSetAlgebraMethods`](data::SortedSetAlgebraMethods) |
+/// | sorted sets | [`SortedSetMethods`](data::SortedSetMethods), [`SortedSetRangeMethods`](data::SortedSetRangeMethods), [`SortedSetAlgebraMethods`](data::SortedSetAlgebraMethods) |
 /// | bits, estimates and places | [`BitmapMethods`](data::BitmapMethods), [`HyperLogLogMethods`](data::HyperLogLogMethods), [`GeoMethods`](data::GeoMethods) |
 /// | waiting for an element | [`BlockingMethods`](data::BlockingMethods) |
 /// | streams | [`stream`] |
@@ -141,11 +141,12 @@ pub use keyspace::{Builder, FromBytes, Keyspace, Serde, ToBytes, Transaction, Wa
 /// | `_many` | takes several keys, or gives several elements |
 /// | `_with` | takes options, or a closure that borrows the value |
 pub mod data {
-    pub use crate::keyspace::{
-        BitmapMethods, Blocked, BlockingMethods, CopyOptions, ElementScan, Expiry, GeoMethods,
-        GeoSearch, HashExpiryMethods, HashMethods, HsetOptions, HyperLogLogMethods, IncrOptions,
-        KeyMethods, ListMethods, RestoreOptions, Scan, SetMethods, SetOptions, SortMethods,
-        SortedSetAlgebraMethods, SortedSetMethods, StringMethods, ZInputs, ZRange,
+    pub use crate::keyspace::data::{
+        BitmapMethods, Blocked, BlockingMethods, CopyOptions, CounterMethods, ElementScan, Expiry,
+        GeoMethods, GeoSearch, HashExpiryMethods, HashMethods, HsetOptions, HyperLogLogMethods,
+        IncrOptions, KeyExpiryMethods, KeyMethods, ListMethods, RestoreOptions, Scan, SetMethods,
+        SetOptions, SortMethods, SortedSetAlgebraMethods, SortedSetMethods, SortedSetRangeMethods,
+        StringMethods, ZInputs, ZRange,
     };
     pub use crate::ops::bitmap::BitFieldOp;
     pub use crate::ops::comparison::Comparison;
@@ -170,7 +171,7 @@ pub mod data {
 /// Streams and their consumer groups: [`StreamMethods`](stream::StreamMethods) and
 /// [`StreamGroupMethods`](stream::StreamGroupMethods).
 pub mod stream {
-    pub use crate::keyspace::{StreamGroupMethods, StreamMethods, XaddOptions};
+    pub use crate::keyspace::data::{StreamGroupMethods, StreamMethods, XaddOptions};
     pub use crate::ops::stream::StreamEntry;
     pub use crate::ops::stream::claim::{ClaimOptions, Claimed, Release};
     pub use crate::ops::stream::group::GroupPosition;
@@ -236,11 +237,12 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::data::{
         AddIf, Aggregate, BitField, BitFieldOp, BitOperator, BitmapMethods, Blocked,
-        BlockingMethods, Comparison, CopyOptions, End, ExpireIf, ExpireOutcome, Expiry, Extreme,
-        GeoMethods, GeoSearch, HashExpiryMethods, HashMethods, HsetOptions, HyperLogLogMethods,
-        IncrOptions, KeyMethods, Kind, ListMethods, Lookups, Overflow, Picks, PositionOptions,
-        RestoreOptions, SetMethods, SetOptions, SortMethods, SortOptions, SortedSetAlgebraMethods,
-        SortedSetMethods, Span, StringMethods, Ttl, ZInputs, ZRange,
+        BlockingMethods, Comparison, CopyOptions, CounterMethods, End, ExpireIf, ExpireOutcome,
+        Expiry, Extreme, GeoMethods, GeoSearch, HashExpiryMethods, HashMethods, HsetOptions,
+        HyperLogLogMethods, IncrOptions, KeyExpiryMethods, KeyMethods, Kind, ListMethods, Lookups,
+        Overflow, Picks, PositionOptions, RestoreOptions, SetMethods, SetOptions, SortMethods,
+        SortOptions, SortedSetAlgebraMethods, SortedSetMethods, SortedSetRangeMethods, Span,
+        StringMethods, Ttl, ZInputs, ZRange,
     };
     #[doc(no_inline)]
     pub use crate::pubsub::{KeyspaceEvents, PublishMethods};

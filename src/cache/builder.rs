@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use twox_hash::XxHash3_64;
 
-use super::breaker::Breaker;
-use super::limiter::Limiter;
-use super::link::Link;
-use super::local::{MAX_PARTS, millis};
+use super::levels::link::Link;
+use super::levels::local::{MAX_PARTS, millis};
+use super::protection::breaker::Breaker;
+use super::protection::limiter::Limiter;
 use super::registry::Open;
 use super::rules::{Fallback, LONGEST_TTL, Refresher, Rules, Times};
 use super::{Cache, Codec, KeyFilter, SecondLevel};

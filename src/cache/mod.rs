@@ -10,35 +10,21 @@
 //! | watch it work | [`CacheStats`] |
 
 // A read goes from `handle` to `rules`, which decode a hit. Anything else becomes a `call`.
-// Below that all is bytes: `levels` joins `local` to the second level's `link` and `exchange`.
+// Below that all is bytes: `levels` joins the keyspace to the `second_level`.
 
-mod agenda;
-mod backlog;
-mod bincode_format;
-mod breaker;
 mod builder;
 mod call;
 mod codec;
-mod envelope;
-mod exchange;
-mod filter;
-mod flights;
 mod handle;
 mod levels;
-mod limiter;
-mod link;
-mod local;
 mod lock;
-mod nesting;
 mod outcome;
-mod pool;
+mod protection;
 #[cfg(feature = "redis")]
 mod redis;
 mod registry;
-mod ring;
 mod rules;
 mod second_level;
-mod shared_keyspace;
 mod stats;
 mod waiting;
 
@@ -48,10 +34,9 @@ pub use builder::CacheBuilder;
 #[cfg(feature = "json")]
 pub use codec::Json;
 pub use codec::{Bincode, Codec, MessagePack};
-pub use filter::KeyFilter;
 pub use handle::Cache;
 pub use lock::{LockGuard, LockStats, LockStore, Locks, LocksBuilder};
 pub use outcome::{LoadError, Served, Updated};
-pub use ring::Ring;
-pub use second_level::{Change, Observer, Record, SecondLevel};
+pub use protection::filter::KeyFilter;
+pub use second_level::{Change, Observer, Record, Ring, SecondLevel};
 pub use stats::CacheStats;

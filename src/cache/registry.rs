@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::flights::Flights;
 use super::levels::Levels;
-use super::link::{Ear, Link};
-use super::local::Local;
+use super::levels::flights::Flights;
+use super::levels::link::{Ear, Link};
+use super::levels::local::Local;
 use crate::sync::{Arc, Global, Mutex, Weak};
 use crate::{Error, Keyspace, Result};
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use rand::RngExt;
 
-use super::breaker::Breaker;
-use super::envelope::{Content, Envelope, Header};
 use super::levels::Levels;
-use super::limiter::Limiter;
-use super::local::millis;
+use super::levels::envelope::{Content, Envelope, Header};
+use super::levels::local::millis;
+use super::protection::breaker::Breaker;
+use super::protection::limiter::Limiter;
 use super::stats::Event;
 use super::{Codec, KeyFilter};
 use crate::engine::Millis;

@@ -1,68 +1,39 @@
 //! The handle that users hold, and its typed methods.
 //!
-//! Each typed method is written once, in a trait that both [`Keyspace`] and [`Transaction`]
-//! implement. It converts its arguments and calls one function of `ops`.
+//! | module | job |
+//! |---|---|
+//! | `builder` | making a keyspace |
+//! | `data`, `pubsub` | the typed methods, which reach the engine through `access` |
+//! | `convert` | Rust values as bytes |
+//! | `transaction`, `watch` | several calls as one |
+//! | `limits`, `persistence`, `rdb`, `replication`, `describe` | the methods of the whole keyspace |
 
 mod access;
-mod bitmaps;
-mod blocked;
-mod blocking;
 mod builder;
 mod convert;
+pub(crate) mod data;
 mod describe;
-mod element_scan;
-mod geo;
-mod hashes;
-mod hyperloglogs;
-mod keys;
 mod limits;
-mod lists;
-mod message_shape;
 #[cfg(test)]
 pub(crate) mod mirror;
 #[cfg(test)]
 mod model_test;
-mod options;
 mod persistence;
 mod pubsub;
 mod rdb;
 mod replication;
-mod scan;
-mod serde_value;
-mod sets;
 #[cfg(test)]
 pub(crate) mod silent_clock;
-mod sort;
-mod sorted_sets;
-mod streams;
-mod strings;
-mod subscription;
 mod transaction;
 mod watch;
 
 use std::fmt;
 
-pub use bitmaps::BitmapMethods;
-pub use blocked::Blocked;
-pub use blocking::BlockingMethods;
+pub(crate) use access::Access;
 pub use builder::Builder;
-pub use convert::{FromBytes, ToBytes};
-pub use element_scan::ElementScan;
-pub use geo::{GeoMethods, GeoSearch};
-pub use hashes::{HashExpiryMethods, HashMethods, HsetOptions};
-pub use hyperloglogs::HyperLogLogMethods;
-pub use keys::KeyMethods;
-pub use lists::ListMethods;
-pub use options::{CopyOptions, Expiry, IncrOptions, RestoreOptions, SetOptions};
-pub use pubsub::PublishMethods;
-pub use scan::Scan;
-pub use serde_value::Serde;
-pub use sets::SetMethods;
-pub use sort::SortMethods;
-pub use sorted_sets::{SortedSetAlgebraMethods, SortedSetMethods, ZInputs, ZRange};
-pub use streams::{StreamGroupMethods, StreamMethods, XaddOptions};
-pub use strings::StringMethods;
-pub use subscription::Subscription;
+pub(crate) use convert::{Few, with_slices};
+pub use convert::{FromBytes, Serde, ToBytes};
+pub use pubsub::{PublishMethods, Subscription};
 pub use transaction::Transaction;
 pub use watch::Watch;
 
@@ -70,8 +41,8 @@ use crate::engine::{DATABASES, Engine, Key, Parts, Scope, Txn, View};
 use crate::ops::{self, key::Filter};
 use crate::sync::Arc;
 use crate::{Bytes, Error, Eviction, Result, Stats};
-use access::Access;
-pub(crate) use access::{Few, with_slices};
+use convert::{with_members, with_pairs};
+use data::Blocked;
 
 /// A handle to 16 databases of keys under one memory limit, with one of them selected.
 ///
@@ -79,7 +50,7 @@ pub(crate) use access::{Few, with_slices};
 /// the last clone frees the data and ends the background thread.
 ///
 /// The methods for each type of value are in traits that the [prelude](crate::prelude) brings in,
-/// starting with [`StringMethods`] and [`KeyMethods`].
+/// and that [`data`](crate::data) lists.
 ///
 /// ```
 /// use larder::prelude::*;

@@ -3,8 +3,7 @@
 use std::cell::RefCell;
 use std::fmt;
 
-use super::access::{Access, Few, with_slices};
-use super::{Keyspace, ToBytes};
+use super::{Access, Few, Keyspace, ToBytes, with_slices};
 use crate::engine::{Engine, Key, Txn, View};
 use crate::{Error, Result};
 

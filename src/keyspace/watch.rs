@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use super::access::{Access, Few, with_slices};
-use super::{Keyspace, ToBytes, Transaction};
+use super::{Access, Few, Keyspace, ToBytes, Transaction, with_slices};
 use crate::{Error, Result, engine};
 
 impl Keyspace {

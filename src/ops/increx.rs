@@ -111,7 +111,7 @@ pub(crate) struct IncrMode<N> {
     pub(crate) keep_existing_deadline: bool,
 }
 
-/// What [`increx`](crate::data::StringMethods::increx) did.
+/// What [`increx`](crate::data::CounterMethods::increx) did.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Increment<N> {

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::{Call, Claim, Destination};
 use crate::Bytes;
-use crate::cache::envelope::{Envelope, Header};
-use crate::cache::exchange::{Fetched, Reply};
-use crate::cache::flights::{Marker, Outcome};
-use crate::cache::local::millis;
+use crate::cache::levels::envelope::{Envelope, Header};
+use crate::cache::levels::exchange::{Fetched, Reply};
+use crate::cache::levels::flights::{Marker, Outcome};
+use crate::cache::levels::local::millis;
 use crate::cache::rules::{Found, Rules};
 use crate::cache::stats::Event;
 use crate::cache::waiting::Caller;

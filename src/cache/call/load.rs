@@ -6,17 +6,17 @@ use std::pin::Pin;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::{Call, Claim, Destination, Loader};
-use crate::cache::breaker::Admission;
-use crate::cache::envelope::Envelope;
-use crate::cache::exchange::{Fill, untracked};
-use crate::cache::flights::Outcome;
+use super::{Call, Claim, Destination, Loader, nesting};
 use crate::cache::levels::Levels;
-use crate::cache::limiter::{Limiter, Permit};
-use crate::cache::local::Sighting;
+use crate::cache::levels::envelope::Envelope;
+use crate::cache::levels::exchange::{Fill, untracked};
+use crate::cache::levels::flights::Outcome;
+use crate::cache::levels::local::Sighting;
+use crate::cache::protection::breaker::Admission;
+use crate::cache::protection::limiter::{Limiter, Permit};
 use crate::cache::rules::Rules;
 use crate::cache::stats::Event;
-use crate::cache::{LoadError, Served, nesting};
+use crate::cache::{LoadError, Served};
 use crate::sync::{Arc, thread};
 use crate::{Error, Result};
 

@@ -6,19 +6,20 @@
 
 mod fetch;
 mod load;
+mod nesting;
 mod refresh;
 
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::mem;
 
-use super::envelope::Envelope;
-use super::flights::{Flight, Lead, Outcome};
-use super::local::Sighting;
+use super::levels::envelope::Envelope;
+use super::levels::flights::{Flight, Lead, Outcome};
+use super::levels::local::Sighting;
 use super::rules::{Found, Rules};
 use super::stats::Event;
 use super::waiting::{Caller, Patience};
-use super::{LoadError, Served, nesting};
+use super::{LoadError, Served};
 use crate::engine::Millis;
 use crate::sync::{Arc, AtomicU64, Global, Ordering::Relaxed};
 use crate::{Bytes, Error, Result};

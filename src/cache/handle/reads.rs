@@ -5,7 +5,7 @@ use std::future::ready;
 
 use super::Cache;
 use crate::cache::call::{Call, OnFailure};
-use crate::cache::local::FullKey;
+use crate::cache::levels::local::FullKey;
 use crate::cache::rules::Found;
 use crate::cache::waiting::{Caller, at_once};
 use crate::cache::{LoadError, Served};

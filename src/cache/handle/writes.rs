@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::Cache;
 use crate::cache::Updated;
-use crate::cache::agenda::Chore;
 use crate::cache::builder::SHORTEST_TTL;
+use crate::cache::levels::agenda::Chore;
 use crate::cache::levels::{Levels, Write};
 use crate::cache::waiting::{Caller, at_once, poll_once};
 use crate::sync::Arc;

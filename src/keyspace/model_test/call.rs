@@ -211,7 +211,10 @@ impl Call {
     }
 
     /// Makes the call on `db`, which has the call's database selected.
-    pub(super) fn make(&self, db: &(impl StringMethods + KeyMethods)) -> Answer {
+    pub(super) fn make(
+        &self,
+        db: &(impl StringMethods + CounterMethods + KeyMethods + KeyExpiryMethods),
+    ) -> Answer {
         let key = &self.key;
         match self.method.clone() {
             Method::Get => answer(db.get(key)?),

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::call::{Answer, Call, Method, answer};
+use crate::data::Expiry;
 use crate::data::{ExpireIf, Kind, Ttl};
 use crate::engine::{Engine, Millis, to_millis, to_time};
-use crate::keyspace::Expiry;
 use crate::types::long_double::LongDouble;
 use crate::{Bytes, Error, Result};
 

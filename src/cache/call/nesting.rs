@@ -1,0 +1,51 @@
+//! Knowing whether a call comes from inside a loader, where waiting could mean waiting for itself.
+//!
+//! A loader is noted only while it is being polled, so this holds for tasks that change threads.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::pin::pin;
+
+use crate::cache::levels::Levels;
+use crate::sync::thread_local;
+
+#[derive(Clone, Copy)]
+struct Loading {
+    cache: *const Levels,
+    call: u64,
+}
+
+thread_local! {
+    static LOADING: RefCell<Vec<Loading>> = const { RefCell::new(Vec::new()) };
+}
+
+struct Leave;
+
+impl Drop for Leave {
+    fn drop(&mut self) {
+        let _ = LOADING.try_with(|loading| loading.borrow_mut().pop());
+    }
+}
+
+/// Runs `load` as the loader of that call.
+pub(super) async fn as_loader<F: Future>(cache: &Levels, call: u64, load: F) -> F::Output {
+    let mut load = pin!(load);
+    poll_fn(|context| {
+        let _ = LOADING.try_with(|loading| loading.borrow_mut().push(Loading { cache, call }));
+        let _leave = Leave;
+        load.as_mut().poll(context)
+    })
+    .await
+}
+
+pub(super) fn is_inside_call(call: u64) -> bool {
+    is_inside(|loading| loading.call == call)
+}
+
+pub(super) fn is_inside_cache(cache: &Levels) -> bool {
+    is_inside(|loading| std::ptr::eq(loading.cache, cache))
+}
+
+fn is_inside(matches: impl Fn(&Loading) -> bool) -> bool {
+    LOADING.try_with(|loading| loading.borrow().iter().any(matches)) == Ok(true)
+}

@@ -1,0 +1,191 @@
+//! Reading and writing a second level. Everything here blocks.
+//!
+//! A local copy is made only of what has been fetched, since only that is tracked. So a write is
+//! followed by a fetch, and it does not matter whether the writer hears of its own change.
+//!
+//! A load is stored only if the key still holds what it held before the load: a lease if it was
+//! missing, and otherwise the old string, which is just as unique.
+
+use std::collections::BTreeMap;
+use std::slice;
+use std::time::Duration;
+
+use super::backlog::Backlog;
+use super::envelope::{Content, Envelope, Header};
+use super::link::Linked;
+use super::local::{Sighting, unique_number};
+use crate::cache::stats::Event;
+use crate::cache::{Change, Record};
+use crate::{Bytes, Result};
+
+/// What a fetch found out about one key.
+#[derive(Clone)]
+pub(crate) struct Fetched {
+    /// From before the fetch, so that a copy ends no later than the original.
+    pub(crate) seen: Sighting,
+    pub(crate) reply: Reply,
+}
+
+#[derive(Clone)]
+pub(crate) enum Reply {
+    Offline,
+    Missing,
+    Holds(Record),
+}
+
+/// A loaded value on its way to the second level.
+pub(crate) struct Fill<'a> {
+    pub(crate) key: &'a Bytes,
+    pub(crate) lease: &'a [u8],
+    pub(crate) envelope: &'a Envelope,
+    pub(crate) seen: Sighting,
+}
+
+impl Linked<'_> {
+    /// Fetches keys that have markers. Missing ones get a lease if that has a time to live.
+    pub(crate) fn fetch(self, keys: &[Bytes], lease_ttl: Option<Duration>) -> Vec<Fetched> {
+        let lease = lease_ttl.map(new_lease);
+        let mut fetched = vec![None; keys.len()];
+        for (part, indices) in self.by_part(keys.iter()) {
+            let (seen, is_online) = self.status(part);
+            let names: Vec<&[u8]> = indices.iter().map(|&index| &*keys[index]).collect();
+            let fetch = || self.call(names.len(), |level| level.fetch(&names, lease.as_ref()));
+            let mut records = is_online.then(fetch).into_iter().flatten().flatten();
+            for index in indices {
+                let reply = match records.next() {
+                    Some(record) => record.map_or(Reply::Missing, Reply::Holds),
+                    None => Reply::Offline,
+                };
+                fetched[index] = Some(Fetched { seen, reply });
+            }
+        }
+        fetched.into_iter().flatten().collect()
+    }
+
+    pub(crate) fn fill(self, fills: &[Fill]) {
+        for (part, indices) in self.by_part(fills.iter().map(|fill| fill.key)) {
+            // After a failover, a lease may be back that an invalidation had deleted.
+            let (now, is_online) = self.status(part);
+            let fills = indices.iter().map(|&index| &fills[index]);
+            let fills = fills.filter(|fill| is_online && fill.seen.stamp == now.stamp);
+            let changes: Vec<_> = fills
+                .map(|fill| self.change(fill.key, Some(fill.lease), fill.envelope))
+                .collect();
+            let applied = match changes.is_empty() {
+                true => Vec::new(),
+                false => self.apply(&changes).unwrap_or_default(),
+            };
+            let filled = changes.iter().zip(applied).filter(|(_, applied)| *applied);
+            let filled: Vec<Bytes> = filled.map(|(change, _)| change.key.into()).collect();
+            let discarded = indices.len() - filled.len();
+            self.levels.counters.add(Event::Discarded, discarded);
+            self.copy_down(&filled);
+        }
+    }
+
+    /// Writes the second level first. The other way round, a fetch in between would copy the old
+    /// value, and the writer could read that.
+    pub(crate) fn insert(
+        self,
+        key: &Bytes,
+        envelope: Envelope,
+        offline_ttl: Duration,
+    ) -> Result<()> {
+        let (local, part) = (&self.levels.local, self.levels.part_of(key));
+        let applied = self.apply(&[self.change(key, None, &envelope)]);
+        let applied = applied.map_err(|cause| self.queue(part, Backlog::of(key), &cause));
+        let _disowned_if_refused = match self.status(part) {
+            (seen, false) => local.insert(key, &untracked(envelope, offline_ttl), seen),
+            (_, true) => (local.remove(key)).map(|()| self.copy_down(slice::from_ref(key))),
+        };
+        applied.map(drop)
+    }
+
+    /// Delivers `invalidations` or queues them.
+    pub(crate) fn invalidate(self, part: usize, invalidations: Backlog) -> Result<()> {
+        let delivered = self.deliver(part, &invalidations);
+        delivered.map_err(|cause| self.queue(part, invalidations, &cause))
+    }
+
+    /// Takes the time to live from a pinned key's value, if it has a fresh one.
+    pub(crate) fn persist(self, key: &Bytes) {
+        for Fetched { seen, reply } in self.fetch(slice::from_ref(key), None) {
+            if let Reply::Holds(record) = reply
+                && let Some(envelope) = Envelope::of(&record)
+                && envelope.is_value()
+                && envelope.ttl.is_some_and(|ttl| ttl > envelope.grace())
+            {
+                let (lease, envelope) = (&*record.bytes, &envelope);
+                self.fill(&[Fill {
+                    key,
+                    lease,
+                    envelope,
+                    seen,
+                }]);
+            }
+        }
+    }
+
+    fn copy_down(self, keys: &[Bytes]) {
+        let markers: Vec<_> = keys.iter().map(|key| self.levels.mark(key)).collect();
+        for (marker, Fetched { seen, reply }) in markers.iter().zip(self.fetch(keys, None)) {
+            if let Reply::Holds(record) = reply
+                && let Some(envelope) = Envelope::of(&record)
+            {
+                self.levels.keep(marker, &envelope, seen);
+            }
+        }
+    }
+
+    fn change<'a>(
+        self,
+        key: &'a [u8],
+        expected: Option<&'a [u8]>,
+        envelope: &Envelope,
+    ) -> Change<'a> {
+        let is_pinned = envelope.is_value() && self.levels.local.is_pinned(key);
+        let record = envelope.is_to_be_stored().then(|| Record {
+            bytes: envelope.marked(unique_number()).into(),
+            ttl: envelope.ttl.filter(|_| !is_pinned),
+        });
+        Change {
+            key,
+            expected,
+            record,
+        }
+    }
+
+    /// The positions of each part's keys.
+    fn by_part<'k>(self, keys: impl Iterator<Item = &'k Bytes>) -> BTreeMap<usize, Vec<usize>> {
+        let mut parts = BTreeMap::<_, Vec<_>>::new();
+        for (index, key) in keys.enumerate() {
+            parts
+                .entry(self.levels.part_of(key))
+                .or_default()
+                .push(index);
+        }
+        parts
+    }
+}
+
+/// Shortens the life of a value of whose changes nobody will tell.
+pub(crate) fn untracked(envelope: Envelope, offline_ttl: Duration) -> Envelope {
+    let longest = offline_ttl.saturating_add(envelope.grace());
+    Envelope {
+        ttl: Some(envelope.ttl.map_or(longest, |ttl| ttl.min(longest))),
+        ..envelope
+    }
+}
+
+fn new_lease(ttl: Duration) -> Record {
+    let header = Header {
+        content: Content::Lease,
+        format: 0,
+        grace: 0,
+        mark: unique_number(),
+    };
+    Record {
+        bytes: header.before(&[]).into(),
+        ttl: Some(Duration::from_millis(ttl.as_millis() as u64)),
+    }
+}

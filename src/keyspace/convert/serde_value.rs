@@ -1,0 +1,69 @@
+//! Users' serde types as values. Whatever bytes are stored, decoding takes bounded stack, and no
+//! length in them is believed before it has been checked.
+
+use std::any::type_name;
+use std::fmt::Display;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{FromBytes, message_pack};
+use crate::{Bytes, Error, Result};
+
+/// Any serde type, as a string or as an element of any collection.
+///
+/// [`encode`](Self::encode) makes the bytes to write. It is a step of its own because it can fail,
+/// which [`ToBytes`](crate::ToBytes) cannot. Any `_as` method, and [`Bytes::parse`], reads them back
+/// or gives [`Error::Conversion`] with the reason.
+///
+/// ```
+/// use larder::prelude::*;
+///
+/// #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+/// struct User {
+///     name: String,
+/// }
+///
+/// let db = Keyspace::new();
+/// let ann = User { name: "Ann".into() };
+/// db.set("user:1", Serde(&ann).encode()?)?;
+/// db.hset("users", [(1, Serde(&ann).encode()?)])?;
+///
+/// let Serde(user): Serde<User> = db.get_as("user:1")?.unwrap();
+/// assert_eq!(user, ann);
+/// assert_eq!(db.hget_as("users", 1)?, Some(Serde(ann)));
+/// # Ok::<(), larder::Error>(())
+/// ```
+///
+/// The format is MessagePack with field names, so old values stay readable when a struct's fields
+/// are reordered or an optional one is added. Sequences, maps, structs and enum variants with data
+/// may nest 128 deep. A type that contains itself with none of these in between, such as
+/// `struct A(Option<Box<A>>)`, has no MessagePack form: decoding it overflows the stack.
+///
+/// Members and fields are compared as bytes, and equal `HashMap`s may encode differently. Use a
+/// `BTreeMap` in a value that is looked up.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Serde<T>(pub T);
+
+impl<T: Serialize> Serde<T> {
+    /// The bytes to store, or [`Error::Encoding`]. O(size).
+    pub fn encode(&self) -> Result<Bytes> {
+        let failed = |reason: &dyn ToString| Error::Encoding(reason.to_string().into());
+        let bytes = rmp_serde::to_vec_named(&self.0).map_err(|error| failed(&error))?;
+        message_pack::check(&bytes).map_err(|error| failed(&error))?;
+        Ok(bytes.into())
+    }
+}
+
+impl<T: DeserializeOwned> FromBytes for Serde<T> {
+    #[inline]
+    fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let failed = |reason: &dyn Display| {
+            Error::Conversion(format!("{}: {reason}", type_name::<T>()).into())
+        };
+        message_pack::check(bytes).map_err(|reason| failed(&reason))?;
+        rmp_serde::from_slice(bytes)
+            .map(Self)
+            .map_err(|error| failed(&error))
+    }
+}
