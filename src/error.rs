@@ -2,6 +2,11 @@
 
 mod rdb;
 
+use std::any::type_name;
+use std::error::Error as _;
+use std::fmt::Display;
+use std::iter::successors;
+
 pub use rdb::{RdbError, RdbFault};
 
 /// The result of a keyspace method.
@@ -9,6 +14,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. A call that fails has changed nothing, unless it is an [`Error::Script`]
 /// or an [`Error::NotDurable`], or a [`Cache`](crate::Cache) has dropped the old value.
+///
+/// One failure may reach many callers, so an error can be cloned and compared. It therefore holds
+/// no [`source`](std::error::Error::source): its message names the cause, and the cause's sources.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -303,9 +311,50 @@ impl Error {
 
     /// An I/O error that came of `doing` something to `file`.
     pub(crate) fn storage(doing: &str, file: &str, error: &std::io::Error) -> Self {
+        let sources = successors(error.source(), |&cause| cause.source());
+        let mut message = format!("cannot {doing} {file}: {error}");
+        for cause in sources.map(ToString::to_string) {
+            if !message.contains(&cause) {
+                message = format!("{message}: {cause}");
+            }
+        }
         Self::Storage {
             kind: error.kind(),
-            message: format!("cannot {doing} {file}: {error}").into(),
+            message: message.into(),
         }
+    }
+
+    pub(crate) fn unencodable(reason: impl Display) -> Self {
+        Self::Encoding(reason.to_string().into())
+    }
+
+    #[cold]
+    pub(crate) fn undecodable<T>(reason: impl Display) -> Self {
+        Self::Conversion(format!("{}: {reason}", type_name::<T>()).into())
+    }
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn redis(cause: impl Display) -> Self {
+        Self::Redis(cause.to_string().into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_storage_error_names_each_source_once() {
+        #[derive(Debug, thiserror::Error)]
+        #[error("{0}")]
+        struct Failure(&'static str, #[source] Option<Box<Self>>);
+
+        let cause = Failure("timed out", None);
+        let cause = Failure("no route: timed out", Some(cause.into()));
+        let cause = std::io::Error::other(Failure("the upload failed", Some(cause.into())));
+        assert_eq!(
+            Error::storage("write", "log", &cause).to_string(),
+            "cannot write log: the upload failed: no route: timed out"
+        );
     }
 }

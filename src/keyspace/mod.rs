@@ -31,7 +31,7 @@ use std::fmt;
 
 pub(crate) use access::Access;
 pub use builder::Builder;
-pub(crate) use convert::{Few, with_slices};
+pub(crate) use convert::{Checked, Few, SomeNull, with_slices};
 pub use convert::{FromBytes, Serde, ToBytes};
 pub use pubsub::{PublishMethods, Subscription};
 pub use transaction::Transaction;
@@ -98,7 +98,7 @@ impl Keyspace {
         Builder::default()
     }
 
-    /// A handle to database `db`, from 0 to 15, of the same keyspace.
+    /// A handle to database `db` of the same keyspace, or [`Error::NoSuchDatabase`] above 15.
     ///
     /// ```
     /// # use larder::prelude::*;

@@ -1,6 +1,10 @@
 //! Serde types as strings and as elements.
 
 use std::collections::BTreeMap;
+use std::ffi::CString;
+use std::fmt::Debug;
+use std::net::IpAddr;
+use std::time::Duration;
 
 use larder::prelude::*;
 use larder::{Error, Result};
@@ -143,4 +147,106 @@ fn damaged_bytes_decode_or_give_a_conversion_error() {
         let decoded = Bytes::from(bytes).parse::<Serde<Value>>();
         assert!(matches!(decoded, Ok(_) | Err(Error::Conversion(_))));
     }
+}
+
+#[track_caller]
+fn assert_comes_back<T: Serialize + DeserializeOwned + PartialEq + Debug>(value: T) {
+    assert_eq!(Serde(&value).encode().unwrap().parse(), Ok(Serde(value)));
+}
+
+#[test]
+fn a_some_that_holds_a_null_is_not_none() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Nickname(Option<String>);
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Patch {
+        nickname: Option<Nickname>,
+        extra: Option<serde_json::Value>,
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Request {
+        Flat {
+            #[serde(flatten)]
+            patch: Patch,
+        },
+    }
+    let patch = || Patch {
+        nickname: Some(Nickname(None)),
+        extra: Some(serde_json::Value::Null),
+    };
+    assert_comes_back([None, Some(None), Some(Some(None)), Some(Some(Some(7)))]);
+    assert_comes_back([None, Some(())]);
+    assert_comes_back(patch());
+    assert_comes_back(Request::Flat { patch: patch() });
+
+    let stored = Serde((None::<u8>, Some(1), Some(None::<u8>)))
+        .encode()
+        .unwrap();
+    assert_eq!(stored, b"\x93\xc0\x01\xd7lSomeNil\x01");
+    why_unreadable::<(Option<u8>, Option<u8>, Option<u8>)>(&stored);
+}
+
+#[test]
+fn every_shape_is_written_as_rmp_serde_does_and_read_back() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Unit;
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(tag = "kind", content = "of")]
+    enum Tagged {
+        Nobody,
+        Somebody(User),
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(rename = "_ExtStruct")]
+    struct Extension((i8, CString));
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    enum Shape {
+        Bare,
+        Signed(i8, i16, i32, i64, i128),
+        Unsigned(u8, u16, u32, u64, u128),
+        Named {
+            unit: Option<Unit>,
+            tagged: [Tagged; 2],
+        },
+        Foreign(IpAddr, Duration, Extension, f32, char),
+        Map(BTreeMap<String, Vec<bool>>),
+    }
+    let extension = Extension((5, c"bytes".into()));
+    let shapes = vec![
+        Shape::Bare,
+        Shape::Signed(i8::MIN, i16::MIN, i32::MIN, i64::MIN, i128::MIN),
+        Shape::Unsigned(u8::MAX, u16::MAX, u32::MAX, u64::MAX, u128::MAX),
+        Shape::Named {
+            unit: Some(Unit),
+            tagged: [Tagged::Nobody, Tagged::Somebody(ann())],
+        },
+        Shape::Foreign(
+            [192, 0, 2, 1].into(),
+            Duration::MAX,
+            extension,
+            f32::INFINITY,
+            '€',
+        ),
+        Shape::Map([("å".repeat(200), vec![true; 20])].into()),
+    ];
+    let bytes = Serde(&shapes).encode().unwrap();
+    assert_eq!(bytes, rmp_serde::to_vec_named(&shapes).unwrap());
+    (0..bytes.len()).for_each(|len| _ = why_unreadable::<Vec<Shape>>(&bytes[..len]));
+    assert_comes_back(shapes);
+    assert!(why_unreadable::<(u8,)>(b"\x92\x01\x02").contains("more elements"));
+}
+
+#[test]
+fn a_type_that_only_wraps_itself_takes_bounded_stack() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(transparent)]
+    struct Count(Option<Box<Count>>);
+    let count = |to| (0..to).fold(Count(None), |less, _| Count(Some(less.into())));
+    assert_comes_back(count(128));
+    assert!(matches!(
+        Serde(count(129)).encode(),
+        Err(Error::Encoding(_))
+    ));
+    assert!(why_unreadable::<Count>(b"\x01").contains("depth"));
 }

@@ -2,12 +2,10 @@
 
 mod bincode_format;
 
-use std::any::type_name;
-use std::fmt::Display;
-
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::keyspace::{Checked, SomeNull};
 use crate::{Error, FromBytes, Result, Serde};
 
 /// Turns a cache's values into bytes and back. It runs with no lock held.
@@ -49,7 +47,7 @@ pub trait Codec<T>: Send + Sync + 'static {
 /// The default codec: MessagePack with field names, as [`Serde`] writes it.
 ///
 /// Fields are found by name and checked by type, so a changed struct reads an old value as what it
-/// meant, or misses. Like JSON, it has one null, so `Some(None)` and `Some(())` read as `None`.
+/// meant, or misses.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct MessagePack;
 
@@ -68,7 +66,10 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for MessagePack {
     }
 }
 
-/// JSON. It has no form for NaN, for infinity, or for a map whose keys are not text or numbers.
+/// JSON. What it has no form for is an [`Error::Encoding`]: NaN, infinity, `Some(None)`, `Some(())`,
+/// and a map whose keys are not text or numbers.
+///
+/// Needs the feature `json`.
 #[cfg(feature = "json")]
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Json;
@@ -80,11 +81,11 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for Json {
     }
 
     fn encode(&self, value: &T) -> Result<Vec<u8>> {
-        serde_json::to_vec(value).map_err(unencodable)
+        serde_json::to_vec(&Checked::new(value, SomeNull::Refused)).map_err(Error::unencodable)
     }
 
     fn decode(&self, bytes: &[u8]) -> Result<T> {
-        serde_json::from_slice(bytes).map_err(undecodable::<T>)
+        serde_json::from_slice(bytes).map_err(Error::undecodable::<T>)
     }
 }
 
@@ -119,20 +120,11 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for Bincode {
     }
 
     fn encode(&self, value: &T) -> Result<Vec<u8>> {
-        bincode_format::encode(value).map_err(unencodable)
+        bincode_format::encode(&Checked::new(value, SomeNull::Distinct)).map_err(Error::unencodable)
     }
 
     #[inline]
     fn decode(&self, bytes: &[u8]) -> Result<T> {
-        bincode_format::decode(bytes).map_err(undecodable::<T>)
+        bincode_format::decode(bytes).map_err(Error::undecodable::<T>)
     }
-}
-
-fn unencodable(reason: impl Display) -> Error {
-    Error::Encoding(reason.to_string().into())
-}
-
-#[cold]
-fn undecodable<T>(reason: impl Display) -> Error {
-    Error::Conversion(format!("{}: {reason}", type_name::<T>()).into())
 }

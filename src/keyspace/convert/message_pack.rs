@@ -1,45 +1,149 @@
-//! Checking MessagePack before it is decoded, with no allocation and no recursion.
+//! Serde values in MessagePack, with field names.
 //!
-//! `rmp_serde`'s own depth limit would not do: it does not count enum variants, and it passes a
-//! claimed length on as a size hint. Walking the value counts the one and verifies the other.
+//! `rmp_serde` writes them and reads the scalars. The structure is read here: `rmp_serde` believes
+//! any length, has no limit on the depth of options, newtypes and variants, and reads `Some(None)`
+//! as `None`.
 
-use smallvec::SmallVec;
+use rmp_serde::decode::{Error, ReadRefReader};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, DeserializeSeed, Deserializer, Error as _, Visitor};
+use serde::{Deserialize, Serialize, Serializer};
 
-const MAX_DEPTH: usize = 128;
-const CUT_SHORT: &str = "the MessagePack value is cut short";
+use super::nesting::{Checked, Depth, SomeNull};
+
+const NIL: u8 = 0xc0;
+const EMPTY_ARRAY: u8 = 0x90;
+/// An extension of type `l`. Its last byte follows, and counts the `Some`s around a nil.
+const SOME_NULL: &[u8; 9] = b"\xd7lSomeNil";
+
+type Decoded<T> = Result<T, Error>;
+type Scalar<'de> = rmp_serde::Deserializer<ReadRefReader<'de, [u8]>>;
+
+pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>, rmp_serde::encode::Error> {
+    rmp_serde::to_vec_named(&Checked::new(value, SomeNull::Marked))
+}
+
+pub(super) fn write_some_null<S: Serializer>(serializer: S, somes: u8) -> Result<S::Ok, S::Error> {
+    struct Payload(u8);
+
+    impl Serialize for Payload {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.serialize_bytes(&[&SOME_NULL[2..], &[self.0]].concat())
+        }
+    }
+
+    let extension = (SOME_NULL[1].cast_signed(), Payload(somes));
+    serializer.serialize_newtype_struct(rmp_serde::MSGPACK_EXT_STRUCT_NAME, &extension)
+}
+
+#[inline]
+pub(super) fn decode<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Decoded<T> {
+    let mut input = Input {
+        bytes,
+        depth: Depth::default(),
+        somes: 0,
+    };
+    let value = T::deserialize(&mut input)?;
+    match input.bytes {
+        [] => Ok(value),
+        _ => Err(Error::custom("bytes follow the MessagePack value")),
+    }
+}
+
+struct Input<'de> {
+    bytes: &'de [u8],
+    depth: Depth,
+    /// How many `Some`s of the [`SOME_NULL`] that comes next have been visited.
+    somes: u8,
+}
 
 /// What follows a marker and its length.
 enum Body {
     Bytes(u64),
     Values(u64),
+    Pairs(u64),
 }
 
-/// Checks that `bytes` are one whole value within the depth limit.
-pub(super) fn check(mut bytes: &[u8]) -> Result<(), &'static str> {
-    let mut left_outside = SmallVec::<[u64; 16]>::new();
-    let mut left = 1;
-    loop {
-        while left > 0 {
-            left -= 1;
-            match read_head(&mut bytes).ok_or(CUT_SHORT)? {
-                Body::Bytes(len) => {
-                    let rest = usize::try_from(len).ok().and_then(|len| bytes.get(len..));
-                    bytes = rest.ok_or(CUT_SHORT)?;
-                }
-                Body::Values(_) if left_outside.len() == MAX_DEPTH => {
-                    return Err("depth limit exceeded");
-                }
-                Body::Values(count) => {
-                    left_outside.push(left);
-                    left = count;
-                }
+/// The elements of an array, or the keys and values of a map.
+struct Items<'a, 'de> {
+    input: &'a mut Input<'de>,
+    left: usize,
+}
+
+impl<'de> Input<'de> {
+    /// Visits the next value if it is an array or a map, and otherwise hands it to `scalar`.
+    #[inline]
+    fn value<V: Visitor<'de>>(
+        &mut self,
+        visitor: V,
+        scalar: impl FnOnce(&mut Scalar<'de>, V) -> Decoded<V::Value>,
+    ) -> Decoded<V::Value> {
+        let whole = self.bytes;
+        match read_head(&mut self.bytes).ok_or_else(cut_short)? {
+            Body::Values(count) => self.items(count, |items| visitor.visit_seq(items)),
+            Body::Pairs(count) => self.items(2 * count, |items| visitor.visit_map(items)),
+            Body::Bytes(len) => {
+                (self.bytes, self.somes) = (&self.bytes[self.credible(len)?..], 0);
+                let bytes = &whole[..whole.len() - self.bytes.len()];
+                scalar(&mut Scalar::from_read_ref(bytes), visitor)
             }
         }
-        match left_outside.pop() {
-            Some(outer) => left = outer,
-            None if bytes.is_empty() => return Ok(()),
-            None => return Err("bytes follow the MessagePack value"),
+    }
+
+    #[inline]
+    fn items<R>(
+        &mut self,
+        count: u64,
+        visit: impl FnOnce(&mut Items<'_, 'de>) -> Decoded<R>,
+    ) -> Decoded<R> {
+        let left = self.credible(count)?;
+        self.at(self.depth.contained(), |input| {
+            let mut items = Items { input, left };
+            let value = visit(&mut items)?;
+            match items.left {
+                0 => Ok(value),
+                _ => Err(Error::custom("there are more elements than the type has")),
+            }
+        })
+    }
+
+    /// Every value that is inside another is read through this.
+    #[inline]
+    fn at<R>(
+        &mut self,
+        depth: Result<Depth, &str>,
+        read: impl FnOnce(&mut Self) -> Decoded<R>,
+    ) -> Decoded<R> {
+        let outer = std::mem::replace(&mut self.depth, depth.map_err(Error::custom)?);
+        let value = read(self);
+        self.depth = outer;
+        value
+    }
+
+    /// A length, if the input has a byte for each.
+    #[inline]
+    fn credible(&self, len: u64) -> Decoded<usize> {
+        let len = usize::try_from(len).ok();
+        len.filter(|&len| len <= self.bytes.len())
+            .ok_or_else(cut_short)
+    }
+
+    /// Takes a nil, or one layer of a [`SOME_NULL`], and says whether that was a `Some`.
+    #[inline]
+    fn null(&mut self) -> Option<bool> {
+        match (self.bytes, self.bytes.strip_prefix(SOME_NULL)) {
+            (_, Some([somes, ..])) if self.somes < *somes => self.somes += 1,
+            ([NIL, rest @ ..], _) | (_, Some([_, rest @ ..])) => {
+                (self.bytes, self.somes) = (rest, 0);
+                return Some(false);
+            }
+            _ => return None,
         }
+        Some(true)
+    }
+
+    fn some<V: Visitor<'de>>(&mut self, visitor: V) -> Decoded<V::Value> {
+        self.at(self.depth.wrapped(), |input| visitor.visit_some(input))
     }
 }
 
@@ -54,7 +158,7 @@ fn read_head(bytes: &mut &[u8]) -> Option<Body> {
     Some(match marker {
         0xa0..=0xbf => Body::Bytes((marker & 0x1f).into()),
         0x00..=0x7f | 0xc0..=0xc3 | 0xe0..=0xff => Body::Bytes(0),
-        0x80..=0x8f => Body::Values(2 * u64::from(marker & 0x0f)),
+        0x80..=0x8f => Body::Pairs((marker & 0x0f).into()),
         0x90..=0x9f => Body::Values((marker & 0x0f).into()),
         0xc4..=0xc6 => Body::Bytes(length(1 << (marker - 0xc4))?),
         0xc7..=0xc9 => Body::Bytes(length(1 << (marker - 0xc7))? + EXTENSION_TYPE),
@@ -63,19 +167,142 @@ fn read_head(bytes: &mut &[u8]) -> Option<Body> {
         0xd4..=0xd8 => Body::Bytes((1 << (marker - 0xd4)) + EXTENSION_TYPE),
         0xd9..=0xdb => Body::Bytes(length(1 << (marker - 0xd9))?),
         0xdc..=0xdd => Body::Values(length(2 << (marker - 0xdc))?),
-        0xde..=0xdf => Body::Values(2 * length(2 << (marker - 0xde))?),
+        0xde..=0xdf => Body::Pairs(length(2 << (marker - 0xde))?),
     })
+}
+
+#[cold]
+fn cut_short() -> Error {
+    Error::custom("the MessagePack value is cut short")
+}
+
+macro_rules! as_rmp_serde_does {
+    ($($method:ident($($argument:ident: $type:ty),*))*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'de>>(self, $($argument: $type,)* visitor: V) -> Decoded<V::Value> {
+            self.value(visitor, |scalar, visitor| scalar.$method($($argument,)* visitor))
+        }
+    )*};
+}
+
+type Name = &'static str;
+
+impl<'de> Deserializer<'de> for &mut Input<'de> {
+    type Error = Error;
+
+    as_rmp_serde_does! {
+        deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128()
+        deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128()
+        deserialize_f32() deserialize_f64() deserialize_bool() deserialize_char()
+        deserialize_str() deserialize_string() deserialize_bytes() deserialize_byte_buf()
+        deserialize_seq() deserialize_map() deserialize_tuple(len: usize)
+        deserialize_tuple_struct(name: Name, len: usize)
+        deserialize_struct(name: Name, fields: &'static [Name])
+    }
+
+    serde::forward_to_deserialize_any!(unit identifier ignored_any);
+
+    #[inline]
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        match self.null() {
+            Some(false) => visitor.visit_unit(),
+            Some(true) => self.some(visitor),
+            None => self.value(visitor, |scalar, visitor| scalar.deserialize_any(visitor)),
+        }
+    }
+
+    #[inline]
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
+        match self.null() {
+            Some(false) => visitor.visit_none(),
+            _ => self.some(visitor),
+        }
+    }
+
+    fn deserialize_unit_struct<V: Visitor<'de>>(self, _: Name, visitor: V) -> Decoded<V::Value> {
+        let [EMPTY_ARRAY, rest @ ..] = self.bytes else {
+            return self.deserialize_any(visitor);
+        };
+        self.bytes = rest;
+        visitor.visit_unit()
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: Name,
+        visitor: V,
+    ) -> Decoded<V::Value> {
+        match name == rmp_serde::MSGPACK_EXT_STRUCT_NAME {
+            true => self.deserialize_bytes(visitor),
+            false => self.at(self.depth.wrapped(), |it| visitor.visit_newtype_struct(it)),
+        }
+    }
+
+    /// A variant is its name, or a map from its name to its data.
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        name: Name,
+        variants: &'static [Name],
+        visitor: V,
+    ) -> Decoded<V::Value> {
+        let mut rest = self.bytes;
+        let Some(Body::Pairs(1)) = read_head(&mut rest) else {
+            return self.value(visitor, |scalar, it| {
+                scalar.deserialize_enum(name, variants, it)
+            });
+        };
+        self.bytes = rest;
+        self.items(2, |it| visitor.visit_enum(MapAccessDeserializer::new(it)))
+    }
+
+    fn is_human_readable(&self) -> bool {
+        false
+    }
+}
+
+impl<'de> de::SeqAccess<'de> for Items<'_, 'de> {
+    type Error = Error;
+
+    #[inline]
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Decoded<Option<S::Value>> {
+        if self.left == 0 {
+            return Ok(None);
+        }
+        self.left -= 1;
+        seed.deserialize(&mut *self.input).map(Some)
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        Some(self.left)
+    }
+}
+
+impl<'de> de::MapAccess<'de> for Items<'_, 'de> {
+    type Error = Error;
+
+    #[inline]
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Decoded<Option<S::Value>> {
+        de::SeqAccess::next_element_seed(self, seed)
+    }
+
+    #[inline]
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Decoded<S::Value> {
+        self.next_key_seed(seed)?.ok_or_else(cut_short)
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        Some(self.left / 2)
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde::Deserialize;
     use serde::de::IgnoredAny;
 
     use super::*;
 
     #[test]
-    fn each_marker_spans_what_the_decoder_takes_it_to() {
+    fn each_marker_spans_what_rmp_serde_takes_it_to() {
         const RESERVED: u8 = 0xc1;
         for marker in (0..=u8::MAX).filter(|&marker| marker != RESERVED) {
             // Whatever the width of its length, one of these makes that 2.
@@ -86,7 +313,7 @@ mod tests {
                 let whole = skipped.ok().map(|_| bytes.len() - rest.len());
                 for len in 0..=bytes.len() {
                     assert_eq!(
-                        check(&bytes[..len]).is_ok(),
+                        decode::<IgnoredAny>(&bytes[..len]).is_ok(),
                         whole == Some(len),
                         "{marker:#x}"
                     );

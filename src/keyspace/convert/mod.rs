@@ -2,6 +2,7 @@
 
 mod arguments;
 mod message_pack;
+mod nesting;
 mod serde_value;
 
 use std::any::type_name;
@@ -10,6 +11,7 @@ use std::rc::Rc;
 use std::str;
 
 pub(crate) use arguments::{Few, with_members, with_pairs, with_slices};
+pub(crate) use nesting::{Checked, SomeNull};
 pub use serde_value::Serde;
 
 use crate::sync::Arc;
@@ -21,8 +23,8 @@ use crate::{Bytes, Error, Result};
 /// string is never taken for a list of numbers. For other types see [`Serde`](crate::Serde).
 ///
 /// ```
-/// use larder::prelude::*;
 /// use larder::ToBytes;
+/// use larder::prelude::*;
 ///
 /// struct UserId(u64);
 ///

@@ -1,9 +1,6 @@
 //! Users' serde types as values. Whatever bytes are stored, decoding takes bounded stack, and no
 //! length in them is believed before it has been checked.
 
-use std::any::type_name;
-use std::fmt::Display;
-
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -37,8 +34,8 @@ use crate::{Bytes, Error, Result};
 ///
 /// The format is MessagePack with field names, so old values stay readable when a struct's fields
 /// are reordered or an optional one is added. Sequences, maps, structs and enum variants with data
-/// may nest 128 deep. A type that contains itself with none of these in between, such as
-/// `struct A(Option<Box<A>>)`, has no MessagePack form: decoding it overflows the stack.
+/// may nest 128 deep, and so may the options and newtypes between two of those. `Some(None)` and
+/// `Some(())`, which MessagePack cannot tell from `None`, are written as an extension of type 108.
 ///
 /// Members and fields are compared as bytes, and equal `HashMap`s may encode differently. Use a
 /// `BTreeMap` in a value that is looked up.
@@ -48,9 +45,7 @@ pub struct Serde<T>(pub T);
 impl<T: Serialize> Serde<T> {
     /// The bytes to store, or [`Error::Encoding`]. O(size).
     pub fn encode(&self) -> Result<Bytes> {
-        let failed = |reason: &dyn ToString| Error::Encoding(reason.to_string().into());
-        let bytes = rmp_serde::to_vec_named(&self.0).map_err(|error| failed(&error))?;
-        message_pack::check(&bytes).map_err(|error| failed(&error))?;
+        let bytes = message_pack::encode(&self.0).map_err(Error::unencodable)?;
         Ok(bytes.into())
     }
 }
@@ -58,12 +53,7 @@ impl<T: Serialize> Serde<T> {
 impl<T: DeserializeOwned> FromBytes for Serde<T> {
     #[inline]
     fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let failed = |reason: &dyn Display| {
-            Error::Conversion(format!("{}: {reason}", type_name::<T>()).into())
-        };
-        message_pack::check(bytes).map_err(|reason| failed(&reason))?;
-        rmp_serde::from_slice(bytes)
-            .map(Self)
-            .map_err(|error| failed(&error))
+        let value = message_pack::decode(bytes);
+        value.map(Self).map_err(Error::undecodable::<T>)
     }
 }

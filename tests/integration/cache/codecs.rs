@@ -1,5 +1,6 @@
 //! Old, foreign and forged bytes are misses.
 
+use larder::Error;
 use larder::cache::{Bincode, Codec, MessagePack};
 use serde::{Deserialize, Serialize};
 
@@ -159,4 +160,53 @@ fn forged_lengths_and_depths_are_errors() {
     assert!(Codec::<Tree>::decode(&bincode, &vec![1; 1 << 20]).is_err());
     assert!(Codec::<Tree>::decode(&MessagePack, &b"\x81\x01".repeat(1 << 20)).is_err());
     assert_eq!(bincode.decode(&[3, 0, 0, 0]), Ok(vec![0_u128; 3]));
+}
+
+#[test]
+fn a_nested_none_is_served_as_it_was_loaded() -> Result<()> {
+    let cache: Cache<Option<Option<u8>>> = Cache::builder(&Keyspace::new(), "n").build()?;
+    cache.get_or_load("k", || Ok::<_, Error>(Some(Some(None))))?;
+    assert_eq!(cache.get("k")?, Some(Some(None)));
+    Ok(())
+}
+
+#[cfg(feature = "json")]
+#[test]
+fn json_refuses_what_it_would_read_as_none() {
+    use larder::cache::Json;
+    #[derive(Serialize, Deserialize)]
+    struct Unit;
+    let refused = [
+        Json.encode(&Some(None::<u8>)),
+        Json.encode(&[Some(())]),
+        Json.encode(&Some(Unit)),
+        Json.encode(&Some(f64::NAN)),
+        Json.encode(&f32::INFINITY),
+    ];
+    assert!(
+        refused
+            .iter()
+            .all(|it| matches!(it, Err(Error::Encoding(_))))
+    );
+    let kept = Json.encode(&(Some([None::<u8>]), Unit, Some(1.5)));
+    assert_eq!(kept.unwrap(), b"[[null],null,1.5]");
+}
+
+#[test]
+fn a_value_without_end_is_refused_by_each_codec() {
+    #[derive(Deserialize)]
+    struct Endless;
+    impl Serialize for Endless {
+        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            [Endless].serialize(serializer)
+        }
+    }
+    for encoded in [
+        MessagePack.encode(&Endless),
+        Bincode::version(1).encode(&Endless),
+        #[cfg(feature = "json")]
+        larder::cache::Json.encode(&Endless),
+    ] {
+        assert!(matches!(encoded, Err(Error::Encoding(why)) if why.contains("depth")));
+    }
 }
