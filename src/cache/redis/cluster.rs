@@ -3,22 +3,19 @@
 //! redis-rs's cluster connection drops pushes and reconnects unseen, so it cannot be tracked. Only
 //! the client's settings are used.
 
-use std::cell::RefCell;
-use std::collections::{HashMap, VecDeque};
-use std::time::Duration;
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::net::IpAddr;
 
-use redis::cluster::{ClusterClient, Connect};
-use redis::cluster_routing::{RoutingInfo, SingleNodeRoutingInfo, Slot};
-use redis::{
-    ConnectionInfo, ConnectionLike, ErrorKind, InfoDict, IntoConnectionInfo, RedisError,
-    RedisResult, Value, from_redis_value_ref,
-};
+use redis::cluster::ClusterClient;
+use redis::cluster_routing::Slot;
+use redis::{ConnectionInfo, InfoDict, RedisResult, Value, from_redis_value_ref};
 
+use super::cluster_settings::{initial_nodes, settings_for};
 use super::hub::{self, Hub};
 use super::layout::{Layout, Sharding, endpoint};
 use super::node::Node;
 use super::scout::Directory;
-use crate::sync::{Arc, thread_local};
+use crate::sync::Arc;
 
 pub(super) struct Cluster {
     client: ClusterClient,
@@ -145,115 +142,49 @@ fn parse_endpoint(node: &Value) -> Option<(String, u16)> {
     Some((host.unwrap_or_default(), from_redis_value_ref(port).ok()?))
 }
 
-/// How `client` would connect to a node that `origin` has named. No host means `origin`'s own.
-pub(super) fn settings_for(
-    client: &ClusterClient,
-    host: &str,
-    port: u16,
-    origin: &str,
-) -> RedisResult<ConnectionInfo> {
-    let host = if host.is_empty() { origin } else { host }.into();
-    let route = RoutingInfo::SingleNode(SingleNodeRoutingInfo::ByAddress { host, port });
-    let connection = client.get_generic_connection::<DryRun<true>>();
-    let outcome = connection.and_then(|mut it| it.route_command(&redis::cmd("PING"), route));
-    let last = DIALLED.with(RefCell::take).pop();
-    outcome.and(last.ok_or_else(not_connected))
-}
+/// The nodes that own a slot or are being sent one, apart from those who wrote these answers to
+/// `CLUSTER NODES`. Each is named as `origin` is: by address or by host name.
+pub(super) fn newcomers<'a>(tables: &'a str, origin: &str) -> BTreeSet<(&'a str, u16)> {
+    let rows = Vec::from_iter(tables.lines().map(|row| Vec::from_iter(row.split(' '))));
+    let authors = rows
+        .iter()
+        .filter(|row| row.get(2).is_some_and(|flags| flags.contains("myself")));
+    let authors: HashSet<_> = authors.map(|row| row[0]).collect();
+    let words = rows.iter().flatten();
+    let targets = words.filter_map(|word| word.split_once("->-")?.1.strip_suffix(']'));
+    let targets: HashSet<_> = targets.collect();
 
-fn initial_nodes(client: &ClusterClient) -> Vec<ConnectionInfo> {
-    let _none_answers = client.get_generic_connection::<DryRun<false>>();
-    DIALLED.with(RefCell::take)
-}
-
-thread_local! {
-    static DIALLED: RefCell<Vec<ConnectionInfo>> = const { RefCell::new(Vec::new()) };
-}
-
-/// A connection that only notes where it was to go. A `ClusterClient` has no other way to tell
-/// its addresses, credentials and TLS settings.
-struct DryRun<const ANSWERS: bool>;
-
-impl<const ANSWERS: bool> Connect for DryRun<ANSWERS> {
-    fn connect<T: IntoConnectionInfo>(server: T, _: Option<Duration>) -> RedisResult<Self> {
-        let server = server.into_connection_info()?;
-        DIALLED.with(|dialled| dialled.borrow_mut().push(server));
-        Ok(Self)
-    }
-
-    fn send_packed_command(&mut self, _: &[u8]) -> RedisResult<()> {
-        Err(not_connected())
-    }
-
-    fn recv_response(&mut self) -> RedisResult<Value> {
-        Err(not_connected())
-    }
-
-    fn set_write_timeout(&self, _: Option<Duration>) -> RedisResult<()> {
-        Ok(())
-    }
-
-    fn set_read_timeout(&self, _: Option<Duration>) -> RedisResult<()> {
-        Ok(())
-    }
-}
-
-impl<const ANSWERS: bool> ConnectionLike for DryRun<ANSWERS> {
-    /// This passes for an answer to `PING`, and for a list of no slots.
-    fn req_packed_command(&mut self, _: &[u8]) -> RedisResult<Value> {
-        Ok(Value::Array(Vec::new()))
-    }
-
-    fn req_packed_commands(&mut self, _: &[u8], _: usize, _: usize) -> RedisResult<Vec<Value>> {
-        Err(not_connected())
-    }
-
-    fn get_db(&self) -> i64 {
-        0
-    }
-
-    fn check_connection(&mut self) -> bool {
-        ANSWERS
-    }
-
-    fn is_open(&self) -> bool {
-        true
-    }
-}
-
-fn not_connected() -> RedisError {
-    (ErrorKind::Client, "the cluster client kept its settings").into()
+    let newcomer = |row: &Vec<&'a str>| {
+        let [id, address, _, _, _, _, _, _, slots @ ..] = &row[..] else {
+            return None;
+        };
+        if authors.contains(id) || slots.is_empty() && !targets.contains(id) {
+            return None;
+        }
+        let (ip, port) = address.split('@').next()?.rsplit_once(':')?;
+        let name = address.split(',').nth(1);
+        let name = name.filter(|name| !name.is_empty() && origin.parse::<IpAddr>().is_err());
+        Some((name.unwrap_or(ip), port.parse().ok()?))
+    };
+    rows.iter().filter_map(newcomer).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use redis::cluster::NodeAddress;
-
     use super::*;
 
     #[test]
-    fn a_clients_settings_are_learned_without_connecting() {
-        let map = [(
-            NodeAddress::new("inner.invalid", 7),
-            NodeAddress::new("outer.invalid", 8),
-        )];
-        let client = ClusterClient::builder(["redis://a.invalid:1", "redis://b.invalid:2"])
-            .password("secret")
-            .node_address_map(map.into())
-            .build()
-            .unwrap();
-        let address = |server: &ConnectionInfo| server.addr().to_string();
-        let initial: Vec<_> = initial_nodes(&client).iter().map(address).collect();
-        assert_eq!(initial, ["a.invalid:1", "b.invalid:2"]);
-
-        for (host, port, expected) in [
-            ("a.invalid", 1, "a.invalid:1"),
-            ("c.invalid", 3, "c.invalid:3"),
-            ("", 4, "origin.invalid:4"),
-            ("inner.invalid", 7, "outer.invalid:8"),
-        ] {
-            let server = settings_for(&client, host, port, "origin.invalid").unwrap();
-            assert_eq!(address(&server), expected);
-            assert_eq!(server.redis_settings().password(), Some("secret"));
-        }
+    fn newcomers_are_those_with_keys_who_were_not_asked() {
+        let tables = "\
+a 10.0.0.1:1@11 myself,master - 0 0 1 connected 0-99 [7->-idle] [8->-b]
+b 10.0.0.2:2@12 master - 0 0 2 connected 100-199
+idle 10.0.0.3:3@13,idle.invalid master - 0 0 0 connected
+spare 10.0.0.4:4@14 master - 0 0 0 connected
+b 10.0.0.2:2@12 myself,master - 0 0 2 connected 100-199
+owner ::1:5@15, master - 0 0 3 connected 200
+";
+        let named = |origin| Vec::from_iter(newcomers(tables, origin));
+        assert_eq!(named("10.0.0.1"), [("10.0.0.3", 3), ("::1", 5)]);
+        assert_eq!(named("a.invalid"), [("::1", 5), ("idle.invalid", 3)]);
     }
 }

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use redis::{ConnectionInfo, RedisError, RedisResult, from_redis_value};
+use redis::{ConnectionInfo, RedisError, RedisResult, Value, from_redis_value};
 
 use super::audience::Member;
-use super::{RedisLink, Request};
+use super::cluster_settings::settings_for;
+use super::layout::endpoint;
+use super::{RedisLink, Request, cluster};
 use crate::cache::{Change, Observer, Record, SecondLevel};
 use crate::sync::Arc;
 use crate::{Error, Result};
@@ -100,7 +102,23 @@ impl RedisLink {
             let primaries = &self.0.hub.layout()?.primaries;
             (primaries.iter()).try_for_each(|primary| self.clear_server(primary, pattern))?;
         }
-        Ok(())
+        (self.newcomers()?.iter()).try_for_each(|node| self.clear_server(node, pattern))
+    }
+
+    /// The nodes of a cluster that hold keys, and that the layout does not list yet.
+    fn newcomers(&self) -> RedisResult<Vec<ConnectionInfo>> {
+        let layout = self.0.hub.layout()?;
+        let Some(sharding) = &layout.sharding else {
+            return Ok(Vec::new());
+        };
+        let question = |primary| Request::for_server(primary, redis::cmd("CLUSTER")).arg("NODES");
+        let answers = self.call_all(layout.primaries.iter().map(question))?;
+        let tables: Vec<String> = from_redis_value(Value::Array(answers))?;
+        let (origin, _) = endpoint(&layout.primaries[0])?;
+        let settings = |(host, port)| settings_for(&sharding.client, host, port, origin);
+        let tables = tables.concat();
+        let newcomers = cluster::newcomers(&tables, origin);
+        newcomers.into_iter().map(settings).collect()
     }
 
     fn clear_server(&self, server: &ConnectionInfo, pattern: &[u8]) -> RedisResult<()> {

@@ -10,6 +10,7 @@
 
 mod audience;
 mod cluster;
+mod cluster_settings;
 mod dispatcher;
 mod hub;
 mod layout;
@@ -38,15 +39,22 @@ pub(super) use layout::Request;
 /// Connections to real Redis that look after themselves: a [`SecondLevel`](super::SecondLevel)
 /// for caches, and a store for [`Locks`](super::Locks).
 ///
+/// Needs the feature `redis`.
+///
 /// It takes the addresses, credentials and TLS settings of a redis-rs [`Client`],
 /// [`SentinelClient`] or [`ClusterClient`]. Clones share the connections. Dropping the last clone,
 /// and all that uses it, ends its threads.
 ///
-/// ```no_run
+/// ```
 /// use larder::cache::RedisLink;
 ///
-/// let link = RedisLink::new(redis::Client::open("redis://cache.example")?)?;
-/// link.ping()?; // optional: to refuse to start without Redis
+/// # let server = std::net::TcpListener::bind("127.0.0.1:0")?;
+/// # let url = format!("redis://{}", server.local_addr()?);
+/// # std::thread::spawn(move || server.incoming().for_each(drop));
+/// let link = RedisLink::new(redis::Client::open(url)?)?;
+/// if let Err(why) = link.ping() {
+///     eprintln!("starting without Redis: {why}");
+/// }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
@@ -79,10 +87,7 @@ impl RedisLink {
     /// Asks a primary for a sign of life. The error says why the link is down.
     pub fn ping(&self) -> Result<()> {
         let ping = Request::for_key(b"", redis::cmd("PING"));
-        match self.call(ping) {
-            Ok(_) => Ok(()),
-            Err(error) => Err(Error::Redis(error.to_string().into())),
-        }
+        self.call(ping).map(drop).map_err(Error::redis)
     }
 
     /// Queues a request behind all earlier ones. `done` gets the reply, and must not block.
@@ -137,10 +142,15 @@ impl fmt::Debug for RedisLink {
 
 /// The settings of a [`RedisLink`].
 ///
-/// ```no_run
+/// Needs the feature `redis`.
+///
+/// ```
 /// # use larder::cache::RedisLink;
 /// # use std::time::Duration;
-/// let cluster = redis::cluster::ClusterClient::new(["redis://a.example", "redis://b.example"])?;
+/// # let server = std::net::TcpListener::bind("127.0.0.1:0")?;
+/// # let urls = [format!("redis://{}", server.local_addr()?)];
+/// # std::thread::spawn(move || server.incoming().for_each(drop));
+/// let cluster = redis::cluster::ClusterClient::new(urls)?;
 /// let link = RedisLink::builder(cluster).timeout(Duration::from_millis(250)).build()?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -179,10 +189,7 @@ impl RedisLinkBuilder {
             let rule = "a link's timeout and ping interval must be from 1 ms to 1 hour";
             return Err(Error::InvalidSetting(rule.into()));
         }
-        match self.start() {
-            Ok(running) => Ok(RedisLink(Arc::new(running))),
-            Err(error) => Err(Error::Redis(error.to_string().into())),
-        }
+        Ok(RedisLink(Arc::new(self.start().map_err(Error::redis)?)))
     }
 
     fn start(self) -> RedisResult<Running> {
@@ -211,6 +218,8 @@ impl RedisLinkBuilder {
 }
 
 /// A redis-rs [`Client`], [`SentinelClient`] or [`ClusterClient`], each of which converts into this.
+///
+/// Needs the feature `redis`.
 pub struct RedisClient(Deployment);
 
 enum Deployment {

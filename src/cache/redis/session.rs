@@ -2,7 +2,7 @@
 
 use redis::{ConnectionInfo, RedisError, RedisResult, ServerErrorKind, Value};
 
-use super::cluster;
+use super::cluster_settings::settings_for;
 use super::hub::Hub;
 use super::layout::{Layout, Request, endpoint};
 use super::listener::Listener;
@@ -135,7 +135,7 @@ impl<'h> Session<'h> {
             self.hub.doubt_layout();
         }
         let (origin, _) = endpoint(&self.primaries[hop.primary].node.server)?;
-        let server = cluster::settings_for(&sharding.client, host, port, origin)?;
+        let server = settings_for(&sharding.client, host, port, origin)?;
         Ok(Some(Hop {
             request: hop.request,
             primary: self.connect(&server)?,

@@ -270,3 +270,17 @@ fn a_cluster_is_tracked_followed_and_cleared_on_every_node() {
         Vec::from_iter(vec![None; 1500].into_iter().chain(kept))
     );
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn clearing_reaches_a_node_that_is_being_sent_its_first_slot() {
+    let mut cluster = Cluster::start();
+    let empty = cluster.add_node();
+    let link = patient_link(cluster.client());
+    link.apply(&[set("k2", "moved")]).unwrap();
+    cluster.move_slot(cluster.nodes[0].ask("CLUSTER KEYSLOT k2"), 0, empty, || {
+        assert_eq!(cluster.nodes[empty].ask::<u32>("DBSIZE"), 1);
+        link.clear(0, b"k").unwrap();
+        assert_eq!(cluster.nodes[empty].ask::<u32>("DBSIZE"), 0);
+    });
+}
