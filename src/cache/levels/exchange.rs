@@ -13,9 +13,10 @@ use std::time::Duration;
 use super::backlog::Backlog;
 use super::envelope::{Content, Envelope, Header};
 use super::link::Linked;
-use super::local::{Sighting, unique_number};
+use super::local::Sighting;
 use crate::cache::stats::Event;
 use crate::cache::{Change, Record};
+use crate::engine::random_id;
 use crate::{Bytes, Result};
 
 /// What a fetch found out about one key.
@@ -145,7 +146,7 @@ impl Linked<'_> {
     ) -> Change<'a> {
         let is_pinned = envelope.is_value() && self.levels.local.is_pinned(key);
         let record = envelope.is_to_be_stored().then(|| Record {
-            bytes: envelope.marked(unique_number()).into(),
+            bytes: envelope.marked(random_id() as u64).into(),
             ttl: envelope.ttl.filter(|_| !is_pinned),
         });
         Change {
@@ -182,7 +183,7 @@ fn new_lease(ttl: Duration) -> Record {
         content: Content::Lease,
         format: 0,
         grace: 0,
-        mark: unique_number(),
+        mark: random_id() as u64,
     };
     Record {
         bytes: header.before(&[]).into(),

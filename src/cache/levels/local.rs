@@ -3,7 +3,6 @@
 //! Every write here voids or checks the key's markers under the key's lock.
 
 use std::collections::HashSet;
-use std::hash::{BuildHasher, RandomState};
 use std::mem;
 use std::time::Duration;
 
@@ -12,7 +11,8 @@ use smallvec::SmallVec;
 use super::envelope::{Content, Envelope, Header};
 use super::flights::{Flights, Marker};
 use crate::data::KeyMethods;
-use crate::engine::{Cursor, Engine, Event, KeyGuard, Millis, to_millis};
+use crate::engine::{Cursor, Engine, Event, KeyGuard, Millis, random_id, to_millis};
+use crate::keyspace::Access;
 use crate::sync::{Arc, AtomicU64, Ordering, RwLock};
 use crate::{Bytes, Keyspace, Result};
 
@@ -44,11 +44,6 @@ pub(crate) struct Local {
     holds_copies: bool,
     stamps: Box<[AtomicU64]>,
     pins: RwLock<HashSet<Bytes>>,
-}
-
-/// Differs from process to process even if their keyspaces have the same seed.
-pub(crate) fn unique_number() -> u64 {
-    RandomState::new().hash_one(())
 }
 
 pub(crate) fn millis(duration: Duration) -> Millis {
@@ -287,8 +282,7 @@ impl Local {
     }
 
     fn write<R>(&self, key: &[u8], body: impl FnOnce(&mut KeyGuard) -> Result<R>) -> Result<R> {
-        let key = self.engine().key(self.database(), key);
-        self.engine().write(&key, |txn| body(&mut txn.open(&key)?))
+        self.db.write(key, |txn, key| body(&mut txn.open(key)?))
     }
 
     #[inline]
@@ -298,7 +292,7 @@ impl Local {
 }
 
 fn new_stamp(part: usize) -> u64 {
-    unique_number().wrapping_mul(MAX_PARTS as u64) | part as u64
+    (random_id() as u64).wrapping_mul(MAX_PARTS as u64) | part as u64
 }
 
 /// Keys looked at under one lock.
@@ -306,11 +300,10 @@ const SCAN_STEP: usize = 256;
 
 /// Deletes the keys that start with `prefix`, and waits once for that to be durable.
 pub(crate) fn remove_all(db: &Keyspace, prefix: &[u8]) -> Result<()> {
-    let (removed, ticket) = db.engine().defer(|| {
+    db.batch(|db| {
         db.scan().try_for_each(|key| match key? {
             key if key.starts_with(prefix) => db.del(key).map(drop),
             _ => Ok(()),
         })
-    });
-    removed.and(db.engine().wait_for(ticket))
+    })
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 use super::stats::Event;
 use super::tenure::Tenure;
 use super::{Caller, Lease, Pending, Store};
-use crate::engine::{Key, Millis, Request, Scope, Taken, Txn, View, Wait, Wanted};
+use crate::engine::{Key, Millis, Request, Taken, Txn, View, Wait, Wanted};
+use crate::keyspace::Access;
 use crate::ops::expiry::{NewDeadline, When};
 use crate::ops::string::{self, SetMode};
 use crate::sync::{Arc, Ordering::Relaxed};
@@ -35,7 +36,7 @@ impl Store for Keyspace {
         caller: Caller,
     ) -> Pending<'_, Option<Box<dyn Lease>>> {
         Box::pin(async move {
-            let keys = [key(self, &tenure.key), key(self, FENCE)];
+            let keys = [self.key(&tenure.key), self.key(FENCE)];
             let request = claim(&keys, tenure.clone());
             let claim = write(self, &keys, |txn| txn.take_or_wait(request, timeout)).await?;
             match caller {
@@ -68,10 +69,10 @@ impl Lease for LocalLease {
     }
 
     fn is_valid(&self) -> bool {
-        let lock = key(&self.db, &self.tenure.key);
+        let lock = self.db.key(&self.tenure.key);
         let is_ours = |view: View| Ok(is_owned(view, &self.tenure));
         // Under the keyspace's locks it cannot be read. The watchdog still tells of a loss.
-        self.db.engine().read(&lock, is_ours).unwrap_or(true)
+        self.db.read_key(&lock, is_ours).unwrap_or(true)
     }
 
     fn renew(&self) -> Pending<'_, bool> {
@@ -87,7 +88,7 @@ impl Lease for LocalLease {
 impl LocalLease {
     fn edit(&self, edit: fn(&mut Txn, &Key, &Tenure) -> Result<bool>) -> Pending<'_, bool> {
         Box::pin(async move {
-            let keys = [key(&self.db, &self.tenure.key)];
+            let keys = [self.db.key(&self.tenure.key)];
             write(&self.db, &keys, |txn| edit(txn, &keys[0], &self.tenure)).await
         })
     }
@@ -107,14 +108,7 @@ async fn write<R>(
     keys: &[Key<'_>],
     body: impl FnOnce(&mut Txn) -> Result<R>,
 ) -> Result<R> {
-    let engine = db.engine();
-    let (result, ticket) = engine.defer(|| engine.transact(Scope::Keys(keys), body));
-    poll_fn(|context| engine.poll_for(ticket, context.waker())).await;
-    engine.wait_for(ticket).and(result)
-}
-
-fn key<'a>(db: &Keyspace, name: &'a [u8]) -> Key<'a> {
-    db.engine().key(db.database() as u8, name)
+    db.batch_async(|db| db.write_keys(keys, body)).await
 }
 
 /// Waits for the lock, which is the first key, and takes a token from the second.

@@ -13,7 +13,6 @@ mod tenure;
 mod timer;
 
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
 use std::pin::Pin;
 use std::time::Duration;
 
@@ -21,6 +20,7 @@ pub use guard::LockGuard;
 pub use stats::LockStats;
 
 use super::waiting::Caller;
+use crate::engine::random_id;
 use crate::sync::{Arc, block_on};
 use crate::{Error, Keyspace, Result, ToBytes};
 use stats::{Counters, Event};
@@ -37,8 +37,8 @@ const LONGEST_LEASE: Duration = Duration::from_secs(365 * 24 * 3600);
 /// stalls can still lose it, so pass the [fencing token](LockGuard::token) to what it protects.
 ///
 /// ```
-/// use larder::cache::Locks;
 /// use larder::Keyspace;
+/// use larder::cache::Locks;
 /// use std::time::Duration;
 ///
 /// let locks = Locks::new(&Keyspace::new());
@@ -164,8 +164,7 @@ impl Locks {
     fn tenure(&self, name: impl ToBytes) -> Arc<Tenure> {
         // The braces keep a lock and its counter in one slot of a cluster, whatever the name is.
         let key = [b"larder:{lock:", name.to_bytes().as_ref(), b"}"].concat();
-        let random = RandomState::new();
-        let owner = format!("{:016x}{:016x}", random.hash_one(0), random.hash_one(1));
+        let owner = format!("{:032x}", random_id());
         Arc::new(Tenure::new(key, owner, self.terms, self.counters.clone()))
     }
 
@@ -203,7 +202,7 @@ impl fmt::Debug for Locks {
 /// let locks = Locks::builder(&Keyspace::new()).lease(Duration::from_secs(5)).build()?;
 /// # Ok::<(), larder::Error>(())
 /// ```
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[must_use]
 pub struct LocksBuilder {
     store: LockStore,
@@ -253,7 +252,9 @@ impl LocksBuilder {
     }
 }
 
-/// Where [`Locks`] are kept. A `&Keyspace` and a `&RedisLink` convert into this.
+/// Where [`Locks`] are kept. A `&Keyspace` converts into this, and with the feature `redis` so does
+/// a `&RedisLink`.
+#[derive(Clone)]
 pub struct LockStore(Arc<dyn Store>);
 
 impl From<&Keyspace> for LockStore {

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use futures_channel::oneshot;
-use redis::{FromRedisValue, RedisError, RedisResult, ServerErrorKind};
+use redis::{FromRedisValue, RedisResult, ServerErrorKind};
 
 use super::stats::Event;
 use super::tenure::Tenure;
@@ -100,9 +100,9 @@ impl Store for Remote {
         };
         Box::pin(async move {
             if caller == Caller::Thread {
-                check_may_wait().map_err(failure)?;
+                check_may_wait().map_err(Error::redis)?;
             }
-            self.timer.start().map_err(|error| failure(error.into()))?;
+            self.timer.start().map_err(Error::redis)?;
             let mut pause = FIRST_PAUSE;
             loop {
                 let outcome = match lease.attempt().await {
@@ -110,11 +110,11 @@ impl Store for Remote {
                     Ok(false) => Ok(None),
                     // The slot of the two keys is being moved.
                     Err(error) if error.kind() == ServerErrorKind::TryAgain.into() => Err(error),
-                    Err(error) => return Err(failure(error)),
+                    Err(error) => return Err(Error::redis(error)),
                 };
                 let now = Instant::now();
                 if deadline.is_some_and(|deadline| deadline <= now) {
-                    return outcome.map_err(failure);
+                    return outcome.map_err(Error::redis);
                 }
                 let next = now + jittered(pause);
                 self.timer
@@ -170,7 +170,7 @@ impl Lease for RemoteLease {
 
     fn release(&mut self) -> Pending<'_, bool> {
         let released = self.send_release();
-        Box::pin(async { released.await.map_err(failure) })
+        Box::pin(async { released.await.map_err(Error::redis) })
     }
 }
 
@@ -225,7 +225,7 @@ impl Watchdog {
             if let Some(watchdog) = watchdog.upgrade() {
                 let is_ours = reply.and_then(|reply| Ok(bool::from_redis_value(reply)?));
                 let outcome = is_ours.map(|is_ours| watchdog.extend(is_ours, sent_at));
-                then(&watchdog, outcome.map_err(failure));
+                then(&watchdog, outcome.map_err(Error::redis));
             }
         });
     }
@@ -251,8 +251,4 @@ impl Watchdog {
 
 fn script(source: &str, keys: &[&[u8]], tenure: &Tenure) -> Request {
     Request::script(source, keys).arg((&tenure.owner, tenure.terms.lease.as_millis()))
-}
-
-fn failure(error: RedisError) -> Error {
-    Error::Redis(error.to_string().into())
 }

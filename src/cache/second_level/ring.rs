@@ -21,8 +21,8 @@ const POINTS_PER_NODE: u64 = 1024;
 /// down its keys do without a second level: they never go elsewhere, where they would turn stale.
 ///
 /// ```
-/// use larder::cache::Ring;
 /// use larder::Keyspace;
+/// use larder::cache::Ring;
 ///
 /// let ring = Ring::new([("a", Keyspace::new()), ("b", Keyspace::new())])?;
 /// assert_eq!(ring.node_of("user:1"), "a");

@@ -35,8 +35,7 @@ impl SecondLevel for Keyspace {
 
     fn apply(&self, changes: &[Change<'_>]) -> Result<Vec<bool>> {
         let apply = |change: &Change| self.atomically([change.key], |tx| apply(tx, change));
-        let (applied, ticket) = self.engine().defer(|| changes.iter().map(apply).collect());
-        self.engine().wait_for(ticket).and(applied)
+        self.batch(|_| changes.iter().map(apply).collect())
     }
 
     fn clear(&self, _part: usize, prefix: &[u8]) -> Result<()> {
