@@ -140,6 +140,21 @@ pub use keyspace::{Builder, FromBytes, Keyspace, Serde, ToBytes, Transaction, Wa
 /// | `_if` | takes a condition |
 /// | `_many` | takes several keys, or gives several elements |
 /// | `_with` | takes options, or a closure that borrows the value |
+///
+/// # Errors
+///
+/// A method names the errors that are its own. These are common to all:
+///
+/// | error | when |
+/// |---|---|
+/// | [`WrongType`](Error::WrongType) | the key holds another type of value |
+/// | [`TooLong`](Error::TooLong) | a key or a string would pass 512 MiB |
+/// | [`OutOfMemory`](Error::OutOfMemory), [`ExceedsLimit`](Error::ExceedsLimit) | a write does not fit the limits |
+/// | [`NotDurable`](Error::NotDurable), [`WritesSuspended`](Error::WritesSuspended) | a write cannot be logged |
+/// | [`ReadOnly`](Error::ReadOnly) | a replica is written to |
+/// | [`Closed`](Error::Closed) | the keyspace has been closed |
+/// | [`Reentrant`](Error::Reentrant) | the caller runs under the keyspace's locks |
+/// | [`UndeclaredKey`](Error::UndeclaredKey) | a transaction has not declared the key |
 pub mod data {
     pub use crate::keyspace::data::{
         BitmapMethods, Blocked, BlockingMethods, CopyOptions, CounterMethods, ElementScan, Expiry,

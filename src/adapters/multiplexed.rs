@@ -14,6 +14,8 @@ const STREAM_CAPACITY: usize = 256 << 10;
 impl Keyspace {
     /// Opens an async redis-rs connection, with this handle's database selected.
     ///
+    /// Needs the feature `tokio`.
+    ///
     /// It has no response timeout, so a blocking command lasts as long as it asks to. For RESP3
     /// or other settings, see [`Connection::into_multiplexed`].
     ///
@@ -44,6 +46,8 @@ impl Keyspace {
     /// Opens an async redis-rs connection for subscriptions. It is served like that of
     /// [`connect_multiplexed`](Self::connect_multiplexed).
     ///
+    /// Needs the feature `tokio`.
+    ///
     /// ```
     /// use futures_util::StreamExt;
     /// # use larder::prelude::*;
@@ -65,6 +69,8 @@ impl Keyspace {
 
 impl Connection {
     /// [`Keyspace::connect_multiplexed`], with this connection's protocol and database.
+    ///
+    /// Needs the feature `tokio`.
     ///
     /// `configure` is given redis-rs's default settings, less the response timeout.
     ///
@@ -92,6 +98,8 @@ impl Connection {
     }
 
     /// [`Keyspace::connect_pubsub`], with this connection's protocol.
+    ///
+    /// Needs the feature `tokio`.
     pub async fn into_pubsub(self) -> RedisResult<PubSub> {
         PubSub::new(&self.handshake(), self.spawn_server()?).await
     }

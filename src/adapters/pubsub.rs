@@ -10,6 +10,8 @@ use crate::{Connection, Reply};
 
 /// A connection that listens, with the methods and messages of [`redis::PubSub`].
 ///
+/// Needs the feature `redis`.
+///
 /// Dropping it ends the subscriptions, and the connection runs commands again.
 ///
 /// ```
@@ -30,6 +32,8 @@ pub struct PubSub<'a> {
 
 impl Connection {
     /// Lends the connection out to listen, as [`redis::Connection::as_pubsub`] does.
+    ///
+    /// Needs the feature `redis`.
     pub fn as_pubsub(&mut self) -> PubSub<'_> {
         PubSub {
             connection: self,

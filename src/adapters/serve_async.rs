@@ -22,6 +22,8 @@ impl Connection {
     /// [`serve`](Self::serve) for a task: speaks RESP over any tokio stream until the connection
     /// ends, and then shuts the stream down.
     ///
+    /// Needs the feature `tokio`.
+    ///
     /// Commands run on the task. One that blocks, or waits for the disk, suspends the task and not
     /// the thread. So does closing a durable keyspace, if this was its last handle. Dropping the
     /// future closes the connection.

@@ -15,13 +15,15 @@ use crate::{Clock, ClockObserver, ManualClock};
 
 /// A clock that starts at the real time and moves with a tokio runtime's.
 ///
+/// Needs the feature `tokio`.
+///
 /// Under paused time, `advance` and `sleep` settle what they make due before they return. The
 /// timeout of a blocked call is a timer like any other, so an idle runtime skips ahead to it. It
 /// skips to a key's deadline only if keyspace events are on, or there is a removal listener.
 ///
 /// ```
-/// use larder::testing::TokioClock;
 /// use larder::prelude::*;
+/// use larder::testing::TokioClock;
 /// use std::time::Duration;
 ///
 /// # #[tokio::main(flavor = "current_thread", start_paused = true)]

@@ -152,8 +152,8 @@ impl Builder {
     /// the call carry on. Do not give it a clone of the keyspace: that would keep both alive.
     ///
     /// ```
-    /// use larder::prelude::*;
     /// use larder::eviction::RemovalCause;
+    /// use larder::prelude::*;
     ///
     /// let (sender, evicted) = std::sync::mpsc::channel();
     /// let db = Keyspace::builder()
@@ -217,6 +217,12 @@ impl Builder {
     /// If that is more than the limits allow, keys are evicted by the policy, and
     /// [`Keyspace::recovery`] says how many. Under `noeviction` all are kept, and writes that add
     /// more are refused.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidSetting`] for a setting out of range, and [`Error::NotPersistent`] for a
+    /// [`durability`](Self::durability) without a store. Those of [`Keyspace::open`] if a store
+    /// cannot be read.
     pub fn build(self) -> Result<Keyspace> {
         self.assemble(None)
     }
@@ -230,8 +236,8 @@ impl Builder {
     /// stores must be empty, and hold it afterwards.
     ///
     /// ```
-    /// use larder::persistence::FileStore;
     /// use larder::Keyspace;
+    /// use larder::persistence::FileStore;
     ///
     /// # let (directory, mut backup) = (tempfile::tempdir().unwrap(), Vec::new());
     /// # Keyspace::new().save_to(&mut backup)?;

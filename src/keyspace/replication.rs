@@ -13,8 +13,8 @@ impl Keyspace {
     /// The role, the offset, and each replica's lag.
     ///
     /// ```
-    /// use larder::replication::Role;
     /// use larder::Keyspace;
+    /// use larder::replication::Role;
     ///
     /// assert_eq!(Keyspace::new().replication().role, Role::Primary);
     /// ```
@@ -27,8 +27,8 @@ impl Keyspace {
     /// follow it without a full sync, unless they are ahead of it. A primary stays as it is.
     ///
     /// ```
-    /// # use larder::replication::Replica;
     /// # use larder::prelude::*;
+    /// # use larder::replication::Replica;
     /// # let db = Keyspace::new();
     /// let replica = Replica::new(&db)?;
     /// assert_eq!(db.incr("visits"), Err(larder::Error::ReadOnly));
@@ -106,8 +106,8 @@ impl Keyspace {
     /// [`Replica`](crate::replication::Replica) and connects it. Without this, the command is refused.
     ///
     /// ```
-    /// # use larder::replication::Replica;
     /// # use larder::prelude::*;
+    /// # use larder::replication::Replica;
     /// # let db = Keyspace::new();
     /// # fn keep_connected(_: Replica, _: String) {}
     /// db.on_replicaof(|db, host, port| {

@@ -23,6 +23,8 @@ const STACK_SEGMENT: usize = 2 << 20;
 
 /// How much one run of a script or function may use. One that goes further is stopped, whatever it
 /// does to catch errors, and its writes are undone.
+///
+/// Needs the feature `lua`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ScriptLimits {
     /// Real time, commands included: 5 seconds by default.

@@ -5,6 +5,8 @@ use crate::engine::Engine;
 use crate::{Bytes, Reply};
 
 /// What [`function_restore`](crate::Keyspace::function_restore) does with the libraries that are there.
+///
+/// Needs the feature `lua`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum RestorePolicy {
     /// They stay, and one with the name of a new one is an error.

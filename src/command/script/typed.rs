@@ -13,6 +13,8 @@ impl Keyspace {
     /// Runs a Lua script atomically, with `keys` as `KEYS` and `arguments` as `ARGV`. It is
     /// compiled once, and found again by its SHA-1. O(source), and whatever the script does.
     ///
+    /// Needs the feature `lua`.
+    ///
     /// An error that the script raises or returns is an [`Error::Script`], and as in Redis its
     /// earlier writes stay. Those of a script that passes its [limits](crate::script::ScriptLimits) are undone.
     ///
@@ -38,6 +40,8 @@ impl Keyspace {
 
     /// [`eval`](Self::eval) for a script that may not write.
     ///
+    /// Needs the feature `lua`.
+    ///
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
@@ -53,6 +57,8 @@ impl Keyspace {
     }
 
     /// Loads a library of functions, in place of any of its name, and returns that name. O(source).
+    ///
+    /// Needs the feature `lua`.
     ///
     /// ```
     /// # use larder::prelude::*;
@@ -70,6 +76,8 @@ impl Keyspace {
     /// Every library, as bytes that [`function_restore`](Self::function_restore) and Redis's
     /// `FUNCTION RESTORE` take. O(sources).
     ///
+    /// Needs the feature `lua`.
+    ///
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
@@ -84,6 +92,8 @@ impl Keyspace {
     }
 
     /// Loads the libraries of a [`function_dump`](Self::function_dump): all of them, or none. O(sources).
+    ///
+    /// Needs the feature `lua`.
     ///
     /// ```
     /// # use larder::prelude::*;
@@ -106,6 +116,8 @@ impl Keyspace {
 
     /// Deletes a library, and returns whether it was there. O(its functions).
     ///
+    /// Needs the feature `lua`.
+    ///
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
@@ -122,6 +134,8 @@ impl Keyspace {
     }
 
     /// Calls a function of a loaded library, as [`eval`](Self::eval) runs a script.
+    ///
+    /// Needs the feature `lua`.
     ///
     /// ```
     /// # use larder::prelude::*;
@@ -143,6 +157,8 @@ impl Keyspace {
     }
 
     /// Sets the limits of every later script and function, whichever way it is run. O(1).
+    ///
+    /// Needs the feature `lua`.
     ///
     /// ```
     /// # use larder::prelude::*;

@@ -204,8 +204,8 @@ impl Keyspace {
     /// Changes that limit. It applies to each subscriber from its next message on. O(1).
     ///
     /// ```
-    /// # use larder::pubsub::BufferLimit;
     /// # use larder::prelude::*;
+    /// # use larder::pubsub::BufferLimit;
     /// # let db = Keyspace::new();
     /// db.set_subscriber_buffer(BufferLimit { messages: 1000, bytes: 1 << 20 });
     /// assert_eq!(db.subscriber_buffer().messages, 1000);
