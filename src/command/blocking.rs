@@ -64,7 +64,10 @@ impl Demand {
         } else {
             txn.wait(self.request, self.timeout)
         };
-        Ok(session.park(Parked::new(wait, row)))
+        Ok(session.park(Parked {
+            is_for_disk: !wait.waiter().is_open(),
+            ..Parked::new(wait, row)
+        }))
     }
 }
 
@@ -86,7 +89,7 @@ pub(super) struct Parked {
     row: &'static Row,
     pub(super) sequel: Option<Box<Sequel>>,
     last_word: LastWord,
-    /// It ends by itself, so it is answered even if its client sends nothing more.
+    /// It waits for nothing but the disk, so it is answered even if its client sends no more.
     pub(super) is_for_disk: bool,
 }
 

@@ -282,16 +282,24 @@ fn save_and_waitaof_report_a_failure_of_the_store() -> Result<()> {
 }
 
 #[test]
-fn a_client_that_has_finished_sending_still_hears_of_its_save() {
-    let (db, store, _) = RiggedStore::open(Fsync::No);
-    let (mut output, hold) = (Vec::new(), store.hold(Call::Save));
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            db.connect()
-                .serve(&b"SAVE\r\nPING\r\n"[..], &mut output, || ())
+fn a_client_that_has_finished_sending_is_answered_after_a_wait_for_the_store() -> Result<()> {
+    for (input, call, replies) in [
+        ("SAVE\nPING\n", Call::Save, "+OK\r\n+PONG\r\n"),
+        (
+            "BRPOPLPUSH jobs taken 0\nPING\n",
+            Call::Sync,
+            "$1\r\na\r\n+PONG\r\n",
+        ),
+    ] {
+        let (db, store, _) = RiggedStore::open(Fsync::Always);
+        db.rpush("jobs", ["a"])?;
+        let (mut output, hold) = (Vec::new(), store.hold(call));
+        thread::scope(|scope| {
+            scope.spawn(|| db.connect().serve(input.as_bytes(), &mut output, || ()));
+            hold.until_reached();
+            drop(hold);
         });
-        hold.until_reached();
-        drop(hold);
-    });
-    assert_eq!(output, b"+OK\r\n+PONG\r\n");
+        assert_eq!(output, replies.as_bytes());
+    }
+    Ok(())
 }
