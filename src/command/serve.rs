@@ -27,8 +27,8 @@ impl Connection {
     /// Pipelined requests are answered in one write, and published messages are sent as they come.
     /// The end of input, `QUIT`, `CLIENT KILL`, a protocol error, a request of over 1 GiB and
     /// a full [buffer](crate::pubsub::BufferLimit) of messages all end the connection with `Ok`. A
-    /// command that is blocked on a key then is cancelled, and an element that could not be sent goes back
-    /// to its key.
+    /// command that is blocked on a key then is cancelled, and an element that could not be sent
+    /// goes back to its key.
     ///
     /// # Errors
     ///

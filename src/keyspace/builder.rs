@@ -196,13 +196,13 @@ impl Builder {
 
     /// Keeps snapshots in `store`. Without a log, a crash loses all since the last.
     pub fn snapshot_store(mut self, store: impl SnapshotStore) -> Self {
-        self.stores.snapshots = Some(Arc::new(store));
+        self.stores.set_snapshots(Arc::new(store));
         self
     }
 
     /// Logs each write to `store`. Without a snapshot store, a rewrite puts the full state there too.
     pub fn log_store(mut self, store: impl LogStore) -> Self {
-        self.stores.log = Some(Arc::new(store));
+        self.stores.set_log(Arc::new(store));
         self
     }
 

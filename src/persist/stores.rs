@@ -12,9 +12,9 @@ use crate::{Error, Result};
 /// The stores that a user has chosen.
 #[derive(Default)]
 pub(crate) struct Stores {
-    pub(crate) snapshots: Option<Arc<dyn SnapshotStore>>,
-    pub(crate) log: Option<Arc<dyn LogStore>>,
-    /// Where they are, if one [`FileStore`] is both.
+    pub(super) snapshots: Option<Arc<dyn SnapshotStore>>,
+    pub(super) log: Option<Arc<dyn LogStore>>,
+    /// That of a store that is a [`FileStore`].
     pub(super) directory: Option<PathBuf>,
 }
 
@@ -24,14 +24,25 @@ impl Stores {
     }
 
     pub(crate) fn both(store: impl SnapshotStore + LogStore) -> Self {
-        let directory = (&store as &dyn Any)
-            .downcast_ref()
-            .map(FileStore::directory);
-        let store = Arc::new(store);
-        Self {
-            snapshots: Some(store.clone()),
-            log: Some(store),
-            directory,
+        let (mut stores, store) = (Self::default(), Arc::new(store));
+        stores.set_snapshots(store.clone());
+        stores.set_log(store);
+        stores
+    }
+
+    pub(crate) fn set_snapshots(&mut self, store: Arc<impl SnapshotStore>) {
+        self.note_directory(&*store);
+        self.snapshots = Some(store);
+    }
+
+    pub(crate) fn set_log(&mut self, store: Arc<impl LogStore>) {
+        self.note_directory(&*store);
+        self.log = Some(store);
+    }
+
+    fn note_directory(&mut self, store: &dyn Any) {
+        if let Some(files) = store.downcast_ref::<FileStore>() {
+            self.directory = Some(files.directory());
         }
     }
 
