@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::engine::{Event, Key, KeyGuard, Txn, View};
-use crate::types::hyperloglog::{EMPTY, HyperLogLog, Invalid, Patches, SPARSE_MAX_BYTES, Union};
+use crate::types::hyperloglog::{EMPTY, HyperLogLog, Invalid, Patches, Union};
 use crate::types::patch::patched;
 use crate::{Error, Result};
 
@@ -26,7 +26,7 @@ pub(crate) fn sketch(key: View<'_>) -> Result<Option<HyperLogLog<'_>>> {
 /// Adds `elements`, and returns whether that created the key or raised a register.
 pub(crate) fn pfadd(txn: &mut Txn, key: &Key, elements: &[&[u8]]) -> Result<bool> {
     let mut key = txn.open(key)?;
-    let changed = update(&mut key, |sketch| sketch.add(elements, SPARSE_MAX_BYTES))?;
+    let changed = update(&mut key, |sketch| sketch.add(elements))?;
     if changed {
         key.notify(PFADD);
     }
@@ -52,7 +52,7 @@ pub(crate) fn pfcount(txn: &mut Txn, keys: &[Key]) -> Result<u64> {
 pub(crate) fn pfmerge(txn: &mut Txn, destination: &Key, sources: &[Key]) -> Result<()> {
     let union = union(txn, std::iter::once(destination).chain(sources))?;
     let mut key = txn.open(destination)?;
-    update(&mut key, |sketch| sketch.merge(&union, SPARSE_MAX_BYTES))?;
+    update(&mut key, |sketch| sketch.merge(&union))?;
     key.notify(PFADD);
     Ok(())
 }

@@ -1,30 +1,15 @@
-//! What sets, hashes and sorted sets do alike: scanning and picking at random.
+//! Scanning sets, hashes and sorted sets, and picking from them at random.
 //!
 //! Elements are lent, so each front end copies only the parts that it returns.
-
-use rand::Rng;
 
 use super::repeats::Allowance;
 use crate::engine::View;
 use crate::types::glob::Glob;
-use crate::types::hash::Hash;
-use crate::types::object::Collection;
-use crate::types::set::Set;
-use crate::types::sorted_set::SortedSet;
+use crate::types::members::Members;
 use crate::{Error, Result};
 
 /// Each pick costs memory even if it is empty.
 const MAX_REPEATING_PICKS: usize = 1 << 20;
-
-/// A collection whose elements have distinct names.
-pub(crate) trait Members: Collection + 'static {
-    type Element<'a>: Copy;
-
-    fn name<'a>(element: Self::Element<'a>) -> &'a [u8];
-    fn pick(&self, rng: &mut impl Rng) -> Option<Self::Element<'_>>;
-    fn pick_distinct(&self, count: usize, rng: &mut impl Rng) -> Vec<Self::Element<'_>>;
-    fn walk<'a>(&'a self, cursor: u64, count: usize, visit: impl FnMut(Self::Element<'a>)) -> u64;
-}
 
 /// One step of a scan.
 #[derive(Debug, Clone)]
@@ -57,7 +42,7 @@ pub(crate) fn scan<'a, T: Members, R>(
         }
     };
     let collection = key.get::<T>()?;
-    let cursor = collection.map_or(0, |it| it.walk(step.cursor, step.count, visit));
+    let cursor = collection.map_or(0, |it| it.scan(step.cursor, step.count, visit));
     Ok(Page { cursor, items })
 }
 
@@ -73,7 +58,7 @@ pub enum Picks {
 }
 
 pub(crate) fn random<'a, T: Members>(key: View<'a>) -> Result<Option<T::Element<'a>>> {
-    Ok(key.get::<T>()?.and_then(|it| it.pick(&mut key.rng())))
+    Ok(key.get::<T>()?.and_then(|it| it.random(&mut key.rng())))
 }
 
 /// Picks elements. `size` tells how many bytes the caller will copy out of one.
@@ -87,84 +72,14 @@ pub(crate) fn random_many<'a, T: Members>(
     };
     let rng = &mut key.rng();
     match picks {
-        Picks::Distinct(count) => Ok(collection.pick_distinct(count, rng)),
+        Picks::Distinct(count) => Ok(collection.sample(count, rng)),
         Picks::Repeating(count @ ..=MAX_REPEATING_PICKS) => {
             let mut allowance = Allowance::beyond(0);
-            let picked = (0..count).filter_map(|_| collection.pick(rng));
+            let picked = (0..count).filter_map(|_| collection.random(rng));
             picked
                 .map(|element| allowance.spend(size(element)).map(|()| element))
                 .collect()
         }
         Picks::Repeating(_) => Err(Error::TooManyRepeats),
-    }
-}
-
-impl Members for Set {
-    type Element<'a> = &'a [u8];
-
-    fn name<'a>(member: Self::Element<'a>) -> &'a [u8] {
-        member
-    }
-
-    fn pick(&self, rng: &mut impl Rng) -> Option<Self::Element<'_>> {
-        self.random(rng)
-    }
-
-    fn pick_distinct(&self, count: usize, rng: &mut impl Rng) -> Vec<Self::Element<'_>> {
-        self.sample(count, rng)
-    }
-
-    fn walk<'a>(&'a self, cursor: u64, count: usize, visit: impl FnMut(Self::Element<'a>)) -> u64 {
-        self.scan(cursor, count, visit)
-    }
-}
-
-impl Members for Hash {
-    type Element<'a> = (&'a [u8], &'a [u8]);
-
-    fn name<'a>((field, _): Self::Element<'a>) -> &'a [u8] {
-        field
-    }
-
-    fn pick(&self, rng: &mut impl Rng) -> Option<Self::Element<'_>> {
-        self.random(rng)
-    }
-
-    fn pick_distinct(&self, count: usize, rng: &mut impl Rng) -> Vec<Self::Element<'_>> {
-        self.sample(count, rng)
-    }
-
-    fn walk<'a>(
-        &'a self,
-        cursor: u64,
-        count: usize,
-        mut visit: impl FnMut(Self::Element<'a>),
-    ) -> u64 {
-        self.scan(cursor, count, |field, value| visit((field, value)))
-    }
-}
-
-impl Members for SortedSet {
-    type Element<'a> = (&'a [u8], f64);
-
-    fn name<'a>((member, _): Self::Element<'a>) -> &'a [u8] {
-        member
-    }
-
-    fn pick(&self, rng: &mut impl Rng) -> Option<Self::Element<'_>> {
-        self.random(rng)
-    }
-
-    fn pick_distinct(&self, count: usize, rng: &mut impl Rng) -> Vec<Self::Element<'_>> {
-        self.sample(count, rng)
-    }
-
-    fn walk<'a>(
-        &'a self,
-        cursor: u64,
-        count: usize,
-        mut visit: impl FnMut(Self::Element<'a>),
-    ) -> u64 {
-        self.scan(cursor, count, |member, score| visit((member, score)))
     }
 }

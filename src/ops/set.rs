@@ -9,6 +9,7 @@ use std::ptr;
 use crate::Result;
 use crate::engine::{Bytes, Event, Key, Shared, Txn, View};
 use crate::types::footprint;
+use crate::types::members::Members;
 use crate::types::set::Set;
 
 const SPOP: Event = Event::set("spop");

@@ -8,6 +8,7 @@ pub(crate) mod geohash;
 pub(crate) mod hash;
 pub(crate) mod hyperloglog;
 pub(crate) mod list;
+pub(crate) mod members;
 mod number;
 pub(crate) mod object;
 pub(crate) mod partial_sort;

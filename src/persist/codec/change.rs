@@ -195,7 +195,7 @@ impl Encode for SortedSetChange {
             Self::Insert(member, score) => (1u8, member, score).encode(out),
             Self::Remove(member) => (2u8, member).encode(out),
             Self::RemoveRanks(ranks) => (3u8, ranks.start, ranks.end).encode(out),
-            Self::Enlarge => 4u8.encode(out),
+            Self::Unpack => 4u8.encode(out),
         }
     }
 }
@@ -206,7 +206,7 @@ impl Decode for SortedSetChange {
             1 => Self::Insert(input.read()?, input.read()?),
             2 => Self::Remove(input.read()?),
             3 => Self::RemoveRanks(input.read()?..input.read()?),
-            4 => Self::Enlarge,
+            4 => Self::Unpack,
             tag => return Err(unknown("change to a sorted set", tag)),
         })
     }

@@ -73,7 +73,7 @@ fn tag_of(object: &Object) -> u8 {
         Object::Set(Set::Integers(_)) => INTEGER_SET,
         Object::Set(Set::Packed(_)) => PACKED_SET,
         Object::Set(Set::Table(_)) => LARGE_SET,
-        Object::SortedSet(set) if set.is_small() => PACKED_SORTED_SET,
+        Object::SortedSet(set) if set.is_packed() => PACKED_SORTED_SET,
         Object::SortedSet(_) => LARGE_SORTED_SET,
         Object::Stream(_) => STREAM,
     }
@@ -126,7 +126,7 @@ fn read_list(input: &mut Reader<impl BufRead>) -> io::Result<List> {
 
 fn read_large_hash(input: &mut Reader<impl BufRead>) -> io::Result<Hash> {
     let (mut hash, mut field, seed) = (Hash::default(), Vec::new(), input.seed);
-    hash.convert_to_table(seed);
+    hash.unpack(seed);
     for _ in 0..read_len(input)? {
         input.lend(|name| name.clone_into(&mut field))?;
         if input.lend(|value| hash.insert(&field, value, seed))? != Written::Added {
@@ -142,7 +142,7 @@ fn read_large_hash(input: &mut Reader<impl BufRead>) -> io::Result<Hash> {
 
 fn read_large_set(input: &mut Reader<impl BufRead>) -> io::Result<Set> {
     let (mut set, seed) = (Set::default(), input.seed);
-    set.convert_to_table(seed);
+    set.unpack(seed);
     for _ in 0..read_len(input)? {
         if !input.lend(|member| set.insert(member, seed))? {
             return Err(invalid("a set has a member twice"));

@@ -12,17 +12,17 @@ const MAX_WIDTH: usize = 32;
 const MIN_WIDTH: usize = MAX_WIDTH / 4;
 
 /// What a key or a value owns on the heap. A clone must report the same.
-pub(crate) trait Footprint: Clone {
+pub(crate) trait HeapBytes: Clone {
     fn heap_bytes(&self) -> usize {
         0
     }
 }
 
-impl Footprint for () {}
-impl Footprint for u64 {}
-impl Footprint for (u64, u64) {}
+impl HeapBytes for () {}
+impl HeapBytes for u64 {}
+impl HeapBytes for (u64, u64) {}
 
-impl Footprint for Arc<[u8]> {
+impl HeapBytes for Arc<[u8]> {
     fn heap_bytes(&self) -> usize {
         shared_size(self)
     }
@@ -51,7 +51,7 @@ impl<K, V> OrderedMap<K, V> {
     };
 }
 
-impl<K: Footprint + Ord, V: Footprint> OrderedMap<K, V> {
+impl<K: HeapBytes + Ord, V: HeapBytes> OrderedMap<K, V> {
     pub(crate) fn len(&self) -> usize {
         self.len
     }
@@ -345,7 +345,7 @@ impl<K, V> Default for OrderedMap<K, V> {
     }
 }
 
-impl<K: Footprint + Ord + fmt::Debug, V: Footprint + fmt::Debug> fmt::Debug for OrderedMap<K, V> {
+impl<K: HeapBytes + Ord + fmt::Debug, V: HeapBytes + fmt::Debug> fmt::Debug for OrderedMap<K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map().entries(self.iter()).finish()
     }

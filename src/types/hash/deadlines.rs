@@ -35,7 +35,7 @@ impl Deadlines {
 
     /// The deadline with `rank` others before it.
     pub(super) fn nth(&self, rank: usize) -> Option<i64> {
-        let (key, _) = self.by_time.range(rank..rank + 1).next()?;
+        let (key, _) = self.by_time.get(rank)?;
         Some(from_sort_key(key))
     }
 
@@ -51,7 +51,7 @@ impl Deadlines {
         }
         self.by_field.insert(field, &deadline.to_le_bytes());
         self.by_time.insert(sort_key(deadline), field);
-        self.earliest = self.find_earliest();
+        self.earliest = self.nth(0);
         true
     }
 
@@ -60,7 +60,7 @@ impl Deadlines {
             return false;
         };
         self.by_time.remove(sort_key(deadline), field);
-        self.earliest = self.find_earliest();
+        self.earliest = self.nth(0);
         true
     }
 
@@ -68,17 +68,12 @@ impl Deadlines {
         self.by_field.shrink_to_fit();
     }
 
-    fn find_earliest(&self) -> Option<i64> {
-        let (key, _) = self.by_time.first()?;
-        Some(from_sort_key(key))
-    }
-
     #[cfg(any(test, fuzzing))]
     pub(super) fn validate(&self, fields: &Dict) {
         self.by_field.validate();
         self.by_time.validate();
         assert_eq!(self.by_field.len(), self.by_time.len());
-        assert!(self.earliest.is_some() && self.earliest == self.find_earliest());
+        assert!(self.earliest.is_some() && self.earliest == self.nth(0));
         for (key, field) in self.by_time.range(0..usize::MAX) {
             assert_eq!(self.get(field).map(sort_key), Some(key));
             assert!(fields.get(field).is_some());

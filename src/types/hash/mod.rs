@@ -15,6 +15,7 @@ use smallvec::SmallVec;
 
 use super::dict::Dict;
 use super::equality::are_distinct;
+use super::members::Members;
 use super::{ARC_HEADER, Arc, Written, unshared};
 use deadlines::Deadlines;
 use rows::Rows;
@@ -144,7 +145,7 @@ impl Hash {
     /// Whether `count` insertions at once make this a table. Redis converts on that number, even if
     /// they prove to be repeats.
     #[inline]
-    pub(crate) fn converts_for(&self, count: usize) -> bool {
+    pub(crate) fn is_too_small_for(&self, count: usize) -> bool {
         count > MAX_PACKED_LEN && matches!(self, Self::Packed(_))
     }
 
@@ -167,13 +168,13 @@ impl Hash {
         seed: u64,
     ) -> Written {
         if field.len().max(value.len()) > MAX_PACKED_ELEMENT {
-            self.convert_to_table(seed);
+            self.unpack(seed);
         }
         match self {
             Self::Packed(rows) => {
                 let written = rows.insert(field, value);
                 if written == Written::Added && rows.len() > MAX_PACKED_LEN {
-                    self.convert_to_table(seed);
+                    self.unpack(seed);
                 }
                 written
             }
@@ -187,7 +188,7 @@ impl Hash {
             Self::Table(table) => {
                 let table = unshared(table);
                 table.clear_deadline(field);
-                table.fields.remove_with(field, |_| ()).is_some()
+                table.fields.remove(field)
             }
         }
     }
@@ -252,38 +253,7 @@ impl Hash {
         Some(field)
     }
 
-    /// A uniformly chosen field and its value.
-    pub(crate) fn random(&self, rng: &mut impl Rng) -> Option<(&[u8], &[u8])> {
-        match self {
-            _ if self.is_empty() => None,
-            Self::Packed(rows) => self.iter().nth(rng.random_range(0..rows.len())),
-            Self::Table(table) => table.fields.random(rng),
-        }
-    }
-
-    /// `count` distinct fields chosen uniformly, or all of them in order if there are no more.
-    pub(crate) fn sample(&self, count: usize, rng: &mut impl Rng) -> Vec<(&[u8], &[u8])> {
-        match self {
-            Self::Packed(rows) => self.iter().sample(rng, count.min(rows.len())),
-            Self::Table(table) => table.fields.sample(count, rng),
-        }
-    }
-
-    /// Visits about `count` fields from `cursor` on and returns the next cursor, or 0 at the end.
-    pub(crate) fn scan<'a>(
-        &'a self,
-        cursor: u64,
-        count: usize,
-        mut visit: impl FnMut(&'a [u8], &'a [u8]),
-    ) -> u64 {
-        let Self::Table(table) = self else {
-            self.iter().for_each(|(field, value)| visit(field, value));
-            return 0;
-        };
-        table.fields.scan(cursor, count, visit)
-    }
-
-    pub(crate) fn convert_to_table(&mut self, seed: u64) {
+    pub(crate) fn unpack(&mut self, seed: u64) {
         let Self::Packed(rows) = self else { return };
         let mut table = Table {
             fields: Dict::new(seed),
@@ -321,5 +291,43 @@ impl Hash {
                 }
             }
         }
+    }
+}
+
+impl Members for Hash {
+    type Element<'a> = (&'a [u8], &'a [u8]);
+
+    fn name<'a>((field, _): Self::Element<'a>) -> &'a [u8] {
+        field
+    }
+
+    fn random(&self, rng: &mut impl Rng) -> Option<(&[u8], &[u8])> {
+        match self {
+            _ if self.is_empty() => None,
+            Self::Packed(rows) => self.iter().nth(rng.random_range(0..rows.len())),
+            Self::Table(table) => table.fields.random(rng),
+        }
+    }
+
+    fn sample(&self, count: usize, rng: &mut impl Rng) -> Vec<(&[u8], &[u8])> {
+        match self {
+            Self::Packed(rows) => self.iter().sample(rng, count.min(rows.len())),
+            Self::Table(table) => table.fields.sample(count, rng),
+        }
+    }
+
+    fn scan<'a>(
+        &'a self,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(Self::Element<'a>),
+    ) -> u64 {
+        let Self::Table(table) = self else {
+            self.iter().for_each(visit);
+            return 0;
+        };
+        table
+            .fields
+            .scan(cursor, count, |field, value| visit((field, value)))
     }
 }

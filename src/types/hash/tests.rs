@@ -82,7 +82,7 @@ fn behaves_like_a_btree_map_and_leaves_its_clones_alone() {
             for (hash, model) in [(&hash, &model), (&clone, &model_of_clone)] {
                 hash.validate();
                 let mut found = Model::new();
-                hash.scan(0, usize::MAX, |field, value| {
+                hash.scan(0, usize::MAX, |(field, value)| {
                     assert_eq!(hash.get(field), Some(value));
                     found.insert(field.to_vec(), (value.to_vec(), hash.deadline(field)));
                 });
@@ -118,7 +118,7 @@ fn a_small_hash_lists_its_fields_as_redis_does() {
 
 #[test]
 fn conversions_happen_where_redis_makes_them() {
-    assert!(!hash_of([1]).converts_for(512) && hash_of([1]).converts_for(513));
+    assert!(!hash_of([1]).is_too_small_for(512) && hash_of([1]).is_too_small_for(513));
     assert_eq!(hash_of(0..512).encoding(), "listpack");
     assert_eq!(hash_of(0..513).encoding(), "hashtable");
     assert_eq!(hash_of(["x".repeat(64)]).encoding(), "listpack");

@@ -15,7 +15,7 @@ mod tests;
 use super::patch::Patch;
 
 /// The default of Redis's `hll-sparse-max-bytes`.
-pub(crate) const SPARSE_MAX_BYTES: usize = 3000;
+const SPARSE_MAX_BYTES: usize = 3000;
 
 const INDEX_BITS: u32 = 14;
 const REGISTERS: usize = 1 << INDEX_BITS;
@@ -87,10 +87,9 @@ impl<'a> HyperLogLog<'a> {
     pub(crate) fn add(
         self,
         elements: impl IntoIterator<Item = impl AsRef<[u8]>>,
-        sparse_max_bytes: usize,
     ) -> Result<Patches, Invalid> {
         let raises = elements.into_iter().map(|it| hash::place(it.as_ref()));
-        let mut patches = self.raise(raises, sparse_max_bytes)?;
+        let mut patches = self.raise(raises)?;
         if !patches.is_empty() {
             patches.extend(self.mark_stale());
         }
@@ -111,13 +110,13 @@ impl<'a> HyperLogLog<'a> {
     }
 
     /// PFMERGE into this string, which `union` must include.
-    pub(crate) fn merge(self, union: &Union, sparse_max_bytes: usize) -> Result<Patches, Invalid> {
+    pub(crate) fn merge(self, union: &Union) -> Result<Patches, Invalid> {
         let mut patches = if union.has_dense_source {
             self.rewrite(DENSE, &dense::pack(&union.registers))
         } else {
             let raises = union.registers.iter().enumerate();
             let raises = raises.map(|(index, &rank)| Raise { index, rank });
-            self.raise(raises.filter(|raise| raise.rank > 0), sparse_max_bytes)?
+            self.raise(raises.filter(|raise| raise.rank > 0))?
         };
         patches.extend(self.mark_stale());
         Ok(patches)
@@ -141,15 +140,11 @@ impl<'a> HyperLogLog<'a> {
         (!self.is_dense()).then(|| sparse::describe(self.body))
     }
 
-    fn raise(
-        self,
-        mut raises: impl Iterator<Item = Raise>,
-        sparse_max_bytes: usize,
-    ) -> Result<Patches, Invalid> {
+    fn raise(self, mut raises: impl Iterator<Item = Raise>) -> Result<Patches, Invalid> {
         if self.is_dense() {
             return Ok(dense::raise(self.body, raises));
         }
-        let max_len = sparse_max_bytes.saturating_sub(HEADER_LEN);
+        let max_len = SPARSE_MAX_BYTES - HEADER_LEN;
         let mut body = self.body.to_vec();
         while let Some(raise) = raises.next() {
             if sparse::raise(&mut body, raise, max_len)? == sparse::Outcome::NeedsDense {

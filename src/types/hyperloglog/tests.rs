@@ -16,7 +16,7 @@ fn patched(bytes: &[u8], patches: impl IntoIterator<Item = Patch>) -> Vec<u8> {
 
 fn with_numbers(bytes: &[u8], numbers: Range<u32>) -> Vec<u8> {
     let elements = numbers.map(|number| number.to_string());
-    patched(bytes, view(bytes).add(elements, SPARSE_MAX_BYTES).unwrap())
+    patched(bytes, view(bytes).add(elements).unwrap())
 }
 
 fn count(bytes: &[u8]) -> u64 {
@@ -68,7 +68,7 @@ fn the_cached_count_holds_until_a_register_rises() {
 #[test]
 fn adding_to_a_dense_string_patches_a_few_bytes() {
     let dense = patched(EMPTY, view(EMPTY).to_dense().unwrap());
-    let patches = view(&dense).add(["a"], SPARSE_MAX_BYTES).unwrap();
+    let patches = view(&dense).add(["a"]).unwrap();
     assert!(matches!(&patches[..], [patch] if patch.bytes.len() == 3));
 
     let in_batches = (0..50).fold(dense.clone(), |bytes, batch| {
@@ -87,7 +87,7 @@ fn merging_equals_adding_everything() {
         let mut union = Union::new();
         union.include(view(&a)).unwrap();
         union.include(view(&b)).unwrap();
-        let merged = patched(&a, view(&a).merge(&union, SPARSE_MAX_BYTES).unwrap());
+        let merged = patched(&a, view(&a).merge(&union).unwrap());
         let all = with_numbers(EMPTY, 0..2 * len);
         assert!(view(&merged).registers() == view(&all).registers());
         assert_eq!(view(&merged).is_dense(), len > 300);
@@ -115,10 +115,7 @@ fn damaged_strings_are_errors() {
         assert_eq!(view(&bytes).count(), Err(Invalid::Corrupted));
         assert_eq!(Union::new().include(view(&bytes)), Err(Invalid::Corrupted));
     }
-    assert_eq!(
-        view(header).add(["a"], SPARSE_MAX_BYTES),
-        Err(Invalid::Corrupted)
-    );
+    assert_eq!(view(header).add(["a"]), Err(Invalid::Corrupted));
 }
 
 #[test]

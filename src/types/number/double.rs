@@ -8,6 +8,7 @@ use rustc_apfloat::ieee::Double;
 
 use super::float_literal::Literal;
 use super::grisu;
+use crate::types::quoting::is_blank;
 
 /// Whole numbers up to this size are printed with all their digits.
 const MAX_PRINTED_AS_INTEGER: f64 = (1_u64 << 62) as f64;
@@ -32,8 +33,8 @@ pub(crate) fn parse_bound(text: &[u8]) -> Option<f64> {
         if text.is_empty() {
             return Some(0.0);
         }
-        let is_space = |byte: &u8| matches!(byte, b' ' | b'\t'..=b'\r');
-        let start = text.iter().position(|byte| !is_space(byte))?;
+
+        let start = text.iter().position(|&byte| !is_blank(byte))?;
         Literal::parse(&text[start..])?.round().map(to_native)
     })
 }

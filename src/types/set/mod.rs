@@ -13,6 +13,7 @@ use rand::{Rng, RngExt};
 
 use super::dict::Dict;
 use super::equality::are_distinct;
+use super::members::Members;
 use super::packed::Packed;
 use super::{ARC_HEADER, Arc, Written, integer, unshared};
 use integers::Integers;
@@ -165,7 +166,7 @@ impl Set {
                 };
                 integers.insert(index, member);
                 if integers.len() > MAX_INTEGERS {
-                    self.convert_to_table(seed);
+                    self.unpack(seed);
                 }
             }
             Self::Integers(integers) if packs_with(integers.len()) => {
@@ -174,7 +175,7 @@ impl Set {
             Self::Packed(packed) if packed.find(member, 1).is_some() => return false,
             Self::Packed(packed) if packs_with(packed.len()) => packed.push(&[member]),
             Self::Integers(_) | Self::Packed(_) => {
-                self.convert_to_table(seed);
+                self.unpack(seed);
                 self.insert(member, seed);
             }
         }
@@ -198,40 +199,7 @@ impl Set {
         true
     }
 
-    /// A uniformly chosen member.
-    pub(crate) fn random(&self, rng: &mut impl Rng) -> Option<&[u8]> {
-        match self {
-            _ if self.is_empty() => None,
-            Self::Integers(integers) => Some(integers.get(rng.random_range(0..integers.len()))),
-            Self::Packed(packed) => packed.get(rng.random_range(0..packed.len())),
-            Self::Table(table) => table.random(rng).map(|(member, _)| member),
-        }
-    }
-
-    /// `count` distinct members chosen uniformly, or all of them in order if there are no more.
-    pub(crate) fn sample(&self, count: usize, rng: &mut impl Rng) -> Vec<&[u8]> {
-        let Self::Table(table) = self else {
-            return self.iter().sample(rng, count.min(self.len()));
-        };
-        let entries = table.sample(count, rng);
-        entries.into_iter().map(|(member, _)| member).collect()
-    }
-
-    /// Visits about `count` members from `cursor` on and returns the next cursor, or 0 at the end.
-    pub(crate) fn scan<'a>(
-        &'a self,
-        cursor: u64,
-        count: usize,
-        mut visit: impl FnMut(&'a [u8]),
-    ) -> u64 {
-        let Self::Table(table) = self else {
-            self.iter().for_each(visit);
-            return 0;
-        };
-        table.scan(cursor, count, |member, _| visit(member))
-    }
-
-    pub(crate) fn convert_to_table(&mut self, seed: u64) {
+    pub(crate) fn unpack(&mut self, seed: u64) {
         if matches!(self, Self::Table(_)) {
             return;
         }
@@ -264,6 +232,39 @@ impl Set {
             }
             Self::Table(table) => table.validate(),
         }
+    }
+}
+
+impl Members for Set {
+    type Element<'a> = &'a [u8];
+
+    fn name<'a>(member: Self::Element<'a>) -> &'a [u8] {
+        member
+    }
+
+    fn random(&self, rng: &mut impl Rng) -> Option<&[u8]> {
+        match self {
+            _ if self.is_empty() => None,
+            Self::Integers(integers) => Some(integers.get(rng.random_range(0..integers.len()))),
+            Self::Packed(packed) => packed.get(rng.random_range(0..packed.len())),
+            Self::Table(table) => table.random(rng).map(|(member, _)| member),
+        }
+    }
+
+    fn sample(&self, count: usize, rng: &mut impl Rng) -> Vec<&[u8]> {
+        let Self::Table(table) = self else {
+            return self.iter().sample(rng, count.min(self.len()));
+        };
+        let entries = table.sample(count, rng);
+        entries.into_iter().map(|(member, _)| member).collect()
+    }
+
+    fn scan<'a>(&'a self, cursor: u64, count: usize, mut visit: impl FnMut(&'a [u8])) -> u64 {
+        let Self::Table(table) = self else {
+            self.iter().for_each(visit);
+            return 0;
+        };
+        table.scan(cursor, count, |member, _| visit(member))
     }
 }
 

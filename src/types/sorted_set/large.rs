@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::Scored;
 use crate::types::Written;
 use crate::types::dict::Dict;
-use crate::types::rank_tree::{self, Item, RankTree};
+use crate::types::rank_tree::{Item, RankTree};
 
 const SIGN: u64 = 1 << 63;
 
@@ -78,11 +78,8 @@ impl Large {
         self.order.partition_point(|(_, member)| is_before(member))
     }
 
-    pub(super) fn range(&self, ranks: Range<usize>) -> Iter<'_> {
-        Iter {
-            set: self,
-            items: self.order.range(ranks),
-        }
+    pub(super) fn range(&self, ranks: Range<usize>) -> impl DoubleEndedIterator<Item = Scored<'_>> {
+        self.order.range(ranks).map(|item| self.scored(item))
     }
 
     pub(super) fn ranking(&self) -> Option<Ranking> {
@@ -93,10 +90,11 @@ impl Large {
         &'a self,
         cursor: u64,
         count: usize,
-        mut visit: impl FnMut(&'a [u8], f64),
+        mut visit: impl FnMut(Scored<'a>),
     ) -> u64 {
-        self.scores
-            .scan(cursor, count, |member, score| visit(member, decode(score)))
+        self.scores.scan(cursor, count, |member, score| {
+            visit((member, decode(score)))
+        })
     }
 
     pub(super) fn insert(&mut self, member: &[u8], score: f64) -> Written {
@@ -186,27 +184,4 @@ fn is_negative_zero(score: f64) -> bool {
 
 fn decode(score: &[u8]) -> f64 {
     f64::from_ne_bytes(score.try_into().expect("the table holds only scores"))
-}
-
-pub(super) struct Iter<'a> {
-    set: &'a Large,
-    items: rank_tree::Iter<'a>,
-}
-
-impl<'a> Iterator for Iter<'a> {
-    type Item = Scored<'a>;
-
-    fn next(&mut self) -> Option<Scored<'a>> {
-        self.items.next().map(|item| self.set.scored(item))
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        self.items.size_hint()
-    }
-}
-
-impl DoubleEndedIterator for Iter<'_> {
-    fn next_back(&mut self) -> Option<Self::Item> {
-        self.items.next_back().map(|item| self.set.scored(item))
-    }
 }

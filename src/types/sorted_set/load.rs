@@ -2,7 +2,7 @@
 
 use super::large::{Large, key_of};
 use super::small::Small;
-use super::{Form, MAX_SMALL_LEN, MAX_SMALL_MEMBER, SortedSet};
+use super::{Form, MAX_PACKED_LEN, MAX_PACKED_MEMBER, SortedSet};
 use crate::types::dict::Dict;
 use crate::types::equality::are_distinct;
 use crate::types::{Arc, Written, rank_tree};
@@ -15,7 +15,7 @@ impl SortedSet {
     pub(crate) fn packed<B: AsRef<[u8]>>(rows: &[(f64, B)]) -> Result<Self, &'static str> {
         let rows = rows.iter().map(|(score, member)| (member.as_ref(), *score));
         let members = rows.clone().map(|(member, _)| member);
-        if rows.len() > MAX_SMALL_LEN || members.clone().any(|it| it.len() > MAX_SMALL_MEMBER) {
+        if rows.len() > MAX_PACKED_LEN || members.clone().any(|it| it.len() > MAX_PACKED_MEMBER) {
             Err("a sorted set is too large to be packed")
         } else if !are_distinct(members) {
             Err(REPEATED)

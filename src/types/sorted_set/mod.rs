@@ -13,17 +13,19 @@ mod tests;
 use std::fmt;
 use std::ops::{Bound, Range};
 
+use either::Either::{Left, Right};
 use rand::{Rng, RngExt};
 
+use super::members::Members;
 use super::{ARC_HEADER, Arc, Written, unshared};
 use large::{Large, Ranking};
 pub(crate) use load::Loader;
 use small::Small;
 
 /// Redis's `zset-max-listpack-entries`.
-const MAX_SMALL_LEN: usize = 128;
+const MAX_PACKED_LEN: usize = 128;
 /// Redis's `zset-max-listpack-value`.
-const MAX_SMALL_MEMBER: usize = 64;
+const MAX_PACKED_MEMBER: usize = 64;
 
 /// A member and its score.
 pub(crate) type Scored<'a> = (&'a [u8], f64);
@@ -60,8 +62,8 @@ impl Default for Form {
 impl SortedSet {
     /// Builds a set from members in any order. A repeated member keeps its last score.
     pub(crate) fn from_members(members: Vec<Scored<'_>>, seed: u64) -> Self {
-        let is_long = |(member, _): &Scored<'_>| member.len() > MAX_SMALL_MEMBER;
-        if members.len() > MAX_SMALL_LEN || members.iter().any(is_long) {
+        let is_long = |(member, _): &Scored<'_>| member.len() > MAX_PACKED_MEMBER;
+        if members.len() > MAX_PACKED_LEN || members.iter().any(is_long) {
             return Self(Form::Large(Arc::new(Large::new(members, seed))));
         }
         let mut small = Small::default();
@@ -74,11 +76,11 @@ impl SortedSet {
     /// Drops the sign of each zero that a set would take while still small, if it were given
     /// `members` one by one. With `is_announced` it knows their number beforehand.
     pub(crate) fn unsign_early_zeros(members: &mut [Scored<'_>], is_announced: bool) {
-        if is_announced && members.len() > MAX_SMALL_LEN {
+        if is_announced && members.len() > MAX_PACKED_LEN {
             return;
         }
-        let early = members.iter_mut().take(MAX_SMALL_LEN);
-        for (_, score) in early.take_while(|(member, _)| member.len() <= MAX_SMALL_MEMBER) {
+        let early = members.iter_mut().take(MAX_PACKED_LEN);
+        for (_, score) in early.take_while(|(member, _)| member.len() <= MAX_PACKED_MEMBER) {
             *score += 0.0;
         }
     }
@@ -142,14 +144,14 @@ impl SortedSet {
     }
 
     /// The members with these ranks, from either end. Ranks past the last are ignored.
-    pub(crate) fn range(&self, ranks: Range<usize>) -> Iter<'_> {
-        Iter(match &self.0 {
-            Form::Small(small) => IterForm::Small(small.range(ranks)),
-            Form::Large(large) => IterForm::Large(large.range(ranks)),
-        })
+    pub(crate) fn range(&self, ranks: Range<usize>) -> impl DoubleEndedIterator<Item = Scored<'_>> {
+        match &self.0 {
+            Form::Small(small) => Left(small.range(ranks)),
+            Form::Large(large) => Right(large.range(ranks)),
+        }
     }
 
-    pub(crate) fn iter(&self) -> Iter<'_> {
+    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = Scored<'_>> {
         self.range(0..self.len())
     }
 
@@ -190,54 +192,18 @@ impl SortedSet {
         start..rank(max, true).max(start)
     }
 
-    /// A uniformly chosen member.
-    pub(crate) fn random(&self, rng: &mut impl Rng) -> Option<Scored<'_>> {
-        self.get(rng.random_range(0..self.len().max(1)))
-    }
-
-    /// Up to `count` distinct members, chosen uniformly.
-    pub(crate) fn sample(&self, count: usize, rng: &mut impl Rng) -> Vec<Scored<'_>> {
-        if count >= self.len() {
-            // Redis lists a whole set from the top.
-            return self.iter().rev().collect();
-        }
-        let ranks = rand::seq::index::sample(rng, self.len(), count);
-        ranks
-            .into_iter()
-            .filter_map(|rank| self.get(rank))
-            .collect()
-    }
-
-    /// Visits about `count` members from `cursor` on and returns the next cursor, or 0 at the end.
-    pub(crate) fn scan<'a>(
-        &'a self,
-        cursor: u64,
-        count: usize,
-        mut visit: impl FnMut(&'a [u8], f64),
-    ) -> u64 {
-        match &self.0 {
-            Form::Small(small) => {
-                small
-                    .iter()
-                    .for_each(|(member, score)| visit(member, score));
-                0
-            }
-            Form::Large(large) => large.scan(cursor, count, visit),
-        }
-    }
-
     /// Whether the set is small, and `count` members would not fit that form.
     pub(crate) fn is_too_small_for(&self, count: usize) -> bool {
-        count > MAX_SMALL_LEN && self.is_small()
+        count > MAX_PACKED_LEN && self.is_packed()
     }
 
-    pub(crate) fn is_small(&self) -> bool {
+    pub(crate) fn is_packed(&self) -> bool {
         matches!(self.0, Form::Small(_))
     }
 
     /// Takes the large form, whatever the size.
-    pub(crate) fn enlarge(&mut self, seed: u64) {
-        if self.is_small() {
+    pub(crate) fn unpack(&mut self, seed: u64) {
+        if self.is_packed() {
             self.0 = Form::Large(Arc::new(Large::new(self.iter().collect(), seed)));
         }
     }
@@ -248,8 +214,8 @@ impl SortedSet {
         match &mut self.0 {
             Form::Large(large) => unshared(large).insert(member, score),
             Form::Small(small) => {
-                let has_room = small.len() < MAX_SMALL_LEN || small.score(member).is_some();
-                if has_room && member.len() <= MAX_SMALL_MEMBER {
+                let has_room = small.len() < MAX_PACKED_LEN || small.score(member).is_some();
+                if has_room && member.len() <= MAX_PACKED_MEMBER {
                     return small.insert(member, score);
                 }
                 *self = Self::from_members(small.iter().chain([(member, score)]).collect(), seed);
@@ -307,6 +273,40 @@ impl SortedSet {
     }
 }
 
+impl Members for SortedSet {
+    type Element<'a> = Scored<'a>;
+
+    fn name<'a>((member, _): Self::Element<'a>) -> &'a [u8] {
+        member
+    }
+
+    fn random(&self, rng: &mut impl Rng) -> Option<Scored<'_>> {
+        self.get(rng.random_range(0..self.len().max(1)))
+    }
+
+    fn sample(&self, count: usize, rng: &mut impl Rng) -> Vec<Scored<'_>> {
+        if count >= self.len() {
+            // Redis lists a whole set from the top.
+            return self.iter().rev().collect();
+        }
+        let ranks = rand::seq::index::sample(rng, self.len(), count);
+        ranks
+            .into_iter()
+            .filter_map(|rank| self.get(rank))
+            .collect()
+    }
+
+    fn scan<'a>(&'a self, cursor: u64, count: usize, visit: impl FnMut(Scored<'a>)) -> u64 {
+        match &self.0 {
+            Form::Small(small) => {
+                small.iter().for_each(visit);
+                0
+            }
+            Form::Large(large) => large.scan(cursor, count, visit),
+        }
+    }
+}
+
 impl fmt::Debug for SortedSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let members = self
@@ -315,40 +315,3 @@ impl fmt::Debug for SortedSet {
         f.debug_map().entries(members).finish()
     }
 }
-
-/// Members in ascending order.
-pub(crate) struct Iter<'a>(IterForm<'a>);
-
-enum IterForm<'a> {
-    Small(small::Iter<'a>),
-    Large(large::Iter<'a>),
-}
-
-impl<'a> Iterator for Iter<'a> {
-    type Item = Scored<'a>;
-
-    fn next(&mut self) -> Option<Scored<'a>> {
-        match &mut self.0 {
-            IterForm::Small(members) => members.next(),
-            IterForm::Large(members) => members.next(),
-        }
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        match &self.0 {
-            IterForm::Small(members) => members.size_hint(),
-            IterForm::Large(members) => members.size_hint(),
-        }
-    }
-}
-
-impl DoubleEndedIterator for Iter<'_> {
-    fn next_back(&mut self) -> Option<Self::Item> {
-        match &mut self.0 {
-            IterForm::Small(members) => members.next_back(),
-            IterForm::Large(members) => members.next_back(),
-        }
-    }
-}
-
-impl ExactSizeIterator for Iter<'_> {}

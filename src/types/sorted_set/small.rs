@@ -13,9 +13,6 @@ use crate::types::packed::Packed;
 /// Elements in a row.
 const WIDTH: usize = 2;
 
-/// Packed rows read only forwards, so a range is listed before it is walked.
-pub(super) type Iter<'a> = smallvec::IntoIter<[Scored<'a>; 4]>;
-
 #[derive(Clone, Default)]
 pub(super) struct Small(Packed);
 
@@ -45,7 +42,8 @@ impl Small {
             .map(|(member, score)| (member, decode(score)))
     }
 
-    pub(super) fn range(&self, ranks: Range<usize>) -> Iter<'_> {
+    /// Packed rows read only forwards, so a range is listed before it is walked.
+    pub(super) fn range(&self, ranks: Range<usize>) -> smallvec::IntoIter<[Scored<'_>; 4]> {
         let rows = self.0.pairs().take(ranks.end).skip(ranks.start);
         let mut members = SmallVec::with_capacity(ranks.len().min(self.len()));
         members.extend(rows.map(|(member, score)| (member, decode(score))));
@@ -105,10 +103,10 @@ impl Small {
     #[cfg(any(test, fuzzing))]
     pub(super) fn validate(&self) {
         self.0.validate();
-        assert!(self.len() <= super::MAX_SMALL_LEN);
+        assert!(self.len() <= super::MAX_PACKED_LEN);
         assert!(
             self.iter()
-                .all(|(member, _)| member.len() <= super::MAX_SMALL_MEMBER)
+                .all(|(member, _)| member.len() <= super::MAX_PACKED_MEMBER)
         );
     }
 }

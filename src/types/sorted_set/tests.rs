@@ -192,7 +192,7 @@ fn a_scan_visits_each_member_once() {
         let set = numbered(len, |n| n as f64);
         let (mut seen, mut cursor) = (Vec::new(), 0);
         loop {
-            cursor = set.scan(cursor, 10, |member, score| seen.push((member, score)));
+            cursor = set.scan(cursor, 10, |scored| seen.push(scored));
             if cursor == 0 {
                 break;
             }

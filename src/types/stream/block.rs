@@ -7,7 +7,7 @@ use std::fmt;
 use std::ops::{Range, RangeInclusive};
 
 use super::StreamId;
-use crate::types::ordered_map::Footprint;
+use crate::types::ordered_map::HeapBytes;
 use crate::types::{ARC_HEADER, Arc, integer, packed};
 
 /// Redis's `stream-node-max-entries` and `stream-node-max-bytes`.
@@ -218,7 +218,7 @@ impl fmt::Debug for Block {
     }
 }
 
-impl Footprint for Arc<Block> {
+impl HeapBytes for Arc<Block> {
     fn heap_bytes(&self) -> usize {
         let rows = self.rows.capacity() * size_of::<Row>();
         ARC_HEADER + size_of::<Block>() + rows + self.bytes.capacity()

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use either::Either;
 
 use super::{Name, StreamId};
-use crate::types::ordered_map::{Footprint, OrderedMap};
+use crate::types::ordered_map::{HeapBytes, OrderedMap};
 
 #[derive(Clone, Default)]
 pub(crate) struct Group {
@@ -254,16 +254,16 @@ impl Pending {
     }
 }
 
-impl Footprint for Turn {}
-impl Footprint for (Pending, Turn) {}
+impl HeapBytes for Turn {}
+impl HeapBytes for (Pending, Turn) {}
 
-impl Footprint for Consumer {
+impl HeapBytes for Consumer {
     fn heap_bytes(&self) -> usize {
         self.pending.heap_bytes()
     }
 }
 
-impl Footprint for Group {
+impl HeapBytes for Group {
     fn heap_bytes(&self) -> usize {
         self.consumers.heap_bytes() + self.pending.heap_bytes() + self.by_delivery.heap_bytes()
     }

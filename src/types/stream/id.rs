@@ -5,7 +5,7 @@ use std::num::ParseIntError;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use crate::types::ordered_map::Footprint;
+use crate::types::ordered_map::HeapBytes;
 
 /// The ID of a stream's entry: a time, and a number that orders the entries of that millisecond.
 ///
@@ -64,7 +64,7 @@ impl StreamId {
     }
 }
 
-impl Footprint for StreamId {}
+impl HeapBytes for StreamId {}
 
 impl fmt::Display for StreamId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -5,7 +5,7 @@
 use std::fmt;
 
 use super::{Name, StreamId};
-use crate::types::ordered_map::{Footprint, OrderedMap};
+use crate::types::ordered_map::{HeapBytes, OrderedMap};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Retention {
@@ -168,9 +168,9 @@ impl fmt::Debug for Receipts {
     }
 }
 
-impl Footprint for Alias {}
+impl HeapBytes for Alias {}
 
-impl Footprint for Producer {
+impl HeapBytes for Producer {
     fn heap_bytes(&self) -> usize {
         self.entries.heap_bytes() + self.messages.heap_bytes()
     }

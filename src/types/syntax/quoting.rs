@@ -61,6 +61,6 @@ fn unescape(letter: u8, rest: &[u8]) -> (u8, &[u8]) {
 }
 
 /// C's `isspace`, which unlike Rust's includes the vertical tab.
-fn is_blank(byte: u8) -> bool {
+pub(crate) fn is_blank(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t'..=b'\r')
 }

@@ -124,7 +124,7 @@ fn zrem(txn: &mut Txn, mut args: Args) -> Outcome {
 
 fn zscan(key: View, args: Args) -> Outcome {
     let step = scan::step::<SortedSet>(key, args, |_| Ok(false))?;
-    let is_small = key.get()?.is_some_and(SortedSet::is_small);
+    let is_small = key.get()?.is_some_and(SortedSet::is_packed);
     let printed = |score| match is_small {
         true => Bytes::from(&*double::print(score)),
         false => double::print_17_digits(score).into(),

@@ -34,7 +34,7 @@ impl Writer<'_, '_, Hash> {
     /// Announces that `count` fields are about to be set.
     #[inline]
     pub(crate) fn reserve(&mut self, count: usize) {
-        if self.converts_for(count) {
+        if self.is_too_small_for(count) {
             self.unpack();
         }
     }
@@ -85,7 +85,7 @@ impl Writer<'_, '_, Hash> {
 
     fn unpack(&mut self) {
         let seed = self.seed();
-        self.unshared().convert_to_table(seed);
+        self.unshared().unpack(seed);
         self.record(|| HashChange::Unpack);
     }
 

@@ -54,7 +54,7 @@ impl Writer<'_, '_, Set> {
 
     fn unpack(&mut self) {
         let seed = self.seed();
-        self.unshared().convert_to_table(seed);
+        self.unshared().unpack(seed);
         self.record(|| SetChange::Unpack);
     }
 }

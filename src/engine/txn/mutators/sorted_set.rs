@@ -15,7 +15,7 @@ pub(crate) enum SortedSetChange {
     Remove(Bytes),
     RemoveRanks(Range<usize>),
     /// The set took its large form, which keeps the sign of a zero.
-    Enlarge,
+    Unpack,
 }
 
 impl From<SortedSetChange> for Change {
@@ -29,7 +29,7 @@ impl Writer<'_, '_, SortedSet> {
     #[inline]
     pub(crate) fn reserve(&mut self, count: usize) {
         if self.is_too_small_for(count) {
-            self.enlarge();
+            self.unpack();
         }
     }
 
@@ -63,10 +63,10 @@ impl Writer<'_, '_, SortedSet> {
         ranks.len()
     }
 
-    fn enlarge(&mut self) {
+    fn unpack(&mut self) {
         let seed = self.seed();
-        self.unshared().enlarge(seed);
-        self.record(|| SortedSetChange::Enlarge);
+        self.unshared().unpack(seed);
+        self.record(|| SortedSetChange::Unpack);
     }
 
     pub(in crate::engine) fn apply(&mut self, change: &SortedSetChange) -> Result<()> {
@@ -77,7 +77,7 @@ impl Writer<'_, '_, SortedSet> {
                 return Err(Error::IndexOutOfRange);
             }
             SortedSetChange::RemoveRanks(ranks) => _ = self.remove_ranks(ranks.clone()),
-            SortedSetChange::Enlarge => self.enlarge(),
+            SortedSetChange::Unpack => self.unpack(),
         }
         Ok(())
     }

@@ -164,7 +164,7 @@ fn element_changes() -> Vec<(Change, &'static str)> {
         ),
         (SortedSetChange::Remove(a()).into(), "0c 02 'a"),
         (SortedSetChange::RemoveRanks(0..2).into(), "0c 03 00 02"),
-        (SortedSetChange::Enlarge.into(), "0c 04"),
+        (SortedSetChange::Unpack.into(), "0c 04"),
     ]
 }
 

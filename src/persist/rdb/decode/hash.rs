@@ -77,7 +77,7 @@ fn extend(hash: &mut Hash, rows: &[Row], is_timed: bool, seed: u64) -> Result<()
             *hash = packed;
             return Ok(());
         }
-        hash.convert_to_table(seed);
+        hash.unpack(seed);
     }
     rows.iter().try_for_each(|&row| add(hash, row, seed))
 }

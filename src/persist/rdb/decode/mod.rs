@@ -161,7 +161,7 @@ impl<'r> Decoder<'r> {
                     set = packed;
                     return Ok(());
                 } else if set.is_too_small_for(members) {
-                    set.convert_to_table(seed);
+                    set.unpack(seed);
                 }
             }
             let are_new = members.iter().all(|member| set.insert(member, seed));

@@ -75,7 +75,6 @@ impl RankTree {
     }
 
     /// The item with this rank.
-    #[cfg(test)]
     pub(crate) fn get(&self, rank: usize) -> Option<Item<'_>> {
         let (leaf, index) = self.seek(rank)?;
         Some(leaf.get(index))
