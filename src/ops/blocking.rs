@@ -2,11 +2,11 @@
 
 use super::list;
 use super::sorted_set::{self, Extreme, Members};
-use crate::engine::{Key, Millis, Request, Taken, Txn, Wanted, Writer};
+use crate::Result;
+use crate::engine::{Bytes, Key, Millis, Request, Taken, Txn, Wanted, Writer};
 use crate::types::list::{End, List};
 use crate::types::object::{Collection, Kind};
 use crate::types::sorted_set::SortedSet;
-use crate::{Bytes, Result};
 
 /// Pops up to `count` elements from the first of `keys` that exists, and names that key.
 pub(crate) fn blmpop(keys: &[Key], end: End, count: usize) -> Request<(Bytes, Vec<Bytes>)> {

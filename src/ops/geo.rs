@@ -3,12 +3,12 @@
 use std::ops::Bound;
 
 use super::sorted_set::{self, AddIf, AddOutcome};
-use crate::engine::{Event, Key, Txn, View};
+use crate::engine::{Bytes, Event, Key, Txn, View};
 use crate::types::geohash::search::{Area, Shape};
 use crate::types::geohash::{Point, Unit};
 use crate::types::partial_sort::sort_front;
 use crate::types::sorted_set::SortedSet;
-use crate::{Bytes, Error, Result};
+use crate::{Error, Result};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Center {

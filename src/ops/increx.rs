@@ -1,78 +1,9 @@
 //! A counter with bounds and a deadline, written once for integers and for floats.
 
 use super::expiry::NewDeadline;
-use crate::engine::{Bytes, Event, Key, Txn};
-use crate::types::integer;
-use crate::types::long_double::LongDouble;
+use super::number::Number;
+use crate::engine::{Key, Txn};
 use crate::{Error, Result};
-
-/// A number that a string can spell.
-pub(crate) trait Number: Copy + PartialOrd {
-    const ZERO: Self;
-    /// The error for a result that the type cannot hold.
-    const OUT_OF_RANGE: Error;
-    /// What adding one to a key is called.
-    const EVENT: Event;
-
-    /// The least and the greatest finite value.
-    fn extremes() -> (Self, Self);
-    fn parse(text: &[u8]) -> Result<Self>;
-    fn print(self) -> Bytes;
-    fn plus(self, other: Self) -> Option<Self>;
-    fn minus(self, other: Self) -> Option<Self>;
-}
-
-impl Number for i64 {
-    const ZERO: Self = 0;
-    const OUT_OF_RANGE: Error = Error::Overflow;
-    const EVENT: Event = Event::string("incrby");
-
-    fn extremes() -> (Self, Self) {
-        (Self::MIN, Self::MAX)
-    }
-
-    fn parse(text: &[u8]) -> Result<Self> {
-        integer::parse(text).ok_or(Error::NotAnInteger)
-    }
-
-    fn print(self) -> Bytes {
-        itoa::Buffer::new().format(self).into()
-    }
-
-    fn plus(self, other: Self) -> Option<Self> {
-        self.checked_add(other)
-    }
-
-    fn minus(self, other: Self) -> Option<Self> {
-        self.checked_sub(other)
-    }
-}
-
-impl Number for LongDouble {
-    const ZERO: Self = Self::ZERO;
-    const OUT_OF_RANGE: Error = Error::NotFinite;
-    const EVENT: Event = Event::string("incrbyfloat");
-
-    fn extremes() -> (Self, Self) {
-        (-Self::largest(), Self::largest())
-    }
-
-    fn parse(text: &[u8]) -> Result<Self> {
-        Self::parse(text).ok_or(Error::NotAFloat)
-    }
-
-    fn print(self) -> Bytes {
-        self.digits()[..].into()
-    }
-
-    fn plus(self, other: Self) -> Option<Self> {
-        self.checked_add(other)
-    }
-
-    fn minus(self, other: Self) -> Option<Self> {
-        self.checked_add(-other)
-    }
-}
 
 /// The values that a counter may take.
 #[derive(Debug, Clone, Copy)]
@@ -131,7 +62,7 @@ pub(crate) fn increx<N: Number>(
 ) -> Result<Increment<N>> {
     let deadline = mode.deadline.resolve(txn)?;
     let mut key = txn.open(key)?;
-    let old = key.view().text()?.map_or(Ok(N::ZERO), N::parse)?;
+    let old = N::stored_in(key.view().text()?)?;
     let (least, greatest) = N::extremes();
     if old < least || old > greatest {
         return Err(Error::Conversion("a finite number".into()));

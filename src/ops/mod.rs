@@ -17,6 +17,7 @@ pub(crate) mod key;
 pub(crate) mod lcs;
 pub(crate) mod list;
 pub(crate) mod members;
+pub(crate) mod number;
 pub(crate) mod object;
 mod repeats;
 pub(crate) mod set;

@@ -3,6 +3,8 @@
 //! A short call that names one large key or field many times would cost their product. Where a
 //! repeat cannot change the result, its operation skips it. The others are charged here.
 
+use smallvec::SmallVec;
+
 use crate::{Error, Result};
 
 const MAX_REPEATED_BYTES: usize = 512 << 20;
@@ -24,4 +26,19 @@ impl Allowance {
         self.0 = self.0.checked_sub(bytes).ok_or(Error::TooManyRepeats)?;
         Ok(())
     }
+}
+
+/// Refuses a request whose repeated items would add too much to its result.
+pub(super) fn limit_repeats<T: Ord>(
+    items: impl IntoIterator<Item = T>,
+    mut size: impl FnMut(&T) -> Result<usize>,
+) -> Result<()> {
+    let mut items: SmallVec<[T; 8]> = items.into_iter().collect();
+    items.sort_unstable();
+    let mut allowance = Allowance::beyond(0);
+    for same in items.chunk_by(T::eq).filter(|same| same.len() > 1) {
+        let added = size(&same[0])?.saturating_mul(same.len() - 1);
+        allowance.spend(added)?;
+    }
+    Ok(())
 }

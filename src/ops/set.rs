@@ -118,7 +118,7 @@ pub(crate) fn combine(txn: &mut Txn, how: Combination, keys: &[Key]) -> Result<V
     let sets = share_all(txn, keys)?;
     Ok(match how {
         Combination::Intersection => intersection(&sets).map(Bytes::from).collect(),
-        _ => build(how, &sets, txn.collection_seed())
+        _ => build(how, &sets, txn.engine().collection_seed())
             .iter()
             .map(Bytes::from)
             .collect(),
@@ -132,7 +132,7 @@ pub(crate) fn store(
     how: Combination,
     keys: &[Key],
 ) -> Result<usize> {
-    let set = build(how, &share_all(txn, keys)?, txn.collection_seed());
+    let set = build(how, &share_all(txn, keys)?, txn.engine().collection_seed());
     let len = set.len();
     let event = Event::set(match how {
         Combination::Union => "sunionstore",

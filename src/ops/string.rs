@@ -2,9 +2,8 @@
 
 use super::comparison::Comparison;
 use super::expiry::NewDeadline;
-use super::increx::Number;
+use super::number::Number;
 use crate::engine::{Bytes, Event, Key, KeyGuard, Millis, Txn, View};
-use crate::types::integer;
 use crate::types::long_double::LongDouble;
 use crate::types::span::Span;
 use crate::{Error, Result};
@@ -194,12 +193,7 @@ pub(crate) fn append(txn: &mut Txn, key: &Key, suffix: &[u8]) -> Result<usize> {
 #[inline]
 pub(crate) fn incrby(txn: &mut Txn, key: &Key, amount: i64) -> Result<i64> {
     let mut key = txn.open(key)?;
-    let old = key
-        .view()
-        .text()?
-        .map_or(Some(0), integer::parse)
-        .ok_or(Error::NotAnInteger)?;
-    let sum = old.checked_add(amount).ok_or(Error::Overflow)?;
+    let sum = amount.added_to(key.view().text()?)?;
     key.update_text(itoa::Buffer::new().format(sum).as_bytes())?;
     key.notify(i64::EVENT);
     Ok(sum)
@@ -207,13 +201,10 @@ pub(crate) fn incrby(txn: &mut Txn, key: &Key, amount: i64) -> Result<i64> {
 
 /// Adds the number that `amount` spells, and returns the sum as it is stored.
 pub(crate) fn incrbyfloat(txn: &mut Txn, key: &Key, amount: &[u8]) -> Result<Bytes> {
-    let parse = |text: &[u8]| LongDouble::parse(text).ok_or(Error::NotAFloat);
     let mut key = txn.open(key)?;
-    let old = key.view().text()?.map_or(Ok(LongDouble::ZERO), parse)?;
-    let sum = old
-        .checked_add(parse(amount)?)
-        .ok_or(Error::NotFinite)?
-        .digits();
+    let old = key.view().text()?;
+    let amount = LongDouble::parse(amount).ok_or(Error::NotAFloat)?;
+    let sum = amount.added_to(old)?.digits();
     key.update_text(&sum)?;
     key.notify(LongDouble::EVENT);
     Ok(sum[..].into())

@@ -6,7 +6,8 @@ use super::vocabulary::*;
 use crate::Error;
 use crate::engine::Key;
 use crate::ops::expiry::NewDeadline;
-use crate::ops::increx::{self, Bounds, IncrMode, Increment, Number};
+use crate::ops::increx::{self, Bounds, IncrMode, Increment};
+use crate::ops::number::Number;
 use crate::types::long_double::LongDouble;
 
 #[derive(Clone, Copy)]

@@ -243,7 +243,7 @@ impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
     /// The keyspace's seed, for a collection that may start to hash.
     #[inline]
     pub(super) fn seed(&self) -> u64 {
-        self.key.books.engine.collection_seed
+        self.key.books.engine.collection_seed()
     }
 
     /// The collection, for a mutator that then [records](Self::record) what it did.

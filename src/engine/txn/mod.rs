@@ -168,11 +168,6 @@ impl<'e> Txn<'_, 'e> {
         self.books.engine.rng()
     }
 
-    /// The seed to build a new collection with.
-    pub(crate) fn collection_seed(&self) -> u64 {
-        self.books.engine.collection_seed
-    }
-
     /// Starts to load `keys`, whose shards are locked.
     pub(super) fn prefetch(&self, keys: &[Key]) {
         if keys.len() > 1 {

@@ -94,7 +94,7 @@ impl Combination<'_> {
 /// The combined members, from the lowest score.
 pub(crate) fn combine(txn: &mut Txn, combination: Combination) -> Result<Members> {
     let mut inputs = combination.inputs(txn)?;
-    let mut members = evaluate(&mut inputs, combination, txn.collection_seed());
+    let mut members = evaluate(&mut inputs, combination, txn.engine().collection_seed());
     // Adding zero makes the two zeros one.
     members.sort_unstable_by(|a, b| {
         (a.1 + 0.0)
@@ -111,7 +111,7 @@ pub(crate) fn combine_into(
     combination: Combination,
 ) -> Result<usize> {
     let mut inputs = combination.inputs(txn)?;
-    let members = evaluate(&mut inputs, combination, txn.collection_seed());
+    let members = evaluate(&mut inputs, combination, txn.engine().collection_seed());
     let event = Event::sorted_set(match combination.operator {
         Operator::Union => "zunionstore",
         Operator::Intersection => "zinterstore",

@@ -4,11 +4,11 @@ pub(crate) mod algebra;
 pub(crate) mod range;
 
 use super::members::{self, Picks};
-use crate::engine::{Event, Key, Txn, View, Writer};
+use crate::engine::{Bytes, Event, Key, Txn, View, Writer};
 use crate::types::Written;
 use crate::types::footprint;
 use crate::types::sorted_set::{Scored, SortedSet};
-use crate::{Bytes, Error, Result};
+use crate::{Error, Result};
 
 pub(super) const ZADD: Event = Event::sorted_set("zadd");
 
@@ -233,7 +233,7 @@ pub(super) fn store(
     members: Vec<Scored>,
     event: Event,
 ) -> Result<usize> {
-    let set = SortedSet::from_members(members, txn.collection_seed());
+    let set = SortedSet::from_members(members, txn.engine().collection_seed());
     let len = set.len();
     txn.open(destination)?.set_collection(set, event)?;
     Ok(len)

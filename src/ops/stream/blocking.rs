@@ -2,10 +2,10 @@
 
 use super::read::{self, Backlog, Delivery, ReadFrom, ReadGroupOptions};
 use super::{StreamEntry, open_group};
-use crate::engine::{Key, Millis, Request, Taken, Txn, Wanted};
+use crate::Result;
+use crate::engine::{Bytes, Key, Millis, Request, Taken, Txn, Wanted};
 use crate::types::object::Kind;
 use crate::types::stream::{GroupChange, Progress, StreamId};
-use crate::{Bytes, Result};
 
 /// [`read::xread`], once any stream has entries.
 pub(crate) fn xread(

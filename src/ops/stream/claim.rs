@@ -2,8 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::{GroupWriter, StreamEntry, limit_repeats, open_group, whole_millis};
+use super::{GroupWriter, StreamEntry, open_group, whole_millis};
 use crate::engine::{Key, Millis, Txn, to_millis};
+use crate::ops::repeats::limit_repeats;
 use crate::types::stream::{GroupChange, MAX_COUNT, Name, Pending, Progress, StreamId};
 use crate::{Error, Result};
 

@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 use std::time::{Duration, SystemTime};
 
 use super::{StreamEntry, whole_millis};
-use crate::engine::{Key, Millis, Txn, View, to_time};
+use crate::engine::{Bytes, Key, Millis, Txn, View, to_time};
 use crate::types::stream::{Consumer, Group, Name, Pending, Stream, StreamId};
-use crate::{Bytes, Error, Result};
+use crate::{Error, Result};
 
 /// A stream at a glance.
 #[derive(Debug, Clone, PartialEq, Eq)]

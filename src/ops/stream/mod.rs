@@ -10,12 +10,9 @@ pub(crate) mod remove;
 
 use std::time::Duration;
 
-use crate::engine::{Key, Txn, View, Writer};
+use crate::engine::{Bytes, Key, Txn, View, Writer};
 use crate::types::stream::{Fields, Group, GroupChange, Name, Stream, StreamId};
-use crate::{Bytes, Error, Result};
-
-/// How much larger a result may get because a stream or an entry is named more than once.
-const MAX_REPEATED_BYTES: usize = 512 << 20;
+use crate::{Error, Result};
 
 type StreamWriter<'g, 'e> = Writer<'g, 'e, Stream>;
 
@@ -103,21 +100,6 @@ fn open_group<'g, 'e>(
     group: &[u8],
 ) -> Result<GroupWriter<'g, 'e>> {
     try_open_group(txn, key, group)?.ok_or(Error::NoSuchGroup)
-}
-
-/// Refuses a request whose repeated items would add too much to its result.
-fn limit_repeats<T: Ord>(
-    items: impl IntoIterator<Item = T>,
-    mut size: impl FnMut(&T) -> Result<usize>,
-) -> Result<()> {
-    let mut items: smallvec::SmallVec<[T; 8]> = items.into_iter().collect();
-    items.sort_unstable();
-    let mut room = MAX_REPEATED_BYTES;
-    for same in items.chunk_by(T::eq).filter(|same| same.len() > 1) {
-        let added = size(&same[0])?.saturating_mul(same.len() - 1);
-        room = room.checked_sub(added).ok_or(Error::TooManyRepeats)?;
-    }
-    Ok(())
 }
 
 fn whole_millis(duration: Duration) -> u64 {

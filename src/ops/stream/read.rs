@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use either::Either;
 
-use super::{GroupWriter, StreamEntry, limit_repeats, open_group, whole_millis};
+use super::{GroupWriter, StreamEntry, open_group, whole_millis};
 use crate::Result;
 use crate::engine::{Key, Millis, Txn, View};
+use crate::ops::repeats::limit_repeats;
 use crate::types::stream::{Fields, GroupChange, Name, Stream, StreamId};
 
 /// Where a read of a stream starts.

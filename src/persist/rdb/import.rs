@@ -73,7 +73,7 @@ pub(crate) fn import(
     // A keyspace that takes no writes says so before the file is read.
     let (now, seed) = engine.transact(Scope::Keys(&[]), |txn| {
         txn.begin_write()?;
-        Ok((txn.now(), txn.collection_seed()))
+        Ok((txn.now(), txn.engine().collection_seed()))
     })?;
     let mut input = Input::new(file);
     let (dialect, version) = header::read(&mut input)?;

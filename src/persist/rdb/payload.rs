@@ -50,7 +50,7 @@ pub(crate) fn restore(
         return Err(Error::TooLong);
     }
     let (mut body, dialect) = unseal(payload)?;
-    let (deadline, seed) = (deadline.resolve(txn)?, txn.collection_seed());
+    let (deadline, seed) = (deadline.resolve(txn)?, txn.engine().collection_seed());
     let mut target = txn.open(key)?;
     let deadline = deadline.for_key(target.view());
 

@@ -2,7 +2,8 @@
 
 use crate::data::{Expiry, Increment};
 use crate::keyspace::Access;
-use crate::ops::increx::{self, Bounds, IncrMode, Number};
+use crate::ops::increx::{self, Bounds, IncrMode};
+use crate::ops::number::Number;
 use crate::ops::string;
 use crate::types::long_double::LongDouble;
 use crate::{Error, Keyspace, Result, ToBytes, Transaction};

@@ -1,28 +1,16 @@
-//! Operations on hashes. The engine has removed every field that is due before one of them looks.
+//! Operations that set, clear or report the deadlines of a hash's fields.
 
-use smallvec::SmallVec;
-
-use super::expiry::{ExpireIf, NewDeadline, Ttl, When};
-use super::members::{self, Picks};
-use super::repeats::Allowance;
+use super::{HDEL, HSET, Pair, change_each, check_repeats, fields_of};
 use crate::engine::{Bytes, Event, Key, Millis, Txn, View, Writer};
+use crate::ops::expiry::{ExpireIf, NewDeadline, Ttl, When};
 use crate::types::footprint;
 use crate::types::hash::Hash;
-use crate::types::integer;
-use crate::types::long_double::LongDouble;
 use crate::{Error, Result};
 
 /// Redis keeps a field's deadline in 46 bits, which last until the year 4199.
 pub(crate) const LATEST_DEADLINE: Millis = (1 << 46) - 1;
 
-const HSET: Event = Event::hash("hset");
-const HDEL: Event = Event::hash("hdel");
 const HPERSIST: Event = Event::hash("hpersist");
-
-/// A field and its value.
-pub(crate) type Pair<'a> = [&'a [u8]; 2];
-
-type Fields<'a> = SmallVec<[&'a [u8]; 8]>;
 
 /// What must be true of the fields for any of them to be written.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -55,19 +43,6 @@ pub enum ExpireOutcome {
     Set,
     /// The deadline was not in the future, so the field is gone.
     Deleted,
-}
-
-/// Sets the fields, clearing their deadlines, and returns how many were new.
-#[inline]
-pub(crate) fn hset(txn: &mut Txn, key: &Key, pairs: &[Pair]) -> Result<usize> {
-    let mut hash = txn.grow::<Hash>(key, pairs.as_flattened().iter().copied())?;
-    hash.reserve(pairs.len());
-    let added = pairs
-        .iter()
-        .filter(|[field, value]| hash.insert(field, value));
-    let added = added.count();
-    hash.notify_of(HSET, fields_of(pairs));
-    Ok(added)
 }
 
 /// Sets all the fields if `condition` holds, and returns whether it did.
@@ -105,57 +80,6 @@ pub(crate) fn hsetex(
         hash.notify_of(timing, fields_of(pairs));
     }
     Ok(true)
-}
-
-#[inline]
-pub(crate) fn hincrby(txn: &mut Txn, key: &Key, field: &[u8], amount: i64) -> Result<i64> {
-    const LONGEST_SUM: &[u8] = b"-9223372036854775808";
-    let mut hash = txn.grow::<Hash>(key, [field, LONGEST_SUM])?;
-    let old = hash.get(field).map_or(Some(0), integer::parse);
-    let old = old.ok_or(Error::NotAnInteger)?;
-    let sum = old.checked_add(amount).ok_or(Error::Overflow)?;
-    hash.update(field, itoa::Buffer::new().format(sum).as_bytes());
-    hash.notify_of(Event::hash("hincrby"), [field]);
-    Ok(sum)
-}
-
-/// Adds `amount`, and returns the sum as it is stored.
-pub(crate) fn hincrbyfloat(
-    txn: &mut Txn,
-    key: &Key,
-    field: &[u8],
-    amount: LongDouble,
-) -> Result<Bytes> {
-    let old = hget(txn.open(key)?.view(), field)?.map_or(Some(LongDouble::ZERO), LongDouble::parse);
-    let sum = old.ok_or(Error::NotAFloat)?.checked_add(amount);
-    let sum = Bytes::from(&sum.ok_or(Error::NotFinite)?.digits()[..]);
-    let mut hash = txn.grow::<Hash>(key, [field, &sum])?;
-    hash.update(field, &sum);
-    hash.notify_of(Event::hash("hincrbyfloat"), [field]);
-    Ok(sum)
-}
-
-/// Removes `fields` and returns how many were there.
-#[inline]
-pub(crate) fn hdel(txn: &mut Txn, key: &Key, fields: &[&[u8]]) -> Result<usize> {
-    let Some(mut hash) = txn.write::<Hash>(key)? else {
-        return Ok(0);
-    };
-    let removed: Fields = fields
-        .iter()
-        .copied()
-        .filter(|field| hash.remove(field))
-        .collect();
-    hash.notify_of(HDEL, removed.iter().copied());
-    Ok(removed.len())
-}
-
-pub(crate) fn hgetdel(txn: &mut Txn, key: &Key, fields: &[&[u8]]) -> Result<Vec<Option<Bytes>>> {
-    let hash = txn.write::<Hash>(key)?;
-    Ok(change_each(hash, fields, HDEL, None, |hash, field| {
-        let value = hash.get(field).map(Bytes::from);
-        (value, hash.remove(field))
-    }))
 }
 
 /// Returns the values of `fields`, and changes their deadlines.
@@ -238,46 +162,6 @@ pub(crate) fn hpersist(txn: &mut Txn, key: &Key, fields: &[&[u8]]) -> Result<Vec
     ))
 }
 
-#[inline]
-pub(crate) fn hget<'a>(key: View<'a>, field: &[u8]) -> Result<Option<&'a [u8]>> {
-    Ok(key.get::<Hash>()?.and_then(|hash| hash.get(field)))
-}
-
-pub(crate) fn hmget(key: View, fields: &[&[u8]]) -> Result<Vec<Option<Bytes>>> {
-    let hash = key.get::<Hash>()?;
-    check_repeats(hash, fields)?;
-    let value = |field: &&[u8]| hash?.get(field).map(Bytes::from);
-    Ok(fields.iter().map(value).collect())
-}
-
-pub(crate) fn hgetall<'a>(key: View<'a>) -> Result<impl Iterator<Item = (&'a [u8], &'a [u8])>> {
-    Ok(key.get::<Hash>()?.into_iter().flat_map(Hash::iter))
-}
-
-pub(crate) fn hlen(key: View) -> Result<usize> {
-    Ok(key.get::<Hash>()?.map_or(0, Hash::len))
-}
-
-pub(crate) fn hstrlen(key: View, field: &[u8]) -> Result<usize> {
-    Ok(hget(key, field)?.map_or(0, <[u8]>::len))
-}
-
-pub(crate) fn hrandfield<'a>(key: View<'a>) -> Result<Option<&'a [u8]>> {
-    Ok(members::random::<Hash>(key)?.map(|(field, _)| field))
-}
-
-pub(crate) fn hrandfields<'a>(
-    key: View<'a>,
-    picks: Picks,
-) -> Result<impl Iterator<Item = &'a [u8]>> {
-    let picked = members::random_many::<Hash>(key, picks, |(field, _)| field.len())?;
-    Ok(picked.into_iter().map(|(field, _)| field))
-}
-
-pub(crate) fn hrandpairs<'a>(key: View<'a>, picks: Picks) -> Result<Vec<(&'a [u8], &'a [u8])>> {
-    members::random_many::<Hash>(key, picks, |(field, value)| field.len() + value.len())
-}
-
 pub(crate) fn hexpire_time(key: View, fields: &[&[u8]]) -> Result<Vec<Ttl<Millis>>> {
     let hash = key.get::<Hash>()?;
     let of = |field: &&[u8]| hash.map_or(Ttl::Missing, |hash| lifetime(hash, field));
@@ -322,26 +206,12 @@ fn admit_deadlines(hash: &mut Option<Writer<Hash>>, fields: &[&[u8]]) -> Result<
     hash.admit_index(bytes)
 }
 
-fn check_repeats(hash: Option<&Hash>, fields: &[&[u8]]) -> Result<()> {
-    let Some(hash) = hash else { return Ok(()) };
-    let mut allowance = Allowance::beyond(hash.heap_bytes());
-    if allowance.covers(hash.heap_bytes().saturating_mul(fields.len())) {
-        return Ok(());
-    }
-    let mut values = fields.iter().filter_map(|field| hash.get(field));
-    values.try_for_each(|value| allowance.spend(value.len()))
-}
-
 fn lifetime(hash: &Hash, field: &[u8]) -> Ttl<Millis> {
     match hash.deadline(field) {
         Some(deadline) => Ttl::Expires(deadline),
         None if hash.get(field).is_some() => Ttl::Persistent,
         None => Ttl::Missing,
     }
-}
-
-fn fields_of<'a>(pairs: &[Pair<'a>]) -> impl ExactSizeIterator<Item = &'a [u8]> {
-    pairs.iter().map(|[field, _]| *field)
 }
 
 /// What giving a field this deadline is called.
@@ -351,30 +221,4 @@ fn timing_event(txn: &mut Txn, deadline: NewDeadline<Millis>) -> Event {
         NewDeadline::Set(_) => HDEL,
         NewDeadline::Clear | NewDeadline::Keep => HPERSIST,
     }
-}
-
-/// Runs `change` on each of `fields` in turn. One that does not exist by then gives `missing`.
-/// With its outcome, `change` says whether `event` happened to the field.
-fn change_each<T: Clone>(
-    hash: Option<Writer<Hash>>,
-    fields: &[&[u8]],
-    event: Event,
-    missing: T,
-    mut change: impl FnMut(&mut Writer<Hash>, &[u8]) -> (T, bool),
-) -> Vec<T> {
-    let Some(mut hash) = hash else {
-        return vec![missing; fields.len()];
-    };
-    let mut changed = Fields::new();
-    let outcomes = fields.iter().map(|&field| {
-        let (outcome, happened) = match hash.get(field) {
-            Some(_) => change(&mut hash, field),
-            None => (missing.clone(), false),
-        };
-        changed.extend(happened.then_some(field));
-        outcome
-    });
-    let outcomes = outcomes.collect();
-    hash.notify_of(event, changed.iter().copied());
-    outcomes
 }
