@@ -55,7 +55,7 @@ pub use stats::Stats;
 pub use store::Bytes;
 pub(crate) use store::{DATABASES, Entry, Key};
 pub use time::{Clock, ClockObserver, ManualClock};
-pub(crate) use time::{Millis, to_millis, to_time};
+pub(crate) use time::{Millis, since_epoch, to_millis, to_time};
 pub(crate) use txn::{HashChange, ListChange, SetChange, SortedSetChange};
 pub(crate) use txn::{KeyGuard, Roaming, Scope, Shared, Staging, Txn, Writer};
 pub(crate) use txn::{Run, StringPut};
@@ -295,7 +295,7 @@ impl Engine {
     }
 
     fn now(&self) -> Millis {
-        to_millis(self.clock.now()).unwrap_or(Millis::MAX)
+        to_millis(self.clock.now())
     }
 
     /// Whether `time` is so far off that there is no need to read the clock.

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::engine::{Key, Millis, Txn, View, to_millis};
+use crate::engine::{Key, Millis, Txn, View, since_epoch};
 use crate::{Error, Result};
 
 /// A deadline as a caller gives it.
@@ -26,7 +26,8 @@ impl When {
     }
 
     pub(crate) fn at(time: SystemTime) -> Result<Self> {
-        to_millis(time).map(Self::At).ok_or(Error::InvalidExpiry)
+        let millis = since_epoch(time).as_millis().try_into();
+        millis.map(Self::At).map_err(|_| Error::InvalidExpiry)
     }
 
     #[inline]

@@ -78,7 +78,7 @@ impl Local {
     }
 
     pub(crate) fn now(&self) -> Millis {
-        to_millis(self.engine().time()).unwrap_or(Millis::MAX)
+        to_millis(self.engine().time())
     }
 
     #[inline]

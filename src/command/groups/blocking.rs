@@ -98,7 +98,7 @@ pub(super) fn milliseconds(args: &mut Args) -> Outcome<Option<Duration>> {
 
 /// 0 means that there is none.
 fn timeout(millis: i64, args: &Args) -> Outcome<Option<Duration>> {
-    let deadline = || to_millis(args.engine.time())?.checked_add(millis);
+    let deadline = || to_millis(args.engine.time()).checked_add(millis);
     match millis {
         ..0 => Err(Refusal::Err("timeout is negative")),
         0 => Ok(None),

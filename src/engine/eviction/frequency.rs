@@ -95,7 +95,7 @@ impl EvictionPolicy for Frequency {
     }
 
     fn on_time(&self, now: SystemTime) {
-        let now = to_millis(now).unwrap_or(i64::MAX);
+        let now = to_millis(now);
         let passed = now.saturating_sub(self.last_time.swap(now, Relaxed)).max(0) as u64;
         // After 256 periods every counter is zero, and a longer jump could wrap the stamps.
         let passed = passed.min(256 * MILLIS_PER_PERIOD);

@@ -120,7 +120,7 @@ impl<F: Fn(&UseClock, &Candidate) -> u64 + Send + Sync + 'static> EvictionPolicy
     }
 
     fn word_for_last_use(&self, time: SystemTime) -> Option<u32> {
-        let tick = self.clock.timeline.lock().tick_at(to_millis(time)?)?;
+        let tick = self.clock.timeline.lock().tick_at(to_millis(time))?;
         Some(tick as u32)
     }
 
@@ -129,6 +129,6 @@ impl<F: Fn(&UseClock, &Candidate) -> u64 + Send + Sync + 'static> EvictionPolicy
     }
 
     fn on_time(&self, now: SystemTime) {
-        self.clock.note_time(to_millis(now).unwrap_or(Millis::MAX));
+        self.clock.note_time(to_millis(now));
     }
 }

@@ -8,12 +8,19 @@ use crate::sync::{Arc, Mutex, Weak};
 /// Milliseconds since 1970, the unit of every deadline.
 pub(crate) type Millis = i64;
 
-/// The whole milliseconds from 1970 to `time`; 0 for earlier times.
+/// The time from 1970 to `time`; none for earlier times.
 #[inline]
-pub(crate) fn to_millis(time: SystemTime) -> Option<Millis> {
-    let age = time.duration_since(UNIX_EPOCH).unwrap_or_default();
-    let whole = Millis::try_from(age.as_secs()).ok()?.checked_mul(1000)?;
-    whole.checked_add(age.subsec_millis().into())
+pub(crate) fn since_epoch(time: SystemTime) -> Duration {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default()
+}
+
+/// The whole milliseconds from 1970 to `time`, or as near as [`Millis`] goes.
+#[inline]
+pub(crate) fn to_millis(time: SystemTime) -> Millis {
+    since_epoch(time)
+        .as_millis()
+        .try_into()
+        .unwrap_or(Millis::MAX)
 }
 
 /// The time `millis` after 1970, or as near as the platform's `SystemTime` goes.
@@ -75,7 +82,7 @@ impl SystemClock {
 
     /// Whether [`soon`](Self::soon) is right. It bypasses the C library, and any time faked there.
     pub(crate) fn knows_soon() -> bool {
-        Self::soon() > to_millis(SystemTime::now())
+        Self::soon() > Some(to_millis(SystemTime::now()))
     }
 }
 
@@ -122,7 +129,7 @@ struct Dial {
 impl ManualClock {
     /// A clock stopped at the current millisecond.
     pub fn new() -> Self {
-        let now = to_time(to_millis(SystemTime::now()).unwrap_or(Millis::MAX));
+        let now = to_time(to_millis(SystemTime::now()));
         Self(Arc::new(Mutex::new(Dial {
             now,
             observers: Vec::new(),

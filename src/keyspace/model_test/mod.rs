@@ -113,7 +113,7 @@ impl Mirrored {
     }
 
     fn step(&self, rng: &mut SmallRng) {
-        let now = to_millis(self.clock.now()).unwrap();
+        let now = to_millis(self.clock.now());
         match rng.random_range(0..100) {
             0 => self.db.flushdb().unwrap(),
             1..5 => self.clock.advance(Duration::from_millis(5)),
@@ -195,7 +195,7 @@ fn a_panicking_policy_leaves_the_books_and_the_effects_right() {
             .eviction_policy(Flaky::default()),
     );
     let (mut rng, mut panics) = (SmallRng::seed_from_u64(1), 0);
-    let now = to_millis(mirrored.clock.now()).unwrap();
+    let now = to_millis(mirrored.clock.now());
     for _ in 0..1500 {
         let call = Call::random(&mut rng, now);
         if catch_unwind(AssertUnwindSafe(|| call.make(&mirrored.db))).is_err() {

@@ -132,9 +132,7 @@ impl Model {
             Method::ExistsMany(other) => answer(text.iter().chain(&self.text(&at(other))).count()),
             Method::Kind => answer(exists.then_some(Kind::String)),
             Method::Expire(ttl, condition) => self.expire(key, self.after(ttl)?, condition),
-            Method::ExpireAt(time, condition) => {
-                self.expire(key, to_millis(time).unwrap(), condition)
-            }
+            Method::ExpireAt(time, condition) => self.expire(key, to_millis(time), condition),
             Method::Persist => {
                 self.set_deadline(key, None);
                 answer(deadline.is_some())
@@ -175,7 +173,7 @@ impl Model {
             Expiry::Keep => Ok(self.keys.get(key).and_then(|record| record.deadline)),
             Expiry::After(Duration::ZERO) => Err(Error::InvalidExpiry),
             Expiry::After(ttl) => self.after(ttl).map(Some),
-            Expiry::At(time) => Ok(to_millis(time)),
+            Expiry::At(time) => Ok(Some(to_millis(time))),
         }
     }
 

@@ -54,7 +54,7 @@ impl ClaimOptions {
     #[doc(alias = "TIME")]
     pub fn delivered_at(self, time: SystemTime) -> Self {
         Self {
-            delivered: Delivered::At(to_millis(time).unwrap_or(Millis::MAX)),
+            delivered: Delivered::At(to_millis(time)),
             ..self
         }
     }

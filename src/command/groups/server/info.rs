@@ -2,12 +2,11 @@
 
 use std::env::consts::{ARCH, OS};
 use std::fmt::Display;
-use std::time::UNIX_EPOCH;
 
 use crate::command::groups::vocabulary::*;
 use crate::command::state::{REDIS_VERSION, ServerState, seconds_between};
 use crate::command::table;
-use crate::engine::{DATABASES, Engine, Resource};
+use crate::engine::{DATABASES, Engine, Resource, since_epoch};
 use crate::persist::{Persistence, PersistenceStats};
 
 type Section = fn(&mut Report, &mut Txn);
@@ -61,7 +60,7 @@ pub(super) fn info(session: &mut Session, txn: &mut Txn, args: Args) -> Outcome 
 
 fn server(report: &mut Report, _: &mut Txn) {
     let now = report.engine.time();
-    let since_epoch = now.duration_since(UNIX_EPOCH).unwrap_or_default();
+
     let uptime = seconds_between(report.state.started, now);
     report.field("redis_version", REDIS_VERSION);
     report.field("larder_version", env!("CARGO_PKG_VERSION"));
@@ -71,7 +70,7 @@ fn server(report: &mut Report, _: &mut Txn) {
     report.field("process_id", std::process::id());
     report.field("run_id", format!("{:040x}", report.state.run_id));
     report.field("tcp_port", 0);
-    report.field("server_time_usec", since_epoch.as_micros());
+    report.field("server_time_usec", since_epoch(now).as_micros());
     report.field("uptime_in_seconds", uptime);
     report.field("uptime_in_days", uptime / (24 * 60 * 60));
 }
@@ -130,7 +129,7 @@ fn persistence(report: &mut Report, _: &mut Txn) {
         .as_ref()
         .map_or(report.state.started, |it| it.last_save);
     report.field("rdb_bgsave_in_progress", flag(|it| it.saving));
-    report.field("rdb_last_save_time", seconds_between(UNIX_EPOCH, last_save));
+    report.field("rdb_last_save_time", since_epoch(last_save).as_secs());
     report.field(
         "rdb_last_bgsave_status",
         status(|it| it.save_error.is_some()),

@@ -6,11 +6,9 @@ mod info;
 mod replication;
 mod save;
 
-use std::time::UNIX_EPOCH;
-
 use super::vocabulary::*;
 use crate::command::args::{INT, database};
-use crate::engine::DATABASES;
+use crate::engine::{DATABASES, since_epoch};
 use replication::{replicaof, role};
 
 const CHANGES_ROLE: Flags = ADMIN | NOSCRIPT | STALE | NO_ASYNC_LOADING;
@@ -84,9 +82,6 @@ fn memory_usage(txn: &mut Txn, mut args: Args) -> Outcome {
 }
 
 fn time(session: &mut Session, args: Args) -> Outcome {
-    let time = session
-        .time(args.engine)
-        .duration_since(UNIX_EPOCH)
-        .unwrap_or_default();
+    let time = since_epoch(session.time(args.engine));
     Ok((time.as_secs().to_string(), time.subsec_micros().to_string()).into())
 }

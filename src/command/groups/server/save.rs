@@ -1,10 +1,8 @@
 //! The commands that take snapshots. Rewriting the log is taking one.
 
-use std::time::UNIX_EPOCH;
-
 use crate::command::blocking::Parked;
 use crate::command::groups::vocabulary::*;
-use crate::command::state::seconds_between;
+use crate::engine::since_epoch;
 use crate::persist::Persistence;
 
 pub(super) fn save(session: &mut Session, args: Args) -> Outcome {
@@ -38,5 +36,7 @@ fn request(session: &Session, args: Args, work: &str) -> Outcome {
 
 pub(super) fn lastsave(session: &mut Session, args: Args) -> Outcome {
     let saved = Persistence::of(args.engine).map(|it| it.stats().last_save);
-    Ok(seconds_between(UNIX_EPOCH, saved.unwrap_or(session.server.started)).into())
+    Ok(since_epoch(saved.unwrap_or(session.server.started))
+        .as_secs()
+        .into())
 }

@@ -214,7 +214,7 @@ fn pending_row(entry: PendingEntry, show: fn(Moment) -> i64, released: i64) -> R
 }
 
 fn time(moment: Moment) -> i64 {
-    to_millis(moment.at).unwrap_or(i64::MAX)
+    to_millis(moment.at)
 }
 
 fn age(moment: Moment) -> i64 {
