@@ -8,7 +8,6 @@ mod sink;
 mod tracking;
 mod watch;
 
-pub(super) use effect::apply_all;
 pub(crate) use effect::{Change, Effect};
 pub(super) use interest::Interests;
 pub(super) use record::Bookmark;

@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::effect::{Change, Effect};
+use super::effect::Effect;
 use crate::engine::Engine;
 use crate::engine::standing::Flag;
 use crate::sync::{Arc, Mutex, Weak};
@@ -54,19 +54,5 @@ impl Drop for Tracking {
         if let Some(engine) = self.engine.upgrade() {
             engine.edit_trackers(|all| all.retain(|it| !Arc::ptr_eq(it, &self.tracker)));
         }
-    }
-}
-
-impl Effect {
-    /// The single keys that it changes, with their databases.
-    pub(crate) fn changed_keys(&self) -> impl Iterator<Item = (u8, &[u8])> {
-        let keys = match self {
-            Self::Key { db, key, change } => match change {
-                Change::MovedFrom { db: from, key: old } => [Some((*db, key)), Some((*from, old))],
-                _ => [Some((*db, key)), None],
-            },
-            _ => [None, None],
-        };
-        keys.into_iter().flatten().map(|(db, key)| (db, &**key))
     }
 }

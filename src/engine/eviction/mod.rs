@@ -6,6 +6,7 @@ mod frequency;
 mod named;
 mod past_use;
 mod policy;
+mod pool;
 mod recency;
 mod settings;
 mod timeline;
@@ -15,10 +16,10 @@ use std::slice;
 
 use crossbeam_utils::CachePadded;
 
-pub use evictor::Samples;
 pub use named::Eviction;
 pub(crate) use past_use::PastUse;
 pub use policy::{Candidate, Evictable, EvictionPolicy, Turnover};
+pub use pool::Samples;
 pub(crate) use settings::PolicyChoice;
 
 use crate::Result;
@@ -29,8 +30,8 @@ use crate::engine::store::{Address, Key, scramble};
 use crate::engine::time::Millis;
 use crate::engine::txn::Pending;
 use crate::sync::{Arc, AtomicU8, AtomicUsize, Mutex, MutexGuard, Ordering::Relaxed};
-pub(super) use evictor::Victim;
-use evictor::{Evictor, Request};
+use evictor::{Evictor, Sampling};
+pub(super) use pool::Victim;
 use recency::UseClock;
 
 /// Threads that can look for victims at the same moment.
@@ -137,8 +138,8 @@ impl Engine {
         let mut passed_over = 0;
         while !self.is_replica() {
             let inside = local.enter()?;
-            let request = self.request(debt, spared);
-            let victim = self.evictions.evictor(local).next(self, &request);
+            let sampling = self.sampling(debt, spared);
+            let victim = self.evictions.evictor(local).next(self, &sampling);
             debt = if let Some(victim) = victim {
                 let insist = passed_over >= PATIENCE;
                 match self.run_freeing(
@@ -172,8 +173,8 @@ impl Engine {
     }
 
     #[inline]
-    fn request<'a>(&self, debt: Usage, spared: &'a [Address]) -> Request<'a> {
-        Request {
+    fn sampling<'a>(&self, debt: Usage, spared: &'a [Address]) -> Sampling<'a> {
+        Sampling {
             evictable: self.evictions.evictable(),
             samples: self.eviction_samples(),
             size_matters: debt.bytes > 0,
@@ -185,12 +186,12 @@ impl Engine {
     #[cold]
     fn survey(&self, local: &Local, debt: Usage, spared: &[Address]) -> Result<()> {
         let _inside = local.enter()?;
-        let (used, request) = (self.ledger.estimate(), self.request(debt, spared));
+        let (used, sampling) = (self.ledger.estimate(), self.sampling(debt, spared));
         let victims = debt.bytes / (used.bytes / used.keys.max(1)).max(1);
-        let samples = (victims as usize * request.samples).min(used.keys as usize);
+        let samples = (victims as usize * sampling.samples).min(used.keys as usize);
         self.evictions
             .evictor(local)
-            .survey(self, &request, samples);
+            .survey(self, &sampling, samples);
         Ok(())
     }
 }

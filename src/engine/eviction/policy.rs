@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use super::evictor::Samples;
+use super::pool::Samples;
 use crate::engine::store::{Address, Class, Slot, scramble};
 use crate::engine::time::to_time;
 
@@ -38,7 +38,7 @@ use crate::engine::time::to_time;
 /// assert!(!db.exists("large")?);
 /// # Ok::<(), larder::Error>(())
 /// ```
-#[allow(unused_variables)]
+#[expect(unused_variables, reason = "the docs show the parameters' names")]
 pub trait EvictionPolicy: Send + Sync + 'static {
     /// The name to report for this policy.
     fn name(&self) -> &str;

@@ -159,15 +159,17 @@ impl Engine {
 
 #[cfg(test)]
 mod tests {
-    use crate::Keyspace;
+    use super::*;
+    use crate::engine::Parts;
 
     #[test]
-    fn only_many_commands_start_the_thread_that_keeps_the_time() {
-        let db = Keyspace::new();
-        let mut connection = db.connect();
+    fn only_many_commands_start_the_thread_that_keeps_the_time() -> Result<()> {
+        let engine = Engine::new(Parts::default());
         for (commands, is_started) in [(9_000, false), (2_000, true)] {
-            (0..commands).for_each(|_| drop(connection.execute(["PING"])));
-            assert_eq!(db.engine().worker.is_started(), is_started);
+            (0..commands).try_for_each(|_| engine.note_time())?;
+            assert_eq!(engine.worker.is_started(), is_started);
         }
+        engine.stop_worker();
+        Ok(())
     }
 }

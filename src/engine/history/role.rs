@@ -10,10 +10,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use super::{Link, Position, State, Upstream, random_id, wake_all};
 use crate::engine::Engine;
 use crate::engine::budget::Resource;
-use crate::engine::changes::{Effect, Encoding, apply_all};
+use crate::engine::changes::{Effect, Encoding};
 use crate::engine::standing::{Bar, Flag};
 use crate::engine::store::DATABASES;
-use crate::engine::txn::{Run, Scope, Txn};
+use crate::engine::txn::{Run, Scope, Txn, apply_all};
 use crate::{Error, Result};
 
 impl Engine {

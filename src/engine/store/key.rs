@@ -2,8 +2,10 @@
 
 use std::hash::{Hash, Hasher};
 
+use smallvec::SmallVec;
+
 use super::bytes::Bytes;
-use super::slot::Tag;
+use super::slot::{Slot, Tag};
 use crate::Error;
 
 /// The number of databases, as in Redis's default configuration.
@@ -52,7 +54,17 @@ pub(crate) struct Key<'a> {
     pub(crate) name: &'a [u8],
 }
 
-impl Key<'_> {
+impl<'a> Key<'a> {
+    /// The key that `slot` holds, without hashing it again.
+    pub(in crate::engine) fn of_slot(shard: u8, db: u8, slot: &'a Slot) -> Self {
+        let tag = slot.tag();
+        Self {
+            address: Address { shard, tag },
+            db,
+            name: slot.entry().key(),
+        }
+    }
+
     pub(crate) fn in_database(self, db: u8) -> Self {
         Self { db, ..self }
     }
@@ -62,6 +74,15 @@ impl Key<'_> {
     pub(crate) fn undeclared(&self) -> Error {
         Error::UndeclaredKey(self.name.escape_ascii().to_string().into())
     }
+}
+
+/// The shards of `keys`, each once, in the order of locking.
+#[inline]
+pub(crate) fn shards_of<'a>(keys: impl Iterator<Item = Key<'a>>) -> SmallVec<[u8; 16]> {
+    let mut shards: SmallVec<_> = keys.map(|key| key.address.shard).collect();
+    shards.sort_unstable();
+    shards.dedup();
+    shards
 }
 
 /// A key that outlives the call that named it.

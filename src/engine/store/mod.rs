@@ -14,7 +14,7 @@ mod table;
 
 pub use bytes::Bytes;
 pub(crate) use entry::Entry;
-pub(super) use key::{Address, GOLDEN, OwnedKey, scramble};
+pub(super) use key::{Address, GOLDEN, OwnedKey, scramble, shards_of};
 pub(crate) use key::{DATABASES, Key};
 
 pub(super) use shard::{Database, Lane, Position, Shard, ShardSet, prefetch};

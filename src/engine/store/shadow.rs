@@ -7,8 +7,6 @@ use super::key::Key;
 use super::shard::{Database, Lane, Position};
 use super::slot::Slot;
 use crate::engine::time::Millis;
-use crate::types::hash::Hash;
-use crate::types::object::Collection;
 
 impl Database {
     /// Where a reader finds the key that is stored `at`.
@@ -34,11 +32,8 @@ impl Database {
                 .table_mut(Lane::Timed)
                 .insert(stored, key.address.shard),
         });
-        while (shadows.slot_mut(at).entry_mut().object_mut())
-            .and_then(Hash::of_mut)
-            .and_then(|hash| hash.pop_due(now))
-            .is_some()
-        {}
+        let shadow = shadows.slot_mut(at).entry_mut();
+        while shadow.pop_due_field(now).is_some() {}
         (shadows, Some(at))
     }
 

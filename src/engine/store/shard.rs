@@ -14,7 +14,7 @@ use crate::engine::budget::Usage;
 use crate::engine::changes::Interests;
 use crate::engine::eviction::EvictionPolicy;
 use crate::engine::read::Marks;
-use crate::engine::time::Schedule;
+use crate::engine::time::{Millis, Schedule};
 use crate::engine::wait::Links;
 use crate::sync::{Arc, AtomicU64, Ordering};
 use crate::types::equality::same_bytes;
@@ -106,11 +106,12 @@ impl Lane {
 
     #[inline]
     pub(crate) fn of(entry: &Entry) -> Self {
-        if entry.next_due().is_some() {
-            Self::Timed
-        } else {
-            Self::Lasting
-        }
+        Self::when_due(entry.next_due())
+    }
+
+    #[inline]
+    pub(crate) fn when_due(due: Option<Millis>) -> Self {
+        due.map_or(Self::Lasting, |_| Self::Timed)
     }
 }
 

@@ -59,11 +59,15 @@ impl Entry {
         if self.is_gone(now) {
             return None;
         }
-        if self.is_due(now) {
-            let hash = self.object_mut().and_then(Hash::of_mut)?;
-            while hash.pop_due(now).is_some() {}
-        }
+        while self.pop_due_field(now).is_some() {}
         Some(self)
+    }
+
+    /// Removes one field that is due, if this is a hash that has any, and returns its name.
+    pub(in crate::engine) fn pop_due_field(&mut self, now: Millis) -> Option<Vec<u8>> {
+        // Asked first, since an entry that is shared is copied to be changed.
+        self.object()?.next_deadline().filter(|&due| now > due)?;
+        Hash::of_mut(self.object_mut()?)?.pop_due(now)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Removing the victim that sampling has found.
 
-use super::{KeyGuard, Txn, locked};
+use super::{KeyGuard, Txn, locked_mut};
 use crate::engine::changes::RemovalCause;
 use crate::engine::eviction::Victim;
 use crate::engine::store::{Key, Position};
@@ -13,7 +13,7 @@ impl Txn<'_, '_> {
         let (address, db, lane) = (victim.address(), victim.db(), victim.lane());
         let Self { shards, books } = self;
         let evictable = books.engine.evictions.evictable();
-        let shard = locked(shards, address.shard).expect("the caller chose the scope");
+        let shard = locked_mut(shards, address.shard).expect("the caller chose the scope");
         let (database, policy) = (shard.databases.get_or_create(db), &*shard.policy);
 
         let found = database

@@ -30,6 +30,7 @@ pub(super) use commit::Pending;
 pub(crate) use guard::KeyGuard;
 pub(crate) use mutators::{HashChange, ListChange, SetChange, SortedSetChange};
 use notify::Overwrite;
+pub(super) use replay::apply_all;
 pub(crate) use replay::{Run, StringPut};
 pub(crate) use roaming::Roaming;
 pub(crate) use staging::Staging;
@@ -38,7 +39,7 @@ use crate::engine::Engine;
 use crate::engine::changes::{Change, Effect};
 use crate::engine::local::Local;
 use crate::engine::read::View;
-use crate::engine::store::{Key, Shard, prefetch};
+use crate::engine::store::{Key, Shard, prefetch, shards_of};
 use crate::engine::time::Millis;
 use crate::engine::wait::Waiter;
 use crate::sync::{Arc, RwLockWriteGuard};
@@ -52,6 +53,10 @@ pub(crate) enum Scope<'a> {
     Keys(&'a [Key<'a>]),
     Shard(u8),
     Everything,
+}
+
+impl Scope<'_> {
+    pub(crate) const NOTHING: Self = Self::Keys(&[]);
 }
 
 type Locked<'e> = (u8, RwLockWriteGuard<'e, Shard>);
@@ -119,13 +124,12 @@ impl Engine {
     }
 
     fn lock_all(&self, scope: Scope) -> LockList<'_> {
-        let mut shards: SmallVec<[u8; 16]> = match scope {
-            Scope::Keys(keys) => keys.iter().map(|key| key.address.shard).collect(),
+        let shards = match scope {
+            Scope::Keys(keys) => shards_of(keys.iter().copied()),
             Scope::Shard(shard) => [shard][..].into(),
             Scope::Everything => return self.lock_each(self.shard_numbers()),
         };
-        shards.sort_unstable();
-        shards.dedup();
+
         let mut held = LockList::with_capacity(shards.len());
         for &shard in &shards {
             let lock = self.shard(shard);
@@ -171,7 +175,7 @@ impl<'e> Txn<'_, 'e> {
     /// Starts to load `keys`, whose shards are locked.
     pub(super) fn prefetch(&self, keys: &[Key]) {
         if keys.len() > 1 {
-            let shard = |key: &Key| Some(&*self.shards[place(self.shards, key.address.shard)?].1);
+            let shard = |key: &Key| locked(self.shards, key.address.shard);
             prefetch(keys.iter().filter_map(|key| Some((shard(key)?, key))));
         }
     }
@@ -216,7 +220,7 @@ impl<'e> Txn<'_, 'e> {
     /// [`open`](Self::open), for a read that at most changes what no reply depends on.
     #[inline(always)]
     pub(crate) fn open_for_upkeep<'g>(&'g mut self, key: &Key<'g>) -> Result<KeyGuard<'g, 'e>> {
-        let shard = locked(self.shards, key.address.shard).ok_or_else(|| key.undeclared())?;
+        let shard = locked_mut(self.shards, key.address.shard).ok_or_else(|| key.undeclared())?;
         Ok(KeyGuard::open(shard, &mut self.books, *key))
     }
 
@@ -280,11 +284,6 @@ impl<'e> Txn<'_, 'e> {
         Ok(self.open(to)?.put_moved(slot, change))
     }
 
-    /// From here on, nothing expires or is refused: the changes were decided elsewhere.
-    pub(super) fn begin_replay(&mut self) {
-        self.books.begin_replay();
-    }
-
     pub(super) fn record(&mut self, effect: impl FnOnce() -> Effect) {
         self.books.record(effect);
     }
@@ -312,12 +311,12 @@ impl<'e> Txn<'_, 'e> {
 
     #[inline]
     pub(super) fn shard(&mut self, number: u8) -> &mut Shard {
-        locked(self.shards, number).expect("the caller chose the scope")
+        locked_mut(self.shards, number).expect("the caller chose the scope")
     }
 }
 
 #[inline]
-fn locked<'s>(shards: &'s mut [Locked], number: u8) -> Option<&'s mut Shard> {
+fn locked_mut<'s>(shards: &'s mut [Locked], number: u8) -> Option<&'s mut Shard> {
     Some(&mut shards[place(shards, number)?].1)
 }
 
@@ -330,4 +329,9 @@ fn place(shards: &[Locked], number: u8) -> Option<usize> {
         _ if is_at(number.into()) => Some(number.into()),
         _ => shards.binary_search_by_key(&number, |(it, _)| *it).ok(),
     }
+}
+
+#[inline]
+fn locked<'s>(shards: &'s [Locked], number: u8) -> Option<&'s Shard> {
+    Some(&shards[place(shards, number)?].1)
 }

@@ -4,7 +4,7 @@
 //! the note, and commit acts on it before unlocking.
 
 use super::books::Books;
-use super::{KeyGuard, Locked, Txn, locked};
+use super::{KeyGuard, Locked, Txn, locked_mut};
 use crate::engine::changes::Interests;
 use crate::engine::store::{Key, OwnedKey};
 
@@ -76,7 +76,7 @@ impl Txn<'_, '_> {
 
 pub(super) fn trip_watchers(shards: &mut [Locked], news: &[OwnedKey]) {
     for key in news.iter().map(OwnedKey::as_key) {
-        let shard = locked(shards, key.address.shard).expect("the key was written under it");
+        let shard = locked_mut(shards, key.address.shard).expect("the key was written under it");
         let watchers = shard.interests.get(&key).map(|it| &it.watchers);
         watchers.into_iter().flatten().for_each(|it| it.trip());
     }

@@ -26,10 +26,6 @@ enum Shards<'r, 'e> {
     SoFar(&'r mut LockList<'e>),
 }
 
-impl Scope<'_> {
-    pub(crate) const NOTHING: Self = Self::Keys(&[]);
-}
-
 impl Engine {
     /// Runs `body` in a transaction that starts with `keys` and may reach any other. No other
     /// such transaction runs meanwhile, nor one over everything.

@@ -6,9 +6,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use hashbrown::HashTable;
 
-use super::{KeyGuard, Txn, locked};
+use super::{KeyGuard, Txn, locked_mut};
 use crate::engine::changes::Bookmark;
-use crate::engine::store::{Address, Bytes, Extent, Key, Lane, Slot};
+use crate::engine::store::{Extent, Key, Lane, OwnedKey, Slot};
 use crate::sync::thread;
 
 /// What each written key held before.
@@ -16,38 +16,23 @@ use crate::sync::thread;
 pub(super) struct OldValues(HashTable<OldValue>);
 
 struct OldValue {
-    address: Address,
-    db: u8,
-    name: Bytes,
+    key: OwnedKey,
     slot: Option<Slot>,
     /// The sizes of its tables. Left grown, they would cost other keys their place.
     extents: [Extent; 2],
 }
 
-impl OldValue {
-    fn key(&self) -> Key<'_> {
-        Key {
-            address: self.address,
-            db: self.db,
-            name: &self.name,
-        }
-    }
-}
-
 impl OldValues {
     /// Keeps `slot` as the old value of `key`, unless an older one is kept already.
     pub(super) fn keep(&mut self, key: &Key, slot: Option<&Slot>, extents: [Extent; 2]) {
-        let Key { address, db, name } = *key;
         self.0
             .entry(
-                address.hash(),
-                |old| old.key() == *key,
-                |old| old.address.hash(),
+                key.address.hash(),
+                |old| old.key.as_key() == *key,
+                |old| old.key.as_key().address.hash(),
             )
             .or_insert_with(|| OldValue {
-                address,
-                db,
-                name: name.into(),
+                key: key.into(),
                 slot: slot.cloned(),
                 extents,
             });
@@ -123,7 +108,7 @@ impl Txn<'_, '_> {
 
     fn hand_outward(&mut self, old: OldValue) {
         if let Some(outer) = self.books.old_values() {
-            outer.keep(&old.key(), old.slot.as_ref(), old.extents);
+            outer.keep(&old.key.as_key(), old.slot.as_ref(), old.extents);
         }
         if let Some(slot) = old.slot {
             self.books.free(slot.into_entry());
@@ -131,16 +116,15 @@ impl Txn<'_, '_> {
     }
 
     fn restore(&mut self, old: &mut OldValue) {
-        let slot = old.slot.take();
-        let shard = locked(self.shards, old.address.shard).expect("the key was written under it");
-        KeyGuard::find(shard, &mut self.books, old.key()).restore(slot);
+        let (key, slot) = (old.key.as_key(), old.slot.take());
+        let shard =
+            locked_mut(self.shards, key.address.shard).expect("the key was written under it");
+        KeyGuard::find(shard, &mut self.books, key).restore(slot);
     }
 
     fn shrink_tables(&mut self, old: &OldValue) {
-        let database = self
-            .shard(old.address.shard)
-            .databases
-            .get_or_create(old.db);
+        let Key { address, db, .. } = old.key.as_key();
+        let database = self.shard(address.shard).databases.get_or_create(db);
         let before = database.table_bytes();
         for (lane, extent) in Lane::BOTH.into_iter().zip(old.extents) {
             database.table_mut(lane).shrink_back(extent);

@@ -8,9 +8,9 @@ use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::books::Books;
-use super::{Locked, Txn};
+use super::{Locked, Txn, locked};
 use crate::engine::Engine;
-use crate::engine::store::{DATABASES, Key, OwnedKey, Shard};
+use crate::engine::store::{DATABASES, Key, OwnedKey};
 use crate::engine::wait::{Queue, Waiter, Wanted};
 use crate::sync::{Arc, thread};
 
@@ -55,14 +55,9 @@ impl Engine {
     }
 }
 
-fn find<'s>(shards: &'s [Locked], number: u8) -> Option<&'s Shard> {
-    let index = shards.binary_search_by_key(&number, |it| it.0).ok()?;
-    Some(&shards[index].1)
-}
-
 pub(super) fn is_closed_under_links(shards: &[Locked]) -> bool {
     let mut linked = shards.iter().flat_map(|(_, shard)| shard.links.shards());
-    linked.all(|number| find(shards, number).is_some())
+    linked.all(|number| locked(shards, number).is_some())
 }
 
 /// A transaction may use its keys in any database.
@@ -73,7 +68,7 @@ fn any_is_awaited(shards: &[Locked], keys: &[Key]) -> bool {
 }
 
 fn queue<'s>(shards: &'s [Locked], key: &Key) -> Option<&'s Queue> {
-    let interest = find(shards, key.address.shard)?.interests.get(key)?;
+    let interest = locked(shards, key.address.shard)?.interests.get(key)?;
     Some(&interest.waiters).filter(|waiters| !waiters.is_empty())
 }
 

@@ -7,7 +7,7 @@ use rand::seq::{IndexedRandom, IteratorRandom};
 use super::Txn;
 use crate::Result;
 use crate::engine::changes::{Effect, Removal, RemovalCause};
-use crate::engine::store::{Address, Class, Database, Entry, Key, Lane, Tag};
+use crate::engine::store::{Class, Database, Entry, Key, Lane, Tag};
 use crate::engine::time::Millis;
 
 /// After drawing this many expired keys in a row, a random pick goes through all keys instead.
@@ -91,19 +91,8 @@ impl Txn<'_, '_> {
             let database = mem::take(shard.databases.get_or_create(db));
             if let Some(old_values) = books.old_values() {
                 for slot in database.slots() {
-                    let address = Address {
-                        shard: *number,
-                        tag: slot.tag(),
-                    };
-                    old_values.keep(
-                        &Key {
-                            address,
-                            db,
-                            name: slot.entry().key(),
-                        },
-                        Some(slot),
-                        database.extents(),
-                    );
+                    let key = Key::of_slot(*number, db, slot);
+                    old_values.keep(&key, Some(slot), database.extents());
                 }
             }
             if books.has_listener() {
@@ -149,15 +138,7 @@ impl Txn<'_, '_> {
             }
             if let Some(old_values) = self.books.old_values() {
                 for (slot, db) in slots().flat_map(|slot| [(slot, first), (slot, second)]) {
-                    let address = Address {
-                        shard: *number,
-                        tag: slot.tag(),
-                    };
-                    let key = Key {
-                        address,
-                        db,
-                        name: slot.entry().key(),
-                    };
+                    let key = Key::of_slot(*number, db, slot);
                     let database = databases.get(db).unwrap_or(&empty);
                     let found = database.find(&key).map(|(_, slot)| slot);
                     old_values.keep(&key, found, database.extents());
@@ -179,21 +160,28 @@ impl Txn<'_, '_> {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
+    use super::*;
     use crate::Error;
-    use crate::engine::Scope;
-    use crate::prelude::*;
+    use crate::engine::{Engine, Event, Parts, Scope};
 
     #[test]
-    fn a_failed_transaction_undoes_a_swap_and_the_writes_around_it() -> crate::Result<()> {
-        let zero = Keyspace::new();
-        let three = zero.select(3)?;
-        zero.mset([("both", "0"), ("zero", "0")])?;
-        three.set("both", "3")?;
-        three.set_ex("three", "3", Duration::from_secs(60))?;
+    fn a_failed_transaction_undoes_a_swap_and_the_writes_around_it() -> Result<()> {
+        let engine = Engine::new(Parts::default());
+        let keys = [
+            (0, "both", None),
+            (0, "zero", None),
+            (3, "both", None),
+            (3, "three", Some(Millis::MAX)),
+        ];
+        for (db, name, deadline) in keys {
+            let key = engine.key(db, name.as_bytes());
+            engine.write(&key, |txn| {
+                txn.open(&key)?
+                    .set_text(&[db], deadline, Event::string("set"))
+            })?;
+        }
 
-        let outcome = zero.engine().transact(Scope::Everything, |txn| {
+        let outcome = engine.transact(Scope::Everything, |txn| {
             txn.all_or_nothing(|txn| {
                 txn.open(&txn.key(0, b"zero"))?.remove();
                 txn.swap(0, 3)?;
@@ -203,10 +191,15 @@ mod tests {
         });
 
         assert_eq!(outcome, Err(Error::NoSuchKey));
-        zero.engine().validate();
-        for (db, own, value) in [(&zero, "zero", 0), (&three, "three", 3)] {
-            assert_eq!(db.dbsize()?, 2);
-            assert_eq!([db.get_as("both")?, db.get_as(own)?], [Some(value); 2]);
+        engine.validate();
+        let contents = engine.contents();
+        assert_eq!(contents.len(), keys.len());
+        for (db, name, deadline) in keys {
+            let (entry, _) = &contents[&(db, name.into())];
+            assert_eq!(
+                (entry.text(), entry.deadline()),
+                (Some(&[db][..]), deadline)
+            );
         }
         Ok(())
     }

@@ -11,8 +11,6 @@
 mod queue;
 mod request;
 mod roster;
-#[cfg(test)]
-mod tests;
 mod waiter;
 
 use std::task::{Context, Poll, ready};
@@ -220,5 +218,43 @@ impl<T: Send> Drop for Wait<T> {
             });
         }
         self.engine.drop_handle();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::{Event, Parts};
+
+    #[test]
+    fn waiters_leave_nothing_behind_however_they_end() -> Result<()> {
+        let engine = Engine::new(Parts::default());
+        let waits = [b"a", b"a", b"a", b"b"].map(|name| {
+            let keys = [engine.key(0, name), engine.key(0, b"c")];
+            let request = Request::new(&keys, Wanted::AnyChange, |txn, keys| {
+                Ok(txn.open(&keys[0])?.remove().then(|| Taken::seen(())))
+            });
+            let hour = Some(Duration::from_secs(3600));
+            engine
+                .transact(Scope::Keys(&keys), |txn| txn.take_or_wait(request, hour))
+                .unwrap()
+        });
+        waits[0].waiter().end();
+        let key = engine.key(0, b"a");
+        engine.write(&key, |txn| {
+            txn.open(&key)?.set_text(b"job", None, Event::string("set"))
+        })?;
+        assert_eq!((waits[1].outcome()?, engine.roster.count()), (Some(()), 2));
+        drop(waits);
+
+        engine.validate();
+        assert_eq!(
+            (engine.roster.count(), engine.roster.next_timeout()),
+            (0, None)
+        );
+        for shard in engine.shards.iter().map(|shard| shard.read()) {
+            assert!(shard.interests.is_empty() && shard.links.is_empty());
+        }
+        Ok(())
     }
 }

@@ -4,10 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use smallvec::SmallVec;
-
 use super::{Waiter, Wanted};
-use crate::engine::store::Key;
+use crate::engine::store::shards_of;
 use crate::engine::txn::Txn;
 use crate::sync::Arc;
 
@@ -92,11 +90,4 @@ impl Txn<'_, '_> {
             others.for_each(|&to| edit(links, to));
         }
     }
-}
-
-fn shards_of<'a>(keys: impl Iterator<Item = Key<'a>>) -> SmallVec<[u8; 16]> {
-    let mut shards: SmallVec<_> = keys.map(|key| key.address.shard).collect();
-    shards.sort_unstable();
-    shards.dedup();
-    shards
 }

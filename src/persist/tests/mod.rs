@@ -2,6 +2,7 @@
 //! call in turn. What opens must be a prefix of whole transactions, with all that was promised.
 
 mod disk;
+mod hand_over;
 mod repairing;
 mod trial;
 

@@ -7,7 +7,6 @@ use crate::engine::time::Millis;
 use crate::engine::txn::{KeyGuard, Writer};
 use crate::types::Written;
 use crate::types::hash::Hash;
-use crate::types::object::Collection;
 use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
@@ -117,10 +116,7 @@ impl KeyGuard<'_, '_> {
         self.keep_old_value();
         let size_before = self.database.slot(at).entry().size();
         let mut expired = Vec::new();
-        while let Some(field) = (self.database.slot_mut(at).entry_mut().object_mut())
-            .and_then(Hash::of_mut)
-            .and_then(|hash| hash.pop_due(now))
-        {
+        while let Some(field) = self.database.slot_mut(at).entry_mut().pop_due_field(now) {
             self.record(|_| HashChange::Expire(field[..].into()).into());
             expired.extend(self.books.wants_events().then_some(field));
         }

@@ -1,5 +1,6 @@
 //! The write guard's mutators for lists.
 
+use crate::engine::changes::Change;
 use crate::engine::store::Bytes;
 use crate::engine::txn::Writer;
 use crate::types::list::{End, List};
@@ -14,6 +15,12 @@ pub(crate) enum ListChange {
     Insert(usize, Bytes),
     /// This many copies of the element are gone, those nearest to this end.
     RemoveMatching(Bytes, End, usize),
+}
+
+impl From<ListChange> for Change {
+    fn from(change: ListChange) -> Self {
+        Self::List(change)
+    }
 }
 
 impl Writer<'_, '_, List> {

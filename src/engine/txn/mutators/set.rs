@@ -1,6 +1,7 @@
 //! The write guard's mutators for sets.
 
 use crate::Result;
+use crate::engine::changes::Change;
 use crate::engine::store::Bytes;
 use crate::engine::txn::Writer;
 use crate::types::set::Set;
@@ -11,6 +12,12 @@ pub(crate) enum SetChange {
     Remove(Bytes),
     /// The set is a hash table, which has changed its order.
     Unpack,
+}
+
+impl From<SetChange> for Change {
+    fn from(change: SetChange) -> Self {
+        Self::Set(change)
+    }
 }
 
 impl Writer<'_, '_, Set> {

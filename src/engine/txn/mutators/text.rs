@@ -42,7 +42,7 @@ impl KeyGuard<'_, '_> {
         self.check_name()?;
         let size = Entry::size_with_text(self.key.name.len(), len, false);
         self.admit(size, Lane::Lasting)?;
-        self.replace(Entry::with_text(self.key.name, &make(), None));
+        self.replace(Entry::with_owned_text(self.key.name, make(), None));
         self.record_put();
         Ok(())
     }
@@ -201,7 +201,7 @@ impl KeyGuard<'_, '_> {
         self.check_name()?;
         Self::check_length(text)?;
         let size = Entry::size_with_text(self.key.name.len(), text.len(), deadline.is_some());
-        self.admit(size, lane_for(deadline))?;
+        self.admit(size, Lane::when_due(deadline))?;
         Ok(Entry::with_text(self.key.name, text, deadline))
     }
 
@@ -209,16 +209,7 @@ impl KeyGuard<'_, '_> {
         self.check_name()?;
         let (deadline, heap_bytes) = (self.view().deadline(), Text::heap_bytes_for(capacity));
         let size = Entry::size_with_object(self.key.name.len(), heap_bytes, deadline.is_some());
-        self.admit(size, lane_for(deadline))?;
+        self.admit(size, Lane::when_due(deadline))?;
         Ok(capacity)
-    }
-}
-
-#[inline]
-fn lane_for(deadline: Option<Millis>) -> Lane {
-    if deadline.is_some() {
-        Lane::Timed
-    } else {
-        Lane::Lasting
     }
 }

@@ -1,16 +1,13 @@
-//! What waiting does to the log and to the registries, which users cannot see.
+//! What the log holds when a write serves blocked calls.
 
 use std::time::Duration;
 
-use super::Wait;
-use crate::engine::changes::{EffectSink, Encoding, Record, Ticket};
-use crate::engine::txn::Scope;
-use crate::engine::{Engine, Parts};
+use crate::Result;
+use crate::engine::{Bytes, EffectSink, Encoding, Engine, Parts, Record, Scope, Ticket, Wait};
 use crate::ops::{blocking, list};
 use crate::persist::codec;
 use crate::sync::{Arc, Mutex};
 use crate::types::list::End::{Back, Front};
-use crate::{Bytes, Result};
 
 #[derive(Default)]
 struct Log {
@@ -73,24 +70,5 @@ fn a_hand_over_is_in_the_record_of_the_push_and_waits_for_it() -> Result<()> {
     log.awaited.lock().clear();
     assert_eq!(moves[1].outcome()?.unwrap(), "job");
     assert_eq!(*log.awaited.lock(), [Ticket(1)]);
-    Ok(())
-}
-
-#[test]
-fn waiters_leave_nothing_behind_however_they_end() -> Result<()> {
-    let engine = engine(None);
-    let waits = [b"a", b"a", b"a", b"b"].map(|source| blmove(&engine, source, b"c"));
-    waits[0].as_ref().unwrap().waiter().end();
-    push(&engine, b"a")?;
-    drop(waits);
-
-    engine.validate();
-    assert_eq!(
-        (engine.roster.count(), engine.roster.next_timeout()),
-        (0, None)
-    );
-    for shard in engine.shards.iter().map(|shard| shard.read()) {
-        assert!(shard.interests.is_empty() && shard.links.is_empty());
-    }
     Ok(())
 }
