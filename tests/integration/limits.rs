@@ -87,13 +87,32 @@ fn a_write_that_is_undone_leaves_no_larger_table_to_evict_for() -> Result<()> {
 }
 
 #[test]
-fn a_value_near_the_limit_is_either_kept_or_refused() -> Result<()> {
-    for spare in (0..600).step_by(16) {
-        let db = full_cache()?;
-        let keys = db.dbsize()?;
-        match db.set("large", vec![0; LIMIT - spare]) {
-            Ok(()) => assert!(db.exists("large")?, "{spare} bytes under the limit"),
-            Err(_) => assert!(db.dbsize()? == keys && spare < 500),
+fn a_full_cache_keeps_any_value_that_an_empty_one_would() -> Result<()> {
+    for policy in [
+        Eviction::Adaptive,
+        Eviction::AllKeysLru,
+        Eviction::AllKeysRandom,
+    ] {
+        for limit in [104, 200, 500, 8000] {
+            let db = seeded(policy).max_memory(limit).build()?;
+            for len in (limit.saturating_sub(400)..limit).step_by(7) {
+                (0..limit / 25).try_for_each(|id| db.set(id, 1))?;
+                let (keys, value) = (db.dbsize()?, vec![0; len]);
+                let empty = seeded(policy).max_memory(limit).build()?;
+                let outcome = db.set("large", &value);
+                assert_eq!(outcome, empty.set("large", &value), "{len} of {limit}");
+                match outcome {
+                    Ok(()) => assert!(db.exists("large")?, "{len} of {limit}"),
+                    Err(Error::ExceedsLimit { .. }) => {
+                        assert!(
+                            db.dbsize()? == keys && len + 100 > limit,
+                            "{len} of {limit}"
+                        );
+                    }
+                    Err(error) => panic!("{len} of {limit}: {error}"),
+                }
+                assert!(db.stats().used_memory <= limit);
+            }
         }
     }
     Ok(())

@@ -12,7 +12,7 @@ mod settings;
 mod timeline;
 mod upkeep;
 
-use std::slice;
+use std::{mem, slice};
 
 use crossbeam_utils::CachePadded;
 
@@ -162,11 +162,26 @@ impl Engine {
                     .declare_overdrawn(self.ledger.exact_debt(&local.account));
                 return Ok(());
             } else {
-                spared = &[];
+                drop(inside);
+                self.tighten_tables(local, mem::take(&mut spared), pending)?;
                 self.ledger.exact_debt(&local.account)
             };
             if is_paid(debt) {
                 break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The last room to be had before a write's own keys go is in the tables that hold them.
+    #[cold]
+    fn tighten_tables(&self, local: &Local, own: &[Address], pending: &mut Pending) -> Result<()> {
+        if self.evictions.evictable() == Evictable::AllKeys {
+            for neighbours in own.chunk_by(|a, b| a.shard == b.shard) {
+                let shard = neighbours[0].shard;
+                self.run_freeing(local.enter()?, shard, pending, |txn| {
+                    txn.tighten_tables(shard)
+                });
             }
         }
         Ok(())
@@ -188,7 +203,7 @@ impl Engine {
         let _inside = local.enter()?;
         let (used, sampling) = (self.ledger.estimate(), self.sampling(debt, spared));
         let victims = debt.bytes / (used.bytes / used.keys.max(1)).max(1);
-        let samples = (victims as usize * sampling.samples).min(used.keys as usize);
+        let samples = (victims * sampling.samples as i64).min(used.keys) as usize;
         self.evictions
             .evictor(local)
             .survey(self, &sampling, samples);

@@ -217,7 +217,7 @@ impl Table {
     }
 
     #[cold]
-    fn shrink(&mut self) {
+    pub(crate) fn shrink(&mut self) {
         if self.is_empty() {
             *self = Self::default();
             return;

@@ -3,7 +3,7 @@
 //! A write is admitted if it fits, or if evicting other keys can make it fit. In the second case
 //! it overshoots, and its caller evicts after unlocking.
 
-use super::{KeyGuard, Txn};
+use super::{KeyGuard, Txn, locked_mut};
 use crate::engine::budget::Usage;
 use crate::engine::eviction::Evictable;
 use crate::engine::store::{Lane, Slot};
@@ -11,15 +11,33 @@ use crate::types::text::MAX_LEN;
 use crate::{Error, Result};
 
 /// A table with a single key in it.
-const SMALLEST_TABLE: usize = 5 * size_of::<Slot>();
-/// The most table that one key keeps alive when its neighbours are evicted.
-const LONE_KEY_TABLE: usize = 19 * size_of::<Slot>();
+const SMALLEST_TABLE: i64 = 5 * size_of::<Slot>() as i64;
+/// The most table that one key keeps alive when its neighbours are evicted, unless it is
+/// [tightened](Txn::tighten_tables).
+const LONE_KEY_TABLE: i64 = 19 * size_of::<Slot>() as i64;
 
 impl Txn<'_, '_> {
     /// Admits every further write in advance, however far they overshoot together. Only one that
     /// would take a single key past the whole limit still fails.
     pub(crate) fn admit_the_rest(&mut self) {
         self.books.admitted = true;
+    }
+
+    /// Leaves no table of `shard` more than [`SMALLEST_TABLE`] for each of its keys. Admission counts
+    /// on this for a write's own keys.
+    pub(in crate::engine) fn tighten_tables(&mut self, shard: u8) {
+        let shard = locked_mut(self.shards, shard).expect("the caller chose the scope");
+        for database in shard.databases.iter_mut() {
+            let before = database.table_bytes();
+            for lane in Lane::BOTH {
+                let table = database.table_mut(lane);
+                if table.heap_bytes() as i64 > table.len() as i64 * SMALLEST_TABLE {
+                    table.shrink();
+                }
+            }
+            self.books.charge_tables(before, database.table_bytes());
+        }
+        self.books.charged = true;
     }
 }
 
@@ -40,8 +58,13 @@ impl KeyGuard<'_, '_> {
 
     /// Refuses an entry of `size` bytes that would not fit even in an empty keyspace.
     pub(crate) fn check_size(&self, size: usize) -> Result<()> {
+        self.check_bytes(size as i64)
+    }
+
+    /// Sums are not kept in a `usize`, which on a 32-bit target they could overflow.
+    fn check_bytes(&self, bytes: i64) -> Result<()> {
         let (needed, limit) = (
-            (size + SMALLEST_TABLE) as i64,
+            bytes + SMALLEST_TABLE,
             self.books.engine.ledger.limits().bytes,
         );
         if needed > limit && !self.books.replaying {
@@ -64,7 +87,7 @@ impl KeyGuard<'_, '_> {
         let staying =
             Usage::of_key(size) + self.books.growth.max(Usage::default()) + engine.ledger.fixed();
         if evictable == Evictable::AllKeys
-            && with_tables(staying, i64::MAX).fits_in(engine.ledger.limits())
+            && with_tables(staying, staying.keys * LONE_KEY_TABLE).fits_in(engine.ledger.limits())
         {
             return Ok(());
         }
@@ -87,7 +110,7 @@ impl KeyGuard<'_, '_> {
         if self.books.admitted {
             return Ok(());
         }
-        self.check_size((self.books.growth + growth).bytes.max(0) as usize)?;
+        self.check_bytes((self.books.growth + growth).bytes.max(0))?;
 
         let table = self.database.table(lane);
         let table_growth = Usage::of_bytes(if changes_table {
@@ -101,9 +124,14 @@ impl KeyGuard<'_, '_> {
             .is_some_and(|slot| evictable.includes(slot.class()));
         let spared = if is_evictable { old } else { none };
         if evictable == Evictable::AllKeys {
-            let staying = ledger.fixed() + self.books.growth.max(none) + spared + growth;
+            let (own, fixed) = (
+                self.books.growth.max(none) + spared + growth,
+                ledger.fixed(),
+            );
             let tables = ledger.table_bytes() + self.books.table_growth + table_growth.bytes;
-            let (needed, limits) = (with_tables(staying, tables), ledger.limits());
+            let staying_tables = own.keys * SMALLEST_TABLE + fixed.keys * LONE_KEY_TABLE;
+            let needed = with_tables(own + fixed, tables.min(staying_tables));
+            let limits = ledger.limits();
             if needed.bytes <= limits.bytes && (growth.keys == 0 || needed.keys <= limits.keys) {
                 return Ok(());
             }
@@ -135,11 +163,10 @@ impl KeyGuard<'_, '_> {
     }
 }
 
-/// `entries`, and as much of `tables` bytes as they can keep alive when all others are evicted.
 #[inline]
 fn with_tables(entries: Usage, tables: i64) -> Usage {
     Usage {
-        bytes: entries.bytes + tables.min(entries.keys * LONE_KEY_TABLE as i64),
+        bytes: entries.bytes + tables,
         ..entries
     }
 }
