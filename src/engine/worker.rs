@@ -7,6 +7,7 @@ use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
+use crate::Error;
 use crate::engine::Engine;
 use crate::sync::{AtomicBool, Background, Condvar, Instant, Mutex, Ordering::Relaxed};
 
@@ -82,8 +83,11 @@ impl Engine {
 
     /// Does `chore` now, or in the background if this thread holds locks of the keyspace.
     pub(super) fn once_outside(&self, chore: impl FnOnce(&Self) + Send + 'static) {
-        if self.enter().is_ok() {
-            return chore(self);
+        match self.check_usable() {
+            Ok(()) => return chore(self),
+            // The thread has ended, so the chore would only be kept.
+            Err(Error::Closed) => return,
+            Err(_) => {}
         }
         self.start_worker();
         self.worker.orders.lock().chores.push(Box::new(chore));
@@ -149,5 +153,19 @@ impl Engine {
                 }
             }));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::Parts;
+
+    #[test]
+    fn a_closed_engine_keeps_no_chores() {
+        let engine = Engine::new(Parts::default());
+        engine.close(|| Ok(())).unwrap();
+        engine.catch_up();
+        assert!(engine.worker.orders.lock().chores.is_empty());
     }
 }
