@@ -59,6 +59,7 @@ pub(crate) fn lmpop(
     end: End,
     count: usize,
 ) -> Result<Option<(Bytes, Vec<Bytes>)>> {
+    super::at_least_one(count)?;
     for key in keys {
         if let Some(elements) = pop_many(txn, key, end, count)? {
             return Ok(Some((key.name.into(), elements)));

@@ -25,3 +25,13 @@ pub(crate) mod sort;
 pub(crate) mod sorted_set;
 pub(crate) mod stream;
 pub(crate) mod string;
+
+use crate::{Error, Result};
+
+/// Refuses a count of nothing, where the result could not be told from having found nothing.
+pub(crate) fn at_least_one(count: usize) -> Result<usize> {
+    match count {
+        0 => Err(Error::InvalidArgument("the count must be at least 1")),
+        _ => Ok(count),
+    }
+}

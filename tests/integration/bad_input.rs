@@ -276,3 +276,23 @@ fn naming_a_large_key_again_costs_little() -> Result<()> {
     assert_eq!(db.zunion(["zset"; 3])?[0].1, 3.0);
     Ok(())
 }
+
+#[test]
+fn popping_no_elements_from_several_keys_is_refused() -> larder::Result<()> {
+    let db = Keyspace::new();
+    db.rpush("list", ["a"])?;
+    db.zadd("board", [(1.0, "a")])?;
+    let errors = [
+        db.lmpop(["list"], End::Front, 0).err(),
+        db.zmpop(["board"], Extreme::Min, 0).err(),
+        db.blmpop(["missing"], End::Front, 0, None).wait().err(),
+        db.bzmpop(["board"], Extreme::Min, 0, None).wait().err(),
+    ];
+    for error in errors {
+        assert_eq!(
+            error,
+            Some(Error::InvalidArgument("the count must be at least 1"))
+        );
+    }
+    Ok(())
+}

@@ -182,6 +182,7 @@ pub(crate) fn zmpop(
     end: Extreme,
     count: usize,
 ) -> Result<Option<(Bytes, Members)>> {
+    super::at_least_one(count)?;
     for key in keys {
         let popped = zpop(txn, key, end, count)?;
         if !popped.is_empty() {

@@ -3,10 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use super::{GroupWriter, StreamEntry, open_group, whole_millis};
+use crate::Result;
 use crate::engine::{Key, Millis, Txn, to_millis};
 use crate::ops::repeats::limit_repeats;
 use crate::types::stream::{GroupChange, MAX_COUNT, Name, Pending, Progress, StreamId};
-use crate::{Error, Result};
 
 /// How many pending entries [`xautoclaim`] looks at for each that it may claim.
 const ATTEMPTS_PER_CLAIM: usize = 10;
@@ -156,9 +156,7 @@ pub(crate) fn xautoclaim(
     (start, count): (StreamId, usize),
     options: ClaimOptions,
 ) -> Result<Claimed> {
-    if count == 0 {
-        return Err(Error::InvalidArgument("the count must be at least 1"));
-    }
+    crate::ops::at_least_one(count)?;
     let now = txn.now();
     let mut group = open_group(txn, key, group)?;
     let consumer = group.see(consumer, now);

@@ -9,9 +9,9 @@ pub use blocked::Blocked;
 use crate::data::{End, Extreme};
 use crate::keyspace::{Access, Few};
 use crate::ops::sorted_set::Members;
-use crate::ops::{blocking, stream};
+use crate::ops::{at_least_one, blocking, stream};
 use crate::stream::{Backlog, Delivery, ReadFrom, ReadGroupOptions, StreamEntry};
-use crate::{Bytes, Error, Keyspace, Result, ToBytes, Transaction};
+use crate::{Bytes, Keyspace, ToBytes, Transaction};
 
 /// Pops and reads that wait for an element. Each returns a [`Blocked`], to wait for or to await.
 ///
@@ -83,7 +83,7 @@ pub trait BlockingMethods: Access {
         timeout: impl Into<Option<Duration>>,
     ) -> Blocked<(Bytes, Vec<Bytes>)> {
         self.block(keys, timeout.into(), |keys| {
-            Ok(blocking::blmpop(keys, end, positive(count)?))
+            Ok(blocking::blmpop(keys, end, count))
         })
     }
 
@@ -176,7 +176,7 @@ pub trait BlockingMethods: Access {
         timeout: impl Into<Option<Duration>>,
     ) -> Blocked<(Bytes, Members)> {
         self.block(keys, timeout.into(), |keys| {
-            Ok(blocking::bzmpop(keys, end, positive(count)?))
+            Ok(blocking::bzmpop(keys, end, count))
         })
     }
 
@@ -201,7 +201,7 @@ pub trait BlockingMethods: Access {
         let streams = streams.into_iter().map(|(key, from)| (key, from.into()));
         let (keys, starts): (Few<_>, _) = streams.unzip();
         self.block_with(keys, timeout.into(), |txn, keys| {
-            stream::blocking::xread(txn, keys, starts, positive(count)?)
+            stream::blocking::xread(txn, keys, starts, at_least_one(count)?)
         })
     }
 
@@ -230,7 +230,7 @@ pub trait BlockingMethods: Access {
         let (group, consumer) = (group.to_bytes(), consumer.to_bytes());
         let (group, consumer) = (group.as_ref(), consumer.as_ref());
         self.block(keys, timeout.into(), |keys| {
-            options.count.map(positive).transpose()?;
+            options.count.map(at_least_one).transpose()?;
             let backlogs = vec![Backlog::New; keys.len()];
             Ok(stream::blocking::xreadgroup(
                 keys, backlogs, group, consumer, options,
@@ -241,10 +241,3 @@ pub trait BlockingMethods: Access {
 
 impl BlockingMethods for Keyspace {}
 impl BlockingMethods for Transaction<'_> {}
-
-fn positive(count: usize) -> Result<usize> {
-    match count {
-        0 => Err(Error::InvalidArgument("the count must be at least 1")),
-        _ => Ok(count),
-    }
-}
