@@ -279,6 +279,7 @@ pub mod prelude {
 #[doc = include_str!("../docs/caching.md")]
 #[doc = include_str!("../docs/commands.md")]
 #[doc = include_str!("../docs/eviction.md")]
+#[doc = include_str!("../docs/expiry.md")]
 #[doc = include_str!("../docs/locks.md")]
 #[doc = include_str!("../docs/persistence.md")]
 #[doc = include_str!("../docs/rdb.md")]
