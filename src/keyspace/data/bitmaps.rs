@@ -6,8 +6,7 @@ use crate::ops::bitmap;
 use crate::types::bitfield::Encoding;
 use crate::{Error, Keyspace, Result, ToBytes, Transaction};
 
-/// Strings as arrays of bits, on a [`Keyspace`] or a
-/// [`Transaction`].
+/// Strings as arrays of bits, on a [`Keyspace`] or a [`Transaction`].
 ///
 /// Bit 0 is the highest bit of the first byte. Bits past the end read as clear, and writing one
 /// grows the string with zeros.

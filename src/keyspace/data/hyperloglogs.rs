@@ -5,8 +5,8 @@ use crate::keyspace::{Access, with_slices};
 use crate::ops::hyperloglog;
 use crate::{Keyspace, ToBytes, Transaction};
 
-/// Counting distinct elements in at most 12 KiB, with a standard error of 0.81%, on a
-/// [`Keyspace`] or a [`Transaction`].
+/// Counting distinct elements in at most 12 KiB, with a standard error of 0.81%, on a [`Keyspace`]
+/// or a [`Transaction`].
 ///
 /// A HyperLogLog is a string with the same bytes as in Redis, so `get` and `set` carry one between
 /// the two. Any other string gives [`Error::NotAHyperLogLog`](crate::Error::NotAHyperLogLog).

@@ -6,8 +6,8 @@ use crate::keyspace::Access;
 use crate::ops::sort::{self, Weight};
 use crate::{Bytes, Keyspace, Result, ToBytes, Transaction};
 
-/// Sorting the elements of a list, a set or a sorted set, on a [`Keyspace`] or a
-/// [`Transaction`]. [`Keyspace::sort_with`] sorts by other keys.
+/// Sorting the elements of a list, a set or a sorted set, on a [`Keyspace`] or a [`Transaction`].
+/// [`Keyspace::sort_with`] sorts by other keys.
 #[expect(private_bounds, reason = "the bound seals the trait")]
 pub trait SortMethods: Access {
     /// The elements of `key`, in order. O(n log n).

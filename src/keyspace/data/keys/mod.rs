@@ -15,8 +15,8 @@ use crate::ops::object;
 use crate::persist::rdb::payload;
 use crate::{Keyspace, Result, ToBytes, Transaction};
 
-/// Deleting, renaming, copying and pinning keys of any type, on a
-/// [`Keyspace`] or a [`Transaction`].
+/// Deleting, renaming, copying and pinning keys of any type, on a [`Keyspace`] or a
+/// [`Transaction`].
 ///
 /// [`KeyExpiryMethods`] has their deadlines.
 #[expect(private_bounds, reason = "the bound seals the trait")]
