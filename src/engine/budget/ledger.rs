@@ -9,74 +9,13 @@
 
 use std::ptr;
 
+use super::account::{Account, Resource, read};
 use super::usage::Usage;
 use crate::engine::local::Local;
-use crate::sync::{AtomicBool, AtomicI64, Mutex, Ordering::Relaxed, PerThread, Tally};
+use crate::sync::{AtomicBool, AtomicI64, Mutex, Ordering::Relaxed, PerThread};
 use crate::sync::{Ordering, fence};
 
 const UNLIMITED: i64 = i64::MAX;
-
-/// Something that can be limited.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Resource {
-    Bytes,
-    Keys,
-}
-
-impl Resource {
-    const BOTH: [Self; 2] = [Self::Bytes, Self::Keys];
-}
-
-/// One thread's share of the books. Its figures may be negative: only sums have a meaning.
-#[derive(Default)]
-pub(crate) struct Account {
-    spent: [Tally; 2],
-    /// Written under [`Ledger::leasing`], by any thread.
-    leased: [Tally; 2],
-    /// The part of `spent` that the volatile policies cannot evict. It has a tally of its own, so
-    /// that no reader sees an eviction in one figure and not yet in the other.
-    lasting: [Tally; 2],
-    /// The bytes of `spent` that are tables.
-    tables: Tally,
-}
-
-impl Account {
-    #[inline]
-    pub(crate) fn spend(&self, amount: Usage) {
-        self.book(amount, Usage::default(), 0);
-    }
-
-    /// Spends `total`, of which these parts are volatile keys and tables.
-    #[inline]
-    pub(crate) fn book(&self, total: Usage, volatile: Usage, tables: i64) {
-        add(&self.spent, total);
-        add(&self.lasting, total - volatile);
-        self.tables.add(tables);
-    }
-
-    #[inline]
-    fn unused_lease(&self) -> Usage {
-        (read(&self.leased) - read(&self.spent)).max(Usage::default())
-    }
-
-    #[inline]
-    fn balance(&self, resource: Resource) -> i64 {
-        self.leased[resource as usize].get() - self.spent[resource as usize].get()
-    }
-}
-
-#[inline]
-fn add([bytes, keys]: &[Tally; 2], amount: Usage) {
-    bytes.add(amount.bytes);
-    keys.add(amount.keys);
-}
-
-fn read([bytes, keys]: &[Tally; 2]) -> Usage {
-    Usage {
-        bytes: bytes.get(),
-        keys: keys.get(),
-    }
-}
 
 struct Budget {
     limit: AtomicI64,
@@ -104,6 +43,9 @@ pub(crate) struct Ledger {
     is_exact: bool,
     /// What no policy may evict: pinned keys, and the memory that the policy came with.
     fixed: [AtomicI64; 2],
+    /// A write has counted on evicting a volatile key. If that key is deleted first, its room is in
+    /// the deleter's lease but spoken for, so a lease alone no longer admits a write.
+    has_given_credit: AtomicBool,
     leasing: Mutex<()>,
     /// Makes threads that have refused each other the last of the room try again in turn.
     retrying: Mutex<()>,
@@ -117,6 +59,7 @@ impl Ledger {
             budgets: [Budget::unlimited(), Budget::unlimited()],
             limited: false.into(),
             fixed: Default::default(),
+            has_given_credit: false.into(),
             leasing: Mutex::new(()),
             retrying: Mutex::new(()),
         }
@@ -195,10 +138,18 @@ impl Ledger {
                 return false;
             }
             me.spend(amount);
-            let admitted = is_paid(self.debt(me))
-                || fits_with(self.total(Account::unused_lease))
-                || is_paid(self.exact_debt(me))
-                || fits_with(Usage::default());
+            let is_leased = is_paid(self.debt(me));
+            let admitted = match spared_volatile {
+                None => is_leased || is_paid(self.exact_debt(me)),
+                Some(_) if is_leased && !self.has_given_credit.load(Relaxed) => true,
+                Some(_) => {
+                    self.note_credit();
+                    fits_with(self.total(Account::unused_lease)) || {
+                        self.exact_debt(me);
+                        fits_with(Usage::default()) || within(self.estimate(), limits)
+                    }
+                }
+            };
             if !admitted {
                 me.spend(-amount);
             }
@@ -207,6 +158,14 @@ impl Ledger {
         attempt() || {
             let _turn = self.retrying.lock();
             attempt()
+        }
+    }
+
+    /// Either a rival that has a lease sees this, or the caller sees what the rival has spent.
+    fn note_credit(&self) {
+        if !self.has_given_credit.load(Relaxed) {
+            self.has_given_credit.store(true, Relaxed);
+            fence(Ordering::SeqCst);
         }
     }
 
@@ -282,11 +241,9 @@ impl Ledger {
         if limit == UNLIMITED {
             return 0;
         }
-        let balance = me.balance(resource);
-        let (has_spare, overdrawn) = (
-            budget.has_spare.load(Relaxed),
-            budget.overdrawn.load(Relaxed),
-        );
+        // In this order, a lease that is being cut is not taken for the last word.
+        let has_spare = budget.has_spare.load(Ordering::Acquire);
+        let (balance, overdrawn) = (me.balance(resource), budget.overdrawn.load(Relaxed));
         if overdrawn || (has_spare && balance < 0) {
             return self.renew_lease(me, resource, overdrawn);
         }
@@ -315,37 +272,31 @@ impl Ledger {
             limit.saturating_sub(spent + claims.sum::<i64>())
         };
 
-        let mut all_taken_back = false;
-        if adopt_debts || left() < 0 {
-            budget.has_spare.store(false, Relaxed);
-            fence(Ordering::SeqCst);
-            for other in others() {
-                // Read once: a lease raised to a newer figure would forgive a debt.
-                let spent = other.spent[at].get();
-                if adopt_debts || spent < other.leased[at].get() {
-                    other.leased[at].set(spent);
-                }
-            }
-            all_taken_back = true;
+        // Until this is over, a thread that finds its lease short comes here instead of evicting.
+        budget.has_spare.store(true, Relaxed);
+        let is_short = adopt_debts || left() < 0;
+        if is_short {
+            others().for_each(|other| other.cut_lease(resource, adopt_debts));
         }
 
         let left = left();
+        // Others' debts do not count here, or two who race for the last room would both evict.
+        let leased_to_others: i64 = others().map(|other| other.leased[at].get()).sum();
+        let unleased = limit.saturating_sub(spent + leased_to_others);
         let balance = if left >= 0 {
             budget.overdrawn.store(false, Relaxed);
             (left / 8).max(self.small_change(resource, limit)).min(left)
-        } else if adopt_debts {
-            left
         } else {
-            // The rest of the shortfall is owed by threads that are evicting for it now.
-            left.max(me.balance(resource).min(0))
+            unleased.min(0)
         };
         me.leased[at].set(spent + balance);
-        let leased: i64 = self
-            .accounts()
-            .map(|account| account.leased[at].get())
-            .sum();
-        if leased < limit || !all_taken_back {
-            budget.has_spare.store(true, Relaxed);
+        if is_short && balance == unleased {
+            budget.has_spare.store(false, Ordering::Release);
+            // Either a thread that has freed some meanwhile sees that, or this one sees the room.
+            fence(Ordering::SeqCst);
+            if others().any(|other| other.balance(resource) > self.small_change(resource, limit)) {
+                budget.has_spare.store(true, Relaxed);
+            }
         }
         (-balance).max(0)
     }

@@ -1,8 +1,10 @@
 //! How many bytes and keys are in use, and how many may be.
 
+mod account;
 mod ledger;
 mod usage;
 
-pub(crate) use ledger::Resource;
-pub(super) use ledger::{Account, Ledger};
+pub(super) use account::Account;
+pub(crate) use account::Resource;
+pub(super) use ledger::Ledger;
 pub(super) use usage::Usage;

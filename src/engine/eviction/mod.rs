@@ -147,7 +147,7 @@ impl Engine {
                     victim.address().shard,
                     pending,
                     #[inline(always)]
-                    |txn| txn.evict(victim, insist),
+                    |txn| local.account.still_owes(debt) && txn.evict(victim, insist),
                 ) {
                     Some(true) => passed_over = 0,
                     Some(false) => passed_over += 1,
