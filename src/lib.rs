@@ -102,6 +102,8 @@ mod error;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzz;
+#[cfg(all(test, shuttle))]
+mod interleavings;
 mod keyspace;
 mod ops;
 mod persist;

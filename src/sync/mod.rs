@@ -6,7 +6,7 @@
 mod background;
 mod block;
 #[cfg(shuttle)]
-pub(crate) mod model;
+mod model;
 #[cfg(not(shuttle))]
 mod native;
 mod per_thread;
