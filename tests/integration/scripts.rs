@@ -50,6 +50,13 @@ mod with_lua {
     }
 
     #[test]
+    fn a_limit_that_is_passed_while_compiling_gives_the_same_error() -> Result<()> {
+        let db = with_limits(Duration::ZERO, 64 << 20)?;
+        assert_eq!(db.eval("return 1", NONE, NONE), Err(Error::ScriptOutOfTime));
+        Ok(())
+    }
+
+    #[test]
     fn a_runaway_is_undone_and_trips_no_watch() -> Result<()> {
         let db = with_limits(Duration::from_millis(50), 64 << 20)?;
         db.set("key", "old")?;

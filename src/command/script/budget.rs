@@ -12,6 +12,7 @@ use scoped_tls_hkt::scoped_thread_local;
 
 use super::exception::Result;
 use crate::Reply;
+use crate::command::refusal::Refusal;
 use crate::sync::Instant;
 
 /// Steps of work, each a few nanoseconds long, between two looks at the clock.
@@ -56,6 +57,12 @@ impl From<Stopped> for crate::Error {
             Stopped::Time => Self::ScriptOutOfTime,
             Stopped::Memory => Self::ScriptOutOfMemory,
         }
+    }
+}
+
+impl From<Stopped> for Refusal {
+    fn from(stopped: Stopped) -> Self {
+        Self::Failed(stopped.into())
     }
 }
 

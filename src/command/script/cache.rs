@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use super::interpreter::{Kind, Machine, Program};
 use super::shebang::{self, Flags};
-use super::{Invocation, Outcome, ScriptLimits, error_reply};
+use super::{Invocation, Outcome, ScriptLimits, Stopped, error_reply};
 use crate::Reply;
 
 pub(crate) const NO_SCRIPT: &str = "NOSCRIPT No matching script. Please use EVAL.";
@@ -73,18 +73,16 @@ impl Scripts {
         source: &[u8],
         retention: Retention,
         limits: ScriptLimits,
-    ) -> Result<Digest, Reply> {
+    ) -> Result<Result<Digest, Reply>, Stopped> {
         let digest = Digest::of(source);
         if self.kept.contains_key(&digest) {
-            return Ok(digest);
+            return Ok(Ok(digest));
         }
         let mut script = match self.recent.remove(&digest) {
             Some(script) => script,
-            None => Script {
-                flags: shebang::script_flags(source)?,
-                program: compile(&mut self.machine, source, limits)??,
-                source: source.into(),
-                last_used: 0,
+            None => match self.new_script(source, limits)? {
+                Ok(script) => script,
+                Err(refusal) => return Ok(Err(refusal)),
             },
         };
         self.uses += 1;
@@ -98,7 +96,25 @@ impl Scripts {
         {
             self.recent.remove(&oldest);
         }
-        Ok(digest)
+        Ok(Ok(digest))
+    }
+
+    fn new_script(
+        &mut self,
+        source: &[u8],
+        limits: ScriptLimits,
+    ) -> Result<Result<Script, Reply>, Stopped> {
+        let flags = match shebang::script_flags(source) {
+            Ok(flags) => flags,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let compiled = compile(&mut self.machine, source, limits)?;
+        Ok(compiled.map(|program| Script {
+            source: source.into(),
+            flags,
+            program,
+            last_used: 0,
+        }))
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -141,7 +157,7 @@ fn compile(
     machine: &mut Machine,
     source: &[u8],
     limits: ScriptLimits,
-) -> Result<Result<Program, Reply>, super::Stopped> {
+) -> Result<Result<Program, Reply>, Stopped> {
     machine.enter(Kind::Script, limits, |interpreter| {
         Ok(
             match interpreter.compile(shebang::code(source), "@user_script")? {

@@ -92,7 +92,7 @@ pub(super) fn run(
     if session.db() != db {
         session.select(db);
     }
-    match ended.map_err(Error::from)? {
+    match ended? {
         Reply::Error(line) => Err(Refusal::Line(line)),
         reply => Ok(reply),
     }

@@ -18,7 +18,7 @@ pub(super) fn eval<const MAY_WRITE: bool>(
     let inputs = inputs(args.integer()?, args)?;
     let server = session.server.clone();
     let runtime = &mut *server.lua.lock();
-    let digest = (runtime.scripts).load(source, Retention::WhileRecent, runtime.limits)?;
+    let digest = (runtime.scripts).load(source, Retention::WhileRecent, runtime.limits)??;
     run_cached(
         session,
         txn,
@@ -102,8 +102,8 @@ pub(super) fn script_load(session: &mut Session, _: &mut Txn, mut args: Args) ->
     let Runtime {
         scripts, limits, ..
     } = &mut *session.server.lua.lock();
-    let digest = scripts.load(args.bytes()?, Retention::UntilFlushed, *limits);
-    Ok(digest?.as_bytes().into())
+    let digest = scripts.load(args.bytes()?, Retention::UntilFlushed, *limits)??;
+    Ok(digest.as_bytes().into())
 }
 
 pub(super) fn script_exists(session: &mut Session, _: &mut Txn, args: Args) -> Outcome {

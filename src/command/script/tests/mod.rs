@@ -70,6 +70,7 @@ impl Server {
         self.scripts
             .load(source.as_bytes(), retention, ScriptLimits::default())
             .unwrap()
+            .unwrap()
     }
 
     fn run(&mut self, digest: &Digest) -> Outcome {

@@ -33,7 +33,7 @@ impl Server {
             }
             [b"SCRIPT", b"LOAD", source] => Reply::bulk(
                 scripts
-                    .load(source, Retention::UntilFlushed, limits)?
+                    .load(source, Retention::UntilFlushed, limits)??
                     .as_bytes(),
             ),
             [name, subject, key_count, ref inputs @ ..] => {
@@ -49,7 +49,7 @@ impl Server {
                     b"FCALL" => functions.call(subject, invocation)?,
                     b"EVALSHA" => scripts.run(&Digest::parse(subject).unwrap(), invocation)?,
                     _ => {
-                        let digest = scripts.load(subject, Retention::WhileRecent, limits)?;
+                        let digest = scripts.load(subject, Retention::WhileRecent, limits)??;
                         scripts.run(&digest, invocation)?
                     }
                 }
