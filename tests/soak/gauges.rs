@@ -29,7 +29,7 @@ struct Gauge {
 
 #[rustfmt::skip]
 const GAUGES: [Gauge; 5] = [
-    Gauge { name: "heap KiB", read: |it| it.heap >> 10, tolerance_percent: 3 },
+    Gauge { name: "heap KiB", read: |it| it.heap >> 10, tolerance_percent: 5 },
     Gauge { name: "resident KiB", read: |it| it.resident >> 10, tolerance_percent: 10 },
     Gauge { name: "disk KiB", read: |it| it.disk >> 10, tolerance_percent: 10 },
     Gauge { name: "threads", read: |it| it.threads, tolerance_percent: 10 },

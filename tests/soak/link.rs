@@ -16,9 +16,11 @@ pub fn keep_cutting(stage: &Stage, replica: &mut Replica) {
         let hang_up = || _ = near.shutdown(Shutdown::Both);
         thread::scope(|scope| {
             scope.spawn(|| Feed::new(&stage.db).serve(&near, &near, hang_up));
-            scope.spawn(|| replica.follow(&far, &far));
-            thread::sleep(Duration::from_secs(2));
-            hang_up();
+            scope.spawn(|| {
+                thread::sleep(Duration::from_secs(2));
+                hang_up();
+            });
+            replica.follow(&far, &far);
         });
         if round % 8 == 0 {
             thread::sleep(Duration::from_secs(4));
