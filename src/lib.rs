@@ -276,7 +276,6 @@ pub mod prelude {
 
 /// The manual's samples run as tests.
 #[cfg(doctest)]
-#[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/blocking.md")]
 #[doc = include_str!("../docs/caching.md")]
 #[doc = include_str!("../docs/commands.md")]
@@ -289,6 +288,7 @@ pub mod prelude {
 #[doc = include_str!("../docs/pubsub.md")]
 #[doc = include_str!("../docs/replication.md")]
 #[doc = include_str!("../docs/transactions.md")]
+#[cfg_attr(feature = "redis", doc = include_str!("../README.md"))]
 #[cfg_attr(feature = "redis", doc = include_str!("../docs/second-level.md"))]
 #[cfg_attr(feature = "lua", doc = include_str!("../docs/scripts.md"))]
 #[cfg_attr(feature = "tokio", doc = include_str!("../docs/testing.md"))]

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use larder::cache::Locks;
-use larder::{BufferLimit, Subscription, prelude::*};
+use larder::prelude::*;
+use larder::pubsub::{BufferLimit, Subscription};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};

@@ -5,7 +5,8 @@ use std::os::unix::net::UnixStream;
 use std::thread;
 use std::time::Duration;
 
-use larder::{Feed, Keyspace, Replica};
+use larder::Keyspace;
+use larder::replication::{Feed, Replica};
 
 use crate::actors::Stage;
 

@@ -15,7 +15,8 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::Result;
-use larder::{Durability, Fsync, RemovalCause, Replica, prelude::*};
+use larder::persistence::{Durability, Fsync};
+use larder::{eviction::RemovalCause, prelude::*, replication::Replica};
 
 use crate::actors::{ACTORS, Stage};
 use crate::gauges::{Gauges, Reading};
