@@ -21,7 +21,7 @@ use std::{fmt, slice};
 
 use super::shape::{ALIGN, HEADER_SIZE, Shape};
 use crate::engine::time::Millis;
-use crate::sync::{AtomicU32, Ordering, fence};
+use crate::sync::{AtomicU32, Ordering};
 use crate::types::object::{Kind, Object};
 use crate::types::text::Text;
 
@@ -324,11 +324,9 @@ impl Clone for Entry {
 impl Drop for Entry {
     #[inline]
     fn drop(&mut self) {
-        if self
-            .count()
-            .is_none_or(|count| count.fetch_sub(1, Ordering::Release) == 1)
-        {
-            fence(Ordering::Acquire);
+        // A fence could do the acquiring, but ThreadSanitizer would not see it.
+        let is_last = |count: &AtomicU32| count.fetch_sub(1, Ordering::AcqRel) == 1;
+        if self.count().is_none_or(is_last) {
             // SAFETY: this was the last owner.
             unsafe { self.free() };
         }
