@@ -1,6 +1,7 @@
 //! What several targets share.
 
 pub mod checks;
+pub mod edges;
 pub mod episodes;
 pub mod frames;
 pub mod logs;

@@ -29,13 +29,14 @@ pub fn use_keys(db: &Keyspace, clock: &ManualClock) {
 fn run_section(connection: &mut Connection, section: &str, key: &[u8]) {
     let heading = format!("[{section}]\n");
     let (_, lines) = COMMANDS.split_once(&heading).unwrap();
-    let mut noted = Vec::new();
+    let (mut noted, mut earlier) = (Vec::new(), Vec::new());
     for line in lines.lines().take_while(|line| !line.is_empty()) {
         let command = line.trim_start_matches(['?', '=']);
         let argv = command.split(' ').map(|word| match word {
             "$key" => key.to_vec(),
             "$other" => [key, b" too"].concat(),
             "$it" => noted.clone(),
+            "$earlier" => earlier.clone(),
             "$wide" => vec![b'w'; 70],
             word => word.into(),
         });
@@ -45,6 +46,7 @@ fn run_section(connection: &mut Connection, section: &str, key: &[u8]) {
             "{line}: {reply}"
         );
         if line.trim_start_matches('?').starts_with('=') {
+            earlier = noted;
             noted = first_string(&reply).unwrap_or(b"1-1").into();
         }
     }

@@ -1,4 +1,4 @@
-//! Sequences of commands keep the invariants, and come out alike on a replica and from a snapshot.
+//! Sequences of commands keep the invariants, and come out alike on a replica and from files.
 //!
 //! An input has a command on each line, with tabs between the words and `\x1e` for a line break in
 //! one. `LATER millis` moves the clock. A command that blocks keeps its connection, and the next
@@ -68,6 +68,7 @@ fn check(commands: &[Argv]) {
         larder::fuzz::validate(&copy);
         checks::assert_same(&db, &copy);
     }
+    checks::assert_exports(&db, &clock);
 }
 
 /// Whatever a reply holds, it is framed so that a client can read it.

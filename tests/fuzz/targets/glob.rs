@@ -9,6 +9,8 @@ use larder_fuzz::{clock, keyspace, seeds};
 
 /// No shorter pattern is refused as too complex.
 const ALWAYS_ACCEPTED: usize = 256;
+/// Redis gives up on a pattern with more.
+const MOST_STARS: usize = 1000;
 
 static DB: LazyLock<Keyspace> = LazyLock::new(|| keyspace(&clock()));
 
@@ -26,6 +28,9 @@ fn check(db: &Keyspace, pattern: &[u8], text: &[u8]) {
     let Reply::Array(keys) = keys else {
         return assert!(pattern.len() > ALWAYS_ACCEPTED);
     };
+    if pattern.iter().filter(|&&byte| byte == b'*').count() > MOST_STARS {
+        return;
+    }
     // In Redis, no run of stars matches the empty key, but a lone one stands for all keys.
     let expected = match text {
         b"" => matches!(pattern, b"" | b"*"),

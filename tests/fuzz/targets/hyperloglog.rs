@@ -81,6 +81,11 @@ fn sparse(mut body: &[u8]) -> Vec<u8> {
     registers
 }
 
+/// Redis reads a zero for the missing half of a last run, and garbles the string on writing there.
+fn is_cut_short(string: &[u8]) -> bool {
+    registers(&[string, &[0]].concat()).is_some()
+}
+
 /// Exactly the whole ones are accepted, and adding and merging take the greater of each register.
 fn check_hyperloglog(db: &Keyspace, string: &[u8], elements: u8) {
     let mut connection = db.connect();
@@ -94,7 +99,7 @@ fn check_hyperloglog(db: &Keyspace, string: &[u8], elements: u8) {
     assert_eq!(run("PFMERGE merged given fresh").is_ok(), before.is_some());
     run("PFDEBUG DECODE given");
     let (counted, added) = (run("PFCOUNT given"), run(&format!("PFADD given{words}")));
-    let Some(before) = before else {
+    let Some(before) = before.filter(|_| !is_cut_short(string)) else {
         run("PFDEBUG TODENSE given");
         return;
     };

@@ -10,7 +10,7 @@ use std::fs;
 
 use larder::{Keyspace, LogStore, MemoryStore, SnapshotStore};
 use larder_fuzz::frames::{self, Damage, LOG, SEAL, SEPARATOR, SNAPSHOT};
-use larder_fuzz::{builder, checks, clock, episodes, logs, seeds};
+use larder_fuzz::{builder, checks, clock, edges, episodes, logs, seeds};
 
 const NEW_FILE: u8 = 0;
 /// As the first byte, this asks for real files, which are slow.
@@ -24,6 +24,10 @@ libfuzzer_sys::fuzz_target!(init: seeds::offer(seeds), |input: &[u8]| {
         Some((_, Some(files))) => check_opening(&files),
         _ => {}
     }
+});
+
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], len: usize, max_len: usize, seed: u32| {
+    edges::mutate(edges::leb128, data, len, max_len, seed)
 });
 
 fn files(input: &[u8]) -> Option<Files> {

@@ -1,7 +1,8 @@
 //! The modules that scripts use, and whole scripts with their first line.
 //!
 //! An input is the name of a check and its arguments, with [`SEPARATOR`] between them. The checks
-//! are in `modules.lua`. Those of `strings.lua` have to come out as in Lua's own library.
+//! are in `modules.lua`. Those of `strings.lua` have to come out as in Lua's own library, and
+//! `calls.lua` is a script that its argument steers.
 
 #![no_main]
 
@@ -13,6 +14,7 @@ use mlua::{BString, Function, Lua, Variadic};
 
 const SEPARATOR: &str = "\x1f";
 const MODULES: &str = include_str!("modules.lua");
+const CALLS: &str = include_str!("calls.lua");
 const STRINGS: &str = include_str!("strings.lua");
 
 static DB: LazyLock<Keyspace> = LazyLock::new(with_checks);
@@ -21,7 +23,8 @@ static REFERENCE: LazyLock<Function> = LazyLock::new(|| LUA.load(STRINGS).eval()
 
 libfuzzer_sys::fuzz_target!(init: seeds::offer(seeds), |input: &[u8]| {
     match Vec::from_iter(split(input, SEPARATOR.as_bytes()))[..] {
-        [b"script", source] => check_script(source),
+        [b"script", source] => check_script(source, b"1"),
+        [b"calls", calls] => check_script(CALLS.as_bytes(), calls),
         [b"strings", ref arguments @ ..] if arguments.len() == 4 => check_strings(arguments),
         [name @ (b"json" | b"msgpack" | b"struct" | b"bit"), a, b] => check_module(name, a, b),
         _ => {}
@@ -44,15 +47,15 @@ fn call(function: &str, arguments: &[&[u8]]) -> Reply {
     DB.connect().execute(argv)
 }
 
-fn check_script(source: &[u8]) {
+fn check_script(source: &[u8], argument: &[u8]) {
     let db = keyspace(&clock());
     match source.windows(5).any(|it| it == b"name=") {
         true => {
             _ = db
                 .function_load(source)
-                .map(|_| db.fcall("f", ["k"], ["1"]))
+                .map(|_| db.fcall("f", ["k"], [argument]))
         }
-        false => _ = db.eval(source, ["k"], ["1"]),
+        false => _ = db.eval(source, ["k"], [argument]),
     }
     larder::fuzz::validate(&db);
     assert_eq!(db.eval("return #KEYS", ["k"], ["1"]), Ok(Reply::Integer(1)));
@@ -93,6 +96,10 @@ fn seeds() -> Vec<Vec<u8>> {
     let packed =
         b"\x82\xa1a\x93\x01\xd1\x80\x00\xca\x3f\xc0\0\0\xd9\x01b\xdc\0\x01\xc3\xcf12345678";
     seeds.push([&b"msgpack"[..], packed, b"1"].join(SEPARATOR.as_bytes()));
+    for function in 0..80 {
+        let calls = [[function, 22, 1, 63, 63], [function, 38, 2, 2, 63]];
+        seeds.push([&b"calls"[..], calls.as_flattened()].join(SEPARATOR.as_bytes()));
+    }
     // The scripts whose replies the unit tests compare with Redis's.
     for line in include_str!("../../../src/command/script/tests/recorded.jsonl").lines() {
         let case: serde_json::Value = serde_json::from_str(line).unwrap();

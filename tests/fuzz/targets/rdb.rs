@@ -5,13 +5,17 @@
 use std::io::{self, Read};
 
 use larder::ImportOptions;
-use larder_fuzz::{checks, clock, episodes, keyspace, seeds, values};
+use larder_fuzz::{checks, clock, edges, episodes, keyspace, seeds, values};
 
 const CHECKSUM_LEN: usize = 8;
 
 libfuzzer_sys::fuzz_target!(init: seeds::offer(seeds), |input: &[u8]| {
     // A checksum of zero stands for none.
     check(&[input, b"\xff", &[0; CHECKSUM_LEN]].concat());
+});
+
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], len: usize, max_len: usize, seed: u32| {
+    edges::mutate(edges::rdb_length, data, len, max_len, seed)
 });
 
 /// Gives a few bytes at a time.

@@ -9,12 +9,16 @@ use larder::{Feed, Keyspace, Replica};
 use larder_fuzz::frames::{self, Damage, HEAD_LEN, Piece, SEPARATOR, SNAPSHOT};
 use larder_fuzz::frames::{ACKNOWLEDGEMENT, BLOCK, CONTINUATION, END, REQUEST};
 use larder_fuzz::frames::{FULL_SYNC, PARTIAL_SYNC};
-use larder_fuzz::{checks, clock, episodes, keyspace, logs, seeds};
+use larder_fuzz::{checks, clock, edges, episodes, keyspace, logs, seeds};
 
 const RECONNECT: u8 = 0;
 
 libfuzzer_sys::fuzz_target!(init: seeds::offer(seeds), |input: &[u8]| {
     check(input);
+});
+
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], len: usize, max_len: usize, seed: u32| {
+    edges::mutate(edges::leb128, data, len, max_len, seed)
 });
 
 fn check(input: &[u8]) -> Option<()> {
@@ -33,6 +37,7 @@ fn check(input: &[u8]) -> Option<()> {
     larder::fuzz::validate(&whole);
     checks::assert_same(&whole, &split);
 
+    split.describe().unwrap();
     feed(&whole, &for_feed);
     whole.promote().unwrap();
     checks::assert_sound(&whole, &clock);

@@ -6,7 +6,7 @@
 
 use larder::fuzz::contents;
 use larder::{Keyspace, RestorePolicy};
-use larder_fuzz::{checks, clock, keyspace, seeds, values};
+use larder_fuzz::{checks, clock, edges, keyspace, seeds, values};
 
 const LIBRARY: u8 = 245;
 
@@ -19,6 +19,10 @@ libfuzzer_sys::fuzz_target!(init: seeds::offer(seeds), |input: &[u8]| {
             _ => check_value(&payload),
         }
     }
+});
+
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], len: usize, max_len: usize, seed: u32| {
+    edges::mutate(edges::rdb_length, data, len, max_len, seed)
 });
 
 fn restore(db: &Keyspace, payload: &[u8]) -> bool {

@@ -3,10 +3,14 @@
 #![no_main]
 
 use larder_fuzz::frames::{self, Damage, END, SNAPSHOT};
-use larder_fuzz::{builder, checks, clock, episodes, limit_scripts, seeds};
+use larder_fuzz::{builder, checks, clock, edges, episodes, limit_scripts, seeds};
 
 libfuzzer_sys::fuzz_target!(init: seeds::offer(seeds), |input: &[u8]| {
     check(input);
+});
+
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], len: usize, max_len: usize, seed: u32| {
+    edges::mutate(edges::leb128, data, len, max_len, seed)
 });
 
 fn check(input: &[u8]) -> Option<()> {
