@@ -1,5 +1,8 @@
 -- What the string library makes of a text and a pattern, as one string.
 
+local every_byte = ""
+for byte = 0, 255 do every_byte = every_byte .. string.char(byte) end
+
 local function render(succeeded, ...)
   if not succeeded then
     -- Messages begin with a place, which differs.
@@ -28,6 +31,7 @@ return function(text, pattern, replacement, number)
     render(pcall(string.gsub, text, pattern, replacement, number)),
     render(pcall(string.gsub, text, pattern, {[replacement] = text, a = false})),
     render(pcall(string.gsub, text, pattern, string.len)),
+    render(pcall(string.gsub, every_byte, pattern, "")),
     render(pcall(string.format, pattern, text, replacement, number)),
   }, "\n")
 end
