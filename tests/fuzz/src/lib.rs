@@ -11,7 +11,8 @@ pub mod values;
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use larder::{Builder, Eviction, Keyspace, ManualClock, ScriptLimits};
+use larder::script::ScriptLimits;
+use larder::{Builder, Eviction, Keyspace, ManualClock};
 
 /// A clock that reads the same in every run.
 pub fn clock() -> ManualClock {

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use larder::{LogStore, MemoryStore};
+use larder::persistence::{LogStore, MemoryStore};
 
 use crate::{builder, clock, episodes};
 

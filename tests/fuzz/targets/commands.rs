@@ -9,8 +9,9 @@
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use larder::replication::{Feed, Replica};
 use larder::resp::{self, ReplyParser};
-use larder::{Connection, Feed, Replica, Reply};
+use larder::{Connection, Reply};
 use larder_fuzz::episodes::{self, Argv, Step};
 use larder_fuzz::{checks, clock, keyspace, seeds};
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};

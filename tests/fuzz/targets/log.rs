@@ -8,7 +8,8 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use larder::{Keyspace, LogStore, MemoryStore, SnapshotStore};
+use larder::Keyspace;
+use larder::persistence::{LogStore, MemoryStore, SnapshotStore};
 use larder_fuzz::frames::{self, Damage, LOG, SEAL, SEPARATOR, SNAPSHOT};
 use larder_fuzz::{builder, checks, clock, edges, episodes, logs, seeds};
 

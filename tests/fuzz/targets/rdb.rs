@@ -4,7 +4,7 @@
 
 use std::io::{self, Read};
 
-use larder::ImportOptions;
+use larder::rdb::ImportOptions;
 use larder_fuzz::{checks, clock, edges, episodes, keyspace, seeds, values};
 
 const CHECKSUM_LEN: usize = 8;

@@ -5,7 +5,8 @@
 
 #![no_main]
 
-use larder::{Feed, Keyspace, Replica};
+use larder::Keyspace;
+use larder::replication::{Feed, Replica};
 use larder_fuzz::frames::{self, Damage, HEAD_LEN, Piece, SEPARATOR, SNAPSHOT};
 use larder_fuzz::frames::{ACKNOWLEDGEMENT, BLOCK, CONTINUATION, END, REQUEST};
 use larder_fuzz::frames::{FULL_SYNC, PARTIAL_SYNC};

@@ -4,8 +4,9 @@
 
 #![no_main]
 
+use larder::Keyspace;
 use larder::fuzz::contents;
-use larder::{Keyspace, RestorePolicy};
+use larder::script::RestorePolicy;
 use larder_fuzz::{checks, clock, edges, keyspace, seeds, values};
 
 const LIBRARY: u8 = 245;
