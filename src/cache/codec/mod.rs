@@ -67,7 +67,10 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for MessagePack {
 }
 
 /// JSON. What it has no form for is an [`Error::Encoding`]: NaN, infinity, `Some(None)`, `Some(())`,
-/// and a map whose keys are not text or numbers.
+/// and a map whose keys are not text or numbers. A value may nest 127 deep.
+///
+/// Use another codec for a type that holds itself through options and newtypes alone, such as
+/// `struct A(Option<Box<A>>)`. Decoding anything but `null` as that overflows the stack.
 ///
 /// Needs the feature `json`.
 #[cfg(feature = "json")]
@@ -92,7 +95,8 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for Json {
 /// The smallest and fastest codec. Its bytes do not say what they are, so it needs a version,
 /// **which has to change whenever the type does**.
 ///
-/// It cannot read `flatten`, `untagged` or `skip_serializing_if`.
+/// It cannot read `flatten`, `untagged` or `skip_serializing_if`, or a value so deep that this takes
+/// over 256 KiB of stack.
 ///
 /// ```
 /// use larder::{cache::Bincode, prelude::*};

@@ -5,7 +5,7 @@ use serde::ser::{self, Error as _, Serialize, Serializer};
 use super::message_pack;
 
 const MAX_DEPTH: u8 = 128;
-const TOO_DEEP: &str = "depth limit exceeded: a value may nest 128 deep";
+const TOO_DEEP: &str = "depth limit exceeded: a value may nest 128 deep, or 127 in JSON";
 const NOT_JSON: &str = "JSON has no form for NaN, for infinity, or for a `Some` that holds a null";
 
 /// How far inside a value something lies.
@@ -66,10 +66,14 @@ struct Place {
 
 impl<'a, T: Serialize> Checked<&'a T> {
     pub(crate) fn new(value: &'a T, some_null: SomeNull) -> Self {
-        let (depth, somes) = (Depth::default(), 0);
+        let depth = Depth {
+            // `serde_json` reads one level less.
+            containers: (some_null == SomeNull::Refused).into(),
+            wrappers: 0,
+        };
         Place {
             depth,
-            somes,
+            somes: 0,
             some_null,
         }
         .of(value)

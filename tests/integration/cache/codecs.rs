@@ -210,3 +210,30 @@ fn a_value_without_end_is_refused_by_each_codec() {
         assert!(matches!(encoded, Err(Error::Encoding(why)) if why.contains("depth")));
     }
 }
+
+#[test]
+fn each_codec_reads_the_deepest_value_that_it_writes() -> Result<()> {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Nest(Vec<Nest>);
+    let nest = |depth| (1..depth).fold(Nest(vec![]), |inner, _| Nest(vec![inner]));
+    for (codec, depth) in [
+        (&MessagePack as &dyn Codec<Nest>, 128),
+        (&Bincode::version(1), 128),
+        #[cfg(feature = "json")]
+        (&larder::cache::Json, 127),
+    ] {
+        assert_eq!(codec.decode(&codec.encode(&nest(depth))?)?, nest(depth));
+        assert!(codec.encode(&nest(depth + 1)).is_err());
+    }
+    Ok(())
+}
+
+#[cfg(feature = "json")]
+#[test]
+fn json_reads_a_float_back_to_the_last_bit() -> Result<()> {
+    use larder::cache::Json;
+    let floats = Vec::from_iter((1..1000).map(|n| f64::from(n).sqrt()));
+    let read: Vec<f64> = Json.decode(&Json.encode(&floats)?)?;
+    assert_eq!(read, floats);
+    Ok(())
+}
