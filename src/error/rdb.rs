@@ -1,6 +1,6 @@
 //! What can be wrong with an RDB file or a `DUMP` payload.
 
-use crate::{Bytes, Error};
+use super::Error;
 
 /// Why and where reading stopped.
 ///
@@ -49,7 +49,7 @@ pub enum RdbFault {
     #[error("the key \"{}\" is {reason}, which larder lacks", key.escape_ascii())]
     UnsupportedKey {
         /// The key's name.
-        key: Bytes,
+        key: Vec<u8>,
         /// What it is, such as `an array`.
         reason: String,
     },

@@ -34,6 +34,7 @@ mod inspection;
 mod keys;
 #[cfg(unix)]
 mod larder_server;
+mod layers;
 mod limits;
 mod listener;
 mod lists;

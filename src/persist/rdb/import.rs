@@ -186,14 +186,14 @@ impl Reader<'_, '_> {
     }
 
     fn skip(&mut self, reason: String) -> Result<()> {
-        let (database, key) = (self.database, self.key[..].into());
         if !self.options.skip_unsupported {
+            let key = self.key.clone();
             let fault = RdbFault::UnsupportedKey { key, reason };
             return Err(self.decoder.input.fault(fault));
         }
         self.imported.skipped.push(SkippedKey {
-            database,
-            key,
+            database: self.database,
+            key: self.key[..].into(),
             reason,
         });
         Ok(())

@@ -1,0 +1,102 @@
+//! The order of the layers, as `docs/architecture.md` has it. Unit tests may reach anywhere.
+
+use std::fs;
+use std::path::Path;
+
+/// Each uses only those of earlier rows.
+const LAYERS: [&[&str]; 8] = [
+    &["error", "sync"],
+    &["types"],
+    &["engine"],
+    &["ops"],
+    &["persist"],
+    &["keyspace"],
+    &["command"],
+    &["replication", "cache", "adapters"],
+];
+
+fn rank(layer: &str) -> Option<usize> {
+    LAYERS.iter().position(|row| row.contains(&layer))
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    (text.split(|c: char| !c.is_alphanumeric() && c != '_')).filter(|word| !word.is_empty())
+}
+
+/// A file without its comments and its unit tests.
+fn code(file: &Path) -> String {
+    let text = fs::read_to_string(file).unwrap();
+    let lines = text.lines().take_while(|line| *line != "mod tests {");
+    lines.flat_map(|line| line.split("//").take(1)).collect()
+}
+
+/// The path that `text` begins with, or each path in the braces that it begins with.
+fn paths(text: &str) -> impl Iterator<Item = &str> {
+    let (is_list, mut depth) = (text.starts_with('{'), 0);
+    let end = text.find(|c: char| {
+        let goes_on = depth > 0 || c.is_alphanumeric() || "_:{".contains(c);
+        depth += i32::from(c == '{') - i32::from(c == '}');
+        !goes_on
+    });
+    let mut depth = 0;
+    text[..end.unwrap_or(text.len())].split(move |c| {
+        depth += i32::from(c == '{') - i32::from(c == '}');
+        is_list && c == ',' && depth == 1
+    })
+}
+
+/// The layer from which `lib` exports `name`.
+fn exporter<'a>(name: &str, lib: &'a str) -> Option<&'a str> {
+    let exports = lib.split("pub use ").skip(1);
+    (exports.flat_map(|rest| rest.split(';').take(1)))
+        .filter(|export| words(export).any(|word| word == name))
+        .find_map(|export| words(export).take(2).find(|word| rank(word).is_some()))
+}
+
+/// The layers that a path from the crate's root leads to.
+fn homes<'a>(path: &'a str, lib: &'a str) -> Vec<&'a str> {
+    if words(path).next().is_none_or(|word| rank(word).is_some()) {
+        return words(path).take(1).collect();
+    }
+    let names = words(path).filter(|word| word.starts_with(char::is_uppercase));
+    let mut homes = Vec::from_iter(names.filter_map(|name| exporter(name, lib)));
+    if homes.is_empty() {
+        // It leads through a module that is exported whole.
+        homes.extend(words(path).next().and_then(|module| exporter(module, lib)));
+    }
+    assert!(!homes.is_empty(), "lib.rs does not export {path}");
+    homes
+}
+
+/// `root` is the relative path from `place` to the crate's root.
+fn check(place: &Path, root: &str, layer: &str, lib: &str) {
+    if place.is_dir() {
+        for entry in fs::read_dir(place).unwrap().map(Result::unwrap) {
+            let name = entry.file_name().into_string().unwrap();
+            let step = if name == "mod.rs" { "" } else { "super::" };
+            if !name.contains("test") {
+                check(&entry.path(), &format!("{root}{step}"), layer, lib);
+            }
+        }
+    } else if place.extension().is_some_and(|it| it == "rs") {
+        let code = code(place);
+        let from_root = ["crate::", root].map(|it| code.split(it).skip(1));
+        for path in from_root.into_iter().flatten().flat_map(paths) {
+            for home in homes(path, lib) {
+                let is_in_order = home == layer || rank(home) < rank(layer);
+                assert!(is_in_order, "{} uses {path} of {home}", place.display());
+            }
+        }
+    }
+}
+
+#[test]
+fn each_layer_uses_only_those_above_it() {
+    let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let lib = code(&src.join("lib.rs"));
+    for layer in LAYERS.concat() {
+        assert!(src.join(layer).is_dir(), "{layer}");
+        check(&src.join(layer), "super::", layer, &lib);
+    }
+    check(&src.join("error.rs"), "super::", "error", &lib);
+}
