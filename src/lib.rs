@@ -85,6 +85,11 @@
 //! | `json` | A JSON codec for the cache |
 //! | `metrics` | The counters of caches and locks, through the `metrics` crate |
 //! | `tracing` | Their spans and events, through the `tracing` crate |
+//!
+//! # The manual
+//!
+//! The crate's `docs` folder has a page for each topic. `docs/limits.md` lists every guarantee and
+//! limit, and `docs/commands.md` each difference from Redis.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_debug_implementations, unnameable_types)]
@@ -150,7 +155,7 @@ pub use keyspace::{Builder, FromBytes, Keyspace, Serde, ToBytes, Transaction, Wa
 /// | error | when |
 /// |---|---|
 /// | [`WrongType`](Error::WrongType) | the key holds another type of value |
-/// | [`TooLong`](Error::TooLong) | a key or a string would pass 512 MiB |
+/// | [`TooLong`](Error::TooLong) | a key, a string or an element would pass 512 MiB |
 /// | [`OutOfMemory`](Error::OutOfMemory), [`ExceedsLimit`](Error::ExceedsLimit) | a write does not fit the limits |
 /// | [`NotDurable`](Error::NotDurable), [`WritesSuspended`](Error::WritesSuspended) | a write cannot be logged |
 /// | [`ReadOnly`](Error::ReadOnly) | a replica is written to |

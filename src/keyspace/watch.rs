@@ -39,8 +39,10 @@ impl Keyspace {
 
 /// Keys that [`Keyspace::watch`] is watching, until this is used or dropped.
 ///
-/// A key changes when a method, a command or a script writes to it, even the value that it had, and
-/// when it expires, is evicted, or is flushed or swapped away. A write that is undone is no change.
+/// A key changes when a method, a command or a script changes its value, and when it expires, is
+/// evicted, or is flushed or swapped away. A write that is undone is no change. The rest is as in
+/// Redis: `set` of the same value is one, and neither `sadd` of a present member nor a change to a
+/// stream's groups is.
 #[must_use = "the keys are watched only until this is dropped"]
 pub struct Watch {
     watch: engine::Watch,

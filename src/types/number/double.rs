@@ -33,7 +33,6 @@ pub(crate) fn parse_bound(text: &[u8]) -> Option<f64> {
         if text.is_empty() {
             return Some(0.0);
         }
-
         let start = text.iter().position(|&byte| !is_blank(byte))?;
         Literal::parse(&text[start..])?.round().map(to_native)
     })

@@ -60,7 +60,6 @@ pub(super) fn info(session: &mut Session, txn: &mut Txn, args: Args) -> Outcome 
 
 fn server(report: &mut Report, _: &mut Txn) {
     let now = report.engine.time();
-
     let uptime = seconds_between(report.state.started, now);
     report.field("redis_version", REDIS_VERSION);
     report.field("larder_version", env!("CARGO_PKG_VERSION"));
