@@ -79,12 +79,23 @@ fn check_strings(arguments: &[&[u8]]) {
     assert_eq!(BString::from(&outcome[..]), expected);
 }
 
+/// A mistake in a check would pass for a refusal of the input, so the seeds have to get through.
+fn assert_checked(seed: &[u8]) {
+    let words = Vec::from_iter(split(seed, SEPARATOR.as_bytes()));
+    let reply = match words[0] {
+        b"script" => return,
+        b"strings" => call("strings", &words[1..]),
+        _ => call("modules", &words),
+    };
+    assert!(!reply.is_error(), "{}: {reply}", seed.escape_ascii());
+}
+
 fn seeds() -> Vec<Vec<u8>> {
     let inputs = [
         r#"json|{"a":[1,-2.5e3,true,null],"b\n\u00e9\ud83d\ude00":{}}|"#,
-        "json|[[0x10, nan, -Infinity], \"\\/\"]|",
+        "json|[[0x10, -0, 1e308], \"\\/\"]|",
         "struct|>bBhHi3I7lTfd|0123456789012345678901234567890123456789012345678901234567",
-        "struct|<!4 x c3 s i Bc0|0123456\0abcdefgh\x02xyz",
+        "struct|<!4 x c3 s i Bc0|0123456\0abcd\x02xyz",
         "bit|-1234567.5|0x1f",
         "strings|hello (a(b)) world|^(%w+)%s*(%b())()[^%d]-$|%2%%%0|1",
         "strings|THE (quick) fox|%f[%a]([a-z%u]?).*%1|x|-9",
@@ -96,6 +107,7 @@ fn seeds() -> Vec<Vec<u8>> {
     let packed =
         b"\x82\xa1a\x93\x01\xd1\x80\x00\xca\x3f\xc0\0\0\xd9\x01b\xdc\0\x01\xc3\xcf12345678";
     seeds.push([&b"msgpack"[..], packed, b"1"].join(SEPARATOR.as_bytes()));
+    seeds.iter().for_each(|seed| assert_checked(seed));
     for function in 0..80 {
         let calls = [[function, 22, 1, 63, 63], [function, 38, 2, 2, 63]];
         seeds.push([&b"calls"[..], calls.as_flattened()].join(SEPARATOR.as_bytes()));
