@@ -31,7 +31,7 @@ use std::fmt;
 
 pub(crate) use access::Access;
 pub use builder::Builder;
-pub(crate) use convert::{Checked, Few, SomeNull, with_slices};
+pub(crate) use convert::{Checked, Depth, Few, SomeNull, with_slices};
 pub use convert::{FromBytes, Serde, ToBytes};
 pub use pubsub::{PublishMethods, Subscription};
 pub use transaction::Transaction;

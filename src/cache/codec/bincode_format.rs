@@ -3,8 +3,6 @@
 //! bincode's own deserializer believes any length, has no limit on depth, and zeroes each string
 //! before it fills it. This one lends strings from the input, and leaves the scalars to bincode.
 
-use std::ptr;
-
 use bincode::config::{Configuration, standard};
 use bincode::de::read::{Reader, SliceReader};
 use bincode::de::{BorrowDecode, Decoder, DecoderImpl};
@@ -12,7 +10,7 @@ use bincode::error::{DecodeError, EncodeError};
 use serde::de::{self, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 use serde::{Deserialize, Serialize};
 
-const MAX_STACK: usize = 256 << 10;
+use crate::keyspace::Depth;
 
 type Decoded<T> = Result<T, DecodeError>;
 
@@ -24,7 +22,7 @@ pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>, EncodeError> {
 pub(super) fn decode<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Decoded<T> {
     let mut input = Input {
         decoder: DecoderImpl::new(SliceReader::new(bytes), standard(), ()),
-        stack_start: stack_position(),
+        depth: Depth::default(),
     };
     let value = T::deserialize(&mut input)?;
     match input.has(1) {
@@ -35,7 +33,7 @@ pub(super) fn decode<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Decoded<T> {
 
 struct Input<'de> {
     decoder: DecoderImpl<SliceReader<'de>, Configuration, ()>,
-    stack_start: usize,
+    depth: Depth,
 }
 
 /// The elements of a sequence, or the pairs of a map.
@@ -44,12 +42,6 @@ struct Items<'a, 'de> {
     left: usize,
     /// The input has a byte for each, so their number is safe to allocate by.
     is_credible: bool,
-}
-
-#[inline(always)]
-fn stack_position() -> usize {
-    let on_the_stack = 0_u8;
-    ptr::from_ref(&on_the_stack).addr()
 }
 
 impl<'de> Input<'de> {
@@ -65,21 +57,30 @@ impl<'de> Input<'de> {
 
     /// Every value that is inside another is read through this.
     #[inline(always)]
-    fn inner(&mut self) -> Decoded<&mut Self> {
-        match stack_position().abs_diff(self.stack_start) > MAX_STACK {
-            true => Err(DecodeError::Other("the value nests too deeply")),
-            false => Ok(self),
-        }
+    fn at<R>(
+        &mut self,
+        depth: Result<Depth, &'static str>,
+        read: impl FnOnce(&mut Self) -> Decoded<R>,
+    ) -> Decoded<R> {
+        let outer = std::mem::replace(&mut self.depth, depth.map_err(DecodeError::Other)?);
+        let value = read(self);
+        self.depth = outer;
+        value
     }
 
     #[inline(always)]
-    fn items(&mut self, left: usize) -> Decoded<Items<'_, 'de>> {
+    fn items<R>(
+        &mut self,
+        left: usize,
+        visit: impl FnOnce(Items<'_, 'de>) -> Decoded<R>,
+    ) -> Decoded<R> {
         let is_credible = self.has(left);
-        let input = self.inner()?;
-        Ok(Items {
-            input,
-            left,
-            is_credible,
+        self.at(self.depth.contained(), |input| {
+            visit(Items {
+                input,
+                left,
+                is_credible,
+            })
         })
     }
 }
@@ -128,7 +129,7 @@ impl<'de> Deserializer<'de> for &mut Input<'de> {
     #[inline]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
         match self.read()? {
-            true => visitor.visit_some(self.inner()?),
+            true => self.at(self.depth.wrapped(), |it| visitor.visit_some(it)),
             false => visitor.visit_none(),
         }
     }
@@ -142,22 +143,22 @@ impl<'de> Deserializer<'de> for &mut Input<'de> {
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Decoded<V::Value> {
-        visitor.visit_newtype_struct(self.inner()?)
+        self.at(self.depth.wrapped(), |it| visitor.visit_newtype_struct(it))
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
         let len = self.read()?;
-        visitor.visit_seq(self.items(len)?)
+        self.items(len, |items| visitor.visit_seq(items))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Decoded<V::Value> {
         let len = self.read()?;
-        visitor.visit_map(self.items(len)?)
+        self.items(len, |items| visitor.visit_map(items))
     }
 
     #[inline]
     fn deserialize_tuple<V: Visitor<'de>>(self, len: usize, visitor: V) -> Decoded<V::Value> {
-        visitor.visit_seq(self.items(len)?)
+        self.items(len, |items| visitor.visit_seq(items))
     }
 
     fn deserialize_tuple_struct<V: Visitor<'de>>(
@@ -185,7 +186,7 @@ impl<'de> Deserializer<'de> for &mut Input<'de> {
         _: &[&str],
         visitor: V,
     ) -> Decoded<V::Value> {
-        visitor.visit_enum(self.inner()?)
+        visitor.visit_enum(self)
     }
 
     fn is_human_readable(&self) -> bool {
@@ -244,7 +245,7 @@ impl<'de> de::VariantAccess<'de> for &mut Input<'de> {
     }
 
     fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Decoded<S::Value> {
-        seed.deserialize(self)
+        self.at(self.depth.contained(), |it| seed.deserialize(it))
     }
 
     fn tuple_variant<V: Visitor<'de>>(self, len: usize, visitor: V) -> Decoded<V::Value> {

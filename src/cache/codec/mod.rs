@@ -95,8 +95,7 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for Json {
 /// The smallest and fastest codec. Its bytes do not say what they are, so it needs a version,
 /// **which has to change whenever the type does**.
 ///
-/// It cannot read `flatten`, `untagged` or `skip_serializing_if`, or a value so deep that this takes
-/// over 256 KiB of stack.
+/// It cannot read `flatten`, `untagged` or `skip_serializing_if`.
 ///
 /// ```
 /// use larder::{cache::Bincode, prelude::*};

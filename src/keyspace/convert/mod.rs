@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::str;
 
 pub(crate) use arguments::{Few, with_members, with_pairs, with_slices};
-pub(crate) use nesting::{Checked, SomeNull};
+pub(crate) use nesting::{Checked, Depth, SomeNull};
 pub use serde_value::Serde;
 
 use crate::sync::Arc;

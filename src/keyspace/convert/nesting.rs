@@ -10,7 +10,7 @@ const NOT_JSON: &str = "JSON has no form for NaN, for infinity, or for a `Some` 
 
 /// How far inside a value something lies.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Depth {
+pub(crate) struct Depth {
     /// Sequences, maps, structs and variants with data.
     containers: u8,
     /// Options and newtypes since the last container. They take stack, though no bytes.
@@ -19,7 +19,7 @@ pub(super) struct Depth {
 
 impl Depth {
     #[inline]
-    pub(super) fn contained(self) -> Result<Self, &'static str> {
+    pub(crate) fn contained(self) -> Result<Self, &'static str> {
         let (containers, wrappers) = (deeper(self.containers)?, 0);
         Ok(Self {
             containers,
@@ -28,7 +28,7 @@ impl Depth {
     }
 
     #[inline]
-    pub(super) fn wrapped(self) -> Result<Self, &'static str> {
+    pub(crate) fn wrapped(self) -> Result<Self, &'static str> {
         let wrappers = deeper(self.wrappers)?;
         Ok(Self { wrappers, ..self })
     }
