@@ -26,11 +26,14 @@ function globals.pcall(...)
 end
 
 -- A handler runs inside the hook that raised a stop, where no hook could interrupt it. So `caught`
--- comes first.
+-- comes first. It must not raise here, or Lua would call the handler again: `settle` does that.
 function globals.xpcall(body, ...)
   if select('#', ...) == 0 then error("bad argument #2 to 'xpcall' (value expected)", 2) end
   local handler = ...
-  return settle(xpcall(body, function(problem) return handler(caught(problem)) end))
+  return settle(xpcall(body, function(problem)
+    local may_go_on, seen = pcall(caught, problem)
+    if may_go_on then return handler(seen) end
+  end))
 end
 
 -- Each coroutine counts instructions from zero, so a tree of short ones would never meet the hook.

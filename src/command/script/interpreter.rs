@@ -108,9 +108,15 @@ impl Interpreter {
         let lua = Lua::new_with(libraries, LuaOptions::new().catch_rust_panics(false))?;
         let tostring: Function = lua.globals().raw_get("tostring")?;
         let report = lua.create_function(move |lua, error| {
-            let line = error_line(lua, &tostring, exception::caught(lua, error)?)?;
+            // Lua would answer a failure by calling this again, until the C stack is too deep
+            // for finalizers, which then leak. `call` finds the stop again.
+            let Ok(error) = exception::caught(lua, error) else {
+                return Ok(None);
+            };
+            let line = error_line(lua, &tostring, error)?;
             let position = exception::script_position(lua).map(|text| lua.create_string(text));
             lua.create_sequence_from([Some(line), position.transpose()?])
+                .map(Some)
         })?;
         let sandbox = Sandbox::new(&lua, kind)?;
 
