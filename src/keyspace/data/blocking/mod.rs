@@ -207,7 +207,7 @@ pub trait BlockingMethods: Access {
 
     /// For each of `keys` in turn, the new entries that its group delivers to `consumer`, once
     /// there are any. Losing a stream or its group ends the wait with
-    /// [`NoSuchGroup`](Error::NoSuchGroup). O(deliveries × log n).
+    /// [`NoSuchGroup`](crate::Error::NoSuchGroup). O(deliveries × log n).
     ///
     /// ```
     /// # use larder::prelude::*;
