@@ -12,15 +12,15 @@
 //!
 //! A section is one module and one line of [`SECTIONS`].
 
-#[path = "../../examples/replay/contender.rs"]
+#[path = "../../examples/replay/src/contender.rs"]
 mod contender;
-#[path = "../../examples/replay/heap.rs"]
+#[path = "../../examples/replay/src/heap.rs"]
 mod heap;
-#[path = "../../examples/replay/output.rs"]
+#[path = "../../examples/replay/src/output.rs"]
 mod output;
-#[path = "../../examples/replay/trace.rs"]
+#[path = "../../examples/replay/src/trace.rs"]
 mod trace;
-#[path = "../../examples/replay/workload.rs"]
+#[path = "../../examples/replay/src/workload.rs"]
 mod workload;
 
 mod cache;
