@@ -110,8 +110,11 @@ pub mod fuzz;
 #[cfg(all(test, shuttle))]
 mod interleavings;
 mod keyspace;
+mod lock;
 mod ops;
 mod persist;
+#[cfg(feature = "redis")]
+mod redis_link;
 pub mod replication;
 mod sync;
 mod types;

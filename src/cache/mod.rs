@@ -17,25 +17,22 @@ mod call;
 mod codec;
 mod handle;
 mod levels;
-mod lock;
 mod outcome;
 mod protection;
-#[cfg(feature = "redis")]
-mod redis;
 mod registry;
 mod rules;
 mod second_level;
 mod stats;
 mod waiting;
 
+pub use crate::lock::{LockGuard, LockStats, LockStore, Locks, LocksBuilder};
 #[cfg(feature = "redis")]
-pub use self::redis::{RedisClient, RedisLink, RedisLinkBuilder};
+pub use crate::redis_link::{RedisClient, RedisLink, RedisLinkBuilder};
 pub use builder::CacheBuilder;
 #[cfg(feature = "json")]
 pub use codec::Json;
 pub use codec::{Bincode, Codec, MessagePack};
 pub use handle::Cache;
-pub use lock::{LockGuard, LockStats, LockStore, Locks, LocksBuilder};
 pub use outcome::{LoadError, Served, Updated};
 pub use protection::filter::KeyFilter;
 pub use second_level::{Change, Observer, Record, Ring, SecondLevel};

@@ -12,15 +12,8 @@ use std::time::Duration;
 
 use crate::Result;
 use crate::engine::{Engine, Wait};
+pub(super) use crate::sync::Caller;
 use crate::sync::{Mutex, wake};
-
-/// Who is calling.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Caller {
-    Thread,
-    /// It must never be blocked.
-    Task,
-}
 
 /// The result of a future that was made for a [`Caller::Thread`].
 pub(super) fn at_once<F: Future>(future: F) -> F::Output {

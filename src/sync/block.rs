@@ -5,6 +5,14 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use super::{Arc, thread};
 
+/// Who is calling.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Caller {
+    Thread,
+    /// It must never be blocked.
+    Task,
+}
+
 pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
     let (mut future, waker) = (pin!(future), unparker());
     loop {

@@ -15,7 +15,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
 pub(crate) use background::Background;
-pub(crate) use block::{block_on, unparker};
+pub(crate) use block::{Caller, block_on, unparker};
 #[cfg(shuttle)]
 pub(crate) use model::*;
 #[cfg(not(shuttle))]

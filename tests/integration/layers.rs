@@ -6,12 +6,12 @@ use std::path::Path;
 /// Each uses only those of earlier rows.
 const LAYERS: [&[&str]; 8] = [
     &["error", "sync"],
-    &["types"],
+    &["types", "redis_link"],
     &["engine"],
     &["ops"],
     &["persist"],
     &["keyspace"],
-    &["command"],
+    &["command", "lock"],
     &["replication", "cache", "adapters"],
 ];
 

@@ -1,5 +1,7 @@
 //! What a cache asks of the store that it shares with other processes.
 
+#[cfg(feature = "redis")]
+mod redis;
 mod ring;
 mod shared_keyspace;
 

@@ -11,7 +11,7 @@ use super::stats::Event;
 use super::tenure::Tenure;
 use super::timer::{Alarm, Timer};
 use super::{Caller, Lease, Pending, Store};
-use crate::cache::redis::{RedisLink, Request, check_may_wait, closed, jittered};
+use crate::redis_link::{RedisLink, Request, check_may_wait, closed, jittered};
 use crate::sync::{Arc, Instant, Mutex, block_on};
 use crate::{Error, Result};
 

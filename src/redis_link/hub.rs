@@ -184,13 +184,13 @@ impl Hub {
 }
 
 /// A link's threads run users' code, such as a removal listener. That must not wait for them.
-pub(in crate::cache) fn check_may_wait() -> RedisResult<()> {
+pub(crate) fn check_may_wait() -> RedisResult<()> {
     match IS_OF_A_LINK.with(Cell::get) {
         true => Err((ErrorKind::Client, "a link's own thread cannot wait for it").into()),
         false => Ok(()),
     }
 }
 
-pub(in crate::cache) fn closed() -> RedisError {
+pub(crate) fn closed() -> RedisError {
     (ErrorKind::Io, "the link is closed").into()
 }

@@ -19,9 +19,8 @@ use std::time::Duration;
 pub use guard::LockGuard;
 pub use stats::LockStats;
 
-use super::waiting::Caller;
 use crate::engine::random_id;
-use crate::sync::{Arc, block_on};
+use crate::sync::{Arc, Caller, block_on};
 use crate::{Error, Keyspace, Result, ToBytes};
 use stats::{Counters, Event};
 use tenure::Tenure;
@@ -264,8 +263,8 @@ impl From<&Keyspace> for LockStore {
 }
 
 #[cfg(feature = "redis")]
-impl From<&super::RedisLink> for LockStore {
-    fn from(link: &super::RedisLink) -> Self {
+impl From<&crate::redis_link::RedisLink> for LockStore {
+    fn from(link: &crate::redis_link::RedisLink) -> Self {
         Self(Arc::new(remote::Remote::new(link.clone())))
     }
 }

@@ -14,9 +14,9 @@ mod cluster_settings;
 mod dispatcher;
 mod hub;
 mod layout;
-mod level;
 mod listener;
 mod node;
+mod scan;
 mod scout;
 mod sentinel;
 mod session;
@@ -30,14 +30,15 @@ use redis::{Client, RedisResult, Value};
 
 use crate::sync::{Arc, Background, mpsc};
 use crate::{Error, Result};
-pub(super) use dispatcher::jittered;
+pub(crate) use audience::{Audience, Member, Report};
+pub(crate) use dispatcher::jittered;
 use hub::{Hub, Job, Timing};
-pub(super) use hub::{check_may_wait, closed};
+pub(crate) use hub::{check_may_wait, closed};
 use layout::Layout;
-pub(super) use layout::Request;
+pub(crate) use layout::Request;
 
-/// Connections to real Redis that look after themselves: a [`SecondLevel`](super::SecondLevel)
-/// for caches, and a store for [`Locks`](super::Locks).
+/// Connections to real Redis that look after themselves: a [`SecondLevel`](crate::cache::SecondLevel)
+/// for caches, and a store for [`Locks`](crate::cache::Locks).
 ///
 /// Needs the feature `redis`.
 ///
@@ -91,7 +92,7 @@ impl RedisLink {
     }
 
     /// Queues a request behind all earlier ones. `done` gets the reply, and must not block.
-    pub(super) fn send(
+    pub(crate) fn send(
         &self,
         request: Request,
         done: impl FnOnce(RedisResult<Value>) + Send + 'static,
@@ -102,12 +103,19 @@ impl RedisLink {
         self.0.hub.submit(Job::new(vec![request], done));
     }
 
+    pub(crate) fn audience(&self) -> &Audience {
+        &self.0.hub.audience
+    }
+
     fn call(&self, request: Request) -> RedisResult<Value> {
         Ok(self.call_all([request])?.remove(0))
     }
 
     /// The replies in order, or the first error. A long batch lets other calls in between.
-    fn call_all(&self, requests: impl IntoIterator<Item = Request>) -> RedisResult<Vec<Value>> {
+    pub(crate) fn call_all(
+        &self,
+        requests: impl IntoIterator<Item = Request>,
+    ) -> RedisResult<Vec<Value>> {
         check_may_wait()?;
         let (mut requests, mut replies) = (requests.into_iter().peekable(), Vec::new());
         while requests.peek().is_some() {

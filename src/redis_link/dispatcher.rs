@@ -43,7 +43,7 @@ pub(super) fn run(hub: &Arc<Hub>) {
 }
 
 /// Half to all of `pause`, so that those who wait do not keep in step.
-pub(in crate::cache) fn jittered(pause: Duration) -> Duration {
+pub(crate) fn jittered(pause: Duration) -> Duration {
     let chance = entropy() as f64 / u64::MAX as f64;
     pause.mul_f64((1.0 + chance) / 2.0)
 }

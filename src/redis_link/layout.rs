@@ -7,7 +7,7 @@ use redis::cluster_routing::Slot;
 use redis::{Cmd, ConnectionInfo, ErrorKind, RedisResult};
 
 /// A command with one reply, and where it goes.
-pub(in crate::cache) struct Request {
+pub(crate) struct Request {
     route: Route,
     pub(super) command: Cmd,
 }
@@ -18,14 +18,14 @@ enum Route {
 }
 
 impl Request {
-    pub(in crate::cache) fn for_key(key: &[u8], command: Cmd) -> Self {
+    pub(crate) fn for_key(key: &[u8], command: Cmd) -> Self {
         let route = Route::Slot(Slot::for_key(key));
         Self { route, command }
     }
 
     /// A script on keys of one slot. Sending its text each time spares all care for the servers'
     /// script caches.
-    pub(in crate::cache) fn script(source: &str, keys: &[&[u8]]) -> Self {
+    pub(crate) fn script(source: &str, keys: &[&[u8]]) -> Self {
         let mut command = redis::cmd("EVAL");
         command.arg(source).arg(keys.len()).arg(keys);
         Self::for_key(keys[0], command)
@@ -36,7 +36,7 @@ impl Request {
         Self { route, command }
     }
 
-    pub(in crate::cache) fn arg(mut self, argument: impl redis::ToRedisArgs) -> Self {
+    pub(crate) fn arg(mut self, argument: impl redis::ToRedisArgs) -> Self {
         self.command.arg(argument);
         self
     }

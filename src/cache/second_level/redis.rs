@@ -2,13 +2,10 @@
 
 use std::time::Duration;
 
-use redis::{ConnectionInfo, RedisError, RedisResult, Value, from_redis_value};
+use redis::{RedisError, RedisResult, from_redis_value};
 
-use super::audience::Member;
-use super::cluster_settings::settings_for;
-use super::layout::endpoint;
-use super::{RedisLink, Request, cluster};
-use crate::cache::{Change, Observer, Record, SecondLevel};
+use super::{Change, Observer, Record, SecondLevel};
+use crate::redis_link::{Member, RedisLink, Report, Request};
 use crate::sync::Arc;
 use crate::{Error, Result};
 
@@ -53,7 +50,7 @@ impl SecondLevel for RedisLink {
                 .arg(change.expected.unwrap_or_default());
             with_record(request, change.record.as_ref())
         };
-        let (audience, keys) = (&self.0.hub.audience, changes.iter().map(|it| it.key));
+        let (audience, keys) = (self.audience(), changes.iter().map(|it| it.key));
         audience.expect_echoes(keys.clone());
         let outcomes = self.call_all(changes.iter().map(request)).and_then(|it| {
             let outcome = |reply| Ok(from_redis_value(reply)?);
@@ -83,57 +80,19 @@ impl SecondLevel for RedisLink {
         prefix: &[u8],
         observer: Arc<dyn Observer>,
     ) -> Result<Box<dyn Send + Sync>> {
+        let pass_on = move |report: Report| match report {
+            Report::Changed(key) => observer.changed(key),
+            Report::Flushed => observer.all_changed(0),
+            Report::Lost => observer.link_lost(0),
+            Report::Back => observer.link_back(0),
+        };
         let subscription = Subscription {
-            member: self.0.hub.audience.add(prefix, observer),
+            member: self.audience().add(prefix, Box::new(pass_on)),
             link: self.clone(),
         };
         // New observers are told of a working link before the next job is done.
         let _ = self.ping();
         Ok(Box::new(subscription))
-    }
-}
-
-impl RedisLink {
-    fn clear_matching(&self, pattern: &[u8]) -> RedisResult<()> {
-        // In a cluster, a key may move from a node that is still to be scanned to one that has been.
-        self.call(Request::for_key(b"", redis::cmd("PING")))?;
-        let passes = 1 + usize::from(self.0.hub.layout()?.sharding.is_some());
-        for _ in 0..passes {
-            let primaries = &self.0.hub.layout()?.primaries;
-            (primaries.iter()).try_for_each(|primary| self.clear_server(primary, pattern))?;
-        }
-        (self.newcomers()?.iter()).try_for_each(|node| self.clear_server(node, pattern))
-    }
-
-    /// The nodes of a cluster that hold keys, and that the layout does not list yet.
-    fn newcomers(&self) -> RedisResult<Vec<ConnectionInfo>> {
-        let layout = self.0.hub.layout()?;
-        let Some(sharding) = &layout.sharding else {
-            return Ok(Vec::new());
-        };
-        let question = |primary| Request::for_server(primary, redis::cmd("CLUSTER")).arg("NODES");
-        let answers = self.call_all(layout.primaries.iter().map(question))?;
-        let tables: Vec<String> = from_redis_value(Value::Array(answers))?;
-        let (origin, _) = endpoint(&layout.primaries[0])?;
-        let settings = |(host, port)| settings_for(&sharding.client, host, port, origin);
-        let tables = tables.concat();
-        let newcomers = cluster::newcomers(&tables, origin);
-        newcomers.into_iter().map(settings).collect()
-    }
-
-    fn clear_server(&self, server: &ConnectionInfo, pattern: &[u8]) -> RedisResult<()> {
-        let mut cursor = 0_u64;
-        loop {
-            let scan = Request::for_server(server, redis::cmd("SCAN")).arg(cursor);
-            let page = self.call(scan.arg(("MATCH", pattern, "COUNT", 1000)))?;
-            let (next, keys): (u64, Vec<Vec<u8>>) = from_redis_value(page)?;
-            let unlink = |key: &Vec<u8>| Request::for_key(key, redis::cmd("UNLINK")).arg(key);
-            self.call_all(keys.iter().map(unlink))?;
-            if next == 0 {
-                return Ok(());
-            }
-            cursor = next;
-        }
     }
 }
 
@@ -157,6 +116,6 @@ struct Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.link.0.hub.audience.remove(&self.member);
+        self.link.audience().remove(&self.member);
     }
 }
