@@ -35,5 +35,6 @@ pub use codec::{Bincode, Codec, MessagePack};
 pub use handle::Cache;
 pub use outcome::{LoadError, Served, Updated};
 pub use protection::filter::KeyFilter;
+pub(crate) use registry::Registry;
 pub use second_level::{Change, Observer, Record, Ring, SecondLevel};
 pub use stats::CacheStats;

@@ -6,13 +6,15 @@ use super::levels::Levels;
 use super::levels::flights::Flights;
 use super::levels::link::{Ear, Link};
 use super::levels::local::Local;
-use crate::sync::{Arc, Global, Mutex, Weak};
+use crate::sync::{Arc, Mutex, Weak};
 use crate::{Error, Keyspace, Result};
 
-/// The engine's address, the database and the name. An open cache keeps the address from reuse.
-type Identity = (usize, usize, Box<str>);
+/// The database and the name.
+type Identity = (usize, Box<str>);
 
-static CACHES: Global<Mutex<HashMap<Identity, Known>>> = Global::new(Mutex::default);
+/// The caches of one keyspace.
+#[derive(Default)]
+pub(crate) struct Registry(Mutex<HashMap<Identity, Known>>);
 
 #[derive(Default)]
 struct Known {
@@ -30,9 +32,9 @@ pub(super) struct Open {
 impl Open {
     /// The cache that is open under `name`, or else a new one.
     pub(super) fn named(db: Keyspace, name: &str, link: Option<Link>) -> Result<Arc<Self>> {
-        let identity = (Arc::as_ptr(db.engine()).addr(), db.database(), name.into());
+        let (instance, identity) = (db.instance().clone(), (db.database(), name.into()));
         let needs_link = link.is_some();
-        let (open, flights) = look_up(&identity, |known| {
+        let (open, flights) = instance.caches.look_up(&identity, |known| {
             let flights = known.flights.upgrade().unwrap_or_default();
             known.flights = Arc::downgrade(&flights);
             (known.open.upgrade(), flights)
@@ -42,7 +44,7 @@ impl Open {
             None => {
                 // Subscribing may take long, so it holds no lock, and a rival may finish first.
                 let new = Arc::new(Self::new(db, name, flights, link)?);
-                look_up(&identity, |known| {
+                instance.caches.look_up(&identity, |known| {
                     let first = known.open.upgrade().unwrap_or_else(|| new.clone());
                     known.open = Arc::downgrade(&first);
                     first
@@ -78,12 +80,14 @@ impl Drop for Open {
     }
 }
 
-fn look_up<R>(identity: &Identity, body: impl FnOnce(&mut Known) -> R) -> R {
-    let mut caches = CACHES.get().lock();
-    if caches.len() == caches.capacity() {
-        caches.retain(|_, known| known.flights.strong_count() > 0);
-        let open = caches.len();
-        caches.reserve(open);
+impl Registry {
+    fn look_up<R>(&self, identity: &Identity, body: impl FnOnce(&mut Known) -> R) -> R {
+        let mut caches = self.0.lock();
+        if caches.len() == caches.capacity() {
+            caches.retain(|_, known| known.flights.strong_count() > 0);
+            let open = caches.len();
+            caches.reserve(open);
+        }
+        body(caches.entry(identity.clone()).or_default())
     }
-    body(caches.entry(identity.clone()).or_default())
 }

@@ -22,6 +22,7 @@ pub(super) struct Args<'a> {
     pub(super) engine: &'a Engine,
     pub(super) db: u8,
     pub(super) in_script: bool,
+    pub(super) has_cluster_rules: bool,
 }
 
 impl<'a> Args<'a> {

@@ -120,12 +120,12 @@ impl Parked {
     /// The command of `args`, for which `order` has a background thread use the disk. `reply` is
     /// told whether that was done when the wait ended.
     pub(super) fn for_disk(
+        persistence: &Persistence,
         args: Args,
         timeout: Option<Duration>,
         order: fn(&Persistence, Errand) -> Result<()>,
         reply: fn(bool) -> Outcome,
     ) -> Result<Self> {
-        let persistence = Persistence::of(args.engine)?;
         let wait = args.engine.sleep(timeout.unwrap_or(Duration::MAX))?;
         let (waiter, outcome) = (wait.waiter(), Arc::new(OnceLock::new()));
         let told = outcome.clone();

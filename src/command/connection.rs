@@ -42,7 +42,7 @@ impl Keyspace {
     /// ```
     pub fn connect(&self) -> Connection {
         Connection {
-            session: Session::open(self.engine(), self.database() as u8),
+            session: Session::open(self),
             db: self.clone(),
         }
     }

@@ -245,6 +245,7 @@ fn arguments<'a>(
         engine,
         db: session.db(),
         in_script: session.in_script,
+        has_cluster_rules: session.instance.has_cluster_rules,
     }
 }
 

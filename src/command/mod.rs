@@ -30,6 +30,7 @@ pub use harness::{CommandRecord, Fault, InjectedFault, RecordedCommand};
 pub use reply::Reply;
 #[cfg(feature = "lua")]
 pub use script::{RestorePolicy, ScriptLimits};
+pub(crate) use state::ServerState;
 #[cfg(feature = "redis")]
 pub(crate) use {dispatch::closed, responder::within_limit};
 #[cfg(feature = "tokio")]

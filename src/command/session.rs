@@ -10,6 +10,7 @@ use super::reply::Reply;
 use super::resp::Protocol;
 use super::state::{Client, ServerState};
 use crate::engine::{Census, Engine};
+use crate::keyspace::{Instance, Keyspace};
 use crate::sync::Arc;
 
 /// Commands read these fields without a lock. A setter also tells the client's profile.
@@ -29,6 +30,7 @@ pub(super) struct Session {
     pub(super) harness: Notes,
     pub(super) client: Arc<Client>,
     pub(super) server: Arc<ServerState>,
+    pub(super) instance: Arc<Instance>,
 }
 
 /// Which replies the client wants, as it said with `CLIENT REPLY`.
@@ -49,22 +51,22 @@ enum Time {
 }
 
 impl Session {
-    pub(super) fn open(engine: &Engine, db: u8) -> Self {
-        let server = ServerState::of(engine);
+    pub(super) fn open(db: &Keyspace) -> Self {
+        let server = ServerState::of(db.instance());
         server.counters.traffic().connections.add(1);
-        Self::of(server.clients.open(engine.time()), server, db)
+        Self::of(server.clients.open(db.engine().time()), server, db)
     }
 
     /// A session for one call of a typed method, which is no connection.
     #[cfg(feature = "lua")]
-    pub(super) fn unlisted(engine: &Engine, db: u8) -> Self {
-        let server = ServerState::of(engine);
+    pub(super) fn unlisted(db: &Keyspace) -> Self {
+        let server = ServerState::of(db.instance());
         Self::of(Arc::new(Client::new(0, server.started)), server, db)
     }
 
-    fn of(client: Arc<Client>, server: Arc<ServerState>, db: u8) -> Self {
+    fn of(client: Arc<Client>, server: Arc<ServerState>, db: &Keyspace) -> Self {
         let mut session = Self {
-            db,
+            db: 0,
             protocol: Protocol::default(),
             no_touch: false,
             replies: Replies::All,
@@ -77,8 +79,9 @@ impl Session {
             harness: Notes::default(),
             client,
             server,
+            instance: db.instance().clone(),
         };
-        session.select(db);
+        session.select(db.database() as u8);
         session
     }
 

@@ -30,7 +30,6 @@ mod validate;
 mod wait;
 mod worker;
 
-use std::any::Any;
 use std::hash::{BuildHasher, Hasher};
 use std::ops::RangeInclusive;
 use std::time::SystemTime;
@@ -62,8 +61,7 @@ pub(crate) use txn::{Run, StringPut};
 pub(crate) use wait::{Request, Taken, Wait, Waiter, Wanted};
 
 use crate::sync::{
-    Arc, AtomicBool, AtomicI64, AtomicU64, AtomicUsize, Mutex, OnceLock, Ordering, RwLock, Weak,
-    entropy,
+    Arc, AtomicBool, AtomicU64, AtomicUsize, Mutex, OnceLock, Ordering, RwLock, Weak, entropy,
 };
 use crate::{Error, Result};
 use budget::Ledger;
@@ -90,7 +88,6 @@ pub(crate) struct Parts {
     /// About the most keys that it will hold.
     pub(crate) expected_keys: Option<usize>,
     pub(crate) seed: Option<u64>,
-    pub(crate) has_cluster_rules: bool,
     pub(crate) clock: Option<Box<dyn Clock>>,
     pub(crate) listener: Option<Listener>,
 }
@@ -116,10 +113,6 @@ pub(crate) struct Engine {
     alarm: time::Alarm,
     /// The user gave a seed, so eviction must not depend on how fast the program runs.
     repeatable: bool,
-    /// Kept for the command layer. The engine itself knows no slots.
-    pub(crate) has_cluster_rules: bool,
-    /// Kept for locks, whose counter a flush deletes.
-    pub(crate) last_fencing_token: AtomicI64,
     listener: Option<Listener>,
     sink: OnceLock<Arc<dyn EffectSink>>,
     pub(crate) history: Box<History>,
@@ -132,7 +125,6 @@ pub(crate) struct Engine {
     handles: CachePadded<AtomicUsize>,
     /// The counters when they were last reset.
     stats_at_reset: Mutex<Stats>,
-    attachment: OnceLock<Arc<dyn Any + Send + Sync>>,
     me: Weak<Self>,
 }
 
@@ -175,8 +167,6 @@ impl Engine {
             clock_knows_soon: has_system_clock && SystemClock::knows_soon(),
             alarm: <_>::default(),
             repeatable: parts.seed.is_some(),
-            has_cluster_rules: parts.has_cluster_rules,
-            last_fencing_token: AtomicI64::new(0),
             listener: parts.listener,
             sink: OnceLock::new(),
             history: Box::new(History::new()),
@@ -187,7 +177,6 @@ impl Engine {
             roster: Arc::default(),
             handles: CachePadded::default(),
             stats_at_reset: Mutex::default(),
-            attachment: OnceLock::new(),
             me: me.clone(),
         });
         let reports_moves = engine.clock.observe(ClockObserver(engine.me.clone()));
@@ -222,12 +211,6 @@ impl Engine {
     #[inline]
     pub(crate) fn is_over_limit(&self) -> bool {
         self.ledger.is_overdrawn() && !self.is_replica()
-    }
-
-    /// The one value that a higher layer keeps with the engine, created on first use.
-    pub(crate) fn attachment<T: Any + Send + Sync>(&self, create: impl FnOnce() -> T) -> Arc<T> {
-        let attachment = self.attachment.get_or_init(|| Arc::new(create())).clone();
-        attachment.downcast().expect("only one type is attached")
     }
 
     /// What the clock says, at its own precision. Deadlines go by [`Txn::now`].

@@ -3,8 +3,9 @@
 use std::iter;
 use std::time::Duration;
 
-use super::{Blocked, Few, ToBytes, with_slices};
+use super::{Blocked, Few, Instance, ToBytes, with_slices};
 use crate::engine::{Key, Request, Txn, View};
+use crate::sync::Arc;
 use crate::{Error, Result};
 
 /// The few things in which a keyspace and a transaction differ, and what follows from them.
@@ -16,8 +17,8 @@ pub(crate) trait Access: Sized {
 
     fn write_keys<R>(&self, keys: &[Key], write: impl FnOnce(&mut Txn) -> Result<R>) -> Result<R>;
 
-    /// Whether a call may wait for others to write.
-    const MAY_WAIT: bool;
+    /// The keyspace, if a call may wait for others to write to it.
+    fn waits_in(&self) -> Option<&Arc<Instance>>;
 
     /// A faster [`write_keys`](Self::write_keys) for one key.
     fn write_key<R>(&self, key: &Key, write: impl FnOnce(&mut Txn) -> Result<R>) -> Result<R> {
@@ -100,9 +101,9 @@ pub(crate) trait Access: Sized {
                 return Err(Error::InvalidArgument("there is no key to wait for"));
             }
             let mut request = request(txn, keys)?;
-            Ok(match Self::MAY_WAIT {
-                true => Blocked::begun(txn.take_or_wait(request, timeout)?),
-                false => Blocked::settled(Ok(request.attempt(txn)?.map(|it| it.value))),
+            Ok(match self.waits_in() {
+                Some(instance) => Blocked::begun(txn.take_or_wait(request, timeout)?, instance),
+                None => Blocked::settled(Ok(request.attempt(txn)?.map(|it| it.value))),
             })
         });
         call.unwrap_or_else(|error| Blocked::settled(Err(error)))

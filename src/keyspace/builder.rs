@@ -4,14 +4,16 @@ use std::fmt;
 use std::io::Read;
 use std::path::Path;
 
-use super::Keyspace;
+use super::{Instance, Keyspace};
 use crate::engine::{BufferLimit, EvictionPolicy, KeyspaceEvents, Removal};
-use crate::engine::{Engine, Parts, PolicyChoice, Resource};
+use crate::engine::{Engine, Listener, Parts, PolicyChoice, Resource};
 use crate::persist::{Durability, FileStore, LogStore, Persistence, SnapshotStore, Stores};
-use crate::sync::Arc;
+use crate::sync::{Arc, Weak};
 use crate::{Clock, Error, Eviction, Result};
 
 const TYPICAL_KEY_BYTES: usize = 128;
+
+type OnRemoval = dyn Fn(&Keyspace, &Removal) + Send + Sync;
 
 /// The settings of a new [`Keyspace`]. The defaults are Redis's: no limit, and `noeviction`.
 ///
@@ -36,6 +38,8 @@ pub struct Builder {
     subscriber_buffer: BufferLimit,
     durability: Option<Durability>,
     stores: Stores,
+    has_cluster_rules: bool,
+    listener: Option<Box<OnRemoval>>,
     parts: Parts,
 }
 
@@ -140,7 +144,7 @@ impl Builder {
     /// ```
     #[doc(alias = "CROSSSLOT")]
     pub fn cluster_rules(mut self) -> Self {
-        self.parts.has_cluster_rules = true;
+        self.has_cluster_rules = true;
         self
     }
 
@@ -174,17 +178,7 @@ impl Builder {
         mut self,
         listener: impl Fn(&Keyspace, &Removal) + Send + Sync + 'static,
     ) -> Self {
-        self.parts.listener = Some(Box::new(move |engine, removal| {
-            let db = removal.database() as u8;
-            listener(
-                &Keyspace {
-                    engine: engine.clone(),
-                    db,
-                    counted: false,
-                },
-                removal,
-            );
-        }));
+        self.listener = Some(Box::new(listener));
         self
     }
 
@@ -253,7 +247,11 @@ impl Builder {
     fn assemble(mut self, snapshot: Option<&mut dyn Read>) -> Result<Keyspace> {
         let keys_in_memory = self.max_memory.map(|bytes| bytes / TYPICAL_KEY_BYTES);
         self.parts.expected_keys = self.max_keys.into_iter().chain(keys_in_memory).min();
-        let db = Keyspace::counted(Engine::new(self.parts), 0);
+        let instance = Arc::new_cyclic(|instance| {
+            self.parts.listener = self.listener.map(|it| with_handle(it, instance.clone()));
+            Instance::new(Engine::new(self.parts), self.has_cluster_rules)
+        });
+        let db = Keyspace::counted(instance, 0);
         let engine = &db.engine;
         db.set_subscriber_buffer(self.subscriber_buffer);
         if let Some(samples) = self.samples {
@@ -265,12 +263,8 @@ impl Builder {
 
         let persistence = if !self.stores.is_empty() {
             let durability = self.durability.unwrap_or_default();
-            Some(Persistence::attach(
-                engine,
-                self.stores,
-                durability,
-                snapshot,
-            )?)
+            let persistence = Persistence::attach(engine, self.stores, durability, snapshot)?;
+            Some(db.instance.persistence.get_or_init(|| persistence))
         } else if self.durability.is_some() {
             return Err(Error::NotPersistent);
         } else {
@@ -291,6 +285,18 @@ impl Builder {
         persistence.map_or(Ok(()), |it| it.start(engine))?;
         Ok(db)
     }
+}
+
+/// The engine's listener, which lends the user's a handle to the key's database.
+fn with_handle(listener: Box<OnRemoval>, instance: Weak<Instance>) -> Listener {
+    Box::new(move |removal| {
+        if let Some(instance) = instance.upgrade() {
+            listener(
+                &Keyspace::uncounted(instance, removal.database() as u8),
+                removal,
+            );
+        }
+    })
 }
 
 impl fmt::Debug for Builder {

@@ -3,6 +3,7 @@
 //! | module | job |
 //! |---|---|
 //! | `builder` | making a keyspace |
+//! | `instance` | what its handles share |
 //! | `data`, `pubsub` | the typed methods, which reach the engine through `access` |
 //! | `convert` | Rust values as bytes |
 //! | `transaction`, `watch` | several calls as one |
@@ -13,6 +14,7 @@ mod builder;
 mod convert;
 pub(crate) mod data;
 mod describe;
+mod instance;
 mod limits;
 #[cfg(test)]
 pub(crate) mod mirror;
@@ -33,6 +35,7 @@ pub(crate) use access::Access;
 pub use builder::Builder;
 pub(crate) use convert::{Checked, Depth, Few, SomeNull, with_slices};
 pub use convert::{FromBytes, Serde, ToBytes};
+pub(crate) use instance::Instance;
 pub use pubsub::{PublishMethods, Subscription};
 pub use transaction::Transaction;
 pub use watch::Watch;
@@ -62,6 +65,8 @@ use data::Blocked;
 /// # Ok::<(), larder::Error>(())
 /// ```
 pub struct Keyspace {
+    instance: Arc<Instance>,
+    /// The instance's, kept here too so that a read follows one pointer.
     engine: Arc<Engine>,
     db: u8,
     /// False for the handle that a listener borrows, which must not keep the keyspace open.
@@ -71,7 +76,8 @@ pub struct Keyspace {
 impl Keyspace {
     /// An empty keyspace with no limit.
     pub fn new() -> Self {
-        Self::counted(Engine::new(Parts::default()), 0)
+        let engine = Engine::new(Parts::default());
+        Self::counted(Arc::new(Instance::new(engine, false)), 0)
     }
 
     /// An empty keyspace that holds at most `max_memory` bytes, and evicts by the policy with the
@@ -108,7 +114,7 @@ impl Keyspace {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn select(&self, db: usize) -> Result<Self> {
-        Ok(Self::counted(self.engine.clone(), database_number(db)?))
+        Ok(Self::counted(self.instance.clone(), database_number(db)?))
     }
 
     /// The number of the selected database.
@@ -228,6 +234,10 @@ impl Keyspace {
         &self.engine
     }
 
+    pub(crate) fn instance(&self) -> &Arc<Instance> {
+        &self.instance
+    }
+
     /// Drops this counted handle, unless it is the last.
     #[cfg(feature = "tokio")]
     pub(crate) fn into_last(mut self) -> Option<Self> {
@@ -241,12 +251,19 @@ impl Keyspace {
         })
     }
 
-    fn counted(engine: Arc<Engine>, db: u8) -> Self {
-        engine.add_handle();
+    fn counted(instance: Arc<Instance>, db: u8) -> Self {
+        let mut handle = Self::uncounted(instance, db);
+        handle.engine.add_handle();
+        handle.counted = true;
+        handle
+    }
+
+    fn uncounted(instance: Arc<Instance>, db: u8) -> Self {
         Self {
-            engine,
+            engine: instance.engine.clone(),
+            instance,
             db,
-            counted: true,
+            counted: false,
         }
     }
 }
@@ -259,7 +276,9 @@ fn database_number(db: usize) -> Result<u8> {
 }
 
 impl Access for Keyspace {
-    const MAY_WAIT: bool = true;
+    fn waits_in(&self) -> Option<&Arc<Instance>> {
+        Some(&self.instance)
+    }
 
     #[inline(always)]
     fn key<'a>(&self, name: &'a [u8]) -> Key<'a> {
@@ -293,7 +312,7 @@ impl Default for Keyspace {
 
 impl Clone for Keyspace {
     fn clone(&self) -> Self {
-        Self::counted(self.engine.clone(), self.db)
+        Self::counted(self.instance.clone(), self.db)
     }
 }
 

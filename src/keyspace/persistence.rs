@@ -71,7 +71,7 @@ impl Keyspace {
     /// Every other handle then fails with [`Closed`](Error::Closed), as do calls that are
     /// blocked. Dropping the last handle loses nothing either, but cannot report an error.
     pub fn close(self) -> Result<()> {
-        let persistence = Persistence::of(&self.engine).ok();
+        let persistence = self.instance.persistence().ok();
         (self.engine).close(|| persistence.map_or(Ok(()), |it| it.close(&self.engine, true)))
     }
 
@@ -87,14 +87,14 @@ impl Keyspace {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn save(&self) -> Result<()> {
-        Persistence::of(&self.engine)?.save(&self.engine)
+        self.instance.persistence()?.save(&self.engine)
     }
 
     /// Has a background thread [`save`](Self::save). [`persistence`](Self::persistence) tells how
     /// that went.
     #[doc(alias = "BGREWRITEAOF")]
     pub fn bgsave(&self) -> Result<()> {
-        Persistence::of(&self.engine)?.request_save()
+        self.instance.persistence()?.request_save()
     }
 
     /// Writes a snapshot of one instant to `output`, while reads and writes go on, and returns its
@@ -119,7 +119,7 @@ impl Keyspace {
     /// Without a log, that takes a snapshot.
     #[doc(alias = "flush", alias = "fsync")]
     pub fn sync(&self) -> Result<()> {
-        Persistence::of(&self.engine)?.sync(&self.engine)
+        self.instance.persistence()?.sync(&self.engine)
     }
 
     /// Runs `writes`, whose calls on this thread do not wait for the log, and then waits once.
@@ -175,23 +175,23 @@ impl Keyspace {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn recovery(&self) -> Option<Recovery> {
-        Some(Persistence::of(&self.engine).ok()?.recovery.lock().clone())
+        Some(self.instance.persistence().ok()?.recovery.lock().clone())
     }
 
     /// The state of the snapshot and the log.
     pub fn persistence(&self) -> Option<PersistenceStats> {
-        Persistence::of(&self.engine).ok().map(Persistence::stats)
+        self.instance.persistence().ok().map(Persistence::stats)
     }
 
     /// The settings of persistence that are in force.
     pub fn durability(&self) -> Option<Durability> {
-        let persistence = Persistence::of(&self.engine).ok();
+        let persistence = self.instance.persistence().ok();
         persistence.map(Persistence::durability)
     }
 
     /// Changes the settings of persistence. Turning the log on or off takes a snapshot.
     pub fn set_durability(&self, durability: Durability) -> Result<()> {
-        let persistence = Persistence::of(&self.engine)?;
+        let persistence = self.instance.persistence()?;
         persistence.set_durability(durability)?;
         persistence.settle(&self.engine)
     }

@@ -61,7 +61,7 @@ impl Keyspace {
     ) -> Blocked<usize> {
         let (engine, timeout) = (&self.engine, timeout.into());
         match engine.wait_for_replicas(engine.offset(), count, timeout, |count| count) {
-            Ok(wait) => Blocked::begun(wait),
+            Ok(wait) => Blocked::begun(wait, &self.instance),
             Err(error) => Blocked::settled(Err(error)),
         }
     }
@@ -121,9 +121,9 @@ impl Keyspace {
         &self,
         follow: impl Fn(&Self, &str, u16) -> Result<()> + Send + Sync + 'static,
     ) {
-        let engine = Arc::downgrade(&self.engine);
+        let instance = Arc::downgrade(&self.instance);
         let redirect = Arc::new(move |host: &str, port| {
-            let db = Self::counted(engine.upgrade().ok_or(Error::Closed)?, 0);
+            let db = Self::counted(instance.upgrade().ok_or(Error::Closed)?, 0);
             follow(&db, host, port)
         });
         let _dropped_after_unlocking = self.engine.history.redirect.lock().replace(redirect);

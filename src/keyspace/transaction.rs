@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 use std::fmt;
 
-use super::{Access, Few, Keyspace, ToBytes, with_slices};
+use super::{Access, Few, Instance, Keyspace, ToBytes, with_slices};
 use crate::engine::{Engine, Key, Txn, View};
+use crate::sync::Arc;
 use crate::{Error, Result};
 
 impl Keyspace {
@@ -135,7 +136,9 @@ impl Transaction<'_> {
 }
 
 impl Access for Transaction<'_> {
-    const MAY_WAIT: bool = false;
+    fn waits_in(&self) -> Option<&Arc<Instance>> {
+        None
+    }
 
     fn key<'a>(&self, name: &'a [u8]) -> Key<'a> {
         self.engine.key(self.db, name)

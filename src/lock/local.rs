@@ -12,7 +12,7 @@ use crate::engine::{Key, Millis, Request, Taken, Txn, View, Wait, Wanted};
 use crate::keyspace::Access;
 use crate::ops::expiry::{NewDeadline, When};
 use crate::ops::string::{self, SetMode};
-use crate::sync::{Arc, Ordering::Relaxed};
+use crate::sync::{Arc, AtomicI64, Ordering::Relaxed};
 use crate::{Error, Keyspace, Result, ops};
 
 /// One counter for all names, since a pinned one for each would pile up.
@@ -37,7 +37,11 @@ impl Store for Keyspace {
     ) -> Pending<'_, Option<Box<dyn Lease>>> {
         Box::pin(async move {
             let keys = [self.key(&tenure.key), self.key(FENCE)];
-            let request = claim(&keys, tenure.clone());
+            let request = claim(
+                &keys,
+                tenure.clone(),
+                self.instance().last_fencing_token.clone(),
+            );
             let claim = write(self, &keys, |txn| txn.take_or_wait(request, timeout)).await?;
             match caller {
                 Caller::Thread => claim.block(),
@@ -112,12 +116,12 @@ async fn write<R>(
 }
 
 /// Waits for the lock, which is the first key, and takes a token from the second.
-fn claim(keys: &[Key], tenure: Arc<Tenure>) -> Request<u64> {
+fn claim(keys: &[Key], tenure: Arc<Tenure>, last: Arc<AtomicI64>) -> Request<u64> {
     let attempt = move |txn: &mut Txn, keys: &[Key]| {
         if txn.open(&keys[0])?.exists() {
             return Ok(None);
         }
-        let token = txn.all_or_nothing(|txn| take(txn, &keys[0], &keys[1], &tenure))?;
+        let token = txn.all_or_nothing(|txn| take(txn, &keys[0], &keys[1], &tenure, &last))?;
         let tenure = tenure.clone();
         Ok(Some(Taken::removed(token, move |txn, keys| {
             release(txn, &keys[0], &tenure).map(drop)
@@ -132,7 +136,7 @@ fn claim(keys: &[Key], tenure: Arc<Tenure>) -> Request<u64> {
         .with_forecast(free_from)
 }
 
-fn take(txn: &mut Txn, lock: &Key, fence: &Key, tenure: &Tenure) -> Result<u64> {
+fn take(txn: &mut Txn, lock: &Key, fence: &Key, tenure: &Tenure, last: &AtomicI64) -> Result<u64> {
     let mode = SetMode {
         deadline: NewDeadline::Set(When::after(tenure.terms.lease)?),
         ..SetMode::PLAIN
@@ -140,9 +144,8 @@ fn take(txn: &mut Txn, lock: &Key, fence: &Key, tenure: &Tenure) -> Result<u64> 
     string::set(txn, lock, tenure.owner.as_bytes(), &mode)?;
     ops::key::pin(txn, lock, true)?;
 
-    // The counter may have been lost: to a flush, which the engine outlasts, or to a restart,
+    // The counter may have been lost: to a flush, which `last` outlasts, or to a restart,
     // which the time does.
-    let last = &txn.engine().last_fencing_token;
     let floor = (txn.now().saturating_mul(1000)).max(last.load(Relaxed).saturating_add(1));
     let mut token = string::incrby(txn, fence, 1)?;
     if token < floor {

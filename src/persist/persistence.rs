@@ -124,10 +124,6 @@ impl Persistence {
         Ok(())
     }
 
-    pub(crate) fn of(engine: &Engine) -> Result<&Self> {
-        engine.sink().ok_or(Error::NotPersistent)
-    }
-
     /// Takes a snapshot of an instant no earlier than now.
     pub(crate) fn save(&self, engine: &Engine) -> Result<()> {
         self.save_if(engine, |_| true)

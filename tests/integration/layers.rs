@@ -74,7 +74,8 @@ fn check(place: &Path, root: &str, layer: &str, lib: &str) {
         for entry in fs::read_dir(place).unwrap().map(Result::unwrap) {
             let name = entry.file_name().into_string().unwrap();
             let step = if name == "mod.rs" { "" } else { "super::" };
-            if !name.contains("test") {
+            // The handles' shared struct holds the state of every layer.
+            if !name.contains("test") && !entry.path().ends_with("keyspace/instance.rs") {
                 check(&entry.path(), &format!("{root}{step}"), layer, lib);
             }
         }

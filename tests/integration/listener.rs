@@ -155,3 +155,16 @@ fn the_last_handle_may_be_dropped_on_the_sweepers_thread() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn the_listener_is_told_for_as_long_as_a_blocked_call_keeps_the_keyspace_open() -> Result<()> {
+    let clock = ManualClock::new();
+    let (db, removals) = with_removals(Keyspace::builder().clock(clock.clone()))?;
+    db.set("key", "value")?;
+    db.expire("key", MILLISECOND)?;
+    let _blocked = db.blpop(["jobs"], None);
+    drop(db);
+    clock.advance(MINUTE);
+    assert_eq!(removals.try_recv().unwrap().cause(), Expired);
+    Ok(())
+}

@@ -17,7 +17,7 @@ const SUBCOMMANDS: &[Command] = &[
 
 /// Refuses `command` under cluster rules, where there is only database 0.
 pub(super) fn forbid(args: Args, command: &str) -> Outcome<()> {
-    if args.engine.has_cluster_rules {
+    if args.has_cluster_rules {
         let message = format!("{command} is not allowed in cluster mode");
         return Err(Refusal::err(message));
     }
@@ -26,7 +26,7 @@ pub(super) fn forbid(args: Args, command: &str) -> Outcome<()> {
 
 fn require(args: Args) -> Outcome<()> {
     let disabled = Refusal::Err("This instance has cluster support disabled");
-    args.engine.has_cluster_rules.then_some(()).ok_or(disabled)
+    args.has_cluster_rules.then_some(()).ok_or(disabled)
 }
 
 /// These change nothing on a primary that has every slot.

@@ -58,7 +58,7 @@ fn copy(txn: &mut Txn, mut args: Args) -> Outcome {
 /// Under cluster rules there is only database 0.
 fn database(args: &mut Args) -> Outcome<u8> {
     match args.integer_in(INT)? {
-        1.. if args.engine.has_cluster_rules => Err(Error::NoSuchDatabase.into()),
+        1.. if args.has_cluster_rules => Err(Error::NoSuchDatabase.into()),
         number => args::database(number),
     }
 }

@@ -89,7 +89,7 @@ fn parse(mut args: Args<'_>, may_store: bool) -> Outcome<Request<'_>> {
 
 /// Under cluster rules, a pattern may name keys only in the slot of the key that is sorted.
 fn check_slot(args: Args, option: &str, pattern: &[u8], key: &Key) -> Outcome<()> {
-    if args.engine.has_cluster_rules && slot::of_pattern(pattern) != Some(slot::of_key(key.name)) {
+    if args.has_cluster_rules && slot::of_pattern(pattern) != Some(slot::of_key(key.name)) {
         return Err(Refusal::err(format!(
             "{option} option of SORT denied in Cluster mode when keys formed by the pattern may \
              be in different slots."

@@ -41,7 +41,7 @@ fn waitaof(session: &mut Session, mut args: Args) -> Outcome {
              replicas are just local and are not propagated.",
         ));
     }
-    let logging = Persistence::of(args.engine).ok();
+    let logging = session.instance.persistence().ok();
     let Some(persistence) = logging.filter(|it| it.durability().log) else {
         let disabled = "WAITAOF cannot be used when numlocal is set but appendonly is disabled.";
         return (local == 0)
@@ -53,10 +53,6 @@ fn waitaof(session: &mut Session, mut args: Args) -> Outcome {
     if is_synced || local == 0 || session.is_nested() {
         return reply(is_synced);
     }
-    Ok(session.park(Parked::for_disk(
-        args,
-        timeout,
-        Persistence::sync_for,
-        reply,
-    )?))
+    let parked = Parked::for_disk(persistence, args, timeout, Persistence::sync_for, reply)?;
+    Ok(session.park(parked))
 }

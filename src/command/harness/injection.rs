@@ -42,7 +42,7 @@ impl Keyspace {
         let names = fault.commands.iter().map(|name| name_in_table(name));
         let globs = fault.patterns.iter().map(|pattern| Glob::new(pattern));
         let (names, globs) = (names.collect::<Result<_>>()?, globs.collect::<Result<_>>()?);
-        let server = ServerState::of(self.engine());
+        let server = ServerState::of(self.instance());
         let armed = server.harness.refit(|fittings| {
             let armed = Arc::new(Armed {
                 number: fittings.injected,

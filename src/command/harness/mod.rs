@@ -25,7 +25,7 @@ use super::reply::Reply;
 use super::session::Session;
 use super::table::Row;
 use crate::engine::Engine;
-use crate::keyspace::Few;
+use crate::keyspace::{Few, Instance};
 use crate::sync::{Arc, AtomicBool, Mutex, Ordering::Relaxed};
 use cluster::CrossSlot;
 use fault::{Action, Call};
@@ -49,12 +49,12 @@ struct Fittings {
 }
 
 impl Harness {
-    pub(super) fn new(engine: &Engine) -> Self {
-        let is_always_on = engine.has_cluster_rules || !engine.polls_clock();
+    pub(super) fn new(instance: &Instance) -> Self {
+        let is_always_on = instance.has_cluster_rules || !instance.engine.polls_clock();
         Self {
             is_on: is_always_on.into(),
             is_always_on,
-            has_cluster_rules: engine.has_cluster_rules,
+            has_cluster_rules: instance.has_cluster_rules,
             fittings: Mutex::default(),
         }
     }

@@ -27,7 +27,7 @@ impl Keyspace {
     /// ```
     #[doc(alias = "MONITOR")]
     pub fn record_commands(&self) -> CommandRecord {
-        let (server, tape) = (ServerState::of(self.engine()), Arc::<Tape>::default());
+        let (server, tape) = (ServerState::of(self.instance()), Arc::<Tape>::default());
         (server.harness).refit(|fittings| fittings.tapes.push(tape.clone()));
         CommandRecord { server, tape }
     }

@@ -12,7 +12,7 @@ use super::{is_write, screen, small, snapshot};
 use crate::command::table::{self, Row, flag};
 use crate::command::{Connection, dispatch};
 use crate::engine::{Bar, Engine, Scope, Txn};
-use crate::persist::{MemoryStore, Persistence};
+use crate::persist::MemoryStore;
 use crate::{Bytes, Error, Keyspace, ManualClock, Reply};
 
 const EPISODE_LEN: usize = 60;
@@ -108,10 +108,7 @@ fn state(engine: &Engine) -> impl PartialEq + std::fmt::Debug + use<> {
 }
 
 fn changes(db: &Keyspace) -> u64 {
-    Persistence::of(db.engine())
-        .unwrap()
-        .stats()
-        .changes_since_save
+    db.persistence().unwrap().changes_since_save
 }
 
 /// Runs `meanwhile` after a snapshot's instant, and before any of its keys has been read.

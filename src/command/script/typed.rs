@@ -127,7 +127,7 @@ impl Keyspace {
     /// ```
     pub fn function_delete(&self, library: impl ToBytes) -> Result<bool> {
         let (engine, name) = (self.engine(), library.to_bytes());
-        let server = ServerState::of(engine);
+        let server = ServerState::of(self.instance());
         engine.transact(Scope::Everything, |txn| {
             server.lua.lock().delete_library(engine, txn, name.as_ref())
         })
@@ -173,7 +173,7 @@ impl Keyspace {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn set_script_limits(&self, limits: ScriptLimits) -> Result<()> {
-        let server = ServerState::of(self.engine());
+        let server = ServerState::of(self.instance());
         self.engine()
             .roam(&[], |_| server.lua.lock().limits = limits)
     }
@@ -197,7 +197,7 @@ impl Keyspace {
 
     fn command(&self, argv: &[&[u8]]) -> Result<Reply> {
         let row = dispatch::resolve(argv).expect("the command is in the table");
-        let mut session = Session::unlisted(self.engine(), self.database() as u8);
+        let mut session = Session::unlisted(self);
         let outcome = dispatch::lock_and_run(self.engine(), &mut session, row, argv);
         outcome.map_err(|refusal| match refusal {
             Refusal::Failed(error) => error,

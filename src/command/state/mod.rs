@@ -1,6 +1,6 @@
 //! What the connections of one keyspace share, as a server's clients do.
 //!
-//! The first connection creates it and the engine keeps it. Its locks are taken after any shard's,
+//! The first connection creates it and the keyspace keeps it. Its locks are taken after any shard's,
 //! and running a data command takes none of them.
 
 mod client;
@@ -19,13 +19,13 @@ pub(super) use counters::Counters;
 pub(super) use parameters::{Parameter, Parameters};
 
 use super::harness::Harness;
-use crate::engine::Engine;
+use crate::keyspace::Instance;
 use crate::sync::{Arc, entropy};
 
 /// The version of Redis whose behaviour larder has.
 pub(super) const REDIS_VERSION: &str = "8.8.0";
 
-pub(super) struct ServerState {
+pub(crate) struct ServerState {
     pub(super) started: SystemTime,
     /// Tells this keyspace from every other.
     pub(super) run_id: u64,
@@ -38,18 +38,19 @@ pub(super) struct ServerState {
 }
 
 impl ServerState {
-    pub(super) fn of(engine: &Engine) -> Arc<Self> {
-        let started = engine.time();
-        engine.attachment(|| Self {
+    pub(super) fn of(instance: &Instance) -> Arc<Self> {
+        let started = instance.engine.time();
+        let create = || Self {
             started,
             run_id: entropy(),
             clients: Clients::default(),
             counters: Counters::new(),
             parameters: Parameters::default(),
-            harness: Harness::new(engine),
+            harness: Harness::new(instance),
             #[cfg(feature = "lua")]
             lua: <_>::default(),
-        })
+        };
+        instance.server.get_or_init(|| Arc::new(create())).clone()
     }
 }
 

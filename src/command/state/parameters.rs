@@ -10,8 +10,8 @@ use super::durability::{self, DurabilitySetting};
 use super::host_and_port;
 use super::output_limits::{self, OutputLimit, OutputLimits};
 use crate::command::args::is_keyword;
-use crate::engine::{Engine, KeyspaceEvents, PolicyChoice, Resource, Role, Txn};
-use crate::persist::Persistence;
+use crate::engine::{KeyspaceEvents, PolicyChoice, Resource, Role, Txn};
+use crate::keyspace::Instance;
 use crate::sync::Mutex;
 use crate::types::integer;
 use crate::{Error, Eviction, Result};
@@ -126,7 +126,7 @@ impl Parameter {
     /// What it would mean to set `value`, or the reason to refuse it.
     pub(in crate::command) fn check(
         &self,
-        engine: &Engine,
+        instance: &Instance,
         value: &[u8],
     ) -> Result<Setting, String> {
         // The one value that Redis lacks is left out of the list that a refusal shows.
@@ -134,7 +134,7 @@ impl Parameter {
             return Ok(Setting::Policy(Eviction::Adaptive));
         }
         let value = self.syntax.normalize(value)?;
-        if let Ok(persistence) = Persistence::of(engine)
+        if let Ok(persistence) = instance.persistence()
             && let Some(setting) = durability::check(persistence, self.names[0], &value)?
         {
             return Ok(Setting::Durability(setting));
@@ -221,12 +221,13 @@ pub(in crate::command) struct Parameters {
 }
 
 impl Parameters {
-    pub(in crate::command) fn get(&self, engine: &Engine, parameter: &Parameter) -> String {
-        if let Ok(persistence) = Persistence::of(engine)
+    pub(in crate::command) fn get(&self, instance: &Instance, parameter: &Parameter) -> String {
+        if let Ok(persistence) = instance.persistence()
             && let Some(value) = durability::get(persistence, parameter.names[0])
         {
             return value;
         }
+        let engine = &instance.engine;
         let limit = |resource| engine.limit(resource).unwrap_or(0).to_string();
         match parameter.names[0] {
             "maxmemory" => limit(Resource::Bytes),
@@ -255,10 +256,11 @@ impl Parameters {
     /// Needs a transaction over every shard.
     pub(in crate::command) fn set(
         &self,
-        engine: &Engine,
+        instance: &Instance,
         txn: &mut Txn,
         setting: Setting,
     ) -> Result<()> {
+        let engine = &instance.engine;
         match setting {
             Setting::Limit(resource, limit) => txn.set_limit(resource, limit),
             Setting::Policy(policy) => txn.set_policy(PolicyChoice::Named(policy)),
@@ -267,7 +269,7 @@ impl Parameters {
             Setting::Events(events) => engine.set_events(events),
             Setting::OutputLimits(limits) => self.output_limits.lock().set(engine, &limits),
             Setting::Durability(setting) => {
-                let persistence = Persistence::of(engine)?;
+                let persistence = instance.persistence()?;
                 persistence.set_durability(setting.apply(persistence.durability()))?;
             }
             Setting::Remembered(name, value) => _ = self.remembered.lock().insert(name, value),

@@ -7,10 +7,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use crate::engine::Engine;
 use crate::engine::local::Local;
 use crate::engine::store::Entry;
-use crate::sync::Arc;
 use crate::types::object::Kind;
 
-pub(crate) type Listener = Box<dyn Fn(&Arc<Engine>, &Removal) + Send + Sync>;
+pub(crate) type Listener = Box<dyn Fn(&Removal) + Send + Sync>;
 
 /// Why a value left the keyspace.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -83,14 +82,11 @@ impl Engine {
         if waiting.announcing || waiting.removals.is_empty() {
             return;
         }
-        let Some(engine) = self.me.upgrade() else {
-            return;
-        };
         waiting.announcing = true;
         while let Some(removal) = waiting.removals.pop_front() {
             drop(waiting);
             // The panic hook has reported a panic, and the write that led here has succeeded.
-            let _ = catch_unwind(AssertUnwindSafe(|| listener(&engine, &removal)));
+            let _ = catch_unwind(AssertUnwindSafe(|| listener(&removal)));
             waiting = local.unannounced.lock();
         }
         for garbage in mem::take(&mut *waiting).garbage {

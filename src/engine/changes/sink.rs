@@ -1,6 +1,5 @@
 //! Handing effects to whatever keeps them, and waiting until they are safe.
 
-use std::any::Any;
 use std::task::{Poll, Waker};
 
 use super::record::{Encoding, Record};
@@ -19,7 +18,7 @@ impl Ticket {
 }
 
 /// Takes the effects of each transaction that changed something.
-pub(crate) trait EffectSink: Any + Send + Sync {
+pub(crate) trait EffectSink: Send + Sync {
     /// How it wants them written, or `None` if it only counts them. This changes only while no
     /// transaction is running.
     fn encoding(&self) -> Option<&'static Encoding>;
@@ -55,12 +54,6 @@ impl Engine {
     #[inline]
     pub(crate) fn has_sink(&self) -> bool {
         self.standing.is(Flag::HasSink)
-    }
-
-    /// The sink, if it is a `T`.
-    pub(crate) fn sink<T: EffectSink>(&self) -> Option<&T> {
-        let sink: &dyn Any = &**self.sink.get()?;
-        sink.downcast_ref()
     }
 
     /// Runs `body`, whose writes on this thread return before they are safe. Nobody may be told

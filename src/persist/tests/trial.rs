@@ -126,9 +126,11 @@ impl Trial {
             }
             (Step::Rewrite, Some(db)) => {
                 let usual = db.durability().unwrap();
-                Persistence::of(db.engine())?.set_durability(usual.clone().rewrite(1, 0))?;
+                db.instance()
+                    .persistence()?
+                    .set_durability(usual.clone().rewrite(1, 0))?;
                 self.clock.advance(Duration::from_secs(11));
-                Persistence::of(db.engine())?.set_durability(usual)?;
+                db.instance().persistence()?.set_durability(usual)?;
             }
             (Step::Log(_), _) if self.setup.arrangement != Arrangement::Both => {}
             (Step::Log(on), Some(db)) => {
@@ -170,7 +172,8 @@ impl Trial {
         }
         // A limit that is never reached leaves few shards.
         let db = (Keyspace::builder().max_keys(1000).clock(self.clock.clone())).build()?;
-        if let Err(error) = Persistence::attach(db.engine(), stores, self.durability(), None) {
+        let attached = Persistence::attach(db.engine(), stores, self.durability(), None);
+        if let Err(error) = attached.map(|it| db.instance().persistence.get_or_init(|| it)) {
             assert!(
                 !matches!(error, Error::Damaged(_)),
                 "{}: {error}",

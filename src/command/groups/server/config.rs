@@ -40,7 +40,7 @@ fn get(session: &mut Session, args: Args) -> Outcome {
             }
         }
     }
-    let value = |parameter| session.server.parameters.get(args.engine, parameter);
+    let value = |parameter| session.server.parameters.get(&session.instance, parameter);
     Ok(Reply::map(
         found
             .into_values()
@@ -73,11 +73,14 @@ fn set(session: &mut Session, txn: &mut Txn, args: Args) -> Outcome {
     }
     let settings = changes.into_iter().map(|(parameter, name, value)| {
         parameter
-            .check(args.engine, value)
+            .check(&session.instance, value)
             .map_err(|reason| failure(name, &reason))
     });
     for setting in settings.collect::<Outcome<Vec<_>>>()? {
-        session.server.parameters.set(args.engine, txn, setting)?;
+        session
+            .server
+            .parameters
+            .set(&session.instance, txn, setting)?;
     }
     Ok(Reply::ok())
 }

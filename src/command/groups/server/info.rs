@@ -7,6 +7,7 @@ use crate::command::groups::vocabulary::*;
 use crate::command::state::{REDIS_VERSION, ServerState, seconds_between};
 use crate::command::table;
 use crate::engine::{DATABASES, Engine, Resource, since_epoch};
+use crate::keyspace::Instance;
 use crate::persist::{Persistence, PersistenceStats};
 
 type Section = fn(&mut Report, &mut Txn);
@@ -27,6 +28,7 @@ const SECTIONS: &[(&str, Section)] = &[
 
 pub(super) struct Report<'a> {
     pub(super) engine: &'a Engine,
+    instance: &'a Instance,
     state: &'a ServerState,
     text: String,
 }
@@ -45,6 +47,7 @@ pub(super) fn info(session: &mut Session, txn: &mut Txn, args: Args) -> Outcome 
     );
     let mut report = Report {
         engine: args.engine,
+        instance: &session.instance,
         state: &session.server,
         text: String::new(),
     };
@@ -120,7 +123,7 @@ fn human(bytes: usize) -> String {
 fn persistence(report: &mut Report, _: &mut Txn) {
     report.field("loading", 0);
     report.field("async_loading", 0);
-    let persistence = Persistence::of(report.engine).ok();
+    let persistence = report.instance.persistence().ok();
     let stats = persistence.map(Persistence::stats);
     let flag = |is: fn(&PersistenceStats) -> bool| u8::from(stats.as_ref().is_some_and(is));
     let status = |has_failed| if flag(has_failed) == 0 { "ok" } else { "err" };

@@ -38,7 +38,7 @@ pub(super) fn role(_: &mut Session, args: Args) -> Outcome {
 
 pub(super) fn replicaof(session: &mut Session, mut args: Args) -> Outcome {
     let engine = args.engine;
-    if engine.has_cluster_rules {
+    if args.has_cluster_rules {
         return Err(Refusal::Err("REPLICAOF not allowed in cluster mode."));
     } else if session.is_nested() {
         return Err(Refusal::Err("Command not allowed inside a transaction"));

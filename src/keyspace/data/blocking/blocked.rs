@@ -6,6 +6,8 @@ use std::task::{Context, Poll, ready};
 
 use crate::Result;
 use crate::engine::Wait;
+use crate::keyspace::Instance;
+use crate::sync::Arc;
 
 /// A call of one of the [`BlockingMethods`](crate::data::BlockingMethods) that is under way. Either
 /// [`wait`](Self::wait) for it or `.await` it, on any runtime. Both give `None` after a timeout.
@@ -35,13 +37,18 @@ use crate::engine::Wait;
 pub struct Blocked<T: Send + 'static>(Progress<T>);
 
 enum Progress<T: Send + 'static> {
-    Begun(Wait<T>),
+    Begun {
+        wait: Wait<T>,
+        /// The removal listener needs it for as long as the engine runs.
+        _instance: Arc<Instance>,
+    },
     Settled(Result<Option<T>>),
 }
 
 impl<T: Send> Blocked<T> {
-    pub(crate) fn begun(wait: Wait<T>) -> Self {
-        Self(Progress::Begun(wait))
+    pub(crate) fn begun(wait: Wait<T>, instance: &Arc<Instance>) -> Self {
+        let _instance = instance.clone();
+        Self(Progress::Begun { wait, _instance })
     }
 
     pub(crate) fn settled(outcome: Result<Option<T>>) -> Self {
@@ -55,7 +62,7 @@ impl<T: Send> Blocked<T> {
     /// Those of the method that was called. [`Reentrant`](crate::Error::Reentrant) if this thread
     /// would have to wait while it holds the keyspace's locks.
     pub fn wait(mut self) -> Result<Option<T>> {
-        if let Progress::Begun(wait) = &self.0 {
+        if let Progress::Begun { wait, .. } = &self.0 {
             wait.block();
         }
         self.collect()
@@ -74,14 +81,14 @@ impl<T: Send> Blocked<T> {
     /// ```
     pub fn is_finished(&self) -> bool {
         match &self.0 {
-            Progress::Begun(wait) => !wait.waiter().is_open(),
+            Progress::Begun { wait, .. } => !wait.waiter().is_open(),
             Progress::Settled(_) => true,
         }
     }
 
     fn collect(&mut self) -> Result<Option<T>> {
         match std::mem::replace(&mut self.0, Progress::Settled(Ok(None))) {
-            Progress::Begun(wait) => wait.outcome().inspect(|_| wait.keep()),
+            Progress::Begun { ref wait, .. } => wait.outcome().inspect(|_| wait.keep()),
             Progress::Settled(outcome) => outcome,
         }
     }
@@ -91,7 +98,7 @@ impl<T: Send + Unpin> Future for Blocked<T> {
     type Output = Result<Option<T>>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        if let Progress::Begun(wait) = &self.0 {
+        if let Progress::Begun { wait, .. } = &self.0 {
             ready!(wait.poll(context));
         }
         Poll::Ready(self.collect())

@@ -1,0 +1,40 @@
+//! What all the handles of one keyspace share: the engine, and what each layer above it keeps.
+//!
+//! This is the one file that names types of later layers. It only holds them.
+
+use crate::cache::Registry;
+use crate::command::ServerState;
+use crate::engine::Engine;
+use crate::persist::Persistence;
+use crate::sync::{Arc, AtomicI64, OnceLock};
+use crate::{Error, Result};
+
+/// Nothing that the engine or a field keeps may hold this strongly, or it is never freed.
+pub(crate) struct Instance {
+    pub(crate) engine: Arc<Engine>,
+    /// Set while the keyspace is built, if it has stores.
+    pub(crate) persistence: OnceLock<Arc<Persistence>>,
+    /// Created by the first connection.
+    pub(crate) server: OnceLock<Arc<ServerState>>,
+    pub(crate) has_cluster_rules: bool,
+    pub(crate) caches: Registry,
+    /// The highest that a lock has had. It outlasts the locks' counter, which a flush deletes.
+    pub(crate) last_fencing_token: Arc<AtomicI64>,
+}
+
+impl Instance {
+    pub(super) fn new(engine: Arc<Engine>, has_cluster_rules: bool) -> Self {
+        Self {
+            engine,
+            persistence: OnceLock::new(),
+            server: OnceLock::new(),
+            has_cluster_rules,
+            caches: Registry::default(),
+            last_fencing_token: Arc::default(),
+        }
+    }
+
+    pub(crate) fn persistence(&self) -> Result<&Persistence> {
+        Ok(self.persistence.get().ok_or(Error::NotPersistent)?)
+    }
+}
