@@ -107,6 +107,7 @@ mod error;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzz;
+mod heap;
 #[cfg(all(test, shuttle))]
 mod interleavings;
 mod keyspace;

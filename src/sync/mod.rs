@@ -5,6 +5,8 @@
 
 mod background;
 mod block;
+#[allow(dead_code)]
+pub(crate) mod fork;
 #[cfg(shuttle)]
 mod model;
 #[cfg(not(shuttle))]

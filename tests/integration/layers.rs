@@ -4,8 +4,9 @@ use std::fs;
 use std::path::Path;
 
 /// Each uses only those of earlier rows.
-const LAYERS: [&[&str]; 8] = [
+const LAYERS: [&[&str]; 9] = [
     &["error", "sync"],
+    &["heap"],
     &["types", "redis_link"],
     &["engine"],
     &["ops"],

@@ -1,0 +1,205 @@
+//! Runs of memory of any length, cut from large regions of address space.
+//!
+//! A freed extent is *dirty*: it is still resident, and is used first. Beyond a small allowance,
+//! dirty extents are released to the system and become *clean*. Holes between large blocks
+//! therefore cost addresses but no memory, and those blocks never need to move.
+
+use std::alloc::{Layout, handle_alloc_error};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crossbeam_utils::CachePadded;
+
+use super::sanitizer;
+use super::system::{self, REGION_SIZE};
+use crate::sync::fork::StaticMutex;
+
+/// Every extent's start and length are multiples of this.
+pub(super) const UNIT: usize = 256;
+/// A longer block has a mapping of its own.
+const MAX_LEN: usize = REGION_SIZE / 2;
+/// This part of the heap may be dirty, or [`MIN_DIRTY`] if that is more.
+const DIRTY_SHARE: usize = 16;
+const MIN_DIRTY: usize = 512 << 10;
+
+static FREE: StaticMutex<FreeExtents> = StaticMutex::new(FreeExtents {
+    dirty: RangeSet::new(),
+    clean: RangeSet::new(),
+});
+static USED: CachePadded<AtomicUsize> = CachePadded::new(AtomicUsize::new(0));
+
+/// The bytes of all pages and large blocks.
+#[inline]
+pub(super) fn used_bytes() -> usize {
+    USED.load(Relaxed)
+}
+
+#[inline]
+pub(super) fn rounded(len: usize) -> usize {
+    len.saturating_add(UNIT - 1) / UNIT * UNIT
+}
+
+/// `align` is [`UNIT`], or a page's length.
+#[inline(never)]
+pub(super) fn allocate(len: usize, align: usize) -> NonNull<u8> {
+    let len = rounded(len);
+    let start = if len > MAX_LEN {
+        // SAFETY: the mapping is new.
+        system::reserve(len).filter(|&start| unsafe { system::commit(start, len) })
+    } else {
+        FREE.lock().take(len, align)
+    };
+    let Some(start) = start else {
+        handle_alloc_error(Layout::array::<u8>(len).expect("capacity overflow"))
+    };
+    USED.fetch_add(len, Relaxed);
+    start
+}
+
+/// # Safety
+/// `start` came from [`allocate`] for `len`, and is not used again.
+#[inline(never)]
+pub(super) unsafe fn free(start: NonNull<u8>, len: usize) {
+    let len = rounded(len);
+    let used = USED.fetch_sub(len, Relaxed) - len;
+    if len > MAX_LEN {
+        sanitizer::unpoison(start, len);
+        // SAFETY: a block this long is a whole mapping, which the caller gives up.
+        return unsafe { system::unreserve(start, len) };
+    }
+    let mut free = FREE.lock();
+    free.dirty
+        .insert(start.addr().get()..start.addr().get() + len);
+    // With room for this one, or a large value that is overwritten would be paged in each time.
+    free.release_down_to((used / DIRTY_SHARE).max(MIN_DIRTY) + len);
+}
+
+pub(super) fn release_all() {
+    while FREE.lock().release_shortest() {}
+}
+
+fn pointer(address: usize) -> NonNull<u8> {
+    NonNull::new(ptr::with_exposed_provenance_mut(address)).expect("no region starts at zero")
+}
+
+struct FreeExtents {
+    dirty: RangeSet,
+    clean: RangeSet,
+}
+
+impl FreeExtents {
+    fn take(&mut self, len: usize, align: usize) -> Option<NonNull<u8>> {
+        if let Some(start) = self.dirty.take(len, align) {
+            return Some(pointer(start));
+        }
+        if align > UNIT {
+            // Scraps that hold no page would stay for good in a heap that grows by pages.
+            self.release_down_to(self.dirty.bytes.saturating_sub(len));
+        }
+        let start = self.clean.take(len, align).or_else(|| {
+            self.add_region()?;
+            self.clean.take(len, align)
+        });
+        // SAFETY: the extent lies in one region.
+        start
+            .map(pointer)
+            .filter(|&start| unsafe { system::commit(start, len) })
+    }
+
+    fn add_region(&mut self) -> Option<()> {
+        let region = system::reserve(REGION_SIZE)?;
+        sanitizer::poison(region, REGION_SIZE);
+        let start = region.as_ptr().expose_provenance();
+        // Without its last unit, it never merges with a region that happens to follow it.
+        self.clean.insert(start..start + REGION_SIZE - UNIT);
+        Some(())
+    }
+
+    fn release_down_to(&mut self, dirty_bytes: usize) {
+        while self.dirty.bytes > dirty_bytes && self.release_shortest() {}
+    }
+
+    /// Releases the dirty extent that is least likely to be of use, if there is any.
+    fn release_shortest(&mut self) -> bool {
+        let Some(extent) = self.dirty.pop_shortest() else {
+            return false;
+        };
+        // The system takes only whole pages of its own, which clean neighbours may complete.
+        let (clean, page) = (self.clean.insert(extent.clone()), system::page_size());
+        let start = (extent.start / page * page).max(clean.start.next_multiple_of(page));
+        let end = (extent.end.next_multiple_of(page)).min(clean.end / page * page);
+        if start < end {
+            // SAFETY: these pages lie in a clean extent, which nobody can take meanwhile.
+            unsafe { system::release(pointer(start), end - start) };
+        }
+        true
+    }
+}
+
+/// Ranges of addresses, of which no two touch.
+struct RangeSet {
+    ends_by_start: BTreeMap<usize, usize>,
+    /// Each one's length and start.
+    by_len: BTreeSet<(usize, usize)>,
+    bytes: usize,
+}
+
+impl RangeSet {
+    const fn new() -> Self {
+        Self {
+            ends_by_start: BTreeMap::new(),
+            by_len: BTreeSet::new(),
+            bytes: 0,
+        }
+    }
+
+    /// Adds `range`, and returns it as merged with its neighbours.
+    fn insert(&mut self, mut range: Range<usize>) -> Range<usize> {
+        if let Some((&start, &end)) = self.ends_by_start.range(..range.start).next_back()
+            && end == range.start
+        {
+            self.remove(start);
+            range.start = start;
+        }
+        if let Some(next) = self.remove(range.end) {
+            range.end = next.end;
+        }
+        self.insert_apart(range.clone());
+        range
+    }
+
+    fn insert_apart(&mut self, range: Range<usize>) {
+        if !range.is_empty() {
+            self.ends_by_start.insert(range.start, range.end);
+            self.by_len.insert((range.len(), range.start));
+            self.bytes += range.len();
+        }
+    }
+
+    fn remove(&mut self, start: usize) -> Option<Range<usize>> {
+        let range = start..self.ends_by_start.remove(&start)?;
+        self.by_len.remove(&(range.len(), start));
+        self.bytes -= range.len();
+        Some(range)
+    }
+
+    fn pop_shortest(&mut self) -> Option<Range<usize>> {
+        self.remove(self.by_len.first()?.1)
+    }
+
+    /// Cuts `len` aligned bytes from about the shortest range that has them.
+    fn take(&mut self, len: usize, align: usize) -> Option<usize> {
+        // Any number of ranges may be long enough but badly aligned, so only a few are tried.
+        let close_fits = self.by_len.range((len, 0)..).take(16);
+        let sure_fits = std::iter::once_with(|| self.by_len.range((len + align, 0)..)).flatten();
+        let &(_, start) = (close_fits.chain(sure_fits))
+            .find(|&&(room, start)| start.next_multiple_of(align) - start + len <= room)?;
+        let (range, start) = (self.remove(start)?, start.next_multiple_of(align));
+        self.insert_apart(range.start..start);
+        self.insert_apart(start + len..range.end);
+        Some(start)
+    }
+}

@@ -1,0 +1,109 @@
+//! The memory that entries, strings and collections live in.
+//!
+//! A general allocator gives each thread its own pool, keeps what is freed, and cannot move
+//! anything. A cache that many threads write then takes several times its limit. This heap's pages
+//! belong to no thread, go back to the system when they are empty, and can be compacted. There is
+//! one for the process, so a value may outlive its keyspace.
+//!
+//! ```text
+//! stripe.rs   a few free blocks of each size, for one running thread at a time
+//! page.rs     pages of equal blocks, for each size class of class.rs, and which to vacate
+//! extent.rs   runs of memory, for pages and for blocks too large for a class
+//! system.rs   the operating system's calls
+//! ```
+//!
+//! Each of these gets its memory from the next, and their locks are taken in that order. They are
+//! real locks even under the model checker, which never switches threads inside one. A fork
+//! waits for them all, except a stripe's, which the child's threads pass over.
+//!
+//! # Why it is sound
+//!
+//! - Every byte has one holder: the caller, a stripe, a page or the free extents. It changes hands
+//!   only under a lock, which orders the last holder's accesses before the next one's.
+//! - The caller gives a block's size back with it, and the size alone says where it came from.
+//! - A page is aligned to its length, so a block's address leads to the page's header. The header
+//!   is touched only under its class's lock, except for one atomic flag.
+//! - A page counts the blocks that callers and stripes hold, and lives until there are none.
+//! - The heap writes to a block only while it is free, to link it to the next.
+//!
+//! Under `--cfg asan`, all that is free is poisoned, so AddressSanitizer sees a use after free.
+
+#![allow(unsafe_code)]
+#![allow(clippy::disallowed_macros, clippy::disallowed_methods)]
+#![allow(clippy::disallowed_types)]
+#![allow(dead_code, unused_imports)]
+
+mod class;
+mod extent;
+mod free_list;
+mod page;
+mod sanitizer;
+mod stripe;
+mod system;
+#[cfg(all(test, not(shuttle)))]
+mod tests;
+
+use std::ptr::NonNull;
+
+use class::Class;
+pub(crate) use page::{Compaction, is_sparse};
+
+/// A block of `size` bytes, aligned to 8 and not initialised.
+#[inline]
+pub(crate) fn allocate(size: usize) -> NonNull<u8> {
+    let block = match Class::of(size) {
+        Some(class) => stripe::allocate(class),
+        None => extent::allocate(size, extent::UNIT),
+    };
+    sanitizer::unpoison(block, size);
+    block
+}
+
+/// Gives a block back, from any thread.
+///
+/// # Safety
+/// `block` came from [`allocate`], for a size with the same [`block_size`], and is not used again.
+#[inline]
+pub(crate) unsafe fn free(block: NonNull<u8>, size: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { free_all([(block, size)]) }
+}
+
+/// Gives blocks back, for the price of one lock.
+///
+/// # Safety
+/// As for [`free`], for each of them.
+#[inline]
+pub(crate) unsafe fn free_all(blocks: impl IntoIterator<Item = (NonNull<u8>, usize)>) {
+    let mut stripe = stripe::lock();
+    for (block, size) in blocks {
+        sanitizer::poison_freed(block, size);
+        // SAFETY: the caller gives the block up, and its size says where it came from.
+        unsafe {
+            match (Class::of(size), &mut stripe) {
+                (Some(class), Some(stripe)) if !page::is_being_vacated(block, class) => {
+                    stripe.push(class, block);
+                }
+                (Some(class), _) => page::free_one(class, block),
+                (None, _) => extent::free(block, size),
+            }
+        }
+    }
+}
+
+/// The bytes that a block of `size` takes. Asking for that many costs no more.
+#[inline]
+pub(crate) fn block_size(size: usize) -> usize {
+    Class::of(size).map_or_else(|| extent::rounded(size), Class::size)
+}
+
+/// Empties the stripes that are not in use, and gives all free extents back to the system.
+pub(crate) fn trim() {
+    stripe::flush_all();
+    extent::release_all();
+}
+
+/// The bytes of the blocks that callers hold. It is exact while no other thread uses the heap.
+pub(crate) fn allocated_bytes() -> usize {
+    extent::used_bytes().saturating_sub(page::unused_bytes() + stripe::cached_bytes())
+}

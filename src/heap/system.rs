@@ -1,0 +1,135 @@
+//! Memory from the operating system.
+//!
+//! | call | does | is safe if |
+//! |---|---|---|
+//! | `reserve` | finds addresses, aligned to the system's pages | |
+//! | `commit` | makes a range usable, and keeps what it holds | it lies in one reservation |
+//! | `release` | takes the memory behind whole pages, until the next `commit` | nobody uses them |
+//! | `unreserve` | undoes one `reserve` | nobody uses any of it |
+
+pub(super) use platform::*;
+
+#[cfg(all(unix, not(any(target_family = "wasm", asan, miri))))]
+mod platform {
+    use std::ptr::{self, NonNull};
+
+    use libc::{MAP_ANON, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, c_int, c_void};
+
+    pub(crate) const REGION_SIZE: usize = 32 << 20;
+
+    pub(crate) fn page_size() -> usize {
+        // SAFETY: it only reads a setting.
+        unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+    }
+
+    unsafe fn map(start: *mut c_void, len: usize, flags: c_int) -> Option<NonNull<u8>> {
+        let flags = flags | MAP_PRIVATE | MAP_ANON;
+        // SAFETY: the caller answers for whatever a fixed mapping replaces.
+        let start = unsafe { libc::mmap(start, len, PROT_READ | PROT_WRITE, flags, -1, 0) };
+        NonNull::new(start.cast()).filter(|_| start != MAP_FAILED)
+    }
+
+    pub(crate) fn reserve(len: usize) -> Option<NonNull<u8>> {
+        // SAFETY: the system chooses addresses that are not in use.
+        let start = unsafe { map(ptr::null_mut(), len, 0) }?;
+        // The kernel would fill released holes again to make huge pages of them.
+        #[cfg(any(target_os = "linux", target_os = "android"))]
+        // SAFETY: this advice changes no contents.
+        unsafe {
+            libc::madvise(start.as_ptr().cast(), len, libc::MADV_NOHUGEPAGE);
+        }
+        Some(start)
+    }
+
+    pub(crate) unsafe fn commit(_: NonNull<u8>, _: usize) -> bool {
+        true
+    }
+
+    pub(crate) unsafe fn release(start: NonNull<u8>, len: usize) {
+        let start = start.as_ptr().cast();
+        // SAFETY: nobody needs the contents. Only Linux takes this advice at once.
+        unsafe {
+            if cfg!(any(target_os = "linux", target_os = "android")) {
+                libc::madvise(start, len, libc::MADV_DONTNEED);
+            } else {
+                map(start, len, libc::MAP_FIXED);
+            }
+        }
+    }
+
+    pub(crate) unsafe fn unreserve(start: NonNull<u8>, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { libc::munmap(start.as_ptr().cast(), len) };
+    }
+}
+
+#[cfg(all(windows, not(any(asan, miri))))]
+mod platform {
+    use std::ptr::{self, NonNull};
+
+    use windows_sys::Win32::System::Memory::{
+        MEM_COMMIT, MEM_DECOMMIT, MEM_RELEASE, MEM_RESERVE, PAGE_READWRITE, VirtualAlloc,
+        VirtualFree,
+    };
+
+    pub(crate) const REGION_SIZE: usize = 32 << 20;
+
+    pub(crate) fn page_size() -> usize {
+        4096
+    }
+
+    pub(crate) fn reserve(len: usize) -> Option<NonNull<u8>> {
+        // SAFETY: the system chooses addresses that are not in use.
+        NonNull::new(unsafe { VirtualAlloc(ptr::null(), len, MEM_RESERVE, PAGE_READWRITE) }.cast())
+    }
+
+    pub(crate) unsafe fn commit(start: NonNull<u8>, len: usize) -> bool {
+        // SAFETY: pages that are committed already keep their contents.
+        !unsafe { VirtualAlloc(start.as_ptr().cast(), len, MEM_COMMIT, PAGE_READWRITE) }.is_null()
+    }
+
+    pub(crate) unsafe fn release(start: NonNull<u8>, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { VirtualFree(start.as_ptr().cast(), len, MEM_DECOMMIT) };
+    }
+
+    pub(crate) unsafe fn unreserve(start: NonNull<u8>, _: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { VirtualFree(start.as_ptr().cast(), 0, MEM_RELEASE) };
+    }
+}
+
+/// WebAssembly's memory never shrinks, and the checkers follow pointers only in allocated memory.
+#[cfg(any(not(any(unix, windows)), target_family = "wasm", asan, miri))]
+mod platform {
+    use std::alloc::{GlobalAlloc, Layout, System};
+    use std::ptr::NonNull;
+
+    pub(crate) const REGION_SIZE: usize = 2 << 20;
+
+    pub(crate) fn page_size() -> usize {
+        4096
+    }
+
+    pub(crate) fn reserve(len: usize) -> Option<NonNull<u8>> {
+        let layout = Layout::from_size_align(len, page_size()).ok()?;
+        // SAFETY: nothing shorter than half a region is reserved.
+        NonNull::new(unsafe { System.alloc(layout) })
+    }
+
+    pub(crate) unsafe fn commit(_: NonNull<u8>, _: usize) -> bool {
+        true
+    }
+
+    pub(crate) unsafe fn release(_: NonNull<u8>, _: usize) {}
+
+    pub(crate) unsafe fn unreserve(start: NonNull<u8>, len: usize) {
+        // SAFETY: `reserve` allocated it with this layout.
+        unsafe {
+            System.dealloc(
+                start.as_ptr(),
+                Layout::from_size_align_unchecked(len, page_size()),
+            )
+        }
+    }
+}
