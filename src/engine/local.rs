@@ -5,7 +5,9 @@ use std::ops::Deref;
 use crate::engine::budget::Account;
 use crate::engine::changes::Unannounced;
 use crate::engine::store::GOLDEN;
-use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering::Relaxed, Tally};
+use crate::sync::{
+    AtomicBool, AtomicU64, AtomicUsize, Merge, Mine, Mutex, Ordering::Relaxed, Tally,
+};
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -29,13 +31,10 @@ pub(super) struct Local {
 }
 
 impl Local {
-    #[inline]
+    /// For a thread that has [entered](Inside::enter) before, and has kept its guard.
+    #[inline(always)]
     pub(super) fn enter(&self) -> Result<Inside<'_>> {
-        if self.inside.load(Relaxed) {
-            return Err(Error::Reentrant);
-        }
-        self.inside.store(true, Relaxed);
-        Ok(Inside(self))
+        Inside::enter(self.into())
     }
 
     /// Whether the policy hears of this thread's reads.
@@ -43,10 +42,15 @@ impl Local {
     pub(super) fn touches(&self) -> bool {
         !self.untouching.load(Relaxed)
     }
+}
 
-    pub(super) fn suspend_touching(&self) -> Untouching<'_> {
-        self.untouching.store(true, Relaxed);
-        Untouching(self)
+impl Merge for Local {
+    fn merge_into(&self, total: &Self) -> bool {
+        self.hits.merge_into(&total.hits)
+            && self.misses.merge_into(&total.misses)
+            && self.expired.merge_into(&total.expired)
+            && self.evicted.merge_into(&total.evicted)
+            && self.account.merge_into(&total.account)
     }
 }
 
@@ -68,7 +72,14 @@ impl Pace {
 }
 
 /// Until this is dropped, the thread's reads do not count as uses.
-pub(super) struct Untouching<'e>(&'e Local);
+pub(super) struct Untouching<'e>(Mine<'e, Local>);
+
+impl<'e> Untouching<'e> {
+    pub(super) fn begin(local: Mine<'e, Local>) -> Self {
+        local.untouching.store(true, Relaxed);
+        Self(local)
+    }
+}
 
 impl Drop for Untouching<'_> {
     fn drop(&mut self) {
@@ -77,12 +88,21 @@ impl Drop for Untouching<'_> {
 }
 
 /// Proof that the thread may take locks: until this is dropped, it cannot enter again.
-pub(super) struct Inside<'e>(&'e Local);
+pub(super) struct Inside<'e>(Mine<'e, Local>);
 
 impl<'e> Inside<'e> {
+    #[inline(always)]
+    pub(super) fn enter(local: Mine<'e, Local>) -> Result<Self> {
+        if local.inside.load(Relaxed) {
+            return Err(Error::Reentrant);
+        }
+        local.inside.store(true, Relaxed);
+        Ok(Self(local))
+    }
+
     #[inline]
     pub(super) fn local(&self) -> &'e Local {
-        self.0
+        self.0.value()
     }
 }
 
@@ -91,7 +111,7 @@ impl Deref for Inside<'_> {
 
     #[inline]
     fn deref(&self) -> &Local {
-        self.0
+        &self.0
     }
 }
 

@@ -61,13 +61,13 @@ pub(crate) use txn::{Run, StringPut};
 pub(crate) use wait::{Request, Taken, Wait, Waiter, Wanted};
 
 use crate::sync::{
-    Arc, AtomicBool, AtomicU64, AtomicUsize, Mutex, OnceLock, Ordering, RwLock, Weak, entropy,
+    Arc, AtomicBool, AtomicU64, AtomicUsize, Mine, Mutex, OnceLock, Ordering, RwLock, Weak, entropy,
 };
 use crate::{Error, Result};
 use budget::Ledger;
 use eviction::Evictions;
 use history::History;
-use local::Inside;
+use local::{Inside, Local};
 use pubsub::Broker;
 use standing::{Flag, Standing};
 use store::{Address, Shard, ShardSet};
@@ -220,7 +220,7 @@ impl Engine {
 
     /// Until the result is dropped, this thread's reads do not count as uses of their keys.
     pub(crate) fn suspend_touching(&self) -> impl Sized {
-        self.ledger.threads.mine().suspend_touching()
+        local::Untouching::begin(self.ledger.threads.mine())
     }
 
     /// Runs users' code that would deadlock if it used the keyspace, and now gets an error instead.
@@ -262,10 +262,15 @@ impl Engine {
 
     #[inline(always)]
     fn enter(&self) -> Result<Inside<'_>> {
+        self.enter_as(self.ledger.threads.mine())
+    }
+
+    #[inline(always)]
+    fn enter_as<'e>(&self, local: Mine<'e, Local>) -> Result<Inside<'e>> {
         if self.standing.is(Flag::Closed) {
             return Err(Error::Closed);
         }
-        self.ledger.threads.mine().enter()
+        Inside::enter(local)
     }
 
     #[inline]

@@ -22,7 +22,7 @@ pub(crate) use block::{Caller, block_on, unparker};
 pub(crate) use model::*;
 #[cfg(not(shuttle))]
 pub(crate) use native::*;
-pub(crate) use per_thread::{PerThread, Tally};
+pub(crate) use per_thread::{Merge, Mine, PerThread, Tally};
 pub(crate) use std::sync::{Arc, Weak, atomic::Ordering};
 
 /// Wakes a task. A panic is left to the panic hook, since others have still to be woken.

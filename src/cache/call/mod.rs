@@ -21,10 +21,12 @@ use super::stats::Event;
 use super::waiting::{Caller, Patience};
 use super::{LoadError, Served};
 use crate::engine::Millis;
-use crate::sync::{Arc, AtomicU64, Global, Ordering::Relaxed};
+use crate::sync::{Arc, AtomicU64, Ordering::Relaxed, global};
 use crate::{Bytes, Error, Result};
 
-static CALLS: Global<AtomicU64> = Global::new(AtomicU64::default);
+global! {
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+}
 
 /// What a call does when the source cannot be asked.
 #[derive(Clone, Copy, PartialEq)]
@@ -131,7 +133,7 @@ impl<'c, T: 'static> Call<'c, T> {
             rules,
             caller,
             on_failure,
-            number: CALLS.get().fetch_add(1, Relaxed),
+            number: CALLS.fetch_add(1, Relaxed),
             wants: keys.into_iter().map(want).collect(),
             is_first_round: true,
             joined: Vec::new(),

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use crate::command::table::{self, Row};
-use crate::sync::{Instant, Mutex, PerThread, Tally};
+use crate::sync::{Instant, Merge, Mine, Mutex, PerThread, Tally};
 use crate::{Bytes, Reply};
 
 /// Reading the clock twice costs more than a `GET`, so after this many calls of a command on a
@@ -47,6 +47,23 @@ impl Default for ThreadCounts {
             traffic: Traffic::default(),
             error_codes: Mutex::default(),
         }
+    }
+}
+
+impl Merge for ThreadCounts {
+    fn merge_into(&self, total: &Self) -> bool {
+        for (code, count) in std::mem::take(&mut *self.error_codes.lock()) {
+            *total.error_codes.lock().entry(code).or_default() += count;
+        }
+        std::iter::zip(self.tallies(), total.tallies()).all(|(it, total)| it.merge_into(total))
+    }
+}
+
+impl ThreadCounts {
+    fn tallies(&self) -> impl Iterator<Item = &Tally> {
+        let (calls, it) = (self.calls.iter(), &self.traffic);
+        let calls = calls.flat_map(|it| [&it.made, &it.nanoseconds, &it.rejected, &it.failed]);
+        calls.chain([&it.connections, &it.bytes_in, &it.bytes_out, &it.errors])
     }
 }
 
@@ -121,8 +138,8 @@ impl Counters {
     }
 
     /// The calling thread's tallies.
-    pub(in crate::command) fn traffic(&self) -> &Traffic<Tally> {
-        &self.threads.mine().traffic
+    pub(in crate::command) fn traffic(&self) -> Mine<'_, Traffic<Tally>> {
+        self.threads.mine().map(|it| &it.traffic)
     }
 
     /// What was counted since the last reset.
@@ -149,7 +166,9 @@ impl Counters {
     }
 
     fn totals_since(&self, start: &Totals) -> Totals {
-        let threads: Vec<_> = self.threads.iter().collect();
+        // Nothing is merged while the visit lasts.
+        let mut visit = self.threads.iter();
+        let threads: Vec<_> = visit.by_ref().collect();
         let sum = |tally: &dyn Fn(&ThreadCounts) -> &Tally| -> i64 {
             threads.iter().map(|thread| tally(thread).get()).sum()
         };
@@ -174,7 +193,7 @@ impl Counters {
     }
 
     #[inline]
-    fn calls(&self, row: &Row) -> &Calls<Tally> {
-        &self.threads.mine().calls[row.id]
+    fn calls(&self, row: &Row) -> Mine<'_, Calls<Tally>> {
+        self.threads.mine().map(|it| &it.calls[row.id])
     }
 }

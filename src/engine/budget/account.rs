@@ -1,7 +1,7 @@
 //! What one thread has spent of the limits, and how much it may spend.
 
 use super::usage::Usage;
-use crate::sync::{Ordering, Tally, fence};
+use crate::sync::{Merge, Ordering, Tally, fence};
 
 /// Something that can be limited.
 #[derive(Debug, Clone, Copy)]
@@ -73,6 +73,15 @@ impl Account {
         } else if forgive_debt {
             leased.set(new);
         }
+    }
+}
+
+impl Merge for Account {
+    fn merge_into(&self, total: &Self) -> bool {
+        self.spent.merge_into(&total.spent)
+            && self.leased.merge_into(&total.leased)
+            && self.lasting.merge_into(&total.lasting)
+            && self.tables.merge_into(&total.tables)
     }
 }
 

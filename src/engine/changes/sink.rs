@@ -60,10 +60,8 @@ impl Engine {
     /// that they succeeded until the ticket has been [waited for](Self::wait_for).
     #[inline(always)]
     pub(crate) fn defer<R>(&self, body: impl FnOnce() -> R) -> (R, Ticket) {
-        let deferral = self.sink.get().map(|_| {
-            let local = self.ledger.threads.mine();
-            Deferral::begin(local, Some(Ticket::NONE))
-        });
+        let local = self.sink.get().map(|_| self.ledger.threads.mine());
+        let deferral = (local.as_ref()).map(|local| Deferral::begin(local, Some(Ticket::NONE)));
         let result = body();
         let ticket = deferral.and_then(|it| deferred(it.local));
         (result, ticket.unwrap_or_default())
@@ -80,7 +78,7 @@ impl Engine {
         let Some(sink) = self.sink.get().filter(|_| ticket != Ticket::NONE) else {
             return Ok(());
         };
-        let local = self.ledger.threads.mine();
+        let local = &*self.ledger.threads.mine();
         match deferred(local) {
             Some(earlier) => set_deferred(local, Some(earlier.max(ticket))),
             None => self.shut_out(|| sink.wait(ticket))?,

@@ -37,7 +37,8 @@ impl Engine {
         own_keys: &[Key],
         body: impl FnOnce(&mut Txn<'_, 'e>) -> Result<R>,
     ) -> Result<R> {
-        let inside = self.enter()?;
+        let mine = self.ledger.threads.mine();
+        let inside = self.enter_as(mine.value().into())?;
         let (local, mut pending) = (inside.local(), Pending::default());
         let (result, charged) = self.run_locked(inside, lock(), own_keys, &mut pending, body);
         if charged && self.ledger.is_limited() {

@@ -44,7 +44,7 @@ pub(crate) struct OnceLock<T> {
 }
 
 impl<T> OnceLock<T> {
-    pub(crate) fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self {
             value: std::sync::OnceLock::new(),
             creating: Mutex::new(()),

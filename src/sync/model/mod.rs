@@ -14,13 +14,20 @@ use shuttle::rand::{RngCore, thread_rng};
 
 pub(crate) use cells::{AtomicU32, OnceLock};
 pub(crate) use condvar::Condvar;
-pub(crate) use shuttle::lazy_static::Lazy as Global;
 pub(crate) use shuttle::sync::atomic::{
     AtomicBool, AtomicI64, AtomicU8, AtomicU64, AtomicUsize, fence,
 };
 pub(crate) use shuttle::{sync::mpsc, thread_local};
+pub(crate) use shuttle_parking_lot::Mutex as GlobalMutex;
 pub(crate) use shuttle_parking_lot::{Mutex, MutexGuard, RwLock, RwLockWriteGuard};
 pub(crate) use time::{Instant, advance_time};
+
+macro_rules! global {
+    ($(#[$doc:meta])* static $name:ident: $type:ty = $value:expr;) => {
+        shuttle::lazy_static!($(#[$doc])* static ref $name: $type = $value;);
+    };
+}
+pub(crate) use global;
 
 /// Part of the schedule, so that a failure repeats.
 pub(crate) fn entropy() -> u64 {

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard};
 use std::task::Waker;
 use std::time::Duration;
 
-use super::{Global, switch};
+use super::{global, switch};
 
 /// The time since the schedule began.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,8 +49,10 @@ struct Timeline {
 
 /// The scheduler does not see this lock, so nothing may switch threads under it.
 fn timeline() -> MutexGuard<'static, Timeline> {
-    static TIMELINE: Global<Mutex<Timeline>> = Global::new(Mutex::default);
-    TIMELINE.get().lock().expect("nothing panics under it")
+    global! {
+        static TIMELINE: Mutex<Timeline> = Mutex::default();
+    }
+    TIMELINE.lock().expect("nothing panics under it")
 }
 
 /// Moves time on, and ends the waits that this overtakes.

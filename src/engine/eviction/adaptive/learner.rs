@@ -5,7 +5,7 @@ use std::array;
 use super::ghosts::{Ghosts, Hand};
 use super::history::History;
 use super::word::CELLS;
-use crate::sync::{AtomicU32, Ordering::Relaxed, PerThread};
+use crate::sync::{AtomicU32, Merge, Ordering::Relaxed, PerThread};
 
 /// The ways of the ghost table that one lesson looks at, at most.
 const GHOST_SAMPLES: usize = 4096;
@@ -15,6 +15,17 @@ const GHOST_SAMPLES: usize = 4096;
 pub(super) struct Observations {
     pub(super) hits: Counts,
     pub(super) samples: Counts,
+}
+
+impl Merge for Observations {
+    fn merge_into(&self, total: &Self) -> bool {
+        for (counts, sums) in [(&self.hits, &total.hits), (&self.samples, &total.samples)] {
+            for (count, sum) in counts.0.iter().zip(&sums.0) {
+                sum.fetch_add(count.swap(0, Relaxed), Relaxed);
+            }
+        }
+        true
+    }
 }
 
 /// Counters with one writer. They wrap, and are never reset.
