@@ -124,7 +124,7 @@ mod types;
 pub use cache::Cache;
 pub use command::{Connection, Reply, resp};
 pub use engine::{Bytes, Clock, ClockObserver, Eviction, ManualClock, Stats};
-pub use error::{Error, Result};
+pub use error::{Cause, Error, Result};
 pub use keyspace::{Builder, FromBytes, Keyspace, Serde, ToBytes, Transaction, Watch};
 
 /// The methods for each type of value, with their options and results.

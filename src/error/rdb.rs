@@ -1,5 +1,7 @@
 //! What can be wrong with an RDB file or a `DUMP` payload.
 
+use std::{error, fmt};
+
 use super::Error;
 
 /// Why and where reading stopped.
@@ -11,8 +13,7 @@ use super::Error;
 /// let Err(Error::Rdb(error)) = Keyspace::new().import_rdb(&b"REDIS0011\xfe"[..]) else { panic!() };
 /// assert_eq!((error.fault, error.offset), (RdbFault::Truncated, 10));
 /// ```
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("cannot read the RDB data at byte {offset}: {fault}")]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RdbError {
     /// What is wrong.
@@ -21,32 +22,35 @@ pub struct RdbError {
     pub offset: u64,
 }
 
+impl fmt::Display for RdbError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { fault, offset } = self;
+        write!(f, "cannot read the RDB data at byte {offset}: {fault}")
+    }
+}
+
+impl error::Error for RdbError {}
+
 /// The cause of an [`RdbError`].
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RdbFault {
     /// It is some other kind of file, which this describes.
-    #[error("not an RDB file: {0}")]
     NotRdb(&'static str),
 
     /// It has this version, which came after those that larder knows.
-    #[error("version {0} is newer than larder knows, which is Redis's 14 and Valkey's 80")]
     NewerVersion(u16),
 
     /// It ends too soon.
-    #[error("it is cut short")]
     Truncated,
 
     /// Some byte has changed since it was written.
-    #[error("the checksum is wrong, so it is damaged")]
     WrongChecksum,
 
     /// It breaks a rule of the format, as this describes.
-    #[error("{0}")]
     Malformed(&'static str),
 
     /// It has a key that larder cannot hold. See [`ImportOptions`](crate::rdb::ImportOptions).
-    #[error("the key \"{}\" is {reason}, which larder lacks", key.escape_ascii())]
     UnsupportedKey {
         /// The key's name.
         key: Vec<u8>,
@@ -54,6 +58,27 @@ pub enum RdbFault {
         reason: String,
     },
 }
+
+impl fmt::Display for RdbFault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotRdb(what) => write!(f, "not an RDB file: {what}"),
+            Self::NewerVersion(version) => write!(
+                f,
+                "version {version} is newer than larder knows, which is Redis's 14 and Valkey's 80"
+            ),
+            Self::Truncated => write!(f, "it is cut short"),
+            Self::WrongChecksum => write!(f, "the checksum is wrong, so it is damaged"),
+            Self::Malformed(how) => write!(f, "{how}"),
+            Self::UnsupportedKey { key, reason } => {
+                let key = key.escape_ascii();
+                write!(f, "the key \"{key}\" is {reason}, which larder lacks")
+            }
+        }
+    }
+}
+
+impl error::Error for RdbFault {}
 
 impl RdbFault {
     pub(crate) fn at(self, offset: u64) -> Error {

@@ -62,7 +62,7 @@ impl Keyspace {
     pub fn repair(directory: impl AsRef<Path>) -> Result<Repair> {
         let directory = directory.as_ref();
         (directory.metadata())
-            .map_err(|error| Error::storage("open", &directory.display().to_string(), &error))?;
+            .map_err(|error| Error::io("open", &directory.display().to_string(), error))?;
         persist::repair(&FileStore::open(directory)?)
     }
 

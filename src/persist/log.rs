@@ -13,7 +13,7 @@ use super::segments::Segments;
 use super::settings::Fsync;
 use crate::engine::{Bar, Engine, Record, Ticket};
 use crate::sync::{AtomicBool, Condvar, Mutex, MutexGuard, Ordering::Relaxed, Weak};
-use crate::{Error, Result};
+use crate::{Cause, Error, Result};
 
 /// An idle buffer shrinks to this.
 const SPARE_BUFFER: usize = 1 << 20;
@@ -37,7 +37,7 @@ struct State {
     accepting: bool,
     /// Recovery would not find this segment, since the snapshot that names it is still to come.
     is_adrift: bool,
-    failure: Option<Box<str>>,
+    failure: Option<Cause>,
     segment: u64,
     /// The segment's length once `unwritten` has been written.
     offset: u64,
@@ -172,7 +172,7 @@ impl Log {
     }
 
     pub(super) fn failure(&self) -> Option<Box<str>> {
-        self.state.lock().failure.clone()
+        self.state.lock().failure.as_deref().map(Box::from)
     }
 
     pub(super) fn fsync(&self) -> Fsync {
@@ -302,7 +302,7 @@ impl Log {
 
     /// Stops logging and refuses writes. Returns the error for those that were hit.
     pub(super) fn fail(&self, cause: &Error) -> Error {
-        let cause: Box<str> = cause.to_string().into();
+        let cause = Cause::new(cause.clone());
         let mut state = self.state.lock();
         (state.accepting, state.unwritten, state.sealed) = (false, Vec::new(), None);
         self.bar_writes(Some(Error::WritesSuspended(cause.clone())));

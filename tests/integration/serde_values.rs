@@ -36,9 +36,9 @@ fn chain(links: usize) -> Chain {
     (0..links).fold(Chain::End, |rest, _| Chain::Link(rest.into()))
 }
 
-fn why_unreadable<T: DeserializeOwned>(bytes: &[u8]) -> Box<str> {
+fn why_unreadable<T: DeserializeOwned>(bytes: &[u8]) -> String {
     match Bytes::from(bytes).parse::<Serde<T>>() {
-        Err(Error::Conversion(reason)) => reason,
+        Err(Error::Conversion(reason)) => reason.into(),
         _ => panic!("the bytes were not refused"),
     }
 }
