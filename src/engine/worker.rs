@@ -1,38 +1,34 @@
-//! The background thread: it sweeps, frees large values, times out waiters, and tells the policy
-//! the time.
+//! The background thread: it runs timers, sweeps, frees large values, and tells the policy the time.
 //!
 //! It starts when first needed and ends with the last of the user's handles.
 
-use std::mem;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use crate::Error;
 use crate::engine::Engine;
-use crate::sync::{AtomicBool, Background, Condvar, Instant, Mutex, Ordering::Relaxed};
+use crate::sync::{Action, AtomicBool, Deadline, Ordering::Relaxed, Timeout, Timer, TimerGuard};
+use crate::sync::{Pool, Weak, contain_panic};
+use crate::{Error, Result};
 
 const PERIOD: Duration = Duration::from_millis(100);
 /// With this much waiting to be freed, writers free their own, so memory cannot pile up.
 const MAX_BACKLOG: usize = 8;
+const MAX_POOL_THREADS: usize = 16;
 
-type Chore = Box<dyn FnOnce(&Engine) + Send>;
-
-#[derive(Default)]
 pub(super) struct Worker {
-    thread: Background,
-    /// Spares writers the lock of `thread`.
+    pub(super) timer: Timer,
+    pool: Pool,
+    /// Whether the periodic work has begun.
     started: AtomicBool,
-    orders: Mutex<Orders>,
-    new_orders: Condvar,
 }
 
-#[derive(Default)]
-struct Orders {
-    garbage: Vec<Box<dyn Send>>,
-    chores: Vec<Chore>,
-    /// When the thread will wake up by itself.
-    alarm: Option<Instant>,
-    stop: bool,
+impl Default for Worker {
+    fn default() -> Self {
+        Self {
+            timer: Timer::new("larder"),
+            pool: Pool::new("larder-pool", MAX_POOL_THREADS),
+            started: false.into(),
+        }
+    }
 }
 
 impl Worker {
@@ -40,58 +36,87 @@ impl Worker {
     pub(super) fn is_started(&self) -> bool {
         self.started.load(Relaxed)
     }
-
-    /// Tells the thread of a new timeout, if it would sleep past it.
-    pub(super) fn set_alarm(&self, deadline: Instant) {
-        let mut orders = self.orders.lock();
-        if orders.alarm.take_if(|alarm| deadline < *alarm).is_some() {
-            self.new_orders.notify_one();
-        }
-    }
 }
 
 impl Engine {
-    /// Starts the thread if it is not running. If the system has none to give, a later call tries
-    /// again, and until then keys expire only when they are looked up.
-    pub(super) fn start_worker(&self) {
-        if let Some(engine) = self.me.upgrade()
-            && self
-                .worker
-                .thread
-                .start("larder", move || engine.work())
-                .is_ok()
-        {
-            self.worker.started.store(true, Relaxed);
+    /// Runs `action` after `delay`: on the background thread, or on the one that moves a test's
+    /// clock that far. It must not block. This may be called under the keyspace's locks.
+    pub(crate) fn after(&self, delay: Duration, action: impl Action) -> TimerGuard {
+        self.worker.timer.set(self.deadline_in(delay), action)
+    }
+
+    /// A timeout that runs out as [`after`](Self::after) would, or when the engine is closed.
+    /// It fails under the keyspace's locks, where waiting could deadlock.
+    pub(crate) fn timeout(&self, delay: Duration) -> Result<Timeout> {
+        self.check_usable()?;
+        Ok(self.worker.timer.timeout(self.deadline_in(delay)))
+    }
+
+    /// Runs a job that may block, on threads that all users of the engine share. Nobody waits
+    /// for it when the engine is dropped.
+    pub(crate) fn spawn(&self, job: impl FnOnce() + Send + 'static) {
+        self.worker.pool.run(job);
+    }
+
+    /// Only a clock that reports its moves or sets alarms counts. The system's may be set to any time.
+    pub(super) fn deadline_in(&self, delay: Duration) -> Deadline {
+        let follows_clock = !self.polls_clock() || self.alarm.is_wanted();
+        let now = follows_clock.then(|| self.shut_out(|| self.time()));
+        Deadline {
+            by_clock: now.and_then(|now| now.checked_add(delay)),
+            ..delay.into()
         }
+    }
+
+    /// Begins the periodic work. If the system has no thread to give, a later call tries again,
+    /// and until then keys expire only when they are looked up.
+    pub(super) fn start_worker(&self) {
+        if self.worker.timer.start().is_ok()
+            && !self.worker.started.swap(true, Relaxed)
+            && self.polls_clock()
+        {
+            self.schedule_round(0);
+        }
+    }
+
+    fn schedule_round(&self, mut shard: u8) {
+        let engine = Weak::clone(&self.me);
+        let round = move || {
+            let Some(engine) = engine.upgrade() else {
+                return;
+            };
+            // A user's clock or policy that panics once must not end expiry for good.
+            contain_panic(|| {
+                let _ = engine.serve_reminded();
+                shard = engine.sweep(shard).unwrap_or(shard);
+                if !engine.repeatable {
+                    let _ = engine.tell_policy_the_time();
+                }
+            });
+            engine.schedule_round(shard);
+        };
+        self.worker.timer.set(PERIOD, round).detach();
     }
 
     /// Ends the thread, and waits for that unless this is the thread.
     pub(super) fn stop_worker(&self) {
-        self.worker.orders.lock().stop = true;
-        self.worker.new_orders.notify_one();
-        self.worker.thread.join();
+        self.worker.timer.stop();
     }
 
     pub(super) fn free_in_background(&self, garbage: impl Send + 'static) {
-        self.start_worker();
-        let mut orders = self.worker.orders.lock();
-        if self.worker.is_started() && !orders.stop && orders.garbage.len() < MAX_BACKLOG {
-            orders.garbage.push(Box::new(garbage));
-            self.worker.new_orders.notify_one();
+        let timer = &self.worker.timer;
+        if timer.start().is_ok() && timer.backlog() < MAX_BACKLOG {
+            timer.run(move || drop(garbage));
         }
     }
 
-    /// Does `chore` now, or in the background if this thread holds locks of the keyspace.
-    pub(super) fn once_outside(&self, chore: impl FnOnce(&Self) + Send + 'static) {
-        match self.check_usable() {
-            Ok(()) => return chore(self),
-            // The thread has ended, so the chore would only be kept.
-            Err(Error::Closed) => return,
-            Err(_) => {}
+    /// Does `job` now, or in the background if this thread holds locks of the keyspace.
+    pub(super) fn once_outside(&self, job: impl FnOnce(&Self) + Send + 'static) {
+        match (self.check_usable(), self.me.upgrade()) {
+            (Ok(()), _) => job(self),
+            (Err(Error::Reentrant), Some(engine)) => self.worker.timer.run(move || job(&engine)),
+            _closed => {}
         }
-        self.start_worker();
-        self.worker.orders.lock().chores.push(Box::new(chore));
-        self.worker.new_orders.notify_one();
     }
 
     /// Does all that a jump of the clock has made due.
@@ -105,67 +130,51 @@ impl Engine {
     /// All of that but a snapshot. No lock may be held.
     pub(super) fn catch_up_in_memory(&self) {
         let _ = self.serve_reminded();
-        self.time_out_by_clock();
+        if let Ok(now) = self.enter().map(|_inside| self.time()) {
+            self.worker.timer.advance_to(now);
+        }
         let _ = self.tell_policy_the_time();
         let _ = self.sweep_everything();
-    }
-
-    fn work(&self) {
-        let mut next_round = Instant::now() + PERIOD;
-        let mut shard = 0;
-        loop {
-            let mut orders = self.worker.orders.lock();
-            let alarm = next_round.min(self.roster.next_timeout().unwrap_or(next_round));
-            orders.alarm = Some(alarm);
-            let idle = |it: &mut Orders| {
-                it.garbage.is_empty() && it.chores.is_empty() && it.alarm.is_some() && !it.stop
-            };
-            self.worker
-                .new_orders
-                .wait_while_until(&mut orders, idle, alarm);
-            let (garbage, chores) = (
-                mem::take(&mut orders.garbage),
-                mem::take(&mut orders.chores),
-            );
-            let stop = orders.stop;
-            drop(orders);
-            // A user's clock or policy that panics once must not end expiry for good.
-            for chore in chores {
-                let _ = catch_unwind(AssertUnwindSafe(|| chore(self)));
-            }
-            if stop {
-                return;
-            }
-            self.roster.time_out_overdue();
-            drop(garbage);
-
-            if Instant::now() < next_round {
-                continue;
-            }
-            next_round = Instant::now() + PERIOD;
-            let _ = catch_unwind(AssertUnwindSafe(|| {
-                if self.polls_clock() {
-                    let _ = self.serve_reminded();
-                    shard = self.sweep(shard).unwrap_or(shard);
-                    if !self.repeatable {
-                        let _ = self.tell_policy_the_time();
-                    }
-                }
-            }));
-        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::Parts;
+    use crate::ManualClock;
+    use crate::engine::{Parts, Scope};
+    use crate::sync::{Arc, Oneshot};
 
     #[test]
-    fn a_closed_engine_keeps_no_chores() {
+    fn a_closed_engine_keeps_no_jobs() {
         let engine = Engine::new(Parts::default());
         engine.close(|| Ok(())).unwrap();
         engine.catch_up();
-        assert!(engine.worker.orders.lock().chores.is_empty());
+        assert_eq!(engine.worker.timer.backlog(), 0);
+    }
+
+    #[test]
+    fn a_timer_set_under_the_locks_follows_a_manual_clock() -> Result<()> {
+        let (clock, hour) = (ManualClock::new(), Duration::from_secs(3600));
+        let engine = Engine::new(Parts {
+            clock: Some(Box::new(clock.clone())),
+            ..Parts::default()
+        });
+        let fired = Arc::new(Oneshot::default());
+        let signal = fired.clone();
+        let _guard = engine.transact(Scope::Everything, |_| {
+            Ok(engine.after(2 * hour, move || _ = signal.set(())))
+        })?;
+        clock.advance(hour);
+        assert!(!fired.is_set());
+        clock.advance(hour);
+        assert!(fired.is_set());
+        Ok(())
+    }
+
+    #[test]
+    fn no_timer_goes_by_the_wall_clock() {
+        let engine = Engine::new(Parts::default());
+        assert_eq!(engine.deadline_in(PERIOD).by_clock, None);
     }
 }

@@ -1,9 +1,9 @@
-//! Waiting for a future from a thread, so that threads and tasks can share their code.
+//! Blocking a thread on a future, so that threads and tasks can share their code.
 
 use std::pin::pin;
 use std::task::{Context, Poll, Wake, Waker};
 
-use super::{Arc, thread};
+use super::{Arc, Instant, thread};
 
 /// Who is calling.
 #[derive(Clone, Copy, PartialEq)]
@@ -14,11 +14,20 @@ pub(crate) enum Caller {
 }
 
 pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
+    block_until(None, future).expect("there is no deadline to pass")
+}
+
+/// Gives up with `None` if `future` is still pending at `deadline`.
+pub(crate) fn block_until<F: Future>(deadline: Option<Instant>, future: F) -> Option<F::Output> {
     let (mut future, waker) = (pin!(future), unparker());
     loop {
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(output) => return output,
-            Poll::Pending => thread::park(),
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return Some(output);
+        }
+        match deadline.map(|it| it.saturating_duration_since(Instant::now())) {
+            Some(left) if left.is_zero() => return None,
+            Some(left) => thread::park_timeout(left),
+            None => thread::park(),
         }
     }
 }

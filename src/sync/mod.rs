@@ -1,4 +1,5 @@
-//! The one source of locks, atomics, threads, thread-locals and monotonic time.
+//! The one source of locks, atomics, threads, thread-locals and monotonic time, and of the ways to
+//! wait: a [`Timer`], a [`Oneshot`], a [`WorkQueue`] and [`block_on`].
 //!
 //! Under `--cfg shuttle` they are a model checker's, and the same code runs one step at a time in
 //! the order that a scheduler chooses. Clippy then refuses the originals, as `clippy.toml` lists them.
@@ -11,23 +12,34 @@ pub(crate) mod fork;
 mod model;
 #[cfg(not(shuttle))]
 mod native;
+mod oneshot;
 mod per_thread;
+mod queue;
+mod timer;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
 pub(crate) use background::Background;
-pub(crate) use block::{Caller, block_on, unparker};
+pub(crate) use block::{Caller, block_on, block_until, unparker};
 #[cfg(shuttle)]
 pub(crate) use model::*;
 #[cfg(not(shuttle))]
 pub(crate) use native::*;
+pub(crate) use oneshot::Oneshot;
 pub(crate) use per_thread::{Merge, Mine, PerThread, Tally};
+pub(crate) use queue::{Pool, WorkQueue};
 pub(crate) use std::sync::{Arc, Weak, atomic::Ordering};
+pub(crate) use timer::{Action, Deadline, Timeout, Timer, TimerGuard};
 
 /// Wakes a task. A panic is left to the panic hook, since others have still to be woken.
 pub(crate) fn wake(waker: Option<Waker>) {
-    let _ = catch_unwind(AssertUnwindSafe(|| waker.map(Waker::wake)));
+    contain_panic(|| waker.into_iter().for_each(Waker::wake));
+}
+
+/// Runs `job`, and leaves a panic in it to the panic hook.
+pub(crate) fn contain_panic(job: impl FnOnce()) {
+    let _ = catch_unwind(AssertUnwindSafe(job));
 }
 
 /// Tells other threads that this one is done, even if it panics.

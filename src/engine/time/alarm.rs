@@ -43,6 +43,7 @@ impl ClockObserver {
     /// under the keyspace's locks, so it must not use the keyspace. Only the first call counts.
     pub fn request_alarms(&self, waker: Waker) {
         if let Some(engine) = self.0.upgrade() {
+            engine.worker.timer.observe(waker.clone());
             engine.alarm.0.get_or_init(|| waker);
         }
     }
@@ -55,12 +56,9 @@ impl ClockObserver {
         let now = engine.enter().map(|_inside| engine.now()).ok()?;
         engine.without_waiting(|| engine.catch_up_in_memory());
         let expiry = engine.next_heard_expiry(now).map(to_time);
-        engine
-            .roster
-            .next_by_clock()
-            .into_iter()
-            .chain(expiry)
-            .min()
+        let reminder = engine.roster.next_reminder().map(to_time);
+        let timer = engine.worker.timer.next_by_clock();
+        [expiry, reminder, timer].into_iter().flatten().min()
     }
 }
 

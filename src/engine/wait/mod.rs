@@ -13,6 +13,7 @@ mod request;
 mod roster;
 mod waiter;
 
+use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -24,9 +25,8 @@ pub(crate) use waiter::Waiter;
 use crate::engine::Engine;
 use crate::engine::changes::Ticket;
 use crate::engine::txn::{Scope, Txn};
-use crate::sync::{Arc, Instant, thread, unparker};
+use crate::sync::{Arc, Deadline, Instant, block_on, block_until};
 use crate::{Error, Result};
-use roster::Deadlines;
 use waiter::State;
 
 /// The owner's side of a waiter. It counts as a handle, so that the timeout has a thread to fire
@@ -64,24 +64,15 @@ impl Txn<'_, '_> {
         timeout: Option<Duration>,
     ) -> Wait<T> {
         let engine = self.engine();
-        let deadlines = Deadlines {
-            real: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
-            by_clock: timeout
-                .filter(|_| !engine.polls_clock() || engine.alarm.is_wanted())
-                .and_then(|timeout| engine.time().checked_add(timeout)),
-        };
+        let deadline = timeout.map_or_else(Deadline::default, |it| engine.deadline_in(it));
         let has_forecast = request.forecast.is_some();
-        let wait = Wait::new(engine, Waiter::open(&engine.roster, request, deadlines));
+        let wait = Wait::new(engine, Waiter::open(&engine.roster, request, deadline));
         self.enqueue(&wait.waiter());
         if has_forecast {
             wait.waiter().is_promising(self);
         }
-        engine.roster.enter(&wait.waiter());
-        engine.alarm.review();
-        if let Some(deadline) = deadlines.real {
-            engine.worker.set_alarm(deadline);
-        }
-        if deadlines.real.is_some() || has_forecast {
+        engine.roster.enter(&wait.waiter(), &engine.worker.timer);
+        if has_forecast {
             self.need_worker();
         }
         wait
@@ -146,7 +137,11 @@ impl<T: Send> Wait<T> {
             return Poll::Ready(());
         }
         // The background thread may be busy with a listener, which may even be the caller.
-        let is_overdue = |_inside| waiter.deadlines.have_passed(&self.engine);
+        let is_overdue = |_inside| {
+            let Deadline { real, by_clock } = waiter.deadline;
+            real.is_some_and(|at| at <= Instant::now())
+                || by_clock.is_some_and(|at| at <= self.engine.time())
+        };
         match self.engine.enter().map(is_overdue) {
             Ok(false) => return Poll::Pending,
             Ok(true) => waiter.end(),
@@ -162,16 +157,8 @@ impl<T: Send> Wait<T> {
 
     /// Blocks the thread until `poll` is ready, which it has to be once the wait has ended.
     pub(crate) fn block_on<R>(&self, mut poll: impl FnMut(&mut Context) -> Poll<R>) -> R {
-        let waker = unparker();
-        loop {
-            if let Poll::Ready(output) = poll(&mut Context::from_waker(&waker)) {
-                return output;
-            }
-            match self.waiter.deadlines.real {
-                Some(at) => thread::park_timeout(at.saturating_duration_since(Instant::now())),
-                None => thread::park(),
-            }
-        }
+        let mut future = poll_fn(&mut poll);
+        block_until(self.waiter.deadline.real, &mut future).unwrap_or_else(|| block_on(future))
     }
 
     /// Takes the outcome of a wait that has ended: `None` if nothing came.
@@ -245,13 +232,12 @@ mod tests {
             txn.open(&key)?.set_text(b"job", None, Event::string("set"))
         })?;
         assert_eq!((waits[1].outcome()?, engine.roster.count()), (Some(()), 2));
+        let waiters = waits.each_ref().map(Wait::waiter);
         drop(waits);
 
         engine.validate();
-        assert_eq!(
-            (engine.roster.count(), engine.roster.next_timeout()),
-            (0, None)
-        );
+        assert_eq!(engine.roster.count(), 0);
+        assert!(waiters.iter().all(|it| Arc::strong_count(it) == 1));
         for shard in engine.shards.iter().map(|shard| shard.read()) {
             assert!(shard.interests.is_empty() && shard.links.is_empty());
         }

@@ -1,8 +1,7 @@
-//! How many waiters are open, and when each times out or is to be tried again.
+//! How many waiters are open, and when each is to be tried again.
 
 use std::collections::BTreeMap;
 use std::mem;
-use std::time::SystemTime;
 
 use super::Waiter;
 use crate::Result;
@@ -10,32 +9,16 @@ use crate::engine::Engine;
 use crate::engine::time::{Millis, to_time};
 use crate::engine::txn::Scope;
 use crate::sync::{
-    Arc, AtomicU64, AtomicUsize, Instant, Mutex,
+    Action, Arc, AtomicU64, AtomicUsize, Mutex,
     Ordering::{Acquire, Relaxed, Release},
+    Timer,
 };
-
-/// A waiter times out at whichever comes first.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Deadlines {
-    pub(super) real: Option<Instant>,
-    /// Only for a clock that reports its moves or sets alarms. The system's may be set to any time.
-    pub(super) by_clock: Option<SystemTime>,
-}
-
-impl Deadlines {
-    pub(super) fn have_passed(&self, engine: &Engine) -> bool {
-        self.real.is_some_and(|at| at <= Instant::now())
-            || self.by_clock.is_some_and(|at| at <= engine.time())
-    }
-}
 
 #[derive(Default)]
 pub(in crate::engine) struct Roster {
     arrivals: AtomicU64,
     open: AtomicUsize,
-    real: Timers<Instant>,
-    by_clock: Timers<SystemTime>,
-    reminders: Timers<Millis>,
+    reminders: Mutex<BTreeMap<(Millis, u64), Arc<Waiter>>>,
 }
 
 impl Roster {
@@ -43,18 +26,8 @@ impl Roster {
         self.open.load(Acquire)
     }
 
-    pub(in crate::engine) fn next_timeout(&self) -> Option<Instant> {
-        self.real.first()
-    }
-
-    /// The first time by the keyspace's clock at which a waiter times out or is tried again.
-    pub(in crate::engine) fn next_by_clock(&self) -> Option<SystemTime> {
-        let reminder = self.reminders.first().map(to_time);
-        self.by_clock.first().into_iter().chain(reminder).min()
-    }
-
-    pub(in crate::engine) fn time_out_overdue(&self) {
-        self.real.fire(Instant::now());
+    pub(in crate::engine) fn next_reminder(&self) -> Option<Millis> {
+        self.reminders.lock().keys().next().map(|&(at, _)| at)
     }
 
     pub(super) fn next_number(&self) -> u64 {
@@ -62,44 +35,53 @@ impl Roster {
     }
 
     /// Counts it last, so that a test that sees it counted can move the clock past its deadline.
-    pub(super) fn enter(&self, waiter: &Arc<Waiter>) {
+    pub(super) fn enter(&self, waiter: &Arc<Waiter>, timer: &Timer) {
         let _cannot_end_yet = waiter.state.lock();
-        self.real.set(waiter.deadlines.real, waiter);
-        self.by_clock.set(waiter.deadlines.by_clock, waiter);
+        if waiter.deadline.real.is_some() || waiter.deadline.by_clock.is_some() {
+            *waiter.timeout.lock() = Some(timer.set(waiter.deadline, waiter.clone()));
+        }
         self.open.fetch_add(waiter.is_counted.into(), Release);
     }
 
     pub(super) fn leave(&self, waiter: &Waiter) {
         self.open.fetch_sub(waiter.is_counted.into(), Relaxed);
-        self.real.clear(waiter.deadlines.real, waiter);
-        self.by_clock.clear(waiter.deadlines.by_clock, waiter);
-        self.reminders.clear(*waiter.reminder.lock(), waiter);
+        *waiter.timeout.lock() = None;
+        if let Some(at) = *waiter.reminder.lock() {
+            self.reminders.lock().remove(&(at, waiter.number));
+        }
     }
 
     /// Replaces the time at which an open waiter is tried again.
     pub(super) fn remind(&self, waiter: &Arc<Waiter>, at: Option<Millis>) {
-        let mut reminder = waiter.reminder.lock();
-        self.reminders
-            .clear(mem::replace(&mut *reminder, at), waiter);
-        self.reminders.set(at, waiter);
+        let (mut reminder, mut reminders) = (waiter.reminder.lock(), self.reminders.lock());
+        if let Some(old) = mem::replace(&mut *reminder, at) {
+            reminders.remove(&(old, waiter.number));
+        }
+        reminders.extend(at.map(|at| ((at, waiter.number), waiter.clone())));
+    }
+}
+
+/// Timing out. All that are due end before any is woken, so that no waker can serve one of them.
+impl Action for Arc<Waiter> {
+    fn prepare(&self) {
+        self.end();
+    }
+
+    fn run(self: Box<Self>) {
+        Waiter::wake(&self);
     }
 }
 
 impl Engine {
-    /// Times out the waiters that a jump of the clock has overtaken.
-    pub(in crate::engine) fn time_out_by_clock(&self) {
-        if let Ok(now) = self.enter().map(|_inside| self.time()) {
-            self.roster.by_clock.fire(now);
-        }
-    }
-
     /// Tries again the waiters whose forecasts have come true.
     pub(in crate::engine) fn serve_reminded(&self) -> Result<()> {
         let now = self.enter().map(|_inside| self.now())?;
-        for waiter in self.roster.reminders.due(now) {
+        let due: Vec<_> = (self.roster.reminders.lock().range(..=(now, u64::MAX)))
+            .map(|(&(at, _), waiter)| (to_time(at), waiter.clone()))
+            .collect();
+        for (at, waiter) in due {
             // A clock may jump past both, and the timeout may have come first.
-            let reminder = waiter.reminder.lock().map(to_time);
-            if (waiter.deadlines.by_clock).is_some_and(|timeout| Some(timeout) < reminder) {
+            if (waiter.deadline.by_clock).is_some_and(|timeout| timeout < at) {
                 continue;
             }
             self.transact(Scope::Keys(&waiter.keys()), |txn| {
@@ -108,44 +90,5 @@ impl Engine {
             })?;
         }
         Ok(())
-    }
-}
-
-struct Timers<T>(Mutex<BTreeMap<(T, u64), Arc<Waiter>>>);
-
-impl<T> Default for Timers<T> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<T: Ord + Copy> Timers<T> {
-    fn set(&self, deadline: Option<T>, waiter: &Arc<Waiter>) {
-        if let Some(at) = deadline {
-            self.0.lock().insert((at, waiter.number), waiter.clone());
-        }
-    }
-
-    fn clear(&self, deadline: Option<T>, waiter: &Waiter) {
-        if let Some(at) = deadline {
-            self.0.lock().remove(&(at, waiter.number));
-        }
-    }
-
-    fn first(&self) -> Option<T> {
-        self.0.lock().first_key_value().map(|(&(at, _), _)| at)
-    }
-
-    fn due(&self, now: T) -> Vec<Arc<Waiter>> {
-        let timers = self.0.lock();
-        let due = timers.range(..=(now, u64::MAX));
-        due.map(|(_, waiter)| waiter.clone()).collect()
-    }
-
-    /// All that are due end before any is woken, so that no waker can serve one of the others.
-    fn fire(&self, now: T) {
-        let mut due = self.due(now);
-        due.retain(|waiter| waiter.end());
-        due.iter().for_each(|waiter| waiter.wake());
     }
 }

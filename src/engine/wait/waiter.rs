@@ -7,19 +7,22 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 use super::request::{Attempt, Forecast, GiveBack, Request, Taken, Wanted, borrowed};
-use super::roster::{Deadlines, Roster};
+use super::roster::Roster;
 use crate::engine::changes::Ticket;
 use crate::engine::store::{Key, OwnedKey};
 use crate::engine::time::Millis;
 use crate::engine::txn::Txn;
-use crate::sync::{Arc, AtomicBool, Mutex, OnceLock, Ordering::Relaxed, wake};
+use crate::sync::{
+    Arc, AtomicBool, Deadline, Mutex, OnceLock, Ordering::Relaxed, TimerGuard, wake,
+};
 use crate::{Error, Result};
 
 pub(crate) struct Waiter<S: ?Sized = dyn Claim> {
     /// Rises in the order of arrival.
     pub(in crate::engine) number: u64,
     pub(super) wanted: Wanted,
-    pub(super) deadlines: Deadlines,
+    pub(super) deadline: Deadline,
+    pub(super) timeout: Mutex<Option<TimerGuard>>,
     pub(super) is_counted: bool,
     keys: Box<[OwnedKey]>,
     awaited: usize,
@@ -77,11 +80,12 @@ impl<T: Send> Claim for State<T> {
 }
 
 impl<T> Waiter<State<T>> {
-    pub(super) fn open(roster: &Arc<Roster>, request: Request<T>, deadlines: Deadlines) -> Self {
+    pub(super) fn open(roster: &Arc<Roster>, request: Request<T>, deadline: Deadline) -> Self {
         Self {
             number: roster.next_number(),
             wanted: request.wanted,
-            deadlines,
+            deadline,
+            timeout: Mutex::default(),
             is_counted: request.is_counted,
             keys: request.keys,
             awaited: request.awaited,
@@ -105,7 +109,7 @@ impl<T> Waiter<State<T>> {
         request: Request<T>,
         taken: Option<Taken<T>>,
     ) -> Self {
-        let mut waiter = Self::open(roster, request, Deadlines::default());
+        let mut waiter = Self::open(roster, request, Deadline::default());
         waiter.state.get_mut().receive(taken);
         waiter
     }
