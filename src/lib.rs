@@ -82,7 +82,8 @@
 //! | `redis` | [`Connection`] as a redis-rs connection, and real Redis as a cache's second level and for locks |
 //! | `tokio` | `redis`, redis-rs's async connections, serving an async stream, and a clock that follows tokio's paused time |
 //! | `lua` | `EVAL` and functions. It needs a C compiler |
-//! | `json` | A JSON codec for the cache |
+//! | `json`, `bincode` | Two more codecs for the cache |
+//! | `uuid`, `bytes` | `Uuid` and `bytes::Bytes` as keys and values of a keyspace, and as keys of a cache without a key type |
 //! | `metrics` | The counters of caches and locks, through the `metrics` crate |
 //! | `tracing` | Their spans and events, through the `tracing` crate |
 //!

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use larder::cache::{Bincode, CacheBuilder};
+use larder::cache::CacheBuilder;
 use larder::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -98,13 +98,15 @@ pub fn run(options: &Options) -> Result<Report> {
     };
     let moka = || moka::sync::Cache::builder().max_capacity(2 * KEYS as u64);
     let timed = moka().time_to_live(TTL);
-    let bincode = || users().codec(Bincode::version(1));
+    #[cfg(feature = "bincode")]
+    let bincode = || users().codec(larder::cache::Bincode::version(1));
     let shared = users().second_level(Keyspace::new());
     #[rustfmt::skip]
     let (racers, targets): (Vec<Box<dyn Racer>>, Vec<_>) = [
         (Box::new(Entrant("moka", timed.build_with_hasher(contender::hasher()))) as _, None),
         (Box::new(Entrant("moka, no TTL", moka().build_with_hasher(contender::hasher()))) as _, None),
         (Box::new(Entrant("default codec", users().build()?)) as _, Some(0.8)),
+        #[cfg(feature = "bincode")]
         (Box::new(Entrant("bincode", bincode().build()?)) as _, Some(1.2)),
         (Box::new(Entrant("default codec, second level", shared.build()?)) as Box<dyn Racer>, None),
     ].into_iter().unzip();

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | read, load and invalidate | [`Cache`] |
 //! | set lifetimes, and guard the source | [`CacheBuilder`], [`KeyFilter`] |
-//! | choose an encoding | [`Codec`], [`MessagePack`], [`Bincode`] |
+//! | choose an encoding | [`Codec`], [`MessagePack`] |
 //! | share a cache between processes | [`CacheBuilder::second_level`], [`SecondLevel`] |
 //! | take turns | [`Locks`] |
 //! | watch it work | [`CacheStats`] |
@@ -16,6 +16,7 @@ mod builder;
 mod call;
 mod codec;
 mod handle;
+mod key;
 mod levels;
 mod outcome;
 mod protection;
@@ -29,10 +30,13 @@ pub use crate::lock::{LockGuard, LockStats, LockStore, Locks, LocksBuilder};
 #[cfg(feature = "redis")]
 pub use crate::redis_link::{RedisClient, RedisLink, RedisLinkBuilder};
 pub use builder::CacheBuilder;
+#[cfg(feature = "bincode")]
+pub use codec::Bincode;
 #[cfg(feature = "json")]
 pub use codec::Json;
-pub use codec::{Bincode, Codec, MessagePack};
+pub use codec::{Codec, MessagePack};
 pub use handle::Cache;
+pub use key::{AnyKey, KeyType, ToKey};
 pub use outcome::{LoadError, Served, Updated};
 pub use protection::filter::KeyFilter;
 pub(crate) use registry::Registry;

@@ -190,8 +190,6 @@ fn a_some_that_holds_a_null_is_not_none() {
 #[test]
 fn every_shape_is_written_as_rmp_serde_does_and_read_back() {
     #[derive(Debug, PartialEq, Serialize, Deserialize)]
-    struct Unit;
-    #[derive(Debug, PartialEq, Serialize, Deserialize)]
     #[serde(tag = "kind", content = "of")]
     enum Tagged {
         Nobody,
@@ -205,11 +203,8 @@ fn every_shape_is_written_as_rmp_serde_does_and_read_back() {
         Bare,
         Signed(i8, i16, i32, i64, i128),
         Unsigned(u8, u16, u32, u64, u128),
-        Named {
-            unit: Option<Unit>,
-            tagged: [Tagged; 2],
-        },
-        Foreign(IpAddr, Duration, Extension, f32, char),
+        Named { unit: (), tagged: [Tagged; 2] },
+        Foreign(Duration, Extension, f32, char),
         Map(BTreeMap<String, Vec<bool>>),
     }
     let extension = Extension((5, c"bytes".into()));
@@ -218,16 +213,10 @@ fn every_shape_is_written_as_rmp_serde_does_and_read_back() {
         Shape::Signed(i8::MIN, i16::MIN, i32::MIN, i64::MIN, i128::MIN),
         Shape::Unsigned(u8::MAX, u16::MAX, u32::MAX, u64::MAX, u128::MAX),
         Shape::Named {
-            unit: Some(Unit),
+            unit: (),
             tagged: [Tagged::Nobody, Tagged::Somebody(ann())],
         },
-        Shape::Foreign(
-            [192, 0, 2, 1].into(),
-            Duration::MAX,
-            extension,
-            f32::INFINITY,
-            '€',
-        ),
+        Shape::Foreign(Duration::MAX, extension, f32::INFINITY, '€'),
         Shape::Map([("å".repeat(200), vec![true; 20])].into()),
     ];
     let bytes = Serde(&shapes).encode().unwrap();
@@ -249,4 +238,161 @@ fn a_type_that_only_wraps_itself_takes_bounded_stack() {
         Err(Error::Encoding(_))
     ));
     assert!(why_unreadable::<Count>(b"\x01").contains("depth"));
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Unit;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Holder<T> {
+    value: T,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type")]
+enum Tagged<T> {
+    Job { value: T },
+}
+
+/// Tries `value` by itself, and in each place that serde reads through its buffer.
+#[track_caller]
+fn assert_comes_back_as_from_json<T>(value: T)
+where
+    T: Serialize + DeserializeOwned + PartialEq + Debug + Clone,
+{
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Untagged<T> {
+        Only(T),
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Flat<T> {
+        beside: T,
+        #[serde(flatten)]
+        inner: Holder<T>,
+    }
+    let it = || value.clone();
+    let inner = Holder { value: it() };
+    let places = (
+        Tagged::Job { value: it() },
+        Untagged::Only(it()),
+        Flat {
+            beside: it(),
+            inner,
+        },
+    );
+    let json = serde_json::to_string(&places).unwrap();
+    assert_eq!(places, serde_json::from_str(&json).unwrap());
+    assert_comes_back(places);
+    assert_comes_back(value);
+}
+
+#[test]
+fn a_type_with_two_forms_comes_back_wherever_it_is() {
+    assert_comes_back_as_from_json(IpAddr::from([192, 0, 2, 1]));
+    assert_comes_back_as_from_json(vec![Some(IpAddr::from([7; 16])), None]);
+    assert_comes_back_as_from_json(std::net::SocketAddr::from(([192, 0, 2, 1], 80)));
+    let stored = Serde(IpAddr::from([192, 0, 2, 1])).encode().unwrap();
+    assert_eq!(stored, b"\x92\xd4lH\xa9192.0.2.1");
+}
+
+#[test]
+fn a_unit_struct_comes_back_wherever_it_is() {
+    assert_comes_back_as_from_json((Unit, std::marker::PhantomData::<u8>, [0_u8; 0]));
+    assert_comes_back([None, Some(Unit)]);
+}
+
+#[test]
+fn a_type_may_read_another_form_than_it_writes() {
+    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+    struct Lopsided {
+        #[serde(serialize_with = "wide")]
+        numbers: (u64, i64),
+        #[serde(serialize_with = "byte_string")]
+        bytes: Vec<u8>,
+    }
+    fn wide<S: serde::Serializer>(&(a, b): &(u64, i64), to: S) -> Result<S::Ok, S::Error> {
+        (u128::from(a), i128::from(b)).serialize(to)
+    }
+    fn byte_string<S: serde::Serializer>(bytes: &[u8], to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(bytes)
+    }
+    for bytes in [b"text".to_vec(), vec![0xff], vec![]] {
+        let numbers = (u64::MAX, i64::MIN);
+        assert_comes_back_as_from_json(Lopsided { numbers, bytes });
+    }
+}
+
+#[test]
+fn bytes_that_could_be_text_stay_in_their_variant() {
+    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Body {
+        Text(String),
+        Binary(CString),
+    }
+    assert_comes_back_as_from_json([
+        Body::Text("abc".into()),
+        Body::Binary(c"abc".into()),
+        Body::Binary(c"\xff".into()),
+    ]);
+}
+
+#[test]
+fn a_type_need_not_be_right_about_its_length() {
+    use serde::ser::SerializeSeq;
+
+    #[derive(Debug, Clone, PartialEq, Deserialize)]
+    struct Miscounted(Vec<usize>);
+    impl Serialize for Miscounted {
+        fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+            let mut list = to.serialize_seq(Some(20))?;
+            self.0
+                .iter()
+                .try_for_each(|it| list.serialize_element(it))?;
+            list.end()
+        }
+    }
+    assert_comes_back_as_from_json([0, 3, 20, 21].map(|len| Miscounted((0..len).collect())));
+}
+
+/// The bytes are as larder 0.1 wrote them.
+#[test]
+fn values_of_the_first_release_still_read() {
+    #[track_caller]
+    fn assert_reads<T: DeserializeOwned + PartialEq + Debug>(bytes: &[u8], value: T) {
+        assert_eq!(Bytes::from(bytes).parse(), Ok(Serde(value)));
+    }
+    let value = IpAddr::from([192, 0, 2, 1]);
+    assert_reads(
+        b"\x81\xa5value\x81\xa2V4\x94\xcc\xc0\x00\x02\x01",
+        Holder { value },
+    );
+    assert_reads(b"\x93\x90\x90\xc0", (Unit, Some(Unit), None::<Unit>));
+    assert_reads(&[&b"\xc4\x10"[..], &[0; 15], &[7]].concat(), 7_u128);
+    assert_reads(&[&b"\xc4\x10"[..], &[0xff; 16]].concat(), -1_i128);
+    let job = |value: &[u8]| [b"\x82\xa4type\xa3Job\xa5value", value].concat();
+    assert_reads(&job(b"\x90"), Tagged::Job { value: Unit });
+    assert_reads(
+        &job(b"\xc4\x02ab"),
+        Tagged::Job {
+            value: CString::from(c"ab"),
+        },
+    );
+    // As a `Uuid` does, this takes bytes where it asked for text, and takes no numbers.
+    assert_reads(
+        &job(b"\xc4\x02ab"),
+        Tagged::Job {
+            value: String::from("ab"),
+        },
+    );
+}
+
+#[test]
+fn bytes_print_and_serialize() {
+    let (text, binary) = (Bytes::from("Åse"), Bytes::from(vec![b'a', 0xff]));
+    assert_eq!(format!("{text:>4} {binary}"), " Åse a\u{fffd}");
+    let json = serde_json::to_string(&[&text, &binary]).unwrap();
+    assert_eq!(json, r#"["Åse",[97,255]]"#);
+    assert_comes_back_as_from_json([text, binary]);
 }

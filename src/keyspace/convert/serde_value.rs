@@ -34,8 +34,15 @@ use crate::{Bytes, Error, Result};
 ///
 /// The format is MessagePack with field names, so old values stay readable when a struct's fields
 /// are reordered or an optional one is added. Sequences, maps, structs and enum variants with data
-/// may nest 128 deep, and so may the options and newtypes between two of those. `Some(None)` and
-/// `Some(())`, which MessagePack cannot tell from `None`, are written as an extension of type 108.
+/// may nest 128 deep, and so may the options and newtypes between two of those. What comes back
+/// through `serde_json` comes back here, also under `flatten`, `tag` and `untagged`.
+///
+/// A reader in another language may meet an extension of type 108 in two places:
+///
+/// | bytes | meaning |
+/// |---|---|
+/// | `SomeNil` and a count | `Some(None)` or `Some(())`, which MessagePack cannot tell from `None` |
+/// | `H`, first in an outermost array of two | The second element is the value. A type in it with two forms, such as `IpAddr` or `Uuid`, has the human-readable one |
 ///
 /// Members and fields are compared as bytes, and equal `HashMap`s may encode differently. Use a
 /// `BTreeMap` in a value that is looked up.
@@ -45,8 +52,11 @@ pub struct Serde<T>(pub T);
 impl<T: Serialize> Serde<T> {
     /// The bytes to store, or [`Error::Encoding`]. O(size).
     pub fn encode(&self) -> Result<Bytes> {
-        let bytes = message_pack::encode(&self.0).map_err(Error::unencodable)?;
-        Ok(bytes.into())
+        let bytes = message_pack::encode(&[], &self.0).map_err(Error::unencodable)?;
+        Ok(match bytes.spilled() {
+            true => bytes.into_vec().into(),
+            false => bytes[..].into(),
+        })
     }
 }
 

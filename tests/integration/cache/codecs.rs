@@ -1,7 +1,9 @@
 //! Old, foreign and forged bytes are misses.
 
 use larder::Error;
-use larder::cache::{Bincode, Codec, MessagePack};
+#[cfg(feature = "bincode")]
+use larder::cache::Bincode;
+use larder::cache::{Codec, MessagePack};
 use serde::{Deserialize, Serialize};
 
 use super::*;
@@ -48,7 +50,9 @@ fn each_version_and_codec_reads_only_its_own_values() -> Result<()> {
     let caches = [
         sizes().build()?,
         sizes().version(1).build()?,
+        #[cfg(feature = "bincode")]
         sizes().codec(Bincode::version(1)).build()?,
+        #[cfg(feature = "bincode")]
         sizes().codec(Bincode::version(2)).build()?,
         #[cfg(feature = "json")]
         sizes().codec(larder::cache::Json).build()?,
@@ -80,6 +84,7 @@ fn what_others_wrote_under_a_key_is_loaded_over() -> Result<()> {
     Ok(())
 }
 
+#[cfg(feature = "bincode")]
 #[test]
 fn the_bytes_of_the_codecs_stay_as_they_are() -> Result<()> {
     let bincode = Bincode::version(1).encode(&(300_u32, -1_i8, Some("ab".to_owned())))?;
@@ -91,6 +96,7 @@ fn the_bytes_of_the_codecs_stay_as_they_are() -> Result<()> {
     Ok(())
 }
 
+#[cfg(feature = "bincode")]
 #[test]
 fn bincode_reads_every_shape_that_it_writes_and_no_part_of_one() -> Result<()> {
     use std::collections::BTreeMap;
@@ -135,6 +141,7 @@ fn bincode_reads_every_shape_that_it_writes_and_no_part_of_one() -> Result<()> {
     Ok(())
 }
 
+#[cfg(feature = "bincode")]
 #[test]
 fn forged_lengths_and_depths_are_errors() {
     #[derive(Debug, Serialize, Deserialize)]
@@ -203,6 +210,7 @@ fn a_value_without_end_is_refused_by_each_codec() {
     }
     for encoded in [
         MessagePack.encode(&Endless),
+        #[cfg(feature = "bincode")]
         Bincode::version(1).encode(&Endless),
         #[cfg(feature = "json")]
         larder::cache::Json.encode(&Endless),
@@ -218,6 +226,7 @@ fn each_codec_reads_the_deepest_value_that_it_writes() -> Result<()> {
     let nest = |depth| (1..depth).fold(Nest(vec![]), |inner, _| Nest(vec![inner]));
     for (codec, depth) in [
         (&MessagePack as &dyn Codec<Nest>, 128),
+        #[cfg(feature = "bincode")]
         (&Bincode::version(1), 128),
         #[cfg(feature = "json")]
         (&larder::cache::Json, 127),
@@ -235,5 +244,43 @@ fn json_reads_a_float_back_to_the_last_bit() -> Result<()> {
     let floats = Vec::from_iter((1..1000).map(|n| f64::from(n).sqrt()));
     let read: Vec<f64> = Json.decode(&Json.encode(&floats)?)?;
     assert_eq!(read, floats);
+    Ok(())
+}
+
+#[cfg(feature = "json")]
+#[test]
+fn json_of_another_type_is_a_miss_for_a_type_that_only_wraps_itself() -> Result<()> {
+    use std::collections::BTreeMap;
+
+    use larder::cache::Json;
+    use serde::de::DeserializeOwned;
+    use serde_json::{Value, json};
+
+    #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+    struct Count(Option<Box<Count>>);
+    #[derive(Serialize, Deserialize)]
+    enum Holder {
+        Newtype(Count),
+        Tuple(Count, u8),
+        Struct { count: Count },
+    }
+    fn assert_misses<T: Serialize + DeserializeOwned + 'static>(stored: Value) -> Result<()> {
+        let db = Keyspace::new();
+        Cache::builder_with(&db, "n", Json)
+            .build()?
+            .insert("k", &stored)?;
+        let cache: Cache<T> = Cache::builder_with(&db, "n", Json).build()?;
+        assert!(cache.get("k")?.is_none());
+        assert_eq!(cache.stats().unreadable, 1);
+        Ok(())
+    }
+    assert_misses::<Count>(json!(1))?;
+    assert_misses::<Vec<Count>>(json!([null, 1]))?;
+    assert_misses::<BTreeMap<String, Count>>(json!({"a": 1}))?;
+    assert_misses::<BTreeMap<Count, u8>>(json!({"a": 1}))?;
+    assert_misses::<Holder>(json!({"Newtype": 1}))?;
+    assert_misses::<Holder>(json!({"Tuple": [1, 1]}))?;
+    assert_misses::<Holder>(json!({"Struct": {"count": 1}}))?;
+    assert!(Codec::<u8>::decode(&Json, b"1 2").is_err());
     Ok(())
 }

@@ -5,6 +5,7 @@ mod codecs;
 mod durable;
 mod entries;
 mod flaky;
+mod key_bytes;
 mod loads;
 #[cfg(all(feature = "metrics", feature = "tracing"))]
 mod observed;

@@ -1,53 +1,54 @@
-//! Serde values in MessagePack, with field names.
-//!
-//! `rmp_serde` writes them and reads the scalars. The structure is read here: `rmp_serde` believes
-//! any length, has no limit on the depth of options, newtypes and variants, and reads `Some(None)`
-//! as `None`.
+//! Reading a value with bounded stack, and without believing a length before it has been checked.
+
+use std::any::type_name;
+use std::str;
 
 use rmp_serde::decode::{Error, ReadRefReader};
+use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, DeserializeSeed, Deserializer, Error as _, Visitor};
-use serde::{Deserialize, Serialize, Serializer};
 
-use super::nesting::{Checked, Depth, SomeNull};
+use super::{HUMAN_READABLE, NIL, Name, SOME_NULL};
+use crate::keyspace::Depth;
 
-const NIL: u8 = 0xc0;
+/// How larder 0.1 wrote a unit struct.
 const EMPTY_ARRAY: u8 = 0x90;
-/// An extension of type `l`. Its last byte follows, and counts the `Some`s around a nil.
-const SOME_NULL: &[u8; 9] = b"\xd7lSomeNil";
 
 type Decoded<T> = Result<T, Error>;
 type Scalar<'de> = rmp_serde::Deserializer<ReadRefReader<'de, [u8]>>;
 
-pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>, rmp_serde::encode::Error> {
-    rmp_serde::to_vec_named(&Checked::new(value, SomeNull::Marked))
-}
-
-pub(super) fn write_some_null<S: Serializer>(serializer: S, somes: u8) -> Result<S::Ok, S::Error> {
-    struct Payload(u8);
-
-    impl Serialize for Payload {
-        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            serializer.serialize_bytes(&[&SOME_NULL[2..], &[self.0]].concat())
-        }
-    }
-
-    let extension = (SOME_NULL[1].cast_signed(), Payload(somes));
-    serializer.serialize_newtype_struct(rmp_serde::MSGPACK_EXT_STRUCT_NAME, &extension)
-}
-
 #[inline]
-pub(super) fn decode<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Decoded<T> {
-    let mut input = Input {
-        bytes,
-        depth: Depth::default(),
-        somes: 0,
-    };
-    let value = T::deserialize(&mut input)?;
-    match input.bytes {
-        [] => Ok(value),
-        _ => Err(Error::custom("bytes follow the MessagePack value")),
+pub(crate) fn decode<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Decoded<T> {
+    let marked = bytes.strip_prefix(HUMAN_READABLE);
+    let mut buffering = Buffering::Unambiguous;
+    loop {
+        let mut input = Input {
+            bytes: marked.unwrap_or(bytes),
+            depth: Depth::default(),
+            somes: 0,
+            is_human_readable: marked.is_some(),
+            buffering,
+            has_buffered_bytes: false,
+        };
+        buffering = match (T::deserialize(&mut input), buffering) {
+            (Ok(value), _) if input.bytes.is_empty() => return Ok(value),
+            (Ok(_), _) => return Err(Error::custom("bytes follow the MessagePack value")),
+            (Err(_), Buffering::Unambiguous) if input.has_buffered_bytes => Buffering::Bytes,
+            (Err(_), Buffering::Bytes) => Buffering::Numbers,
+            (Err(error), _) => return Err(error),
+        };
     }
+}
+
+/// How a byte string enters serde's buffer, before it is known what type will read it. A `String`
+/// takes bytes that are UTF-8, even if a later variant wrote them. A `Vec<u8>` takes only numbers,
+/// as JSON has them, and some other types only bytes. So these are tried in turn.
+#[derive(Clone, Copy)]
+enum Buffering {
+    /// As numbers if it could pass for text, and otherwise as bytes.
+    Unambiguous,
+    Bytes,
+    Numbers,
 }
 
 struct Input<'de> {
@@ -55,6 +56,9 @@ struct Input<'de> {
     depth: Depth,
     /// How many `Some`s of the [`SOME_NULL`] that comes next have been visited.
     somes: u8,
+    is_human_readable: bool,
+    buffering: Buffering,
+    has_buffered_bytes: bool,
 }
 
 /// What follows a marker and its length.
@@ -142,6 +146,30 @@ impl<'de> Input<'de> {
         Some(true)
     }
 
+    /// Whether the next value is a byte string that `V` is to be given as a sequence of numbers.
+    #[inline]
+    fn gives_bytes_as_numbers<V: Visitor<'de>>(&mut self) -> bool {
+        let mut rest @ [0xc4..=0xc6, ..] = self.bytes else {
+            return false;
+        };
+        let Some(Body::Bytes(len)) = read_head(&mut rest) else {
+            return false;
+        };
+        // The buffer's type is private, so only its name can tell it from a type of the user's.
+        let name = type_name::<V::Value>();
+        if !(name.starts_with("serde") && name.contains("::Content")) {
+            return false;
+        }
+        self.has_buffered_bytes = true;
+        match self.buffering {
+            Buffering::Unambiguous => rest
+                .get(..len as usize)
+                .is_some_and(|it| str::from_utf8(it).is_ok()),
+            Buffering::Bytes => false,
+            Buffering::Numbers => true,
+        }
+    }
+
     fn some<V: Visitor<'de>>(&mut self, visitor: V) -> Decoded<V::Value> {
         self.at(self.depth.wrapped(), |input| visitor.visit_some(input))
     }
@@ -185,8 +213,6 @@ macro_rules! as_rmp_serde_does {
     )*};
 }
 
-type Name = &'static str;
-
 impl<'de> Deserializer<'de> for &mut Input<'de> {
     type Error = Error;
 
@@ -207,6 +233,7 @@ impl<'de> Deserializer<'de> for &mut Input<'de> {
         match self.null() {
             Some(false) => visitor.visit_unit(),
             Some(true) => self.some(visitor),
+            None if self.gives_bytes_as_numbers::<V>() => self.deserialize_seq(visitor),
             None => self.value(visitor, |scalar, visitor| scalar.deserialize_any(visitor)),
         }
     }
@@ -232,9 +259,11 @@ impl<'de> Deserializer<'de> for &mut Input<'de> {
         name: Name,
         visitor: V,
     ) -> Decoded<V::Value> {
-        match name == rmp_serde::MSGPACK_EXT_STRUCT_NAME {
-            true => self.deserialize_bytes(visitor),
-            false => self.at(self.depth.wrapped(), |it| visitor.visit_newtype_struct(it)),
+        match name {
+            rmp_serde::MSGPACK_EXT_STRUCT_NAME => self.deserialize_bytes(visitor),
+            // It asks for a newtype, but writes a struct and reads only that.
+            "$serde_json::private::RawValue" => self.deserialize_map(visitor),
+            _ => self.at(self.depth.wrapped(), |it| visitor.visit_newtype_struct(it)),
         }
     }
 
@@ -256,7 +285,7 @@ impl<'de> Deserializer<'de> for &mut Input<'de> {
     }
 
     fn is_human_readable(&self) -> bool {
-        false
+        self.is_human_readable
     }
 }
 

@@ -2,81 +2,40 @@
 
 use serde::ser::{self, Error as _, Serialize, Serializer};
 
-use super::message_pack;
+use crate::keyspace::Depth;
 
-const MAX_DEPTH: u8 = 128;
-const TOO_DEEP: &str = "depth limit exceeded: a value may nest 128 deep, or 127 in JSON";
 const NOT_JSON: &str = "JSON has no form for NaN, for infinity, or for a `Some` that holds a null";
 
-/// How far inside a value something lies.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Depth {
-    /// Sequences, maps, structs and variants with data.
-    containers: u8,
-    /// Options and newtypes since the last container. They take stack, though no bytes.
-    wrappers: u8,
-}
-
-impl Depth {
-    #[inline]
-    pub(crate) fn contained(self) -> Result<Self, &'static str> {
-        let (containers, wrappers) = (deeper(self.containers)?, 0);
-        Ok(Self {
-            containers,
-            wrappers,
-        })
-    }
-
-    #[inline]
-    pub(crate) fn wrapped(self) -> Result<Self, &'static str> {
-        let wrappers = deeper(self.wrappers)?;
-        Ok(Self { wrappers, ..self })
-    }
-}
-
-#[inline]
-fn deeper(depth: u8) -> Result<u8, &'static str> {
-    (depth < MAX_DEPTH).then_some(depth + 1).ok_or(TOO_DEEP)
-}
-
-/// What becomes of `Some(None)` and `Some(())`, which most formats would write as `None`.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum SomeNull {
-    /// The format tells them apart by itself.
-    Distinct,
-    /// They get a MessagePack extension.
-    Marked,
-    /// They are errors, and so is all else that JSON writes as its one null.
-    Refused,
-}
-
 /// A value, or a serializer or one of its compounds, with its place in the whole.
-pub(crate) struct Checked<T> {
+pub(super) struct Checked<T> {
     inner: T,
     place: Place,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Place {
     depth: Depth,
-    /// How many of the wrappers are `Some`.
-    somes: u8,
-    some_null: SomeNull,
+    /// One of the wrappers since the last container is `Some`.
+    is_in_some: bool,
+    /// What JSON would write as its one null is an error.
+    is_json: bool,
 }
 
 impl<'a, T: Serialize> Checked<&'a T> {
-    pub(crate) fn new(value: &'a T, some_null: SomeNull) -> Self {
-        let depth = Depth {
+    #[cfg(feature = "bincode")]
+    pub(super) fn for_bincode(value: &'a T) -> Self {
+        Place::default().of(value)
+    }
+
+    #[cfg(feature = "json")]
+    pub(super) fn for_json(value: &'a T) -> Self {
+        let place = Place {
             // `serde_json` reads one level less.
-            containers: (some_null == SomeNull::Refused).into(),
-            wrappers: 0,
+            depth: Depth::default().contained().unwrap_or_default(),
+            is_in_some: false,
+            is_json: true,
         };
-        Place {
-            depth,
-            somes: 0,
-            some_null,
-        }
-        .of(value)
+        place.of(value)
     }
 }
 
@@ -89,16 +48,15 @@ impl Place {
         let depth = self.depth.contained().map_err(E::custom)?;
         Ok(Self {
             depth,
-            somes: 0,
+            is_in_some: false,
             ..self
         })
     }
 
-    fn wrapped<E: ser::Error>(self, somes: u8) -> Result<Self, E> {
-        let (depth, somes) = (self.depth.wrapped().map_err(E::custom)?, self.somes + somes);
+    fn wrapped<E: ser::Error>(self, is_some: bool) -> Result<Self, E> {
         Ok(Self {
-            depth,
-            somes,
+            depth: self.depth.wrapped().map_err(E::custom)?,
+            is_in_some: self.is_in_some || is_some,
             ..self
         })
     }
@@ -115,17 +73,15 @@ type Written<S> = Result<<S as Serializer>::Ok, <S as Serializer>::Error>;
 impl<S: Serializer> Checked<S> {
     /// The serializer, unless the format is JSON and would lose the value.
     fn unless(self, json_loses_it: bool) -> Result<S, S::Error> {
-        match self.place.some_null == SomeNull::Refused && json_loses_it {
+        match self.place.is_json && json_loses_it {
             true => Err(S::Error::custom(NOT_JSON)),
             false => Ok(self.inner),
         }
     }
 
     fn null(self, write: impl FnOnce(S) -> Written<S>) -> Written<S> {
-        match (self.place.some_null, self.place.somes) {
-            (SomeNull::Marked, somes @ 1..) => message_pack::write_some_null(self.inner, somes),
-            (_, somes) => write(self.unless(somes > 0)?),
-        }
+        let is_in_some = self.place.is_in_some;
+        write(self.unless(is_in_some)?)
     }
 }
 
@@ -190,8 +146,7 @@ impl<S: Serializer> Serializer for Checked<S> {
     }
 
     fn serialize_unit_struct(self, name: Name) -> Written<S> {
-        let is_in_some = self.place.somes > 0;
-        self.unless(is_in_some)?.serialize_unit_struct(name)
+        self.null(|it| it.serialize_unit_struct(name))
     }
 
     fn serialize_unit_variant(self, name: Name, index: u32, variant: Name) -> Written<S> {
@@ -199,12 +154,12 @@ impl<S: Serializer> Serializer for Checked<S> {
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Written<S> {
-        let value = self.place.wrapped(1)?.of(value);
+        let value = self.place.wrapped(true)?.of(value);
         self.inner.serialize_some(&value)
     }
 
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: Name, value: &T) -> Written<S> {
-        let value = self.place.wrapped(0)?.of(value);
+        let value = self.place.wrapped(false)?.of(value);
         self.inner.serialize_newtype_struct(name, &value)
     }
 

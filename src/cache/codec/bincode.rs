@@ -6,20 +6,62 @@
 use bincode::config::{Configuration, standard};
 use bincode::de::read::{Reader, SliceReader};
 use bincode::de::{BorrowDecode, Decoder, DecoderImpl};
-use bincode::error::{DecodeError, EncodeError};
-use serde::de::{self, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
+use bincode::error::DecodeError;
+use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 use serde::{Deserialize, Serialize};
 
+use super::Codec;
+use super::checked::Checked;
 use crate::keyspace::Depth;
+use crate::{Error, Result};
 
 type Decoded<T> = Result<T, DecodeError>;
 
-pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>, EncodeError> {
-    bincode::serde::encode_to_vec(value, standard())
+/// The smallest and fastest codec. Its bytes do not say what they are, so it needs a version,
+/// **which has to change whenever the type does**.
+///
+/// It cannot read `flatten`, `untagged` or `skip_serializing_if`.
+///
+/// Needs the feature `bincode`. The `bincode` crate is no longer maintained (RUSTSEC-2025-0141).
+///
+/// ```
+/// use larder::{cache::Bincode, prelude::*};
+///
+/// let points: Cache<(f32, f32)> =
+///     Cache::builder(&Keyspace::new(), "point").codec(Bincode::version(1)).build()?;
+/// points.insert("origin", &(0.0, 0.0))?;
+/// # Ok::<(), larder::Error>(())
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Bincode {
+    version: u32,
+}
+
+impl Bincode {
+    /// The codec for this version of a type. Values of any other are misses.
+    pub fn version(version: u32) -> Self {
+        Self { version }
+    }
+}
+
+impl<T: Serialize + DeserializeOwned> Codec<T> for Bincode {
+    fn format(&self) -> String {
+        format!("bincode {}", self.version)
+    }
+
+    fn encode(&self, value: &T) -> Result<Vec<u8>> {
+        bincode::serde::encode_to_vec(Checked::for_bincode(value), standard())
+            .map_err(Error::unencodable)
+    }
+
+    #[inline]
+    fn decode(&self, bytes: &[u8]) -> Result<T> {
+        decode(bytes).map_err(Error::undecodable::<T>)
+    }
 }
 
 #[inline]
-pub(super) fn decode<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Decoded<T> {
+fn decode<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Decoded<T> {
     let mut input = Input {
         decoder: DecoderImpl::new(SliceReader::new(bytes), standard(), ()),
         depth: Depth::default(),
