@@ -1,4 +1,4 @@
-//! What can go wrong, in Rust's terms.
+//! The crate's error type. Only the command layer turns it into Redis's error text.
 
 mod cause;
 mod message;

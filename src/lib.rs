@@ -89,8 +89,9 @@
 //!
 //! # The manual
 //!
-//! The crate's `docs` folder has a page for each topic. `docs/limits.md` lists every guarantee and
-//! limit, and `docs/commands.md` each difference from Redis.
+//! The [`manual`] has a page for each topic. Start with [caching](manual::caching),
+//! [persistence](manual::persistence) or [testing](manual::testing). Every guarantee and limit is in
+//! [limits](manual::limits), and each difference from Redis in [commands](manual::commands).
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_debug_implementations, unnameable_types)]
@@ -113,6 +114,8 @@ mod heap;
 mod interleavings;
 mod keyspace;
 mod lock;
+#[cfg(any(doc, doctest))]
+pub mod manual;
 mod ops;
 mod persist;
 #[cfg(feature = "redis")]
@@ -131,7 +134,7 @@ pub use keyspace::{Builder, FromBytes, Keyspace, Serde, ToBytes, Transaction, Wa
 /// The methods for each type of value, with their options and results.
 ///
 /// They are in traits, which only [`Keyspace`] and [`Transaction`] implement. The [prelude] has
-/// them all.
+/// them all, and [`AllMethods`](data::AllMethods) stands for them all in generic code.
 ///
 /// | for | see |
 /// |---|---|
@@ -169,11 +172,11 @@ pub use keyspace::{Builder, FromBytes, Keyspace, Serde, ToBytes, Transaction, Wa
 /// | [`UndeclaredKey`](Error::UndeclaredKey) | a transaction has not declared the key |
 pub mod data {
     pub use crate::keyspace::data::{
-        BitmapMethods, Blocked, BlockingMethods, CopyOptions, CounterMethods, ElementScan, Expiry,
-        GeoMethods, GeoSearch, HashExpiryMethods, HashMethods, HsetOptions, HyperLogLogMethods,
-        IncrOptions, KeyExpiryMethods, KeyMethods, ListMethods, RestoreOptions, Scan, SetMethods,
-        SetOptions, SortMethods, SortedSetAlgebraMethods, SortedSetMethods, SortedSetRangeMethods,
-        StringMethods, ZInputs, ZRange,
+        AllMethods, BitmapMethods, Blocked, BlockingMethods, CopyOptions, CounterMethods,
+        ElementScan, Expiry, GeoMethods, GeoSearch, HashExpiryMethods, HashMethods, HsetOptions,
+        HyperLogLogMethods, IncrOptions, KeyExpiryMethods, KeyMethods, ListMethods, RestoreOptions,
+        Scan, SetMethods, SetOptions, SortMethods, SortedSetAlgebraMethods, SortedSetMethods,
+        SortedSetRangeMethods, StringMethods, ZInputs, ZRange,
     };
     pub use crate::ops::bitmap::BitFieldOp;
     pub use crate::ops::comparison::Comparison;
@@ -263,7 +266,7 @@ pub mod testing {
 pub mod prelude {
     #[doc(no_inline)]
     pub use crate::data::{
-        AddIf, Aggregate, BitField, BitFieldOp, BitOperator, BitmapMethods, Blocked,
+        AddIf, Aggregate, AllMethods, BitField, BitFieldOp, BitOperator, BitmapMethods, Blocked,
         BlockingMethods, Comparison, CopyOptions, CounterMethods, End, ExpireIf, ExpireOutcome,
         Expiry, Extreme, GeoMethods, GeoSearch, HashExpiryMethods, HashMethods, HsetOptions,
         HyperLogLogMethods, IncrOptions, KeyExpiryMethods, KeyMethods, Kind, ListMethods, Lookups,
@@ -284,22 +287,7 @@ pub mod prelude {
     };
 }
 
-/// The manual's samples run as tests.
-#[cfg(doctest)]
-#[doc = include_str!("../docs/blocking.md")]
-#[doc = include_str!("../docs/caching.md")]
-#[doc = include_str!("../docs/commands.md")]
-#[doc = include_str!("../docs/eviction.md")]
-#[doc = include_str!("../docs/expiry.md")]
-#[doc = include_str!("../docs/locks.md")]
-#[doc = include_str!("../docs/persistence.md")]
-#[doc = include_str!("../docs/rdb.md")]
-#[doc = include_str!("../docs/streams.md")]
-#[doc = include_str!("../docs/pubsub.md")]
-#[doc = include_str!("../docs/replication.md")]
-#[doc = include_str!("../docs/transactions.md")]
-#[cfg_attr(feature = "redis", doc = include_str!("../README.md"))]
-#[cfg_attr(feature = "redis", doc = include_str!("../docs/second-level.md"))]
-#[cfg_attr(feature = "lua", doc = include_str!("../docs/scripts.md"))]
-#[cfg_attr(feature = "tokio", doc = include_str!("../docs/testing.md"))]
-struct Manual;
+/// The README's samples run as tests.
+#[cfg(all(doctest, feature = "redis"))]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -1,4 +1,4 @@
-//! Describing a keyspace before it exists.
+//! The builder of a keyspace.
 
 use std::fmt;
 use std::io::Read;

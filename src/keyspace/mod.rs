@@ -49,11 +49,23 @@ use data::Blocked;
 
 /// A handle to 16 databases of keys under one memory limit, with one of them selected.
 ///
+/// Its methods carry Redis's command names. They are in traits, which `use larder::prelude::*`
+/// brings in:
+///
+/// | for | start with |
+/// |---|---|
+/// | strings and counters | [`get`](data::StringMethods::get), [`get_as`](data::StringMethods::get_as), [`set`](data::StringMethods::set), [`set_ex`](data::StringMethods::set_ex), [`incr`](data::CounterMethods::incr) |
+/// | any key | [`del`](data::KeyMethods::del), [`exists`](data::KeyMethods::exists), [`expire`](data::KeyExpiryMethods::expire), [`ttl`](data::KeyExpiryMethods::ttl), [`scan`](Self::scan) |
+/// | hashes | [`hset`](data::HashMethods::hset), [`hget`](data::HashMethods::hget), [`hgetall`](data::HashMethods::hgetall) |
+/// | lists | [`rpush`](data::ListMethods::rpush), [`lpop`](data::ListMethods::lpop), [`lrange`](data::ListMethods::lrange), [`blpop`](data::BlockingMethods::blpop) |
+/// | sets | [`sadd`](data::SetMethods::sadd), [`sismember`](data::SetMethods::sismember), [`smembers`](data::SetMethods::smembers) |
+/// | sorted sets | [`zadd`](data::SortedSetMethods::zadd), [`zscore`](data::SortedSetMethods::zscore), [`zrange`](data::SortedSetRangeMethods::zrange) |
+/// | streams and messages | [`xadd`](data::StreamMethods::xadd), [`xreadgroup`](data::StreamGroupMethods::xreadgroup), [`publish`](PublishMethods::publish), [`subscribe`](Self::subscribe) |
+/// | several calls as one | [`atomically`](Self::atomically) |
+/// | all the rest | [`data`](crate::data), and the [manual](crate::manual) |
+///
 /// Clones are cheap and share the data, and any number of threads may use one at once. Dropping
 /// the last clone frees the data and ends the background thread.
-///
-/// The methods for each type of value are in traits that the [prelude](crate::prelude) brings in,
-/// and that [`data`](crate::data) lists.
 ///
 /// ```
 /// use larder::prelude::*;

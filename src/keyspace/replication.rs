@@ -8,7 +8,7 @@ use crate::sync::Arc;
 use crate::{Error, Result};
 
 /// Replication. [`Feed`](crate::replication::Feed) and [`Replica`](crate::replication::Replica) move the bytes, and
-/// `docs/replication.md` has the guarantees.
+/// [The manual](crate::manual::replication) has the guarantees.
 impl Keyspace {
     /// The role, the offset, and each replica's lag.
     ///

@@ -92,16 +92,16 @@ pub struct Transaction<'a> {
     db: u8,
     /// Sorted, and all in the database that the transaction began in.
     declared: &'a [Key<'a>],
-    txn: &'a dyn Lend,
+    txn: &'a dyn WithTxn,
 }
 
 /// Lends the engine's transaction, whose lifetimes are none of the user's business.
-trait Lend {
-    fn lend(&self, to: &mut dyn FnMut(&mut Txn));
+trait WithTxn {
+    fn with_txn(&self, to: &mut dyn FnMut(&mut Txn));
 }
 
-impl Lend for RefCell<&mut Txn<'_, '_>> {
-    fn lend(&self, to: &mut dyn FnMut(&mut Txn)) {
+impl WithTxn for RefCell<&mut Txn<'_, '_>> {
+    fn with_txn(&self, to: &mut dyn FnMut(&mut Txn)) {
         if let Ok(mut txn) = self.try_borrow_mut() {
             to(&mut txn);
         }
@@ -155,7 +155,7 @@ impl Access for Transaction<'_> {
         // The transaction is not lent during a borrowed read from it.
         let (mut write, mut result) = (Some(write), None);
         self.txn
-            .lend(&mut |txn| result = write.take().map(|write| write(txn)));
+            .with_txn(&mut |txn| result = write.take().map(|write| write(txn)));
         result.unwrap_or(Err(Error::Reentrant))
     }
 }

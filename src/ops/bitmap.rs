@@ -84,7 +84,7 @@ pub(crate) fn bitop(
         .iter()
         .map(|key| Ok(txn.view(key)?.shared_text()?.unwrap_or_default()))
         .collect::<Result<_>>()?;
-    let sources = without_idle_repeats(sources, &texts);
+    let sources = without_redundant_sources(sources, &texts);
     let len = sources.iter().map(|source| source.len()).max().unwrap_or(0);
     let mut destination = txn.open(destination)?;
     if len == 0 {
@@ -98,7 +98,7 @@ pub(crate) fn bitop(
 
 /// The first text, and each other at most three times. No operator tells more of a source than
 /// whether it comes once, an even number of times or an odd one.
-fn without_idle_repeats<'a>(keys: &[Key], texts: &'a [Bytes]) -> Vec<&'a [u8]> {
+fn without_redundant_sources<'a>(keys: &[Key], texts: &'a [Bytes]) -> Vec<&'a [u8]> {
     let mut others = BTreeMap::<_, (_, usize)>::new();
     for (key, text) in keys.iter().zip(texts).skip(1) {
         others.entry(key).or_insert((text, 0)).1 += 1;

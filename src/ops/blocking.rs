@@ -1,4 +1,4 @@
-//! The pops that can wait, each with the way to put back what nobody collects.
+//! The blocking pops. Each can put its element back, for a caller that is cancelled once served.
 
 use super::list;
 use super::sorted_set::{self, Extreme, Members};

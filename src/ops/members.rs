@@ -2,7 +2,7 @@
 //!
 //! Elements are lent, so each front end copies only the parts that it returns.
 
-use super::repeats::Allowance;
+use super::repeats::ReadBudget;
 use crate::engine::View;
 use crate::types::glob::Glob;
 use crate::types::members::Members;
@@ -74,10 +74,10 @@ pub(crate) fn random_many<'a, T: Members>(
     match picks {
         Picks::Distinct(count) => Ok(collection.sample(count, rng)),
         Picks::Repeating(count @ ..=MAX_REPEATING_PICKS) => {
-            let mut allowance = Allowance::beyond(0);
+            let mut budget = ReadBudget::beyond(0);
             let picked = (0..count).filter_map(|_| collection.random(rng));
             picked
-                .map(|element| allowance.spend(size(element)).map(|()| element))
+                .map(|element| budget.spend(size(element)).map(|()| element))
                 .collect()
         }
         Picks::Repeating(_) => Err(Error::TooManyRepeats),

@@ -1,4 +1,4 @@
-//! What can be asked about a key without using it.
+//! What `OBJECT` reports of a key. Asking does not count as a use of the key.
 
 use std::time::Duration;
 

@@ -10,9 +10,9 @@ use crate::{Error, Result};
 const MAX_REPEATED_BYTES: usize = 512 << 20;
 
 /// How many more bytes a call may read.
-pub(super) struct Allowance(usize);
+pub(super) struct ReadBudget(usize);
 
-impl Allowance {
+impl ReadBudget {
     /// For a call that would read at most `bytes` if nothing came twice.
     pub(super) fn beyond(bytes: usize) -> Self {
         Self(bytes.saturating_add(MAX_REPEATED_BYTES))
@@ -35,10 +35,10 @@ pub(super) fn limit_repeats<T: Ord>(
 ) -> Result<()> {
     let mut items: SmallVec<[T; 8]> = items.into_iter().collect();
     items.sort_unstable();
-    let mut allowance = Allowance::beyond(0);
+    let mut budget = ReadBudget::beyond(0);
     for same in items.chunk_by(T::eq).filter(|same| same.len() > 1) {
         let added = size(&same[0])?.saturating_mul(same.len() - 1);
-        allowance.spend(added)?;
+        budget.spend(added)?;
     }
     Ok(())
 }

@@ -192,7 +192,9 @@ fn difference(sets: &[Operand], seed: u64) -> Set {
     // Redis counts repeats, and its choice shows in a small result. They must not hide many lookups.
     let with_repeats: Vec<&Set> = rest.iter().filter_map(Option::as_deref).collect();
     let is_small = first.len() <= MAX_ORDERED_LEN;
-    if favours_lookups(first, &with_repeats) && (is_small || favours_lookups(first, &others)) {
+    if is_cheaper_by_lookup(first, &with_repeats)
+        && (is_small || is_cheaper_by_lookup(first, &others))
+    {
         let is_alone = |member: &&[u8]| !others.iter().any(|set| set.contains(member));
         return Set::from_members(first.iter().filter(is_alone), seed);
     }
@@ -203,7 +205,7 @@ fn difference(sets: &[Operand], seed: u64) -> Set {
     remainder
 }
 
-fn favours_lookups(first: &Set, others: &[&Set]) -> bool {
+fn is_cheaper_by_lookup(first: &Set, others: &[&Set]) -> bool {
     let lens = others.iter().map(|set| set.len());
     first.len().saturating_mul(others.len() + 1) / 2
         <= lens.fold(first.len(), usize::saturating_add)

@@ -93,7 +93,7 @@ pub(crate) enum Weight {
 
 impl Weight {
     pub(crate) fn of(pattern: &[u8]) -> Self {
-        match Template::parse(pattern) {
+        match LookupPattern::parse(pattern) {
             Some(_) => Self::Pattern(pattern.into()),
             None => Self::Nothing,
         }
@@ -259,7 +259,7 @@ impl<'s, 't, 'e> Sorter<'s, 't, 'e> {
     fn look_up(&mut self, pattern: &[u8], element: &[u8]) -> Result<Option<Bytes>> {
         let value = if c_string(pattern) == b"#" {
             Some(element.into())
-        } else if let Some(template) = Template::parse(pattern) {
+        } else if let Some(template) = LookupPattern::parse(pattern) {
             let name = [template.prefix, element, template.suffix].concat();
             let key = self.txn.key(self.db, &name);
             let key = self.txn.view(&key)?;
@@ -289,13 +289,13 @@ enum Rank<'a> {
 }
 
 /// A pattern taken apart: `prefix*suffix->field`.
-struct Template<'a> {
+struct LookupPattern<'a> {
     prefix: &'a [u8],
     suffix: &'a [u8],
     field: Option<&'a [u8]>,
 }
 
-impl<'a> Template<'a> {
+impl<'a> LookupPattern<'a> {
     fn parse(pattern: &'a [u8]) -> Option<Self> {
         let star = c_string(pattern).iter().position(|&byte| byte == b'*')?;
         let (prefix, rest) = (&pattern[..star], &pattern[star + 1..]);

@@ -83,7 +83,7 @@ struct Items<'a, 'de> {
     input: &'a mut Input<'de>,
     left: usize,
     /// The input has a byte for each, so their number is safe to allocate by.
-    is_credible: bool,
+    is_len_checked: bool,
 }
 
 impl<'de> Input<'de> {
@@ -116,12 +116,12 @@ impl<'de> Input<'de> {
         left: usize,
         visit: impl FnOnce(Items<'_, 'de>) -> Decoded<R>,
     ) -> Decoded<R> {
-        let is_credible = self.has(left);
+        let is_len_checked = self.has(left);
         self.at(self.depth.contained(), |input| {
             visit(Items {
                 input,
                 left,
-                is_credible,
+                is_len_checked,
             })
         })
     }
@@ -249,7 +249,7 @@ impl<'de> de::SeqAccess<'de> for Items<'_, 'de> {
     }
 
     fn size_hint(&self) -> Option<usize> {
-        self.is_credible.then_some(self.left)
+        self.is_len_checked.then_some(self.left)
     }
 }
 

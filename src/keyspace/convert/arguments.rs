@@ -1,4 +1,4 @@
-//! Lending the bytes of a list of arguments, without an allocation for a short one.
+//! Converts a list of arguments to byte slices, without an allocation if it is short.
 
 use either::Either::{self, Left, Right};
 use smallvec::SmallVec;

@@ -13,8 +13,8 @@ use crate::{Bytes, FromBytes, Keyspace, Result, ToBytes, Transaction};
 /// A missing key reads as an empty list, and a list that loses its last element is deleted. A key
 /// of another type gives [`WrongType`](crate::Error::WrongType).
 ///
-/// Index 0 is the first element and -1 the last. So `..3` is the first three, `-3..` the last three
-/// and `..-1` all but the last. What a range has outside the list is ignored.
+/// Index 0 is the first element and -1 the last. So `..` is the whole list, `..3` the first three,
+/// `-3..` the last three and `..-1` all but the last. What a range has outside the list is ignored.
 #[expect(private_bounds, reason = "the bound seals the trait")]
 pub trait ListMethods: Access {
     /// Adds `elements` at the front, one after another, and returns the length. O(elements).
@@ -240,13 +240,17 @@ pub trait ListMethods: Access {
             .transpose()
     }
 
-    /// The elements at the indexes in `range`. O(distance from an end + elements returned).
+    /// The elements at the indexes in `range`, where `..` is all of them. O(distance from an end +
+    /// elements returned).
+    ///
+    /// Redis's `0 -1` is `..` or `0..=-1`. As in any Rust range, `0..-1` leaves out its end.
     ///
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// db.rpush("jobs", ["a", "b", "c"])?;
     /// assert_eq!(db.lrange("jobs", ..)?, ["a", "b", "c"]);
+    /// assert_eq!(db.lrange("jobs", 0..-1)?, ["a", "b"]); // without the last
     /// assert_eq!(db.lrange("jobs", 0..2)?, ["a", "b"]);
     /// assert_eq!(db.lrange("jobs", -2..)?, ["b", "c"]);
     /// # Ok::<(), larder::Error>(())
@@ -390,14 +394,20 @@ pub trait ListMethods: Access {
         })
     }
 
-    /// Keeps only the elements at the indexes in `range`. O(elements removed).
+    /// Keeps only the elements at the indexes in `range`, where `..` is all of them. O(elements removed).
+    ///
+    /// Redis's `0 99` is `..100` or `0..=99`, and its `1 -1` is `1..`. As in any Rust range, `1..-1`
+    /// leaves out its end.
     ///
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// db.rpush("jobs", ["a", "b", "c"])?;
+    /// db.ltrim("jobs", ..)?; // keeps all
     /// db.ltrim("jobs", -2..)?;
     /// assert_eq!(db.lrange("jobs", ..)?, ["b", "c"]);
+    /// db.ltrim("jobs", 0..-1)?; // removes the last
+    /// assert_eq!(db.lrange("jobs", ..)?, ["b"]);
     /// # Ok::<(), larder::Error>(())
     /// ```
     fn ltrim(&self, key: impl ToBytes, range: impl RangeBounds<i64>) -> Result<()> {

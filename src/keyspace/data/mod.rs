@@ -34,3 +34,46 @@ pub use sorted_sets::{
 };
 pub use streams::{StreamGroupMethods, StreamMethods, XaddOptions};
 pub use strings::{CounterMethods, IncrOptions, SetOptions, StringMethods};
+
+use super::{Keyspace, PublishMethods, Transaction};
+
+/// All the typed methods in one bound, for code that takes a [`Keyspace`] or a [`Transaction`].
+///
+/// ```
+/// use larder::prelude::*;
+///
+/// fn visit(db: &impl AllMethods, page: &str) -> larder::Result<i64> {
+///     db.sadd("pages", [page])?;
+///     db.incr("visits")
+/// }
+///
+/// let db = Keyspace::new();
+/// visit(&db, "/")?;
+/// assert_eq!(db.atomically(["pages", "visits"], |tx| visit(tx, "/about"))?, 2);
+/// # Ok::<(), larder::Error>(())
+/// ```
+pub trait AllMethods:
+    KeyMethods
+    + KeyExpiryMethods
+    + StringMethods
+    + CounterMethods
+    + ListMethods
+    + SetMethods
+    + SortMethods
+    + HashMethods
+    + HashExpiryMethods
+    + SortedSetMethods
+    + SortedSetRangeMethods
+    + SortedSetAlgebraMethods
+    + BitmapMethods
+    + HyperLogLogMethods
+    + GeoMethods
+    + BlockingMethods
+    + StreamMethods
+    + StreamGroupMethods
+    + PublishMethods
+{
+}
+
+impl AllMethods for Keyspace {}
+impl AllMethods for Transaction<'_> {}

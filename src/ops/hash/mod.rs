@@ -12,7 +12,7 @@ pub(crate) use deadlines::{
 
 use super::members::{self, Picks};
 use super::number::Number;
-use super::repeats::Allowance;
+use super::repeats::ReadBudget;
 use crate::Result;
 use crate::engine::{Bytes, Event, Key, Txn, View, Writer};
 use crate::types::hash::Hash;
@@ -130,12 +130,12 @@ pub(crate) fn hrandpairs<'a>(key: View<'a>, picks: Picks) -> Result<Vec<(&'a [u8
 
 fn check_repeats(hash: Option<&Hash>, fields: &[&[u8]]) -> Result<()> {
     let Some(hash) = hash else { return Ok(()) };
-    let mut allowance = Allowance::beyond(hash.heap_bytes());
-    if allowance.covers(hash.heap_bytes().saturating_mul(fields.len())) {
+    let mut budget = ReadBudget::beyond(hash.heap_bytes());
+    if budget.covers(hash.heap_bytes().saturating_mul(fields.len())) {
         return Ok(());
     }
     let mut values = fields.iter().filter_map(|field| hash.get(field));
-    values.try_for_each(|value| allowance.spend(value.len()))
+    values.try_for_each(|value| budget.spend(value.len()))
 }
 
 fn fields_of<'a>(pairs: &[Pair<'a>]) -> impl ExactSizeIterator<Item = &'a [u8]> {

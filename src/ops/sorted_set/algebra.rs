@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 use super::{Members, number, owned, store};
 use crate::Result;
 use crate::engine::{Event, Key, Shared, Txn};
-use crate::ops::repeats::Allowance;
+use crate::ops::repeats::ReadBudget;
 use crate::types::object::Kind;
 use crate::types::set::Set;
 use crate::types::sorted_set::{Scored, SortedSet};
@@ -71,7 +71,7 @@ impl Combination<'_> {
         let smallest = opened.iter().map(Input::heap_bytes).min().unwrap_or(0);
         let is_sum = matches!(self.aggregate, Aggregate::Sum | Aggregate::Count);
         let (mut keys, mut weighted_keys) = (BTreeSet::new(), BTreeSet::new());
-        let mut allowance = Allowance::beyond(0);
+        let mut budget = ReadBudget::beyond(0);
         let mut inputs = Vec::new();
         for (key, input) in self.keys.iter().zip(opened) {
             // What a difference starts from can also be taken away.
@@ -81,8 +81,8 @@ impl Combination<'_> {
                 match self.operator {
                     Operator::Difference => continue,
                     _ if !is_sum && !is_new_weight => continue,
-                    Operator::Union => allowance.spend(input.heap_bytes())?,
-                    Operator::Intersection => allowance.spend(smallest)?,
+                    Operator::Union => budget.spend(input.heap_bytes())?,
+                    Operator::Intersection => budget.spend(smallest)?,
                 }
             }
             inputs.push(input);

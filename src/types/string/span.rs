@@ -4,7 +4,8 @@ use std::ops::{Bound, Range, RangeBounds};
 
 /// A part of a string, in bytes or in bits.
 ///
-/// Negative positions count from the end: `-2..` is the last two. A position outside the string
+/// `..` is the whole string, which is Redis's `0 -1`. Negative positions count from the end: `-2..` is
+/// the last two, and `0..-1` all but the last. A position outside the string
 /// moves to its nearest end, so that `..=-99` of a short string is its first byte, as in Redis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Span {

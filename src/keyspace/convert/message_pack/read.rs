@@ -87,7 +87,7 @@ impl<'de> Input<'de> {
             Body::Values(count) => self.items(count, |items| visitor.visit_seq(items)),
             Body::Pairs(count) => self.items(2 * count, |items| visitor.visit_map(items)),
             Body::Bytes(len) => {
-                (self.bytes, self.somes) = (&self.bytes[self.credible(len)?..], 0);
+                (self.bytes, self.somes) = (&self.bytes[self.checked_len(len)?..], 0);
                 let bytes = &whole[..whole.len() - self.bytes.len()];
                 scalar(&mut Scalar::from_read_ref(bytes), visitor)
             }
@@ -100,7 +100,7 @@ impl<'de> Input<'de> {
         count: u64,
         visit: impl FnOnce(&mut Items<'_, 'de>) -> Decoded<R>,
     ) -> Decoded<R> {
-        let left = self.credible(count)?;
+        let left = self.checked_len(count)?;
         self.at(self.depth.contained(), |input| {
             let mut items = Items { input, left };
             let value = visit(&mut items)?;
@@ -126,7 +126,7 @@ impl<'de> Input<'de> {
 
     /// A length, if the input has a byte for each.
     #[inline]
-    fn credible(&self, len: u64) -> Decoded<usize> {
+    fn checked_len(&self, len: u64) -> Decoded<usize> {
         let len = usize::try_from(len).ok();
         len.filter(|&len| len <= self.bytes.len())
             .ok_or_else(cut_short)

@@ -12,16 +12,21 @@ use crate::{Bytes, Keyspace, Result, ToBytes, Transaction};
 /// Reading, counting and removing ranges of a [sorted set](super::SortedSetMethods), on a
 /// [`Keyspace`] or a [`Transaction`]. n is the size of the set, and m that of the range.
 ///
+/// Ranges are Rust's: `..` is everything, `a..b` leaves out `b`, and Redis's pair `a b` is `a..=b`.
+///
 /// The examples start from `db.zadd("board", [(10.0, "ann"), (20.0, "bo")])`.
 #[expect(private_bounds, reason = "the bound seals the trait")]
 pub trait SortedSetRangeMethods: Access {
-    /// The members in a range of ranks, or in any [`ZRange`]. O(log n + m).
+    /// The members in a range of ranks, where `..` is all of them, or in any [`ZRange`]. O(log n + m).
+    ///
+    /// Redis's `0 -1` is `..` or `0..=-1`. As in any Rust range, `0..-1` leaves out its end.
     ///
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
     /// assert_eq!(db.zrange("board", ..)?, ["ann", "bo"]);
+    /// assert_eq!(db.zrange("board", 0..-1)?, ["ann"]); // without the last
     /// assert_eq!(db.zrange("board", ZRange::by_score(15.0..))?, ["bo"]);
     /// # Ok::<(), larder::Error>(())
     /// ```
@@ -80,7 +85,9 @@ pub trait SortedSetRangeMethods: Access {
         })
     }
 
-    /// How many members have a score in `scores`. O(log n).
+    /// How many members have a score in `scores`, where `..` is any score. O(log n).
+    ///
+    /// Redis's `10 20` is `10.0..=20.0`. As in any Rust range, `10.0..20.0` leaves out its end.
     ///
     /// ```
     /// # use larder::prelude::*;
@@ -110,20 +117,25 @@ pub trait SortedSetRangeMethods: Access {
         count(self, key, &ZRange::by_lex(members))
     }
 
-    /// Removes a range of ranks, and returns how many members it had. O(log n + m).
+    /// Removes a range of ranks, where `..` is all of them, and returns how many members it had.
+    /// O(log n + m).
+    ///
+    /// Redis's `0 -1` is `..` or `0..=-1`. As in any Rust range, `0..-1` leaves out its end.
     ///
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// # db.zadd("board", [(10.0, "ann"), (20.0, "bo")])?;
-    /// assert_eq!(db.zremrangebyrank("board", ..-1)?, 1); // all but the highest
+    /// assert_eq!(db.zremrangebyrank("board", 0..-1)?, 1); // all but the highest
+    /// assert_eq!(db.zremrangebyrank("board", ..)?, 1);
     /// # Ok::<(), larder::Error>(())
     /// ```
     fn zremrangebyrank(&self, key: impl ToBytes, ranks: impl RangeBounds<i64>) -> Result<usize> {
         remove(self, key, &ZRange::by_rank(ranks))
     }
 
-    /// Removes a range of scores, and returns how many members it had. O(log n + m).
+    /// Removes a range of scores, where `..` is any score, and returns how many members it had.
+    /// O(log n + m).
     ///
     /// ```
     /// # use larder::prelude::*;
@@ -192,12 +204,13 @@ enum Bounds {
 }
 
 impl ZRange {
-    /// The members with these ranks: `..3` is the first three, and `-3..` the last three.
+    /// The members with these ranks: `..` is all of them, `..3` the first three and `-3..` the last
+    /// three. `0..-1` leaves out the last.
     pub fn by_rank(ranks: impl RangeBounds<i64>) -> Self {
         Self::new(Bounds::Ranks(IndexRange::new(ranks)))
     }
 
-    /// The members with these scores.
+    /// The members with these scores: `..` is any, and Redis's `10 20` is `10.0..=20.0`.
     #[doc(alias = "BYSCORE")]
     pub fn by_score(scores: impl RangeBounds<f64>) -> Self {
         Self::new(Bounds::Scores(

@@ -83,6 +83,8 @@ pub trait StreamMethods: Access {
 
     /// Up to `count` entries with these IDs, oldest first. O(log n + count).
     ///
+    /// `..` is Redis's `- +`, and `a..=b` its `a b`. As in any Rust range, `a..b` leaves out `b`.
+    ///
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
@@ -101,6 +103,8 @@ pub trait StreamMethods: Access {
     }
 
     /// Up to `count` entries with these IDs, newest first. O(log n + count).
+    ///
+    /// `..` is all IDs. Unlike Redis's, the range has its lower end first.
     ///
     /// ```
     /// # use larder::prelude::*;

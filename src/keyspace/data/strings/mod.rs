@@ -282,12 +282,17 @@ pub trait StringMethods: Access {
         mset(self, pairs, &options.checked()?)
     }
 
-    /// A copy of the string's bytes in `range`, whose ends are read as in a [`Span`]. O(range).
+    /// A copy of the string's bytes in `range`, where `..` is all of them. O(range).
+    ///
+    /// The ends are read as in a [`Span`]. Redis's `0 -1` is `..` or `0..=-1`. As in any Rust range,
+    /// `0..-1` leaves out its end.
     ///
     /// ```
     /// # use larder::prelude::*;
     /// # let db = Keyspace::new();
     /// db.set("greeting", "hello world")?;
+    /// assert_eq!(db.getrange("greeting", ..)?, "hello world");
+    /// assert_eq!(db.getrange("greeting", 0..-1)?, "hello worl"); // without the last
     /// assert_eq!(db.getrange("greeting", ..5)?, "hello");
     /// assert_eq!(db.getrange("greeting", -5..)?, "world");
     /// # Ok::<(), larder::Error>(())
