@@ -197,7 +197,7 @@ fn lock_any_and_run(
             let outcome = engine.transact(Scope::Keys(&keys()), |txn| Ok(body(txn)));
             outcome.inspect_err(|_| session.parked = None)?
         }
-        Handler::Script(run) => engine.roam(&keys(), |txn| run(session, txn, args))?,
+        Handler::Script(run) => engine.transact_dynamic(&keys(), |txn| run(session, txn, args))?,
         _ => {
             let body = |txn: &mut Txn| Ok(run(engine, session, txn, command, argv));
             match command.needs_every_shard(argv) {
@@ -228,7 +228,7 @@ pub(super) fn run(
         Handler::Blocking(demand) => demand(txn, args)?.at_once(txn),
         Handler::Session(run) => run(session, args),
         Handler::Server(run) => run(session, txn, args),
-        Handler::Script(run) => run(session, &mut txn.roaming(), args),
+        Handler::Script(run) => run(session, &mut txn.as_dynamic(), args),
         Handler::Subcommands(_) => Err(Refusal::Arity),
     }
 }

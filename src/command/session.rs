@@ -9,7 +9,7 @@ use super::multi::Multi;
 use super::reply::Reply;
 use super::resp::Protocol;
 use super::state::{Client, ServerState};
-use crate::engine::{Census, Engine};
+use crate::engine::{Engine, SubscriptionCounts};
 use crate::keyspace::{Instance, Keyspace};
 use crate::sync::Arc;
 
@@ -22,7 +22,7 @@ pub(super) struct Session {
     pub(super) multi: Multi,
     time: Time,
     pub(super) in_script: bool,
-    pub(super) subscriptions: Census,
+    pub(super) subscriptions: SubscriptionCounts,
     /// The clients to wake once the command has unlocked its shards.
     pub(super) to_wake: Vec<Arc<Client>>,
     /// The last command, if it is waiting. Its reply was silence, and the real one is to come.
@@ -73,7 +73,7 @@ impl Session {
             multi: Multi::default(),
             time: Time::Passing,
             in_script: false,
-            subscriptions: Census::default(),
+            subscriptions: SubscriptionCounts::default(),
             to_wake: Vec::new(),
             parked: None,
             harness: Notes::default(),
@@ -150,7 +150,7 @@ impl Session {
         self.set_protocol(Protocol::default());
         self.set_no_touch(false);
         self.replies = Replies::All;
-        self.subscriptions = Census::default();
+        self.subscriptions = SubscriptionCounts::default();
         self.client.unsubscribe_from_all();
         let mut profile = self.client.profile.lock();
         profile.name.clear();

@@ -4,12 +4,10 @@
 
 use std::collections::BTreeMap;
 
+use super::effect::Effect;
+use super::store::Bytes;
+use super::txn::Txn;
 use crate::Result;
-use crate::engine::Engine;
-use crate::engine::changes::Effect;
-use crate::engine::store::Bytes;
-use crate::engine::txn::Txn;
-use crate::sync::MutexGuard;
 
 #[derive(Default)]
 pub(crate) struct Libraries {
@@ -17,13 +15,6 @@ pub(crate) struct Libraries {
     pub(crate) sources: BTreeMap<Bytes, Bytes>,
     /// Counts changes, so that what was compiled from the sources can tell that it is stale.
     pub(crate) version: u64,
-}
-
-impl Engine {
-    /// No shard may be locked while the result is held.
-    pub(crate) fn libraries(&self) -> MutexGuard<'_, Libraries> {
-        self.libraries.lock()
-    }
 }
 
 impl Txn<'_, '_> {

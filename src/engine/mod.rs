@@ -6,186 +6,166 @@
 //! | home | duties |
 //! |---|---|
 //! | entering ([`Engine::read`], [`Engine::transact`]) | refusing re-entry, locking in ascending order |
-//! | looking up a key | lazy expiry, refusing a barred write, the type check, the eviction word, hit and miss counts |
-//! | the write guard ([`KeyGuard`](txn::KeyGuard)) | admission, accounting, keeping the old value for rollback and captures, recording the effect |
-//! | commit | serving waiters, the sink, the history, tripping watches, delivering messages; after unlocking: waking subscribers, freeing, eviction, the listener, waiting for the sink |
+//! | looking up a key | lazy expiry, refusing a denied write, the type check, the eviction word, hit and miss counts |
+//! | the write guard ([`KeyGuard`]) | admission, accounting, keeping the old value for rollback and captures, recording the effect |
+//! | commit | serving waiters, tripping watches, delivering messages, the replication log, the sink; after unlocking: waking, freeing, eviction, the listener, waiting for the sink |
 //!
-//! `docs/architecture.md` gives the reasons.
+//! The modules are in order: each imports only those above it, and a test checks that.
+//! `docs/architecture.md` gives the reasons for the design.
 
-mod budget;
-mod changes;
-mod eviction;
-mod history;
-mod libraries;
-mod local;
-mod pubsub;
-mod read;
-mod standing;
-mod stats;
-mod store;
+// The parts that an `Engine` is made of. They know nothing of it.
+mod flags;
 mod time;
-mod txn;
-#[cfg(any(test, fuzzing))]
-mod validate;
-mod wait;
 mod worker;
 
+mod store;
+
+mod budget;
+mod effect;
+mod eviction;
+mod pubsub;
+
+mod replication_log;
+mod shard;
+mod thread;
+
+mod evictor;
+
+// What an `Engine` does with them.
+mod observers;
+mod view;
+
+mod txn;
+
+mod expiry;
+mod libraries;
+mod read;
+mod settings;
+mod stats;
+mod wait;
+mod watch;
+
+mod background;
+mod replication;
+#[cfg(any(test, fuzzing))]
+mod validate;
+
 use std::hash::{BuildHasher, Hasher};
-use std::ops::RangeInclusive;
 use std::time::SystemTime;
 
 use crossbeam_utils::CachePadded;
 use rand::prelude::*;
 
 pub(crate) use budget::Resource;
-pub(crate) use changes::{
-    Change, Effect, EffectSink, Encoding, Listener, Record, Ticket, Tracker, Watch,
-};
-pub use changes::{Removal, RemovalCause};
+pub(crate) use effect::{Change, Effect, Encoding, Record, Ticket};
+pub(crate) use effect::{HashChange, ListChange, SetChange, SortedSetChange};
+pub use effect::{Removal, RemovalCause};
+pub(crate) use eviction::PastUse;
 pub use eviction::{Candidate, Evictable, Eviction, EvictionPolicy, Samples, Turnover};
-pub(crate) use eviction::{PastUse, PolicyChoice};
-pub use history::{Link, ReplicaStats, ReplicationStats, Role};
-pub(crate) use history::{Position, random_id};
+pub(crate) use evictor::PolicyChoice;
+pub(crate) use flags::DenyReason;
+pub(crate) use observers::{EffectSink, Listener, Tracker};
 pub use pubsub::{BufferLimit, KeyspaceEvents, Message};
-pub(crate) use pubsub::{Census, Event, Subscriber, Topic, WhenFull};
-pub(crate) use read::{Capture, Cursor, View};
-pub(crate) use standing::Bar;
+pub(crate) use pubsub::{Event, Subscriber, SubscriptionCounts, Topic, WhenFull};
+pub(crate) use read::{Capture, Cursor};
+pub use replication_log::{Link, ReplicaStats, ReplicationStats, Role};
+pub(crate) use replication_log::{Position, random_id};
 pub use stats::Stats;
 pub use store::Bytes;
 pub(crate) use store::{DATABASES, Entry, Key};
 pub use time::{Clock, ClockObserver, ManualClock};
 pub(crate) use time::{Millis, since_epoch, to_millis, to_time};
-pub(crate) use txn::{HashChange, ListChange, SetChange, SortedSetChange};
-pub(crate) use txn::{KeyGuard, Roaming, Scope, Shared, Staging, Txn, Writer};
-pub(crate) use txn::{Run, StringPut};
-pub(crate) use wait::{Request, Taken, Wait, Waiter, Wanted};
+pub(crate) use txn::{DynamicTxn, KeyGuard, Run, Scope, Staging, StringPut, Txn, Writer};
+pub(crate) use txn::{Request, Taken, Waiter, Wanted};
+pub(crate) use view::{Shared, View};
+pub(crate) use wait::Wait;
+pub(crate) use watch::Watch;
 
-use crate::sync::{
-    Arc, AtomicBool, AtomicU64, AtomicUsize, Mine, Mutex, OnceLock, Ordering, RwLock, Weak, entropy,
-};
+use crate::sync::{Arc, AtomicBool, AtomicU64, AtomicUsize, Mine, Mutex, MutexGuard, OnDrop};
+use crate::sync::{Ordering, Weak, entropy, wake_all};
 use crate::{Error, Result};
-use budget::Ledger;
-use eviction::Evictions;
-use history::History;
-use local::{Inside, Local};
+use budget::Budget;
+use evictor::Evictor;
+use flags::{Flag, Flags};
+use libraries::Libraries;
+use observers::Observers;
 use pubsub::Broker;
-use standing::{Flag, Standing};
-use store::{Address, Shard, ShardSet};
-use time::SystemClock;
-use wait::Roster;
+use replication_log::ReplicationLog;
+use shard::Shards;
+use store::Address;
+use thread::{Entered, ThreadState};
+use time::TimeSource;
+use txn::Waiters;
 use worker::Worker;
-
-/// Enough that threads rarely meet, and that resizing one table takes well under a millisecond.
-const MAX_SHARDS: usize = 1 << u8::BITS;
-const MIN_SHARDS: usize = 16;
-/// A small cache has fewer shards: with a handful of keys in each, tables would be mostly
-/// overhead, and sampling would take a lock for every few keys.
-const KEYS_PER_SHARD: usize = 64;
 
 /// What an engine is made with and keeps for life.
 #[derive(Default)]
-pub(crate) struct Parts {
+pub(crate) struct EngineOptions {
     /// About the most keys that it will hold.
     pub(crate) expected_keys: Option<usize>,
     pub(crate) seed: Option<u64>,
-    pub(crate) clock: Option<Box<dyn Clock>>,
+    pub(crate) clock: Option<Arc<dyn Clock>>,
     pub(crate) listener: Option<Listener>,
 }
 
 pub(crate) struct Engine {
-    /// A power of two of them.
-    shards: Box<[CachePadded<RwLock<Shard>>]>,
-    last_shard: u8,
-    /// Shared by those who wait for shards in ascending order, and held alone by one who [roams](Self::roam).
-    gate: CachePadded<RwLock<()>>,
-    libraries: Mutex<libraries::Libraries>,
+    shards: Shards,
     hasher: ahash::RandomState,
     collection_seed: u64,
     /// Advanced by each command that needs random numbers.
-    dice: CachePadded<AtomicU64>,
-    ledger: Ledger,
-    evictions: Evictions,
-    populated_shards: ShardSet,
-    timed_shards: ShardSet,
-    clock: Box<dyn Clock>,
-    clock_reports_moves: AtomicBool,
-    clock_knows_soon: bool,
-    alarm: time::Alarm,
-    /// The user gave a seed, so eviction must not depend on how fast the program runs.
-    repeatable: bool,
-    listener: Option<Listener>,
-    sink: OnceLock<Arc<dyn EffectSink>>,
-    pub(crate) history: Box<History>,
-    standing: Standing,
-    pub(crate) broker: Broker,
-    trackers: changes::Trackers,
+    next_seed: CachePadded<AtomicU64>,
+    flags: Flags,
+    budget: Budget<ThreadState>,
+    evictor: Evictor,
+    clock: TimeSource,
     worker: Worker,
-    roster: Arc<Roster>,
-    /// The handles that users hold, which the worker's and the clock's are not.
-    handles: CachePadded<AtomicUsize>,
+    has_sweeper: AtomicBool,
+    observers: Observers,
+    waiters: Arc<Waiters>,
+    pub(crate) broker: Arc<Broker>,
+    pub(crate) replication_log: Box<ReplicationLog>,
+    libraries: Mutex<Libraries>,
     /// The counters when they were last reset.
     stats_at_reset: Mutex<Stats>,
+    /// The handles that users hold, which the worker's and the clock's are not.
+    handles: CachePadded<AtomicUsize>,
     me: Weak<Self>,
 }
 
 impl Engine {
     /// An engine without limits, and with no handle counted yet.
-    pub(crate) fn new(parts: Parts) -> Arc<Self> {
-        let seed = parts.seed.unwrap_or_else(entropy);
-        let mut rng = SmallRng::seed_from_u64(seed);
+    pub(crate) fn new(options: EngineOptions) -> Arc<Self> {
+        let is_seeded = options.seed.is_some();
+        let mut rng = SmallRng::seed_from_u64(options.seed.unwrap_or_else(entropy));
         let [k0, k1, k2, k3] = rng.random();
-        let evictions = Evictions::new(rng.random());
-        let policy = evictions.policy();
-        let shard = |_| {
-            RwLock::new(Shard {
-                policy: policy.clone(),
-                databases: <_>::default(),
-                interests: <_>::default(),
-                links: <_>::default(),
-            })
-            .into()
-        };
-        let wanted = parts
-            .expected_keys
-            .map_or(MAX_SHARDS, |keys| keys / KEYS_PER_SHARD);
-        let shards = wanted.clamp(MIN_SHARDS, MAX_SHARDS).next_power_of_two();
-        let has_system_clock = parts.clock.is_none();
+        let evictor = Evictor::new(rng.random(), is_seeded);
         let engine = Arc::new_cyclic(|me| Self {
-            shards: (0..shards).map(shard).collect(),
-            last_shard: (shards - 1) as u8,
-            gate: CachePadded::default(),
-            libraries: Mutex::default(),
+            shards: Shards::new(options.expected_keys, &evictor.policy()),
             hasher: ahash::RandomState::with_seeds(k0, k1, k2, k3),
             collection_seed: rng.random(),
-            dice: AtomicU64::new(rng.random()).into(),
-            ledger: Ledger::new(parts.seed.is_some()),
-            evictions,
-            populated_shards: ShardSet::default(),
-            timed_shards: ShardSet::default(),
-            clock: parts.clock.unwrap_or_else(|| Box::new(SystemClock)),
-            clock_reports_moves: false.into(),
-            clock_knows_soon: has_system_clock && SystemClock::knows_soon(),
-            alarm: <_>::default(),
-            repeatable: parts.seed.is_some(),
-            listener: parts.listener,
-            sink: OnceLock::new(),
-            history: Box::new(History::new()),
-            standing: Standing::default(),
-            broker: Broker::default(),
-            trackers: <_>::default(),
-            worker: Worker::default(),
-            roster: Arc::default(),
-            handles: CachePadded::default(),
+            next_seed: AtomicU64::new(rng.random()).into(),
+            flags: Flags::default(),
+            budget: Budget::new(is_seeded),
+            evictor,
+            clock: TimeSource::new(options.clock),
+            worker: Worker::new(),
+            has_sweeper: false.into(),
+            observers: Observers {
+                listener: options.listener,
+                ..Observers::default()
+            },
+            waiters: Arc::default(),
+            broker: Arc::default(),
+            replication_log: Box::new(ReplicationLog::new()),
+            libraries: Mutex::default(),
             stats_at_reset: Mutex::default(),
+            handles: CachePadded::default(),
             me: me.clone(),
         });
-        let reports_moves = engine.clock.observe(ClockObserver(engine.me.clone()));
-        engine
-            .clock_reports_moves
-            .store(reports_moves, Ordering::Relaxed);
+        engine.clock.register(ClockObserver(engine.me.clone()));
         // A user's clock that has to be polled is not read before something needs the time.
-        if reports_moves || has_system_clock {
-            engine.evictions.start_at(engine.now());
+        if !engine.clock.is_polled() || engine.clock.custom.is_none() {
+            engine.evictor.use_clock.mark(engine.now());
         }
         engine
     }
@@ -195,7 +175,7 @@ impl Engine {
         let mut hasher = self.hasher.build_hasher();
         hasher.write(name);
         Key {
-            address: Address::from_hash(hasher.finish(), self.last_shard),
+            address: Address::from_hash(hasher.finish(), self.shards.last),
             db,
             name,
         }
@@ -206,27 +186,68 @@ impl Engine {
         self.collection_seed
     }
 
-    /// Whether usage is over a limit that eviction could not bring it back under. No limit binds
-    /// a replica.
-    #[inline]
-    pub(crate) fn is_over_limit(&self) -> bool {
-        self.ledger.is_overdrawn() && !self.is_replica()
+    pub(crate) fn rng(&self) -> SmallRng {
+        SmallRng::seed_from_u64(self.next_seed.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// No shard may be locked while the result is held.
+    pub(crate) fn libraries(&self) -> MutexGuard<'_, Libraries> {
+        self.libraries.lock()
     }
 
     /// What the clock says, at its own precision. Deadlines go by [`Txn::now`].
     pub(crate) fn time(&self) -> SystemTime {
+        self.clock.time()
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> Millis {
         self.clock.now()
     }
 
-    /// Until the result is dropped, this thread's reads do not count as uses of their keys.
-    pub(crate) fn suspend_touching(&self) -> impl Sized {
-        local::Untouching::begin(self.ledger.threads.mine())
+    /// Milliseconds from some fixed start. They follow a test's clock forward, and no clock back.
+    #[inline]
+    pub(crate) fn uptime(&self) -> Millis {
+        self.clock.uptime()
     }
 
-    /// Runs users' code that would deadlock if it used the keyspace, and now gets an error instead.
-    pub(crate) fn shut_out<R>(&self, body: impl FnOnce() -> R) -> R {
-        let _inside = self.enter();
-        body()
+    /// Whether `time` is so far off that there is no need to read the clock.
+    #[inline]
+    pub(crate) fn is_distant(&self, time: Millis) -> bool {
+        self.clock.is_distant(time)
+    }
+
+    /// False for a clock that moves only in jumps, and reports each.
+    pub(crate) fn polls_clock(&self) -> bool {
+        self.clock.is_polled()
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_replica(&self) -> bool {
+        self.flags.is(Flag::Replica)
+    }
+
+    /// Whether usage is over a limit that eviction could not bring it back under. No limit binds
+    /// a replica.
+    #[inline]
+    pub(crate) fn is_over_limit(&self) -> bool {
+        self.budget.is_exceeded() && !self.is_replica()
+    }
+
+    /// The error that a write would get now.
+    #[inline]
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        self.flags.check_writable()
+    }
+
+    /// The error that a primary's change would get now.
+    pub(crate) fn check_can_follow(&self) -> Result<()> {
+        self.flags.check_can_follow()
+    }
+
+    /// See [`Flags::deny_writes`].
+    pub(crate) fn deny_writes(&self, reason: DenyReason, error: Option<Error>) {
+        self.flags.deny_writes(reason, error);
     }
 
     /// Fails if the engine is closed, or if this thread may not use it now.
@@ -234,8 +255,59 @@ impl Engine {
         self.enter().map(drop)
     }
 
-    pub(crate) fn rng(&self) -> SmallRng {
-        SmallRng::seed_from_u64(self.dice.fetch_add(1, Ordering::Relaxed))
+    /// Runs users' code that would deadlock if it used the keyspace, and now gets an error instead.
+    pub(crate) fn forbid_reentry<R>(&self, body: impl FnOnce() -> R) -> R {
+        let _entered = self.enter();
+        body()
+    }
+
+    #[inline(always)]
+    fn enter(&self) -> Result<Entered<'_>> {
+        self.enter_as(self.budget.threads.mine())
+    }
+
+    #[inline(always)]
+    fn enter_as<'e>(&self, thread: Mine<'e, ThreadState>) -> Result<Entered<'e>> {
+        if self.flags.is(Flag::Closed) {
+            return Err(Error::Closed);
+        }
+        Entered::enter(thread)
+    }
+
+    /// Until the result is dropped, this thread's reads do not count as uses of their keys.
+    pub(crate) fn suspend_touching(&self) -> impl Sized {
+        let thread = self.budget.threads.mine();
+        thread.no_touch.store(true, Ordering::Relaxed);
+        OnDrop(move || thread.no_touch.store(false, Ordering::Relaxed))
+    }
+
+    /// Runs `load`, which replays stored data, and then catches up with the present.
+    pub(crate) fn load<R>(&self, load: impl FnOnce() -> Result<R>) -> Result<R> {
+        self.flags.set(Flag::Loading, true);
+        let loaded = load()?;
+        self.flags.set(Flag::Loading, false);
+        self.reset_stats();
+        Ok(loaded)
+    }
+
+    /// Ends all writing, lets `finish` see the final state, and then refuses everything.
+    pub(crate) fn close(&self, finish: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.transact(Scope::Everything, |_| {
+            if self.check_writable() == Err(Error::Closed) {
+                return Err(Error::Closed);
+            }
+            self.deny_writes(DenyReason::Closing, Some(Error::Closed));
+            Ok(())
+        })?;
+        self.worker.timer.stop();
+        let finished = finish();
+        self.flags.set(Flag::Closed, true);
+        self.wake_every_waiter();
+        let mut readers = Vec::new();
+        self.replication_log.state.lock().take_wakers(&mut readers);
+        wake_all(readers);
+        self.broker.shut_down();
+        finished
     }
 
     pub(crate) fn add_handle(&self) {
@@ -254,46 +326,12 @@ impl Engine {
     /// Stops the background thread, the sink and the subscriptions if this was the last handle.
     pub(crate) fn drop_handle(&self) {
         if self.handles.fetch_sub(1, Ordering::AcqRel) == 1 {
-            self.stop_worker();
-            self.sink.get().inspect(|sink| sink.shut_down(self));
+            self.worker.timer.stop();
+            self.observers
+                .sink
+                .get()
+                .inspect(|sink| sink.shut_down(self));
             self.broker.shut_down();
         }
-    }
-
-    #[inline(always)]
-    fn enter(&self) -> Result<Inside<'_>> {
-        self.enter_as(self.ledger.threads.mine())
-    }
-
-    #[inline(always)]
-    fn enter_as<'e>(&self, local: Mine<'e, Local>) -> Result<Inside<'e>> {
-        if self.standing.is(Flag::Closed) {
-            return Err(Error::Closed);
-        }
-        Inside::enter(local)
-    }
-
-    #[inline]
-    fn shard(&self, number: u8) -> &RwLock<Shard> {
-        &self.shards[usize::from(number)]
-    }
-
-    fn shard_numbers(&self) -> RangeInclusive<u8> {
-        0..=self.last_shard
-    }
-
-    fn now(&self) -> Millis {
-        to_millis(self.clock.now())
-    }
-
-    /// Whether `time` is so far off that there is no need to read the clock.
-    #[inline]
-    fn is_distant(&self, time: Millis) -> bool {
-        self.clock_knows_soon && SystemClock::soon().is_some_and(|soon| soon < time)
-    }
-
-    /// False for a clock that moves only in jumps, and reports each.
-    pub(crate) fn polls_clock(&self) -> bool {
-        !self.clock_reports_moves.load(Ordering::Relaxed)
     }
 }

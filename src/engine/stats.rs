@@ -1,7 +1,7 @@
 //! The keyspace's counters.
 
-use crate::engine::Engine;
-use crate::engine::local::Local;
+use super::Engine;
+use super::thread::ThreadState;
 use crate::sync::Tally;
 
 /// Counters for the whole keyspace, from [`Keyspace::stats`](crate::Keyspace::stats).
@@ -38,7 +38,7 @@ impl Stats {
 
 impl Engine {
     pub(crate) fn stats(&self) -> Stats {
-        self.sweep_unheard();
+        self.sweep_before_counting();
         let start = *self.stats_at_reset.lock();
         let now = self.lifetime_stats();
         Stats {
@@ -53,26 +53,26 @@ impl Engine {
     /// Counts from zero again. Only its own thread may write a tally, so none is cleared.
     pub(crate) fn reset_stats(&self) {
         *self.stats_at_reset.lock() = self.lifetime_stats();
-        self.history.reset_stats();
+        self.replication_log.reset_stats();
     }
 
     fn lifetime_stats(&self) -> Stats {
-        let total = |counter: fn(&Local) -> &Tally| {
-            self.ledger
+        let total = |counter: fn(&ThreadState) -> &Tally| {
+            self.budget
                 .threads
                 .iter()
-                .map(|local| counter(local).get() as u64)
+                .map(|thread| counter(thread).get() as u64)
                 .sum()
         };
-        let used = self.ledger.used();
+        let used = self.budget.used();
         Stats {
-            hits: total(|local| &local.hits),
-            misses: total(|local| &local.misses),
-            expired: total(|local| &local.expired),
-            evicted: total(|local| &local.evicted),
+            hits: total(|thread| &thread.hits),
+            misses: total(|thread| &thread.misses),
+            expired: total(|thread| &thread.expired),
+            evicted: total(|thread| &thread.evicted),
             keys: used.keys as usize,
             used_memory: used.bytes as usize,
-            blocked: self.roster.count(),
+            blocked: self.waiters.count(),
             failed_saves: 0,
         }
     }

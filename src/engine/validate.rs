@@ -2,26 +2,26 @@
 
 use std::collections::BTreeMap;
 
-use crate::engine::Engine;
-use crate::engine::budget::Usage;
-use crate::engine::store::{Address, Class, Entry, Lane, Tag};
+use super::Engine;
+use super::store::{Address, Class, Entry, Lane, Tag, Usage};
+use crate::sync::Ordering::Relaxed;
 use crate::types::object::{Collection, Object};
 
 impl Engine {
     pub(crate) fn validate(&self) {
-        let mut total = Usage::of_bytes(self.evictions.policy().memory());
-        let (mut fixed, mut volatile) = (
-            Usage::of_bytes(self.evictions.fixed_bytes()),
+        let mut total = Usage::of_bytes(self.evictor.policy().memory());
+        let (mut unevictable, mut volatile) = (
+            Usage::of_bytes(self.evictor.initial_bytes.load(Relaxed)),
             Usage::default(),
         );
         let mut tables = 0;
-        for number in self.shard_numbers() {
-            let shard = self.shard(number).read();
+        for number in self.shards.numbers() {
+            let shard = self.shards.get(number).read();
             for db in shard.databases.numbers() {
                 let Some(database) = shard.databases.get(db) else {
                     continue;
                 };
-                let mut census = [Usage::default(); 4];
+                let mut usage = [Usage::default(); 4];
                 for lane in Lane::BOTH
                     .into_iter()
                     .filter(|&it| database.table(it).heap_bytes() > 0)
@@ -43,36 +43,36 @@ impl Engine {
                         );
                         assert_eq!(lane, Lane::of(entry));
                         assert_eq!(class.has_deadline(), entry.deadline().is_some());
-                        assert!(self.populated_shards.contains(number));
+                        assert!(self.shards.populated.contains(number));
                         if let Some(due) = entry.next_due() {
                             assert!(
-                                self.timed_shards.contains(number) && database.schedule.covers(due)
+                                self.shards.timed.contains(number) && database.schedule.covers(due)
                             );
                         }
                         entry.object().into_iter().for_each(validate_object);
-                        census[class.index()] += Usage::of_key(entry.size());
+                        usage[class.index()] += Usage::of_key(entry.size());
                     }
                 }
-                assert_eq!(census, database.census);
+                assert_eq!(usage, database.usage);
                 tables += database.table_bytes() as i64;
-                total += Usage::of_bytes(database.table_bytes()) + census.into_iter().sum();
-                fixed += census[Class::new(false, true).index()]
-                    + census[Class::new(true, true).index()];
-                volatile += census[Class::new(true, false).index()];
+                total += Usage::of_bytes(database.table_bytes()) + usage.into_iter().sum();
+                unevictable +=
+                    usage[Class::new(false, true).index()] + usage[Class::new(true, true).index()];
+                volatile += usage[Class::new(true, false).index()];
             }
         }
-        assert_eq!(self.ledger.used(), total);
-        assert_eq!(self.ledger.table_bytes(), tables);
+        assert_eq!(self.budget.used(), total);
+        assert_eq!(self.budget.table_bytes(), tables);
         assert_eq!(
-            (self.ledger.fixed(), self.ledger.volatile()),
-            (fixed, volatile)
+            (self.budget.unevictable(), self.budget.volatile()),
+            (unevictable, volatile)
         );
     }
 
     /// Every stored key, expired or not, with its entry and its pin.
     pub(crate) fn contents(&self) -> BTreeMap<(u8, Vec<u8>), (Entry, bool)> {
         let mut contents = BTreeMap::new();
-        for shard in self.shards.iter().map(|shard| shard.read()) {
+        for shard in self.shards.numbers().map(|it| self.shards.get(it).read()) {
             for db in shard.databases.numbers() {
                 for slot in shard
                     .databases

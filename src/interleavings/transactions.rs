@@ -31,10 +31,10 @@ fn transfer_by_exec(db: &Keyspace, from: &str, to: &str, amount: &str) -> Result
 /// Locks each key only when it comes to it, as a script does.
 fn transfer_by_roaming(db: &Keyspace, from: &str, to: &str, amount: i64) -> Result<()> {
     let engine = db.engine();
-    engine.roam(&[], |roaming| {
+    engine.transact_dynamic(&[], |roaming| {
         for (name, change) in [(from, -amount), (to, amount)] {
             let key = engine.key(0, name.as_bytes());
-            roaming.reach(Scope::Keys(&[key]), |txn| {
+            roaming.step(Scope::Keys(&[key]), |txn| {
                 ops::string::incrby(txn, &key, change)
             })?;
         }
@@ -144,8 +144,8 @@ fn roaming_serves_a_move_to_a_shard_that_it_never_reached() {
         let (from, to) = (engine.key(0, b"staged"), engine.key(0, b"a"));
         together([
             &|| {
-                let moved = engine.roam(&[from], |roaming| {
-                    roaming.reach(Scope::Keys(&[to]), |txn| {
+                let moved = engine.transact_dynamic(&[from], |roaming| {
+                    roaming.step(Scope::Keys(&[to]), |txn| {
                         ops::list::lmove(txn, &from, &to, End::Front, End::Back)
                     })
                 });

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::{Instance, Keyspace};
 use crate::engine::{BufferLimit, EvictionPolicy, KeyspaceEvents, Removal};
-use crate::engine::{Engine, Listener, Parts, PolicyChoice, Resource};
+use crate::engine::{Engine, EngineOptions, Listener, PolicyChoice, Resource};
 use crate::persist::{Durability, FileStore, LogStore, Persistence, SnapshotStore, Stores};
 use crate::sync::{Arc, Weak};
 use crate::{Clock, Error, Eviction, Result};
@@ -40,7 +40,7 @@ pub struct Builder {
     stores: Stores,
     has_cluster_rules: bool,
     listener: Option<Box<OnRemoval>>,
-    parts: Parts,
+    parts: EngineOptions,
 }
 
 impl Builder {
@@ -93,7 +93,7 @@ impl Builder {
 
     /// Takes the time from `clock` instead of the system.
     pub fn clock(mut self, clock: impl Clock) -> Self {
-        self.parts.clock = Some(Box::new(clock));
+        self.parts.clock = Some(Arc::new(clock));
         self
     }
 

@@ -40,7 +40,7 @@ pub use pubsub::{PublishMethods, Subscription};
 pub use transaction::Transaction;
 pub use watch::Watch;
 
-use crate::engine::{DATABASES, Engine, Key, Parts, Scope, Txn, View};
+use crate::engine::{DATABASES, Engine, EngineOptions, Key, Scope, Txn, View};
 use crate::ops::{self, key::Filter};
 use crate::sync::Arc;
 use crate::{Bytes, Error, Eviction, Result, Stats};
@@ -88,7 +88,7 @@ pub struct Keyspace {
 impl Keyspace {
     /// An empty keyspace with no limit.
     pub fn new() -> Self {
-        let engine = Engine::new(Parts::default());
+        let engine = Engine::new(EngineOptions::default());
         Self::counted(Arc::new(Instance::new(engine, false)), 0)
     }
 

@@ -68,7 +68,7 @@ impl Keyspace {
 
     /// How many bytes of changes are kept for replicas.
     pub fn replication_backlog(&self) -> usize {
-        self.engine.history.backlog_size()
+        self.engine.replication_log.backlog_size()
     }
 
     /// Keeps the latest `bytes` of changes, from which a replica continues after a break. The
@@ -81,12 +81,12 @@ impl Keyspace {
     /// ```
     #[doc(alias = "repl-backlog-size")]
     pub fn set_replication_backlog(&self, bytes: usize) {
-        self.engine.history.set_backlog_size(bytes);
+        self.engine.replication_log.set_backlog_size(bytes);
     }
 
     /// How many bytes of changes may wait for a replica.
     pub fn max_replica_lag(&self) -> usize {
-        self.engine.history.max_lag()
+        self.engine.replication_log.max_lag()
     }
 
     /// Drops a replica for which more than `bytes` of changes wait, and more than the backlog. The
@@ -99,7 +99,7 @@ impl Keyspace {
     /// ```
     #[doc(alias = "client-output-buffer-limit")]
     pub fn set_max_replica_lag(&self, bytes: usize) {
-        self.engine.history.set_max_lag(bytes);
+        self.engine.replication_log.set_max_lag(bytes);
     }
 
     /// Has the command `REPLICAOF host port` call `follow`, which makes a
@@ -126,6 +126,11 @@ impl Keyspace {
             let db = Self::counted(instance.upgrade().ok_or(Error::Closed)?, 0);
             follow(&db, host, port)
         });
-        let _dropped_after_unlocking = self.engine.history.redirect.lock().replace(redirect);
+        let _dropped_after_unlocking = self
+            .engine
+            .replication_log
+            .redirect
+            .lock()
+            .replace(redirect);
     }
 }

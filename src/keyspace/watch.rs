@@ -27,8 +27,7 @@ impl Keyspace {
     pub fn watch(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<Watch> {
         let mut watch = engine::Watch::new(&self.engine);
         for name in keys {
-            self.engine
-                .watch(&mut watch, &self.key(name.to_bytes().as_ref()))?;
+            watch.add(&self.engine, &self.key(name.to_bytes().as_ref()))?;
         }
         Ok(Watch {
             watch,

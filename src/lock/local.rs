@@ -133,7 +133,7 @@ fn claim(keys: &[Key], tenure: Arc<Tenure>, last: Arc<AtomicI64>) -> Request<u64
     };
     Request::new(keys, Wanted::AnyChange, attempt)
         .awaiting_first()
-        .with_forecast(free_from)
+        .with_ready_at(free_from)
 }
 
 fn take(txn: &mut Txn, lock: &Key, fence: &Key, tenure: &Tenure, last: &AtomicI64) -> Result<u64> {
@@ -166,7 +166,7 @@ fn watch(keys: &[Key], tenure: Arc<Tenure>) -> Request<()> {
         Ok((is_due && !renew(txn, &keys[0], &tenure)?).then(|| Taken::seen(())))
     };
     Request::new(keys, Wanted::AnyChange, attempt)
-        .with_forecast(move |txn, keys| next_look(txn, &keys[0], &watched))
+        .with_ready_at(move |txn, keys| next_look(txn, &keys[0], &watched))
         .in_background()
 }
 

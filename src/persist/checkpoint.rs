@@ -48,10 +48,12 @@ impl Checkpointer {
         ) {
             (None, _) => None,
             (Some(_), Some(spare)) => Some(spare),
-            (Some(segments), None) => Some(engine.shut_out(|| segments.create_next(self.lineage))?),
+            (Some(segments), None) => {
+                Some(engine.forbid_reentry(|| segments.create_next(self.lineage))?)
+            }
         };
         let (capture, switch) = engine.capture(|| log.switch_to(next))?;
-        let saved = engine.shut_out(|| {
+        let saved = engine.forbid_reentry(|| {
             // If this fails, the log knows, and the snapshot is no less worth having.
             if log.sync(log.end()).is_err() {
                 // A write that is still under way would bring back a segment that is to go.
@@ -67,7 +69,7 @@ impl Checkpointer {
         })?;
         log.mend(switch);
         // What cannot be removed now does no harm, and is tried again next time.
-        let _ = engine.shut_out(|| self.remove_all_but(next));
+        let _ = engine.forbid_reentry(|| self.remove_all_but(next));
         let progress = switch.progress;
         Ok(Checkpoint { progress, bytes })
     }

@@ -11,7 +11,7 @@ use super::header::Header;
 use super::recovery::Tail;
 use super::segments::Segments;
 use super::settings::Fsync;
-use crate::engine::{Bar, Engine, Record, Ticket};
+use crate::engine::{DenyReason, Engine, Record, Ticket};
 use crate::sync::{AtomicBool, Condvar, Mutex, MutexGuard, Ordering::Relaxed, Weak};
 use crate::{Cause, Error, Result};
 
@@ -305,7 +305,7 @@ impl Log {
         let cause = Cause::new(cause.clone());
         let mut state = self.state.lock();
         (state.accepting, state.unwritten, state.sealed) = (false, Vec::new(), None);
-        self.bar_writes(Some(Error::WritesSuspended(cause.clone())));
+        self.deny_writes(Some(Error::WritesSuspended(cause.clone())));
         state.failure = Some(cause.clone());
         state.progress.failures += 1;
         Error::NotDurable(cause)
@@ -318,7 +318,7 @@ impl Log {
         if switch.had_failed && state.progress.failures == then.failures {
             state.failure = None;
             (state.progress.written, state.progress.synced) = (then.appended, then.appended);
-            self.bar_writes(None);
+            self.deny_writes(None);
         }
     }
 
@@ -337,9 +337,9 @@ impl Log {
         drop(self.writer.lock());
     }
 
-    fn bar_writes(&self, error: Option<Error>) {
+    fn deny_writes(&self, error: Option<Error>) {
         if let Some(engine) = self.engine.upgrade() {
-            engine.bar_writes(Bar::Storage, error);
+            engine.deny_writes(DenyReason::Storage, error);
         }
     }
 }

@@ -160,7 +160,7 @@ impl Persistence {
         engine.check_usable()?;
         let is_logged = self.log.has_everything() && !self.agenda.lock().is_owed(&self.log);
         match is_logged {
-            true => engine.shut_out(|| self.log.sync(self.log.end())),
+            true => engine.forbid_reentry(|| self.log.sync(self.log.end())),
             false => self.save_if(engine, |agenda| self.lacks_something(agenda)),
         }
     }
@@ -196,12 +196,12 @@ impl Persistence {
         let _ = self.amend(|agenda| agenda.stop = true);
         self.saver_thread.join();
         // A failure of this makes a snapshot owed.
-        let _ = engine.shut_out(|| self.log.sync(self.log.end()));
+        let _ = engine.forbid_reentry(|| self.log.sync(self.log.end()));
         let saved = self.save_if(engine, |agenda| match with_snapshot || !self.log.is_on() {
             true => self.lacks_something(agenda),
             false => agenda.is_owed(&self.log),
         });
-        let finished = engine.shut_out(|| self.log.finish());
+        let finished = engine.forbid_reentry(|| self.log.finish());
         self.log.release();
         self.checkpointer.lock().take();
         self.syncer.stop();
@@ -234,7 +234,7 @@ impl Persistence {
         let (with_log, errands) = (agenda.begin(), mem::take(&mut agenda.errands));
         drop(agenda);
         let outcome = checkpointer.run(engine, &self.log, with_log);
-        let now = engine.shut_out(|| engine.time());
+        let now = engine.forbid_reentry(|| engine.time());
         let outcome = self.agenda.lock().end(outcome, now);
         drop(held);
         Errand::finish_all(errands, &outcome);
@@ -276,7 +276,7 @@ impl EffectSink for Persistence {
 
     /// A failure shows in the stats.
     fn catch_up(&self, engine: &Engine) {
-        let now = engine.shut_out(|| engine.time());
+        let now = engine.forbid_reentry(|| engine.time());
         let _ = self.save_if(engine, |agenda| agenda.is_due(&self.log, now));
     }
 

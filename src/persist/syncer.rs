@@ -69,11 +69,11 @@ impl Syncer {
             let errands = mem::take(&mut orders.errands);
             drop(orders);
             if !wakers.is_empty() {
-                let _ = engine.shut_out(|| log.wait(log.end()));
+                let _ = engine.forbid_reentry(|| log.wait(log.end()));
                 wakers.into_iter().map(Some).for_each(wake);
             }
             if !errands.is_empty() {
-                Errand::finish_all(errands, &engine.shut_out(|| log.sync(log.end())));
+                Errand::finish_all(errands, &engine.forbid_reentry(|| log.sync(log.end())));
             }
             if stop {
                 return;
@@ -81,7 +81,7 @@ impl Syncer {
                 continue;
             }
             last_tick = Instant::now();
-            let _ = engine.shut_out(|| {
+            let _ = engine.forbid_reentry(|| {
                 // Nobody waits for the record of an expiry.
                 log.wait(mem::replace(&mut end_at_last_tick, log.end()))?;
                 if log.fsync() != Fsync::EverySec || last_sync.elapsed() < SYNC_AFTER {

@@ -77,7 +77,7 @@ impl Feed {
     /// Finds what the thread that writes cannot while it is stuck: that the replica has been
     /// dropped, or has stopped taking the snapshot, which keeps old values alive.
     fn watch(&self, sent: &AtomicU64) -> Result<Infallible> {
-        let now = || self.engine().shut_out(|| self.engine().time());
+        let now = || self.engine().forbid_reentry(|| self.engine().time());
         let (mut seen, mut since) = (0, now());
         loop {
             self.check_reader()?;

@@ -37,6 +37,10 @@ pub(crate) fn wake(waker: Option<Waker>) {
     contain_panic(|| waker.into_iter().for_each(Waker::wake));
 }
 
+pub(crate) fn wake_all(wakers: Vec<Waker>) {
+    wakers.into_iter().map(Some).for_each(wake);
+}
+
 /// Runs `job`, and leaves a panic in it to the panic hook.
 pub(crate) fn contain_panic(job: impl FnOnce()) {
     let _ = catch_unwind(AssertUnwindSafe(job));

@@ -102,3 +102,65 @@ fn each_layer_uses_only_those_above_it() {
     }
     check(&src.join("error.rs"), "super::", "error", &lib);
 }
+
+/// The engine's modules, likewise. Those before `Engine` are its parts, and know nothing of it.
+const ENGINE: [&[&str]; 10] = [
+    &["flags", "time", "worker"],
+    &["store"],
+    &["budget", "effect", "eviction", "pubsub"],
+    &["replication_log", "shard", "thread"],
+    &["evictor"],
+    &["Engine"],
+    &["observers", "view"],
+    &["txn"],
+    &[
+        "expiry",
+        "libraries",
+        "read",
+        "settings",
+        "stats",
+        "wait",
+        "watch",
+    ],
+    &["background", "replication", "validate"],
+];
+
+/// `root` is the relative path from `place` to the engine's root.
+fn check_engine(place: &Path, root: &str, module: &str) {
+    let rank = |name| {
+        let row = ENGINE.iter().position(|row| row.contains(&name));
+        row.unwrap_or_else(|| panic!("{}: {name} has no place in the order", place.display()))
+    };
+    if place.is_dir() {
+        for entry in fs::read_dir(place).unwrap().map(Result::unwrap) {
+            let name = entry.file_name().into_string().unwrap();
+            let step = if name == "mod.rs" { "" } else { "super::" };
+            if !name.contains("test") {
+                check_engine(&entry.path(), &format!("{root}{step}"), module);
+            }
+        }
+        return;
+    }
+    let code = code(place);
+    let from_root = ["crate::engine::", root].map(|it| code.split(it).skip(1));
+    for path in from_root.into_iter().flatten().flat_map(paths) {
+        // A waiter is a transaction that is put off, and it queues in the shards of its keys.
+        let is_excepted = (module, path) == ("shard", "txn::WaitQueue");
+        for used in words(path).take(1).filter(|_| !is_excepted) {
+            let is_in_order = used == module || rank(used) < rank(module);
+            assert!(is_in_order, "{} uses {path}", place.display());
+        }
+    }
+}
+
+#[test]
+fn each_module_of_the_engine_uses_only_those_above_it() {
+    let engine = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/engine");
+    for entry in fs::read_dir(engine).unwrap().map(Result::unwrap) {
+        let place = entry.path();
+        let module = place.file_stem().unwrap().to_str().unwrap();
+        if module != "mod" {
+            check_engine(&place, "super::", module);
+        }
+    }
+}

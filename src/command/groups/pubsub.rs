@@ -2,7 +2,7 @@
 
 use super::vocabulary::*;
 use crate::engine::Topic::{self, Channel, Pattern, ShardChannel};
-use crate::engine::{Census, Message};
+use crate::engine::{Message, SubscriptionCounts};
 
 const LEAVE: Flags = PUBSUB | NOSCRIPT | LOADING | STALE;
 const JOIN: Flags = DENYOOM | LEAVE;
@@ -88,7 +88,12 @@ fn unsubscribe(session: &mut Session, args: Args, topic: Topic) -> Outcome {
     Ok(Reply::Sequence(replies))
 }
 
-fn confirmation(verb: &str, topic: Topic, name: impl Into<Reply>, left: Census) -> Reply {
+fn confirmation(
+    verb: &str,
+    topic: Topic,
+    name: impl Into<Reply>,
+    left: SubscriptionCounts,
+) -> Reply {
     let (prefix, count) = match topic {
         Channel => ("", left.channels + left.patterns),
         Pattern => ("p", left.channels + left.patterns),
@@ -110,7 +115,7 @@ fn channels(args: Args, topic: Topic) -> Outcome {
 }
 
 fn numpat(_: &mut Session, args: Args) -> Outcome {
-    Ok(args.engine.broker.census().patterns.into())
+    Ok(args.engine.broker.counts().patterns.into())
 }
 
 fn numsub(args: Args, topic: Topic) -> Outcome {

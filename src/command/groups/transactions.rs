@@ -45,7 +45,7 @@ fn watch(session: &mut Session, mut args: Args) -> Outcome {
     let watch = (session.multi.watch).get_or_insert_with(|| Watch::new(args.engine));
     if !watch.is_tripped() {
         for key in args.remaining_keys()? {
-            args.engine.watch(watch, &key)?;
+            watch.add(args.engine, &key)?;
         }
     }
     session.show_multi();

@@ -11,7 +11,7 @@ use super::server::Step;
 use super::{is_write, screen, small, snapshot};
 use crate::command::table::{self, Row, flag};
 use crate::command::{Connection, dispatch};
-use crate::engine::{Bar, Engine, Scope, Txn};
+use crate::engine::{DenyReason, Engine, Scope, Txn};
 use crate::persist::MemoryStore;
 use crate::{Bytes, Error, Keyspace, ManualClock, Reply};
 
@@ -202,7 +202,10 @@ fn suspend_before_each(seed: u64, steps: &[Step]) -> Vec<String> {
         };
         let changes_before = changes(&db);
 
-        engine.bar_writes(Bar::Storage, Some(Error::WritesSuspended("test".into())));
+        engine.deny_writes(
+            DenyReason::Storage,
+            Some(Error::WritesSuspended("test".into())),
+        );
         let reply = if row.has(flag::WRITE) {
             // The typed methods have no table to refuse them, only the operation itself.
             let argv = Vec::from_iter(step.argv.iter().map(Vec::as_slice));
@@ -213,7 +216,7 @@ fn suspend_before_each(seed: u64, steps: &[Step]) -> Vec<String> {
             execute(&mut connection, step)
         };
         assert_eq!(changes(&db), changes_before, "{context}");
-        engine.bar_writes(Bar::Storage, None);
+        engine.deny_writes(DenyReason::Storage, None);
 
         let runs_others = ["eval", "evalsha", "fcall"].contains(&row.name);
         assert!(

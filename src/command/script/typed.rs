@@ -175,7 +175,7 @@ impl Keyspace {
     pub fn set_script_limits(&self, limits: ScriptLimits) -> Result<()> {
         let server = ServerState::of(self.instance());
         self.engine()
-            .roam(&[], |_| server.lua.lock().limits = limits)
+            .transact_dynamic(&[], |_| server.lua.lock().limits = limits)
     }
 
     fn invoke(

@@ -8,7 +8,7 @@ use crossbeam_utils::CachePadded;
 use super::seconds_between;
 use crate::command::resp::Protocol;
 use crate::command::table::{self, Row};
-use crate::engine::{Census, Engine, Subscriber, Waiter, WhenFull};
+use crate::engine::{Engine, Subscriber, SubscriptionCounts, Waiter, WhenFull};
 use crate::sync::{Arc, AtomicBool, AtomicUsize, Mutex, OnceLock, Ordering::Relaxed, Tally};
 
 /// The length of the queue outside `MULTI`, which reads as -1.
@@ -99,7 +99,7 @@ impl Client {
     pub(in crate::command) fn subscriber(&self, engine: &Engine) -> &Subscriber {
         self.subscriber.get().unwrap_or_else(|| {
             let _profile = self.profile.lock();
-            let subscriber = Subscriber::new(engine, WhenFull::Close);
+            let subscriber = Subscriber::new(&engine.broker, WhenFull::Close);
             if self.is_closed() {
                 subscriber.close();
             }
@@ -118,10 +118,10 @@ impl Client {
             .inspect(|it| it.unsubscribe_from_all());
     }
 
-    pub(in crate::command) fn subscriptions(&self) -> Census {
+    pub(in crate::command) fn subscriptions(&self) -> SubscriptionCounts {
         self.subscriber
             .get()
-            .map(Subscriber::census)
+            .map(Subscriber::counts)
             .unwrap_or_default()
     }
 
@@ -227,7 +227,7 @@ impl Client {
         } = &*self.profile.lock();
         let queued = self.activity.queued.load(Relaxed).cast_signed();
         let watched = self.activity.watched.load(Relaxed);
-        let Census {
+        let SubscriptionCounts {
             channels,
             patterns,
             shard_channels,

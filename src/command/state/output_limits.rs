@@ -45,7 +45,7 @@ impl OutputLimits {
     pub(super) fn describe(&self, engine: &Engine) -> String {
         let mut figures = self.0;
         let shown = |bytes| i64::try_from(bytes).ok().filter(|_| bytes != usize::MAX);
-        figures[REPLICA][0] = shown(engine.history.max_lag()).unwrap_or(0);
+        figures[REPLICA][0] = shown(engine.replication_log.max_lag()).unwrap_or(0);
         figures[PUBSUB][0] = shown(engine.broker.buffer_limit().bytes).unwrap_or(0);
         let rows = CLASSES.iter().zip(figures);
         let rows =
@@ -58,7 +58,9 @@ impl OutputLimits {
             self.0[class] = figures;
             let bytes = usize::try_from(figures[0]).ok().filter(|&bytes| bytes > 0);
             if class == REPLICA {
-                engine.history.set_max_lag(bytes.unwrap_or(usize::MAX));
+                engine
+                    .replication_log
+                    .set_max_lag(bytes.unwrap_or(usize::MAX));
             } else if class == PUBSUB {
                 engine.broker.set_buffer_limit(BufferLimit {
                     bytes: bytes.unwrap_or(usize::MAX),

@@ -234,7 +234,7 @@ impl Parameters {
             "maxkeys" => limit(Resource::Keys),
             "maxmemory-policy" => engine.policy_name(),
             "maxmemory-samples" => engine.eviction_samples().to_string(),
-            "repl-backlog-size" => engine.history.backlog_size().to_string(),
+            "repl-backlog-size" => engine.replication_log.backlog_size().to_string(),
             "notify-keyspace-events" => engine.broker.events().to_string(),
             "client-output-buffer-limit" => self.output_limits.lock().describe(engine),
             "replicaof" => match engine.replication().role {
@@ -265,7 +265,7 @@ impl Parameters {
             Setting::Limit(resource, limit) => txn.set_limit(resource, limit),
             Setting::Policy(policy) => txn.set_policy(PolicyChoice::Named(policy)),
             Setting::Samples(samples) => engine.set_eviction_samples(samples)?,
-            Setting::Backlog(bytes) => engine.history.set_backlog_size(bytes),
+            Setting::Backlog(bytes) => engine.replication_log.set_backlog_size(bytes),
             Setting::Events(events) => engine.set_events(events),
             Setting::OutputLimits(limits) => self.output_limits.lock().set(engine, &limits),
             Setting::Durability(setting) => {

@@ -5,7 +5,7 @@ use crate::command::args::Args;
 use crate::command::blocking::Demand;
 use crate::command::refusal::Outcome;
 use crate::command::session::Session;
-use crate::engine::{Roaming, Txn, View};
+use crate::engine::{DynamicTxn, Txn, View};
 use crate::keyspace::Few;
 use crate::types::integer;
 
@@ -23,7 +23,7 @@ pub(in crate::command) enum Handler {
     /// Needs the connection's state and every shard.
     Server(fn(&mut Session, &mut Txn, Args) -> Outcome),
     /// Needs the connection's state, and may reach keys that it does not name.
-    Script(fn(&mut Session, &mut Roaming, Args) -> Outcome),
+    Script(fn(&mut Session, &mut DynamicTxn, Args) -> Outcome),
     /// Is chosen by the first argument, among rows named like `object|encoding`. A first row
     /// with the plain name runs when there is no argument.
     Subcommands(&'static [Command]),

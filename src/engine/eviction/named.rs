@@ -71,7 +71,7 @@ impl Eviction {
         }
     }
 
-    pub(super) fn evictable(self) -> Evictable {
+    pub(in crate::engine) fn evictable(self) -> Evictable {
         match self {
             Self::NoEviction => Evictable::None,
             Self::Adaptive | Self::AllKeysLru | Self::AllKeysLfu | Self::AllKeysRandom => {
@@ -88,7 +88,7 @@ impl Eviction {
         !matches!(self, Self::Adaptive | Self::AllKeysLfu | Self::VolatileLfu)
     }
 
-    pub(super) fn policy(self, clock: &Arc<UseClock>) -> Arc<dyn EvictionPolicy> {
+    pub(in crate::engine) fn policy(self, clock: &Arc<UseClock>) -> Arc<dyn EvictionPolicy> {
         match self {
             Self::Adaptive => Arc::new(Adaptive::new()),
             Self::AllKeysLfu | Self::VolatileLfu => Arc::new(Frequency::new(self)),

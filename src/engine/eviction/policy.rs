@@ -165,17 +165,17 @@ pub enum Evictable {
 }
 
 impl Evictable {
-    pub(super) const ALL: [Self; 3] = [Self::AllKeys, Self::Volatile, Self::None];
+    pub(in crate::engine) const ALL: [Self; 3] = [Self::AllKeys, Self::Volatile, Self::None];
 
     #[inline]
     pub(in crate::engine) fn includes(self, class: Class) -> bool {
         // One bit for each class, so that sampling need not branch.
-        let (lasting, volatile) = (
+        let (untimed, volatile) = (
             1 << Class::new(false, false).index(),
             1 << Class::new(true, false).index(),
         );
         let classes: u32 = match self {
-            Self::AllKeys => lasting | volatile,
+            Self::AllKeys => untimed | volatile,
             Self::Volatile => volatile,
             Self::None => 0,
         };

@@ -7,7 +7,7 @@ use crate::engine::store::{Address, Lane, Slot, Tag};
 
 const POOL: usize = 16;
 /// Evictions that are sampled for at once, to share the cost of locking and sorting.
-pub(super) const BATCH: usize = POOL / 2;
+pub(in crate::engine) const BATCH: usize = POOL / 2;
 
 /// A key that ranked low when it was sampled. It may have been used or deleted since.
 ///
@@ -24,7 +24,13 @@ impl Victim {
     const SALT_MASK: u32 = Self::SIZE_MATTERS - 1;
 
     /// The part of the place that all keys of one table share.
-    pub(super) fn table_bits(shard: u8, db: u8, lane: Lane, size_matters: bool, salt: u32) -> u32 {
+    pub(in crate::engine) fn table_bits(
+        shard: u8,
+        db: u8,
+        lane: Lane,
+        size_matters: bool,
+        salt: u32,
+    ) -> u32 {
         let table = u32::from(shard) << 24 | u32::from(db) << 20 | (lane as u32) << 19;
         table | (u32::from(size_matters) * Self::SIZE_MATTERS) | salt & Self::SALT_MASK
     }
@@ -63,57 +69,57 @@ impl Victim {
 
 /// A run of sampled keys, for [`EvictionPolicy::on_samples`](super::EvictionPolicy::on_samples) to rank.
 pub struct Samples<'a> {
-    pub(super) slots: &'a [Slot],
-    pub(super) evictable: Evictable,
-    pub(super) table_bits: u32,
-    pub(super) pool: &'a mut Pool,
+    pub(in crate::engine) slots: &'a [Slot],
+    pub(in crate::engine) evictable: Evictable,
+    pub(in crate::engine) table_bits: u32,
+    pub(in crate::engine) pool: &'a mut Pool,
 }
 
 /// The lowest-ranked keys so far, and the samples being added to them.
-pub(super) struct Pool {
-    pub(super) wanted: usize,
+pub(in crate::engine) struct Pool {
+    pub(in crate::engine) wanted: usize,
     /// Only samples that rank below this can matter to the pool.
-    pub(super) bar: u64,
+    pub(in crate::engine) threshold: u64,
     /// The first `len` count, and the next victim is the last of those.
     victims: Vec<Victim>,
-    pub(super) len: usize,
+    pub(in crate::engine) len: usize,
 }
 
 impl Pool {
-    pub(super) const EMPTY: Self = Self {
+    pub(in crate::engine) const EMPTY: Self = Self {
         wanted: 0,
-        bar: u64::MAX,
+        threshold: u64::MAX,
         victims: Vec::new(),
         len: 0,
     };
 
-    pub(super) fn make_room(&mut self, samples: usize) {
+    pub(in crate::engine) fn make_room(&mut self, samples: usize) {
         self.wanted = samples;
         if self.victims.len() < POOL + samples {
             self.victims.resize(POOL + samples, Victim::default());
         }
     }
 
-    pub(super) fn retain(&mut self, keep: impl FnMut(&Victim) -> bool) {
+    pub(in crate::engine) fn retain(&mut self, keep: impl FnMut(&Victim) -> bool) {
         self.victims.truncate(self.len);
         self.victims.retain(keep);
         self.len = self.victims.len();
     }
 
-    /// Keeps the lowest. A full pool sets the bar, and one that is running dry lifts it.
-    pub(super) fn trim(&mut self) {
+    /// Keeps the lowest. A full pool sets the threshold, and one that is running dry lifts it.
+    pub(in crate::engine) fn trim(&mut self) {
         let victims = &mut self.victims[..self.len];
         victims.sort_unstable_by_key(|victim| !victim.rank);
         if let Some(surplus) = self.len.checked_sub(POOL) {
             victims.copy_within(surplus.., 0);
-            (self.len, self.bar) = (POOL, victims[0].rank);
+            (self.len, self.threshold) = (POOL, victims[0].rank);
         } else if self.len < BATCH + BATCH / 2 {
-            self.bar = u64::MAX;
+            self.threshold = u64::MAX;
         }
     }
 
     #[inline]
-    pub(super) fn pop(&mut self) -> Option<Victim> {
+    pub(in crate::engine) fn pop(&mut self) -> Option<Victim> {
         self.len = self.len.checked_sub(1)?;
         Some(self.victims[self.len])
     }
@@ -146,14 +152,14 @@ impl Samples<'_> {
                 chosen[count] = slot;
                 count += usize::from(evictable.includes(slot.class()));
             }
-            let (bar, room, mut kept) = (pool.bar, &mut pool.victims[pool.len..], 0);
+            let (threshold, room, mut kept) = (pool.threshold, &mut pool.victims[pool.len..], 0);
             for slot in &chosen[..count] {
                 let rank = rank(&table.candidate(slot));
                 room[kept] = Victim {
                     rank,
                     place: u64::from(slot.tag().bits()) << 32 | table.place,
                 };
-                kept += usize::from(rank <= bar);
+                kept += usize::from(rank <= threshold);
             }
             pool.len += kept;
             pool.wanted -= count;

@@ -14,7 +14,7 @@ const PERIOD: Millis = 250;
 /// A clock that ticks with inserts, since one of seconds cannot order the keys of a fast cache,
 /// and with time, since one of inserts stands still in a cache that only hits.
 #[derive(Default)]
-pub(super) struct UseClock {
+pub(in crate::engine) struct UseClock {
     ticks: AtomicU64,
     last_period: AtomicI64,
     timeline: Mutex<Timeline>,
@@ -26,18 +26,18 @@ impl UseClock {
         self.ticks.load(Relaxed)
     }
 
-    pub(super) fn tick(&self) {
+    pub(in crate::engine) fn tick(&self) {
         self.ticks.fetch_add(1, Relaxed);
     }
 
     /// Whether a period has begun since the last mark.
     #[inline]
-    pub(super) fn is_behind(&self, now: Millis) -> bool {
+    pub(in crate::engine) fn is_behind(&self, now: Millis) -> bool {
         self.last_period.load(Relaxed) != now / PERIOD
     }
 
     /// Ticks, and records what time that is.
-    pub(super) fn mark(&self, now: Millis) {
+    pub(in crate::engine) fn mark(&self, now: Millis) {
         let mut timeline = self.timeline.lock();
         let gap = timeline.gap_until(now);
         let tick = self.ticks.fetch_add(gap + 1, Relaxed) + gap + 1;
@@ -45,7 +45,7 @@ impl UseClock {
         self.last_period.store(now / PERIOD, Relaxed);
     }
 
-    pub(super) fn note_time(&self, now: Millis) {
+    pub(in crate::engine) fn note_time(&self, now: Millis) {
         if self.is_behind(now) {
             self.mark(now);
         }

@@ -63,7 +63,7 @@ struct Queue {
 }
 
 impl Queue {
-    fn has_news(&self) -> bool {
+    fn is_ready(&self) -> bool {
         self.missed > 0 || !self.messages.is_empty()
     }
 
@@ -97,7 +97,7 @@ impl Mailbox {
         if self.is_closed() {
             return false;
         }
-        let was_idle = !queue.has_news();
+        let was_idle = !queue.is_ready();
         queue.bytes += message.size();
         queue.messages.push_back(message);
         if self.when_full == WhenFull::Close && queue.exceeds(limit) {
@@ -129,7 +129,7 @@ impl Mailbox {
     /// Waits for a message until `deadline`, or for good without one.
     pub(super) fn take_by(&self, deadline: Option<Instant>) -> Result<Option<Message>> {
         let mut queue = self.queue.lock();
-        let is_idle = |queue: &mut Queue| !queue.has_news() && !self.is_closed();
+        let is_idle = |queue: &mut Queue| !queue.is_ready() && !self.is_closed();
         match deadline {
             Some(deadline) => _ = self.changed.wait_while_until(&mut queue, is_idle, deadline),
             None => self.changed.wait_while(&mut queue, is_idle),

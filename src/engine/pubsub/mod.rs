@@ -21,7 +21,7 @@ pub use mailbox::BufferLimit;
 pub(super) use mailbox::Mailbox;
 pub(crate) use mailbox::WhenFull;
 pub use message::Message;
-pub(crate) use registry::{Census, Topic};
+pub(crate) use registry::{SubscriptionCounts, Topic};
 pub(crate) use subscriber::Subscriber;
 
 use crate::Result;
@@ -30,7 +30,7 @@ use crate::sync::{Arc, AtomicU32, Mutex, Ordering::Relaxed};
 use registry::Registry;
 
 /// What a transaction has to publish if it commits.
-pub(super) enum Notice {
+pub(super) enum Publication {
     Message(Message),
     Event(Notification),
 }
@@ -76,8 +76,8 @@ impl Broker {
     }
 
     /// How many names of each topic have a subscriber.
-    pub(crate) fn census(&self) -> Census {
-        self.registry.lock().census()
+    pub(crate) fn counts(&self) -> SubscriptionCounts {
+        self.registry.lock().counts()
     }
 
     /// How many subscriptions `message` would reach now.
@@ -86,14 +86,14 @@ impl Broker {
     }
 
     /// Returns the mailboxes to [wake](Mailbox::wake) once no lock is held.
-    pub(super) fn deliver(&self, notices: &[Notice]) -> Vec<Arc<Mailbox>> {
+    pub(super) fn deliver(&self, publications: &[Publication]) -> Vec<Arc<Mailbox>> {
         let mut to_wake = Vec::new();
         self.edit(|registry| {
             let mut deliver = |message| registry.deliver(&message, &mut to_wake);
-            for notice in notices {
-                match notice {
-                    Notice::Message(message) => deliver(message.clone()),
-                    Notice::Event(notification) => notification.for_each_message(&mut deliver),
+            for publication in publications {
+                match publication {
+                    Publication::Message(message) => deliver(message.clone()),
+                    Publication::Event(notification) => notification.for_each_message(&mut deliver),
                 }
             }
         });

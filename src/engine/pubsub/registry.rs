@@ -27,13 +27,13 @@ impl Topic {
 
 /// A number of names for each topic.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Census {
+pub(crate) struct SubscriptionCounts {
     pub(crate) channels: usize,
     pub(crate) patterns: usize,
     pub(crate) shard_channels: usize,
 }
 
-impl Census {
+impl SubscriptionCounts {
     fn of(count: impl Fn(usize) -> usize) -> Self {
         let [channels, patterns, shard_channels] = Topic::ALL.map(|it| count(it as usize));
         Self {
@@ -53,14 +53,14 @@ impl Census {
 pub(super) struct Registry {
     pub(super) events: KeyspaceEvents,
     pub(super) limit: BufferLimit,
-    audiences: [BTreeMap<Bytes, Audience>; 3],
+    subscribers: [BTreeMap<Bytes, Subscribers>; 3],
     members: BTreeMap<u64, Member>,
     last_id: u64,
     is_shut_down: bool,
 }
 
 /// The subscribers of one name.
-struct Audience {
+struct Subscribers {
     /// A pattern's text, for the messages that it matches to share, and its compiled form.
     pattern: Option<(Arc<Bytes>, Glob)>,
     ids: BTreeSet<u64>,
@@ -107,7 +107,7 @@ impl Registry {
     /// Closes every mailbox, and returns them.
     pub(super) fn shut_down(&mut self) -> Vec<Arc<Mailbox>> {
         self.is_shut_down = true;
-        self.audiences = <_>::default();
+        self.subscribers = <_>::default();
         let members = mem::take(&mut self.members).into_values();
         let mailboxes = members.map(|member| member.mailbox);
         mailboxes.inspect(|mailbox| mailbox.close()).collect()
@@ -125,21 +125,21 @@ impl Registry {
             return;
         };
         member.names[topic as usize].insert(name.into());
-        let audience = self.audiences[topic as usize].entry(name.into());
-        let audience = audience.or_insert_with(|| Audience {
+        let subscribers = self.subscribers[topic as usize].entry(name.into());
+        let subscribers = subscribers.or_insert_with(|| Subscribers {
             pattern: glob.map(|glob| (Arc::new(name.into()), glob)),
             ids: BTreeSet::new(),
         });
-        audience.ids.insert(id);
+        subscribers.ids.insert(id);
     }
 
     pub(super) fn unsubscribe(&mut self, id: u64, topic: Topic, name: &[u8]) {
-        let audiences = &mut self.audiences[topic as usize];
-        if let Some((member, audience)) = self.members.get_mut(&id).zip(audiences.get_mut(name)) {
+        let by_name = &mut self.subscribers[topic as usize];
+        if let Some((member, subscribers)) = self.members.get_mut(&id).zip(by_name.get_mut(name)) {
             member.names[topic as usize].remove(name);
-            audience.ids.remove(&id);
-            if audience.ids.is_empty() {
-                audiences.remove(name);
+            subscribers.ids.remove(&id);
+            if subscribers.ids.is_empty() {
+                by_name.remove(name);
             }
         }
     }
@@ -150,31 +150,31 @@ impl Registry {
         names.cloned().collect()
     }
 
-    pub(super) fn census_of(&self, id: u64) -> Census {
+    pub(super) fn counts_of(&self, id: u64) -> SubscriptionCounts {
         let member = self.members.get(&id);
-        Census::of(|topic| member.map_or(0, |member| member.names[topic].len()))
+        SubscriptionCounts::of(|topic| member.map_or(0, |member| member.names[topic].len()))
     }
 
-    pub(super) fn census(&self) -> Census {
-        Census::of(|topic| self.audiences[topic].len())
+    pub(super) fn counts(&self) -> SubscriptionCounts {
+        SubscriptionCounts::of(|topic| self.subscribers[topic].len())
     }
 
     pub(super) fn names(&self, topic: Topic, pattern: Option<&[u8]>) -> Result<Vec<Bytes>> {
         let glob = pattern.map(Glob::new).transpose()?;
-        let names = self.audiences[topic as usize].keys();
+        let names = self.subscribers[topic as usize].keys();
         let matching = names.filter(|name| glob.as_ref().is_none_or(|it| matches(it, name)));
         Ok(matching.cloned().collect())
     }
 
     pub(super) fn count_subscribers(&self, topic: Topic, name: &[u8]) -> usize {
-        let audience = self.audiences[topic as usize].get(name);
-        audience.map_or(0, |audience| audience.ids.len())
+        let subscribers = self.subscribers[topic as usize].get(name);
+        subscribers.map_or(0, |subscribers| subscribers.ids.len())
     }
 
     /// The configured events, unless none of them could reach anybody.
     pub(super) fn wanted(&self) -> KeyspaceEvents {
-        let census = self.census();
-        if census.channels + census.patterns > 0 && self.events.has_channels() {
+        let counts = self.counts();
+        if counts.channels + counts.patterns > 0 && self.events.has_channels() {
             self.events
         } else {
             KeyspaceEvents::NONE
@@ -187,8 +187,8 @@ impl Registry {
         message: &Message,
     ) -> impl Iterator<Item = (u64, Option<&Arc<Bytes>>)> {
         let channel = &message.channel()[..];
-        let direct = self.audiences[message.topic() as usize].get(channel);
-        let patterns = (!message.is_sharded()).then(|| &self.audiences[Topic::Pattern as usize]);
+        let direct = self.subscribers[message.topic() as usize].get(channel);
+        let patterns = (!message.is_sharded()).then(|| &self.subscribers[Topic::Pattern as usize]);
         let matching = patterns
             .into_iter()
             .flat_map(BTreeMap::values)
@@ -196,9 +196,9 @@ impl Registry {
                 let pattern = it.pattern.as_ref();
                 pattern.is_some_and(|(_, glob)| matches(glob, channel))
             });
-        direct.into_iter().chain(matching).flat_map(|audience| {
-            let pattern = audience.pattern.as_ref().map(|(text, _)| text);
-            audience.ids.iter().map(move |&id| (id, pattern))
+        direct.into_iter().chain(matching).flat_map(|subscribers| {
+            let pattern = subscribers.pattern.as_ref().map(|(text, _)| text);
+            subscribers.ids.iter().map(move |&id| (id, pattern))
         })
     }
 

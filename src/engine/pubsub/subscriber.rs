@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use super::Broker;
 use super::mailbox::{BufferLimit, Mailbox, WhenFull};
 use super::message::Message;
-use super::registry::{Census, Registry, Topic};
+use super::registry::{Registry, SubscriptionCounts, Topic};
 use crate::Result;
-use crate::engine::Engine;
+
 use crate::engine::store::Bytes;
 use crate::sync::{Arc, Instant, Weak};
 use crate::types::glob::Glob;
@@ -16,38 +17,42 @@ use crate::types::glob::Glob;
 pub(crate) struct Subscriber {
     id: u64,
     mailbox: Arc<Mailbox>,
-    engine: Weak<Engine>,
+    broker: Weak<Broker>,
 }
 
 impl Subscriber {
-    pub(crate) fn new(engine: &Engine, when_full: WhenFull) -> Self {
+    pub(crate) fn new(broker: &Arc<Broker>, when_full: WhenFull) -> Self {
         let mailbox = Arc::new(Mailbox::new(when_full));
         Self {
-            id: engine.broker.edit(|it| it.join(mailbox.clone())),
+            id: broker.edit(|it| it.join(mailbox.clone())),
             mailbox,
-            engine: engine.me.clone(),
+            broker: Arc::downgrade(broker),
         }
     }
 
     /// Subscribes to all of `names` at once, or to none. Returns the subscriptions after each.
-    pub(crate) fn subscribe(&self, topic: Topic, names: &[&[u8]]) -> Result<Vec<Census>> {
+    pub(crate) fn subscribe(
+        &self,
+        topic: Topic,
+        names: &[&[u8]],
+    ) -> Result<Vec<SubscriptionCounts>> {
         let compile = |name: &&[u8]| (topic == Topic::Pattern).then(|| Glob::new(name));
         let globs = names.iter().map(|name| compile(name).transpose());
         let globs: Vec<_> = globs.collect::<Result<_>>()?;
         Ok(self.edit(|registry| {
             let subscribe = |(name, glob): (&&[u8], _)| {
                 registry.subscribe(self.id, topic, name, glob);
-                registry.census_of(self.id)
+                registry.counts_of(self.id)
             };
             names.iter().zip(globs).map(subscribe).collect()
         }))
     }
 
     /// Returns the subscriptions that are left.
-    pub(crate) fn unsubscribe(&self, topic: Topic, name: &[u8]) -> Census {
+    pub(crate) fn unsubscribe(&self, topic: Topic, name: &[u8]) -> SubscriptionCounts {
         self.edit(|registry| {
             registry.unsubscribe(self.id, topic, name);
-            registry.census_of(self.id)
+            registry.counts_of(self.id)
         })
     }
 
@@ -59,8 +64,8 @@ impl Subscriber {
         self.edit(|registry| registry.names_of(self.id, topic))
     }
 
-    pub(crate) fn census(&self) -> Census {
-        self.edit(|registry| registry.census_of(self.id))
+    pub(crate) fn counts(&self) -> SubscriptionCounts {
+        self.edit(|registry| registry.counts_of(self.id))
     }
 
     pub(crate) fn set_limit(&self, limit: BufferLimit) {
@@ -101,8 +106,7 @@ impl Subscriber {
     }
 
     fn edit<R: Default>(&self, edit: impl FnOnce(&mut Registry) -> R) -> R {
-        let engine = self.engine.upgrade();
-        engine.map_or_else(R::default, |engine| engine.broker.edit(edit))
+        (self.broker.upgrade()).map_or_else(R::default, |broker| broker.edit(edit))
     }
 }
 

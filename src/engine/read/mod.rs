@@ -1,11 +1,154 @@
 //! Reading without a transaction: some keys, a step of a scan, or every key as of one instant.
+//!
+//! A read takes shared locks, so readers never wait for each other. One that has to change
+//! something, because a key is due or a miss has to be published, is left to a transaction.
 
 mod capture;
 mod scan;
-mod shared;
-mod view;
+
+use smallvec::SmallVec;
 
 pub(crate) use capture::Capture;
-pub(super) use capture::Marks;
 pub(crate) use scan::Cursor;
-pub(crate) use view::View;
+
+use super::Engine;
+use super::pubsub::Event;
+use super::shard::Shard;
+use super::store::{Entry, Key, Lane, Slot, prefetch};
+use super::thread::ThreadState;
+use super::time::Millis;
+use super::txn::Scope;
+use super::view::View;
+use crate::Result;
+
+/// Keys that a read holds without allocating.
+const USUAL_KEYS: usize = 16;
+
+impl Engine {
+    /// Runs `read` on one key.
+    #[inline(always)]
+    pub(crate) fn read<R>(&self, key: &Key, read: impl FnOnce(View) -> Result<R>) -> Result<R> {
+        let mut is_prepared = false;
+        loop {
+            let thread = self.enter()?;
+            let shard = self.shards.get(key.address.shard).read();
+            if let Some(view) = self.look(&shard, key, &thread)
+                && (view.exists() || is_prepared || !self.publishes_misses())
+            {
+                return read(view.counted());
+            }
+            drop((shard, thread));
+            self.prepare_read(*key)?;
+            is_prepared = true;
+        }
+    }
+
+    /// Runs `read` on each key, all at one instant.
+    pub(crate) fn read_each<R>(&self, keys: &[Key], read: impl Fn(View) -> R) -> Result<Vec<R>> {
+        match self.try_read_each(keys, &read)? {
+            Some(results) => Ok(results),
+            None => self.transact(Scope::Keys(keys), |txn| txn.view_each(keys, read)),
+        }
+    }
+
+    /// Gives up rather than wait for a writer, so it can lock in any order, and a shard twice.
+    fn try_read_each<R>(&self, keys: &[Key], read: impl Fn(View) -> R) -> Result<Option<Vec<R>>> {
+        let thread = self.enter()?;
+        if self.publishes_misses() {
+            return Ok(None);
+        }
+        let mut shards = SmallVec::<[_; USUAL_KEYS]>::with_capacity(keys.len());
+        for key in keys {
+            let Some(shard) = self.shards.get(key.address.shard).try_read() else {
+                return Ok(None);
+            };
+            shards.push(shard);
+        }
+        let located = shards.iter().map(|shard| &**shard).zip(keys);
+        prefetch(located.clone().map(|(shard, key)| (&shard.databases, key)));
+
+        // No key changes from here on, so one that is alive later was alive now.
+        let mut views = SmallVec::<[_; USUAL_KEYS]>::with_capacity(keys.len());
+        for (shard, key) in located {
+            let Some(view) = self.look(shard, key, &thread) else {
+                return Ok(None);
+            };
+            views.push(view);
+        }
+        Ok(Some(views.iter().map(|it| read(it.counted())).collect()))
+    }
+
+    /// Visits up to about `count` live keys under one shared lock, and returns where to go on.
+    pub(crate) fn scan(
+        &self,
+        db: u8,
+        cursor: Cursor,
+        mut count: usize,
+        visit: impl FnMut(&Entry),
+    ) -> Result<Option<Cursor>> {
+        let _entered = self.enter()?;
+        let shard = self.shards.get(cursor.shard()).read();
+        Ok(cursor.step(self, &shard, db, &mut count, self.now(), visit))
+    }
+
+    /// The key, unless a transaction has to come first.
+    #[inline(always)]
+    fn look<'a>(
+        &'a self,
+        shard: &'a Shard,
+        key: &Key,
+        thread: &'a ThreadState,
+    ) -> Option<View<'a>> {
+        let found = shard.databases.get(key.db).and_then(
+            #[inline(always)]
+            |database| database.find(key),
+        );
+        let (mut slot, mut now) = (found.map(|(_, slot)| slot), None);
+        if let Some((at, stored)) = found
+            && at.lane == Lane::Timed
+            && let Some(due) = stored.entry().next_due()
+            && !self.is_distant(due)
+        {
+            let now = *now.insert(self.now());
+            if now > due {
+                slot = self.shown(shard, *key, stored, now)?;
+            }
+        }
+        Some(View {
+            engine: self,
+            slot,
+            policy: &*shard.policy,
+            thread,
+            now,
+        })
+    }
+
+    /// What a replica shows of a key in which something is due, if it has that ready.
+    #[cold]
+    fn shown<'s>(
+        &self,
+        shard: &'s Shard,
+        key: Key,
+        stored: &Slot,
+        now: Millis,
+    ) -> Option<Option<&'s Slot>> {
+        let database = shard.databases.get(key.db).filter(|_| self.is_replica())?;
+        match stored.entry().is_gone(now) {
+            true => Some(None),
+            false => database.shadow(&key, now).map(Some),
+        }
+    }
+
+    #[inline]
+    fn publishes_misses(&self) -> bool {
+        Event::MISS.is_among(self.broker.wanted())
+    }
+
+    #[cold]
+    fn prepare_read(&self, key: Key) -> Result<()> {
+        self.write(&key, |txn| {
+            txn.open_for_upkeep(&key)
+                .map(|mut key| key.emit_if_missing())
+        })
+    }
+}

@@ -3,9 +3,9 @@
 //! A cursor is an address, and the walk goes through addresses in order. A key's address never
 //! changes, so a key that is present throughout is visited exactly once.
 
-use crate::Result;
 use crate::engine::Engine;
-use crate::engine::store::{Address, Entry, Lane, Shard, Tag};
+use crate::engine::shard::Shard;
+use crate::engine::store::{Address, Entry, Lane, Tag};
 use crate::engine::time::Millis;
 use crate::engine::txn::Txn;
 
@@ -31,6 +31,10 @@ impl Cursor {
         }))
     }
 
+    pub(super) fn shard(self) -> u8 {
+        self.0.shard
+    }
+
     fn at_shard(shard: u8) -> Self {
         Self(Address {
             shard,
@@ -40,7 +44,7 @@ impl Cursor {
 
     /// Visits about `count` keys of this cursor's shard, takes them off `count`, and returns where
     /// to go on.
-    fn step(
+    pub(super) fn step(
         self,
         engine: &Engine,
         shard: &Shard,
@@ -53,7 +57,7 @@ impl Cursor {
             shard: number,
             tag: from,
         } = self.0;
-        let next_shard = (number < engine.last_shard).then(|| Self::at_shard(number + 1));
+        let next_shard = (number < engine.shards.last).then(|| Self::at_shard(number + 1));
         let Some(database) = shard.databases.get(db) else {
             return next_shard;
         };
@@ -80,21 +84,6 @@ impl Cursor {
     }
 }
 
-impl Engine {
-    /// Visits up to about `count` live keys under one shared lock, and returns where to go on.
-    pub(crate) fn scan(
-        &self,
-        db: u8,
-        cursor: Cursor,
-        mut count: usize,
-        visit: impl FnMut(&Entry),
-    ) -> Result<Option<Cursor>> {
-        let _inside = self.enter()?;
-        let shard = self.shard(cursor.0.shard).read();
-        Ok(cursor.step(self, &shard, db, &mut count, self.now(), visit))
-    }
-}
-
 impl Txn<'_, '_> {
     /// Visits about `count` keys, whichever shards they are in, and returns where to go on if any
     /// are left. Needs every shard.
@@ -106,7 +95,7 @@ impl Txn<'_, '_> {
         mut visit: impl FnMut(&Entry),
     ) -> Option<Cursor> {
         let (engine, now) = (self.engine(), self.now());
-        while cursor.0.shard <= engine.last_shard {
+        while cursor.0.shard <= engine.shards.last {
             let shard = cursor.0.shard;
             cursor = cursor.step(engine, self.shard(shard), db, &mut count, now, &mut visit)?;
             // A step stays in its shard only to stop before a key.

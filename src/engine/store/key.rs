@@ -65,6 +65,12 @@ impl<'a> Key<'a> {
         }
     }
 
+    /// A hash of the name, with over 32 bits of entropy spread over all 64.
+    #[inline]
+    pub(crate) fn hash(&self) -> u64 {
+        self.address.hash()
+    }
+
     pub(crate) fn in_database(self, db: u8) -> Self {
         Self { db, ..self }
     }

@@ -1,22 +1,29 @@
 //! Where keys are kept.
 //!
-//! A [`Key`]'s hash picks a [`Shard`], which has a part of each [`Database`]. That part has two
-//! tables of [`Slot`]s, and each slot points to an [`Entry`].
+//! A [`Key`]'s hash picks a shard, which has a part of each [`Database`]. That part has two tables
+//! of [`Slot`]s, and each slot points to an [`Entry`].
 
 mod bytes;
+mod capture;
+mod database;
+mod deadlines;
 mod entry;
 mod key;
 mod shadow;
 mod shape;
-mod shard;
 mod slot;
 mod table;
+mod usage;
 
 pub use bytes::Bytes;
+pub(super) use capture::{Batch, Part};
+pub(super) use database::{Database, Databases, Lane, SlotIndex, prefetch};
+pub(super) use deadlines::SAMPLE;
 pub(crate) use entry::Entry;
 pub(super) use key::{Address, GOLDEN, OwnedKey, scramble, shards_of};
 pub(crate) use key::{DATABASES, Key};
-
-pub(super) use shard::{Database, Lane, Position, Shard, ShardSet, prefetch};
 pub(super) use slot::{Class, Slot, Tag};
 pub(super) use table::Extent;
+pub(super) use usage::Usage;
+
+use crate::engine::time::Millis;

@@ -3,10 +3,10 @@
 //! A key that is gone is simply not found. A hash that has lost only some fields is read through
 //! its shadow: a copy without them, which lasts until the hash itself next changes.
 
+use super::Millis;
+use super::database::{Database, Lane, SlotIndex};
 use super::key::Key;
-use super::shard::{Database, Lane, Position};
 use super::slot::Slot;
-use crate::engine::time::Millis;
 
 impl Database {
     /// Where a reader finds the key that is stored `at`.
@@ -14,9 +14,9 @@ impl Database {
     pub(crate) fn hide_expired(
         &mut self,
         key: &Key,
-        at: Position,
+        at: SlotIndex,
         now: Millis,
-    ) -> (&mut Self, Option<Position>) {
+    ) -> (&mut Self, Option<SlotIndex>) {
         let stored = self.slot(at);
         if !stored.entry().is_due(now) {
             return (self, Some(at));
@@ -26,7 +26,7 @@ impl Database {
         let stored = stored.clone();
         let shadows = self.shadows.get_or_insert_default();
         let known = shadows.find(key).map(|(at, _)| at);
-        let at = known.unwrap_or_else(|| Position {
+        let at = known.unwrap_or_else(|| SlotIndex {
             lane: Lane::Timed,
             index: shadows
                 .table_mut(Lane::Timed)

@@ -1,21 +1,22 @@
-//! The write guard for collections, and shared access to several at once.
+//! The write guard for collections.
 //!
 //! A [`Writer`] lends its collection for reading only. Each type's mutators are in a file of their
 //! own, with the element-level change that they record. Dropping the writer settles the key:
 //! it is created, charged for its new size, or removed if it is now empty.
 
 use std::iter;
-use std::marker::PhantomData;
+
 use std::mem;
 use std::ops::Deref;
 
 use super::{KeyGuard, Txn};
-use crate::engine::changes::{Change, RemovalCause};
+use crate::Result;
+use crate::engine::effect::{Change, RemovalCause};
 use crate::engine::pubsub::Event;
-use crate::engine::store::{Entry, Key, Lane, Position};
-use crate::types::object::{Collection, Object};
+use crate::engine::store::{Entry, Key, Lane};
+use crate::engine::view::Shared;
+use crate::types::object::Collection;
 use crate::types::text::MAX_LEN;
-use crate::{Error, Result};
 
 /// About what a collection spends on an element beside its bytes.
 const ELEMENT_OVERHEAD: usize = 8;
@@ -28,7 +29,7 @@ impl<'e> Txn<'_, 'e> {
         key: &Key<'g>,
     ) -> Result<Option<Writer<'g, 'e, T>>> {
         let key = self.open(key)?;
-        let size = key.size_as::<T>()?;
+        let size = size_as::<T>(&key)?;
         Ok(key.exists().then(|| Writer::new(key, size)))
     }
 
@@ -52,8 +53,8 @@ impl<'e> Txn<'_, 'e> {
         index_bytes: usize,
     ) -> Result<Writer<'g, 'e, T>> {
         let mut key = self.open(key)?;
-        let size = key.size_as::<T>()?;
-        key.admit_elements(size, incoming, index_bytes)?;
+        let size = size_as::<T>(&key)?;
+        admit_elements(&mut key, size, incoming, index_bytes)?;
         Ok(Writer::new(key, size))
     }
 
@@ -63,7 +64,7 @@ impl<'e> Txn<'_, 'e> {
         key: &Key<'g>,
     ) -> Result<Writer<'g, 'e, T>> {
         let key = self.open(key)?;
-        let size = key.size_as::<T>()?;
+        let size = size_as::<T>(&key)?;
         Ok(Writer::new(key, size))
     }
 
@@ -74,90 +75,31 @@ impl<'e> Txn<'_, 'e> {
     }
 }
 
-impl KeyGuard<'_, '_> {
-    /// Replaces whatever the key holds, and its deadline. An empty collection deletes the key.
-    pub(crate) fn set_collection(
-        &mut self,
-        collection: impl Collection,
-        event: Event,
-    ) -> Result<()> {
-        if collection.is_spent() {
-            self.remove();
-            return Ok(());
-        }
-        self.check_name()?;
-        self.put(Entry::with_object(self.key.name, collection.into(), None))?;
-        self.emit(event);
-        Ok(())
-    }
+/// The size of the key's entry, or of a new one, if it may hold a `T`. This is a use of the key.
+#[inline(always)]
+fn size_as<T: Collection>(key: &KeyGuard) -> Result<usize> {
+    let view = key.view();
+    Ok(match view.get::<T>()?.zip(view.entry()) {
+        Some((collection, entry)) => entry.own_size() + collection.heap_bytes(),
+        None => Entry::size_with_object(key.key.name.len().min(MAX_LEN), 0, false),
+    })
+}
 
-    /// The size of the key's entry, or of a new one, if it may hold a `T`. This is a use of the key.
-    #[inline(always)]
-    fn size_as<T: Collection>(&self) -> Result<usize> {
-        let key = self.view();
-        Ok(match key.get::<T>()?.zip(key.entry()) {
-            Some((collection, entry)) => entry.own_size() + collection.heap_bytes(),
-            None => Entry::size_with_object(self.key.name.len().min(MAX_LEN), 0, false),
-        })
+/// Admits `elements` to an entry of `size` bytes.
+#[inline(always)]
+fn admit_elements<'a>(
+    key: &mut KeyGuard,
+    mut size: usize,
+    elements: impl IntoIterator<Item = &'a [u8]>,
+    index_bytes: usize,
+) -> Result<()> {
+    key.check_name()?;
+    for element in elements {
+        KeyGuard::check_length(element)?;
+        size = size.saturating_add(element.len() + ELEMENT_OVERHEAD);
     }
-
-    /// Admits `elements` to an entry of `size` bytes.
-    #[inline(always)]
-    fn admit_elements<'a>(
-        &mut self,
-        mut size: usize,
-        elements: impl IntoIterator<Item = &'a [u8]>,
-        index_bytes: usize,
-    ) -> Result<()> {
-        self.check_name()?;
-        for element in elements {
-            Self::check_length(element)?;
-            size = size.saturating_add(element.len() + ELEMENT_OVERHEAD);
-        }
-        size = size.saturating_add(index_bytes);
-        self.admit(size, self.position.map_or(Lane::Lasting, |at| at.lane))
-    }
-
-    #[inline(never)]
-    fn create(&mut self, object: Object) {
-        self.store(Entry::with_object(self.key.name, object, None));
-        self.record_put();
-    }
-
-    /// Brings the books up to date with a collection that has changed where it is.
-    #[inline(always)]
-    pub(super) fn settle<T: Collection>(
-        &mut self,
-        at: Position,
-        size_before: usize,
-        cause: RemovalCause,
-    ) {
-        let entry = self.database.slot(at).entry();
-        let collection = entry
-            .object()
-            .and_then(T::of)
-            .expect("its type has not changed");
-        let size = entry.own_size() + collection.heap_bytes();
-        let (due, is_spent) = (entry.next_due(), collection.is_spent());
-        if size != size_before {
-            self.resized(at, size_before, size);
-        }
-        // In a replay, a key that was emptied for good has a removal of its own.
-        if is_spent && !self.books.replaying {
-            self.remove_spent(cause);
-        } else if due.is_some() != (at.lane == Lane::Timed) {
-            self.rebuild_slot(|entry, pinned| (entry, pinned));
-        } else {
-            self.schedule(due);
-        }
-    }
-
-    /// Out of line, so that the usual write saves no registers for it.
-    #[inline(never)]
-    fn remove_spent(&mut self, cause: RemovalCause) {
-        self.remove_silently(cause);
-        self.emit(Event::DEL);
-    }
+    size = size.saturating_add(index_bytes);
+    key.admit(size, key.position.map_or(Lane::Untimed, |at| at.lane))
 }
 
 /// A collection that is locked for writing.
@@ -169,7 +111,7 @@ pub(crate) struct Writer<'g, 'e, T: Collection> {
     size_before: usize,
     has_changed: bool,
     /// Subscribers have been told that `fresh` is a new key.
-    announced: bool,
+    has_emitted_new: bool,
 }
 
 impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
@@ -180,7 +122,7 @@ impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
             fresh: T::default(),
             size_before,
             has_changed: false,
-            announced: false,
+            has_emitted_new: false,
         }
     }
 
@@ -188,12 +130,12 @@ impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
     #[inline]
     pub(crate) fn notify(&mut self, event: Event) {
         self.key.note_change();
-        self.notify_unnoticed(event);
+        self.notify_unwatched(event);
     }
 
     /// Names an event that is no change to watchers and waiters.
     #[inline]
-    pub(crate) fn notify_unnoticed(&mut self, event: Event) {
+    pub(crate) fn notify_unwatched(&mut self, event: Event) {
         self.name_event(event, iter::empty());
     }
 
@@ -223,11 +165,11 @@ impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
     #[inline]
     fn name_event<'f>(&mut self, event: Event, fields: impl Iterator<Item = &'f [u8]>) {
         let key = &mut self.key;
-        if key.books.wants_events() {
-            if !key.exists() && !mem::replace(&mut self.announced, true) {
+        if key.state.wants_events() {
+            if !key.exists() && !mem::replace(&mut self.has_emitted_new, true) {
                 key.emit(Event::NEW);
             }
-            key.books.emit(key.key, event, fields);
+            key.state.emit(key.key, event, fields);
         }
     }
 
@@ -237,13 +179,13 @@ impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
             .key
             .slot()
             .map_or(self.size_before, |slot| slot.entry().size());
-        self.key.admit_elements(size, [], bytes)
+        admit_elements(&mut self.key, size, [], bytes)
     }
 
     /// The keyspace's seed, for a collection that may start to hash.
     #[inline]
     pub(super) fn seed(&self) -> u64 {
-        self.key.books.engine.collection_seed()
+        self.key.state.engine.collection_seed()
     }
 
     /// The collection, for a mutator that then [records](Self::record) what it did.
@@ -263,9 +205,9 @@ impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
 
     /// Records a real change. A new key is recorded whole instead, when it is stored.
     #[inline]
-    pub(super) fn record<C: Into<Change>>(&mut self, change: impl FnOnce() -> C) {
+    pub(super) fn record(&mut self, change: impl FnOnce() -> Change) {
         if self.key.exists() {
-            self.key.record(|_| change().into());
+            self.key.record(change);
         }
     }
 }
@@ -291,29 +233,8 @@ impl<T: Collection> Drop for Writer<'_, '_, T> {
             key.settle::<T>(at, self.size_before, RemovalCause::Deleted);
         } else if !self.fresh.is_spent() {
             key.create(mem::take(&mut self.fresh).into());
-        } else if self.announced {
+        } else if self.has_emitted_new {
             key.emit(Event::DEL);
         }
-    }
-}
-
-/// A collection as it was when it was looked up.
-pub(crate) struct Shared<T>(Entry, PhantomData<T>);
-
-impl<T: Collection> Shared<T> {
-    pub(in crate::engine) fn new(entry: &Entry) -> Result<Self> {
-        entry.object().and_then(T::of).ok_or(Error::WrongType)?;
-        Ok(Self(entry.clone(), PhantomData))
-    }
-}
-
-impl<T: Collection> Deref for Shared<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        self.0
-            .object()
-            .and_then(T::of)
-            .expect("the type was checked on opening")
     }
 }

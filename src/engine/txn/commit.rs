@@ -1,26 +1,34 @@
-//! The life of a transaction: lock, run, hand over the effects, unlock, and clean up.
+//! The life of a transaction, from top to bottom: lock, run, commit, unlock, clean up, evict, and
+//! call the listener.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::{mem, slice};
 
-use super::books::{Books, Intent, Journal};
-use super::news::trip_watchers;
-use super::serve::{Locks, serve_waiters};
-use super::{Locked, Txn};
+use super::guard::{KeyGuard, SMALLEST_TABLE};
+use super::journal::{Intent, Journal, TxnState};
+use super::serve::{Locks, lock_for_waiters, serve_waiters};
+use super::{Scope, Txn, locked_mut};
 use crate::Result;
 use crate::engine::Engine;
-use crate::engine::changes::{Deferral, Ticket};
-use crate::engine::history::wake_all;
-use crate::engine::local::{Inside, Local};
-use crate::engine::standing::Flag;
-use crate::engine::store::Key;
+use crate::engine::effect::{RemovalCause, Ticket};
+use crate::engine::eviction::{Evictable, Victim};
+use crate::engine::flags::Flag;
+use crate::engine::shard::Locked;
+use crate::engine::store::{Address, Key, Lane, OwnedKey, SlotIndex, Usage, shards_of};
+use crate::engine::thread::{Entered, ThreadState};
+use crate::sync::{Ordering::Relaxed, wake_all};
 
 /// From this many bytes on, freeing is left to the background thread.
 const VERY_LARGE: usize = 1 << 20;
+/// An overshoot of this many bytes may be worth many keys.
+const LARGE_OVERSHOOT: i64 = 1 << 10;
+/// After this many victims in a row have risen in rank, the next goes regardless.
+const MAX_SPARED: usize = 64;
 
 /// What the caller of a transaction has still to do. A plain write leaves nothing.
 #[derive(Default)]
-pub(in crate::engine) struct Pending {
+struct Pending {
     ticket: Ticket,
     /// Only a write waits for its ticket.
     wrote: bool,
@@ -29,6 +37,55 @@ pub(in crate::engine) struct Pending {
 }
 
 impl Engine {
+    /// Runs `body` in a transaction over one key.
+    #[inline(always)]
+    pub(crate) fn write<R>(
+        &self,
+        key: &Key,
+        body: impl FnOnce(&mut Txn) -> Result<R>,
+    ) -> Result<R> {
+        self.run(
+            #[inline(always)]
+            || [self.shards.lock(key.address.shard)],
+            slice::from_ref(key),
+            body,
+        )
+    }
+
+    /// Runs `body` in a transaction. An error undoes nothing; see [`Txn::all_or_nothing`].
+    pub(crate) fn transact<R>(
+        &self,
+        scope: Scope,
+        body: impl FnOnce(&mut Txn) -> Result<R>,
+    ) -> Result<R> {
+        if let Scope::Everything = scope {
+            self.sweep_before_counting();
+        }
+        self.transact_unswept(scope, body)
+    }
+
+    /// [`transact`](Self::transact) for a caller under whose lock the listener must not run.
+    #[inline]
+    pub(in crate::engine) fn transact_unswept<R>(
+        &self,
+        scope: Scope,
+        body: impl FnOnce(&mut Txn) -> Result<R>,
+    ) -> Result<R> {
+        let lock = || match scope {
+            Scope::Keys(keys) => self.shards.lock_all(&shards_of(keys.iter().copied())),
+            Scope::Shard(shard) => self.shards.lock_all(&[shard]),
+            Scope::Everything => self.shards.lock_each(self.shards.numbers()),
+        };
+        let own_keys = match scope {
+            Scope::Keys(keys) => keys,
+            _ => &[],
+        };
+        self.run(lock, own_keys, |txn| {
+            txn.prefetch(own_keys);
+            body(txn)
+        })
+    }
+
     /// Runs a transaction, and then evicts whatever it has pushed over a limit.
     #[inline(always)]
     pub(super) fn run<'e, L: Locks<'e>, R>(
@@ -37,37 +94,24 @@ impl Engine {
         own_keys: &[Key],
         body: impl FnOnce(&mut Txn<'_, 'e>) -> Result<R>,
     ) -> Result<R> {
-        let mine = self.ledger.threads.mine();
-        let inside = self.enter_as(mine.value().into())?;
-        let (local, mut pending) = (inside.local(), Pending::default());
-        let (result, charged) = self.run_locked(inside, lock(), own_keys, &mut pending, body);
-        if charged && self.ledger.is_limited() {
-            self.evict_debt(local, own_keys, &mut pending)?;
+        let mine = self.budget.threads.mine();
+        let entered = self.enter_as(mine.value().into())?;
+        let (thread, mut pending) = (entered.thread(), Pending::default());
+        let (result, charged) = self.run_locked(entered, lock(), own_keys, &mut pending, body);
+        if charged && self.budget.is_limited() {
+            self.evict_overshoot(thread, own_keys, &mut pending)?;
         }
-        if self.listener.is_some() || pending.wrote || pending.panic.is_some() {
-            self.finish(local, pending)?;
+        if self.observers.listener.is_some() || pending.wrote || pending.panic.is_some() {
+            self.finish(thread, pending)?;
         }
         result.expect("a panic has resumed by now")
     }
 
-    /// Runs a transaction over one shard that only frees memory, on behalf of a [`run`](Self::run).
-    #[inline(always)]
-    pub(in crate::engine) fn run_freeing<R>(
-        &self,
-        inside: Inside,
-        shard: u8,
-        pending: &mut Pending,
-        body: impl FnOnce(&mut Txn) -> R,
-    ) -> Option<R> {
-        self.run_locked(inside, [self.lock(shard)], &[], pending, body)
-            .0
-    }
-
-    /// Returns the result, unless `body` panicked, and whether the thread's account changed.
+    /// Returns the result, unless `body` panicked, and whether the thread was charged.
     #[inline(always)]
     fn run_locked<'e, R>(
         &'e self,
-        inside: Inside<'e>,
+        entered: Entered<'e>,
         mut shards: impl Locks<'e>,
         own_keys: &[Key],
         pending: &mut Pending,
@@ -75,77 +119,78 @@ impl Engine {
     ) -> (Option<R>, bool) {
         let mut for_waiters = None;
         if shards.as_mut().iter().any(|(_, it)| !it.links.is_empty()) {
-            (shards, for_waiters) = self.lock_for_waiters(shards, own_keys);
+            (shards, for_waiters) = lock_for_waiters(&self.shards, shards, own_keys);
         }
         let mut txn = Txn {
             shards: shards.as_mut(),
-            books: Books::new(self, inside.local()),
+            state: TxnState::new(self, entered.thread()),
         };
         let result = catch_unwind(AssertUnwindSafe(
             #[inline(always)]
             || body(&mut txn),
         ));
         let result = result.map_err(|panic| pending.panic = Some(panic)).ok();
-        let books = &mut txn.books;
+        let state = &mut txn.state;
         match for_waiters {
-            None => self.conclude(inside, shards, books, pending),
-            Some(others) => self.conclude_with(others, inside, shards, books, pending),
+            None => self.commit_and_unlock(entered, shards, state, pending),
+            Some(others) => self.commit_and_unlock_with(others, entered, shards, state, pending),
         }
-        (result, books.charged && !books.replaying)
+        (result, state.charged && !state.replaying)
     }
 
     #[cold]
-    fn conclude_with<'e>(
+    fn commit_and_unlock_with<'e>(
         &'e self,
         mut others: Vec<Locked<'e>>,
-        inside: Inside<'e>,
+        entered: Entered<'e>,
         shards: impl Locks<'e>,
-        books: &mut Books<'e>,
+        state: &mut TxnState<'e>,
         pending: &mut Pending,
     ) {
         others.extend(shards);
         others.sort_unstable_by_key(|(number, _)| *number);
-        self.conclude(inside, others, books, pending);
+        self.commit_and_unlock(entered, others, state, pending);
     }
 
     /// Serves waiters, commits, unlocks and cleans up.
     #[inline(always)]
-    fn conclude<'e>(
+    fn commit_and_unlock<'e>(
         &'e self,
-        inside: Inside<'e>,
+        entered: Entered<'e>,
         mut shards: impl Locks<'e>,
-        books: &mut Books<'e>,
+        state: &mut TxnState<'e>,
         pending: &mut Pending,
     ) {
-        let Some(journal) = &books.journal else {
-            books.close();
-            return drop((shards, inside));
+        let Some(journal) = &state.journal else {
+            state.charge_quota();
+            return drop((shards, entered));
         };
-        if !(journal.news.is_empty() && journal.stirred.is_empty())
-            && let Err(panic) = serve_waiters(shards.as_mut(), books)
+        if !(journal.changed_keys.is_empty() && journal.ready_keys.is_empty())
+            && let Err(panic) = serve_waiters(shards.as_mut(), state)
         {
             pending.panic.get_or_insert(panic);
         }
-        books.close();
-        let mut journal = books.journal.take().expect("it was there before serving");
-        trip_watchers(shards.as_mut(), &journal.news);
+        state.charge_quota();
+        let mut journal = state.journal.take().expect("it was there before serving");
+        trip_watchers(shards.as_mut(), &journal.changed_keys);
         pending.ticket = pending.ticket.max(self.commit(&mut journal));
         pending.wrote |= journal.intent == Intent::Writing && self.has_sink();
-        drop((shards, inside));
-        self.dispose_of(books.local, journal);
+        drop((shards, entered));
+        self.dispose_of(state.thread, journal);
     }
 
+    /// Delivers the messages, and hands the record to the replication log and the sink.
     #[inline(never)]
     fn commit(&self, journal: &mut Journal) -> Ticket {
-        if !journal.notices.is_empty() {
-            journal.to_wake = self.broker.deliver(&journal.notices);
+        if !journal.publications.is_empty() {
+            journal.to_wake = self.broker.deliver(&journal.publications);
         }
         let (record, to_wake) = (&journal.record, &mut journal.feeds_to_wake);
-        if record.effects > 0 && self.standing.is(Flag::Leading) {
-            self.history.append(&record.bytes, to_wake);
+        if record.effects > 0 && self.flags.is(Flag::FeedsReplicas) {
+            self.replication_log.append(&record.bytes, to_wake);
         }
         let needs_ticket = journal.intent == Intent::Writing || record.effects > 0;
-        let Some(sink) = self.sink.get().filter(|_| needs_ticket) else {
+        let Some(sink) = self.observers.sink.get().filter(|_| needs_ticket) else {
             return Ticket::NONE;
         };
         let ticket = sink.append(record);
@@ -156,15 +201,15 @@ impl Engine {
     }
 
     #[inline(never)]
-    fn dispose_of(&self, local: &Local, journal: Box<Journal>) {
+    fn dispose_of(&self, thread: &ThreadState, journal: Box<Journal>) {
         match journal.is_reusable() {
             true => journal.keep_for_reuse(),
-            false => self.clean_up(local, journal),
+            false => self.clean_up(thread, journal),
         }
     }
 
     #[inline(never)]
-    fn clean_up(&self, local: &Local, journal: Box<Journal>) {
+    fn clean_up(&self, thread: &ThreadState, journal: Box<Journal>) {
         journal.served.iter().for_each(|waiter| waiter.wake());
         journal.to_wake.iter().for_each(|mailbox| mailbox.wake());
         wake_all(journal.feeds_to_wake);
@@ -172,30 +217,198 @@ impl Engine {
             self.tell_trackers(&journal.record.tracked);
         }
         drop(journal.record);
-        if journal.needs_worker {
-            self.start_worker();
+        if journal.starts_sweeper {
+            self.start_sweeper();
         }
         let garbage = Some(journal.garbage).filter(|garbage| garbage.bytes >= VERY_LARGE);
-        if !journal.removals.is_empty() && !self.standing.is(Flag::Loading) {
-            let mut waiting = local.unannounced.lock();
-            waiting.removals.extend(journal.removals);
+        if !journal.removals.is_empty() && !self.flags.is(Flag::Loading) {
+            let mut waiting = thread.removals.lock();
+            waiting.queue.extend(journal.removals);
             waiting.garbage.extend(garbage.map(|it| Box::new(it) as _));
         } else if let Some(garbage) = garbage {
-            self.free_in_background(garbage);
+            self.worker.free(garbage);
         }
     }
 
+    /// Evicts until the thread is within its quota, sparing `own_keys` while any other key can go.
     #[inline(never)]
-    fn finish(&self, local: &Local, pending: Pending) -> Result<()> {
+    fn evict_overshoot(
+        &self,
+        thread: &ThreadState,
+        own_keys: &[Key],
+        pending: &mut Pending,
+    ) -> Result<()> {
+        let (budget, quota) = (&self.budget, &thread.quota);
+        let mut overshoot = budget.overshoot(quota);
+        if overshoot == Usage::default() || self.is_replica() {
+            return Ok(());
+        }
+        let mut several: Vec<_>;
+        let mut spared = if let [key] = own_keys {
+            slice::from_ref(&key.address)
+        } else {
+            several = own_keys.iter().map(|key| key.address).collect();
+            several.sort_unstable();
+            &several
+        };
+        if overshoot.bytes >= LARGE_OVERSHOOT {
+            let (_entered, used) = (thread.enter()?, budget.estimate());
+            (self.evictor).presample(&self.shards, thread, used, overshoot, spared);
+        }
+        let mut risen = 0;
+        while overshoot != Usage::default() && !self.is_replica() {
+            let entered = thread.enter()?;
+            let victim = (self.evictor).next_victim(&self.shards, thread, overshoot, spared);
+            overshoot = if let Some(victim) = victim {
+                let evict = |txn: &mut Txn| {
+                    quota.is_still_over(overshoot) && txn.evict(victim, risen >= MAX_SPARED)
+                };
+                match self.run_freeing(entered, victim.address().shard, pending, evict) {
+                    Some(true) => risen = 0,
+                    Some(false) => risen += 1,
+                    None => break,
+                }
+                budget.overshoot(quota)
+            } else if (self.evictor).shrink_policy(thread, &*self.shards.get(0).read().policy, || 0)
+            {
+                budget.exact_overshoot(quota)
+            } else if spared.is_empty() {
+                budget.mark_exceeded(budget.exact_overshoot(quota));
+                break;
+            } else {
+                drop(entered);
+                self.tighten_tables(thread, mem::take(&mut spared), pending)?;
+                budget.exact_overshoot(quota)
+            };
+        }
+        Ok(())
+    }
+
+    /// The last room to be had before a write's own keys go is in the tables that hold them.
+    #[cold]
+    fn tighten_tables(
+        &self,
+        thread: &ThreadState,
+        own: &[Address],
+        pending: &mut Pending,
+    ) -> Result<()> {
+        if self.evictor.evictable() == Evictable::AllKeys {
+            for neighbours in own.chunk_by(|a, b| a.shard == b.shard) {
+                let shard = neighbours[0].shard;
+                self.run_freeing(thread.enter()?, shard, pending, |txn| {
+                    txn.tighten_tables(shard)
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs a transaction over one shard that only frees memory, on behalf of a [`run`](Self::run).
+    #[inline(always)]
+    fn run_freeing<R>(
+        &self,
+        entered: Entered,
+        shard: u8,
+        pending: &mut Pending,
+        body: impl FnOnce(&mut Txn) -> R,
+    ) -> Option<R> {
+        self.run_locked(entered, [self.shards.lock(shard)], &[], pending, body)
+            .0
+    }
+
+    /// Calls the listener, waits for the sink, and lets a panic go on.
+    #[inline(never)]
+    fn finish(&self, thread: &ThreadState, pending: Pending) -> Result<()> {
         // Any sooner, and the listener's writes would evict for this one without sparing its keys.
-        if let Some(listener) = &self.listener {
-            let _waiting_for_itself = Deferral::suspend(local);
-            self.announce(local, listener);
+        if let Some(listener) = &self.observers.listener {
+            self.call_listener(thread, listener);
         }
         let waited = pending.wrote.then(|| self.wait_for(pending.ticket));
         match pending.panic {
             Some(panic) => resume_unwind(panic),
             None => waited.unwrap_or(Ok(())),
         }
+    }
+}
+
+impl Txn<'_, '_> {
+    /// Evicts `victim` if it is still there and, unless told to `insist`, still ranks as low.
+    /// Returns whether it went.
+    #[inline(always)]
+    fn evict(&mut self, victim: Victim, insist: bool) -> bool {
+        let (address, db, lane) = (victim.address(), victim.db(), victim.lane());
+        let Self { shards, state } = self;
+        let evictable = state.engine.evictor.evictable();
+        let shard = locked_mut(shards, address.shard).expect("the caller chose the scope");
+        let (database, policy) = (shard.databases.get_or_create(db), &*shard.policy);
+
+        let found = database
+            .table(lane)
+            .find(address.tag, |slot| evictable.includes(slot.class()));
+        let Some((index, slot)) = found.filter(|_| !state.engine.is_replica()) else {
+            return false;
+        };
+        let candidate = victim.candidate(slot);
+        if !insist && policy.rank(&candidate) > victim.rank() {
+            return false;
+        }
+        policy.on_evict(&candidate);
+
+        // Only a sink, a watch, a waiter or a subscriber wants the name, which has to outlive the slot.
+        let interests = &shard.interests;
+        let wants_events = state.wants_events();
+        let wants_name = state.records() || !interests.is_empty() || wants_events;
+        let named = wants_name.then(|| slot.entry().clone());
+        let key = Key {
+            address,
+            db,
+            name: named.as_ref().map_or(&[], |entry| entry.key()),
+        };
+        let expired = slot.class().has_deadline() && slot.entry().is_expired(state.now());
+        let cause = if expired {
+            RemovalCause::Expired
+        } else {
+            RemovalCause::Evicted
+        };
+        let position = Some(SlotIndex { lane, index });
+        let mut victim = KeyGuard {
+            key,
+            position,
+            database,
+            policy,
+            interests,
+            state,
+        };
+        if wants_events {
+            victim.remove_because(cause)
+        } else {
+            victim.remove_silently(cause)
+        }
+    }
+
+    /// Leaves no table of `shard` more than [`SMALLEST_TABLE`] for each of its keys. Admission counts
+    /// on this for a write's own keys.
+    pub(super) fn tighten_tables(&mut self, shard: u8) {
+        let shard = locked_mut(self.shards, shard).expect("the caller chose the scope");
+        for database in shard.databases.iter_mut() {
+            let before = database.table_bytes();
+            for lane in Lane::BOTH {
+                let table = database.table_mut(lane);
+                if table.heap_bytes() as i64 > table.len() as i64 * SMALLEST_TABLE {
+                    table.shrink();
+                }
+            }
+            self.state.charge_tables(before, database.table_bytes());
+        }
+        self.state.charged = true;
+    }
+}
+
+/// Tells the watches of these keys that they have changed.
+fn trip_watchers(shards: &mut [Locked], changed_keys: &[OwnedKey]) {
+    for key in changed_keys.iter().map(OwnedKey::as_key) {
+        let shard = locked_mut(shards, key.address.shard).expect("the key was written under it");
+        let interest = shard.interests.get(&key).into_iter();
+        (interest.flat_map(|it| it.watchers.values())).for_each(|it| it.store(true, Relaxed));
     }
 }

@@ -2,49 +2,49 @@
 //!
 //! A transaction holds the exclusive locks of its shards, taken in ascending order. It reads the
 //! clock at most once, after locking, so time stands still inside it.
+//!
+//! [`commit`] has its life from locking to eviction, and [`guard`] each change to a key.
 
-mod admission;
-mod books;
 mod collection;
 mod commit;
-mod evict;
+mod databases;
+mod dynamic;
 mod guard;
+mod journal;
 mod mutators;
-mod news;
-mod notify;
-mod placement;
 mod replay;
-mod roaming;
 mod rollback;
 mod serve;
 mod staging;
-mod whole;
+mod text;
+mod waiter;
 
+use std::iter;
 use std::task::Waker;
 
 use rand::rngs::SmallRng;
-use smallvec::SmallVec;
 
-pub(crate) use collection::{Shared, Writer};
-pub(super) use commit::Pending;
+pub(crate) use collection::Writer;
+pub(crate) use dynamic::DynamicTxn;
 pub(crate) use guard::KeyGuard;
-pub(crate) use mutators::{HashChange, ListChange, SetChange, SortedSetChange};
-use notify::Overwrite;
 pub(super) use replay::apply_all;
 pub(crate) use replay::{Run, StringPut};
-pub(crate) use roaming::Roaming;
 pub(crate) use staging::Staging;
+pub(crate) use waiter::{Request, Taken, Waiter, Wanted};
+pub(super) use waiter::{State, WaitQueue, Waiters};
 
-use crate::engine::Engine;
-use crate::engine::changes::{Change, Effect};
-use crate::engine::local::Local;
-use crate::engine::read::View;
-use crate::engine::store::{Key, Shard, prefetch, shards_of};
-use crate::engine::time::Millis;
-use crate::engine::wait::Waiter;
-use crate::sync::{Arc, RwLockWriteGuard};
+use super::Engine;
+use super::effect::{Change, Effect};
+use super::pubsub::{Event, Message, Publication};
+use super::shard::{Locked, Shard};
+use super::store::{Key, prefetch};
+use super::thread::ThreadState;
+use super::time::Millis;
+use super::view::View;
+use crate::sync::Arc;
 use crate::{Error, Result};
-use books::{Books, Intent};
+use guard::Overwrite;
+use journal::{Intent, TxnState};
 
 /// What a transaction locks.
 #[derive(Clone, Copy)]
@@ -59,155 +59,65 @@ impl Scope<'_> {
     pub(crate) const NOTHING: Self = Self::Keys(&[]);
 }
 
-type Locked<'e> = (u8, RwLockWriteGuard<'e, Shard>);
-type LockList<'e> = SmallVec<[Locked<'e>; 4]>;
-
 pub(crate) struct Txn<'t, 'e> {
     /// In ascending order.
     shards: &'t mut [Locked<'e>],
-    books: Books<'e>,
-}
-
-impl Engine {
-    /// Runs `body` in a transaction over one key.
-    #[inline(always)]
-    pub(crate) fn write<R>(
-        &self,
-        key: &Key,
-        body: impl FnOnce(&mut Txn) -> Result<R>,
-    ) -> Result<R> {
-        self.run(
-            #[inline(always)]
-            || [self.lock(key.address.shard)],
-            std::slice::from_ref(key),
-            body,
-        )
-    }
-
-    /// Runs `body` in a transaction. An error undoes nothing; see [`Txn::all_or_nothing`].
-    pub(crate) fn transact<R>(
-        &self,
-        scope: Scope,
-        body: impl FnOnce(&mut Txn) -> Result<R>,
-    ) -> Result<R> {
-        if let Scope::Everything = scope {
-            self.sweep_unheard();
-        }
-        self.transact_unswept(scope, body)
-    }
-
-    /// [`transact`](Self::transact) for a caller under whose lock the listener must not run.
-    #[inline]
-    pub(super) fn transact_unswept<R>(
-        &self,
-        scope: Scope,
-        body: impl FnOnce(&mut Txn) -> Result<R>,
-    ) -> Result<R> {
-        let own_keys = if let Scope::Keys(keys) = scope {
-            keys
-        } else {
-            &[]
-        };
-        self.run(
-            || self.lock_all(scope),
-            own_keys,
-            |txn| {
-                txn.prefetch(own_keys);
-                body(txn)
-            },
-        )
-    }
-
-    #[inline(always)]
-    fn lock(&self, shard: u8) -> Locked<'_> {
-        (shard, self.shard(shard).write())
-    }
-
-    fn lock_all(&self, scope: Scope) -> LockList<'_> {
-        let shards = match scope {
-            Scope::Keys(keys) => shards_of(keys.iter().copied()),
-            Scope::Shard(shard) => [shard][..].into(),
-            Scope::Everything => return self.lock_each(self.shard_numbers()),
-        };
-
-        let mut held = LockList::with_capacity(shards.len());
-        for &shard in &shards {
-            let lock = self.shard(shard);
-            let guard = if held.is_empty() {
-                Some(lock.write())
-            } else {
-                lock.try_write()
-            };
-            let Some(guard) = guard else {
-                drop(held);
-                return self.lock_each(shards);
-            };
-            held.push((shard, guard));
-        }
-        held
-    }
-
-    /// Waits for each of `shards`, which ascend, from a start with no lock. This is the only way to
-    /// wait for one shard while holding another, but for [roaming](Self::roam).
-    fn lock_each<'e, C: FromIterator<Locked<'e>>>(
-        &'e self,
-        shards: impl IntoIterator<Item = u8>,
-    ) -> C {
-        let _gate = self.gate.read();
-        shards.into_iter().map(|shard| self.lock(shard)).collect()
-    }
+    state: TxnState<'e>,
 }
 
 impl<'e> Txn<'_, 'e> {
     pub(crate) fn key<'a>(&self, db: u8, name: &'a [u8]) -> Key<'a> {
-        self.books.engine.key(db, name)
+        self.state.engine.key(db, name)
     }
 
     #[inline]
     pub(crate) fn now(&mut self) -> Millis {
-        self.books.now()
+        self.state.now()
     }
 
     pub(crate) fn rng(&self) -> SmallRng {
-        self.books.engine.rng()
+        self.state.engine.rng()
     }
 
     /// Starts to load `keys`, whose shards are locked.
     pub(super) fn prefetch(&self, keys: &[Key]) {
         if keys.len() > 1 {
             let shard = |key: &Key| locked(self.shards, key.address.shard);
-            prefetch(keys.iter().filter_map(|key| Some((shard(key)?, key))));
+            prefetch(
+                keys.iter()
+                    .filter_map(|key| Some((&shard(key)?.databases, key))),
+            );
         }
     }
 
-    /// Makes this a write, unless writes are barred. Even if it then changes nothing, its caller
+    /// Makes this a write, unless writes are denied. Even if it then changes nothing, its caller
     /// waits until all that it may have seen is safe.
     #[inline(always)]
     pub(crate) fn begin_write(&mut self) -> Result<()> {
-        self.books.begin_write()
+        self.state.begin_write()
     }
 
     /// From here on, changes are neither refused nor waited for.
     pub(super) fn begin_upkeep(&mut self) {
-        if !self.books.engine.standing.is_plain() {
-            self.books.journal().intent = Intent::Upkeep;
+        if !self.state.engine.flags.is_plain() {
+            self.state.journal().intent = Intent::Upkeep;
         }
     }
 
     /// Has commit give `waiter` its ticket.
     pub(super) fn note_served(&mut self, waiter: Arc<Waiter>) {
-        if self.books.engine.has_sink() {
+        if self.state.engine.has_sink() {
             self.wake_afterwards(waiter);
         }
     }
 
     pub(super) fn wake_afterwards(&mut self, waiter: Arc<Waiter>) {
-        self.books.journal().served.push(waiter);
+        self.state.journal().served.push(waiter);
     }
 
-    /// The readers of the history to wake after unlocking.
+    /// The readers of the replication log to wake after unlocking.
     pub(super) fn feeds_to_wake(&mut self) -> &mut Vec<Waker> {
-        &mut self.books.journal().feeds_to_wake
+        &mut self.state.journal().feeds_to_wake
     }
 
     /// Looks up a key to change it, and expires it if it is due.
@@ -221,7 +131,7 @@ impl<'e> Txn<'_, 'e> {
     #[inline(always)]
     pub(crate) fn open_for_upkeep<'g>(&'g mut self, key: &Key<'g>) -> Result<KeyGuard<'g, 'e>> {
         let shard = locked_mut(self.shards, key.address.shard).ok_or_else(|| key.undeclared())?;
-        Ok(KeyGuard::open(shard, &mut self.books, *key))
+        Ok(KeyGuard::open(shard, &mut self.state, *key))
     }
 
     /// Looks up a key to read it, which counts as a hit or a miss.
@@ -284,22 +194,81 @@ impl<'e> Txn<'_, 'e> {
         Ok(self.open(to)?.put_moved(slot, change))
     }
 
+    /// Publishes `message` on commit, and returns how many subscriptions it would reach now.
+    pub(crate) fn publish(&mut self, message: Message) -> usize {
+        let receivers = self.state.engine.broker.count_receivers(&message);
+        if receivers > 0 {
+            let size = message.size() as usize;
+            self.state.hold(Publication::Message(message), size);
+        }
+        receivers
+    }
+
+    /// Names an event of a key that the transaction has changed.
+    #[inline]
+    pub(crate) fn notify(&mut self, key: &Key, event: Event) {
+        self.state.emit(*key, event, iter::empty());
+    }
+
+    /// Tells of the value that a copy or a rename has replaced, if there was one.
+    pub(crate) fn notify_overwrite(&mut self, key: &Key, overwrite: Overwrite) {
+        self.state.emit_overwrite(*key, overwrite);
+    }
+
+    /// Runs `first` and then `second`, and tells of their events in the opposite order.
+    pub(crate) fn with_events_swapped(
+        &mut self,
+        first: impl FnOnce(&mut Self) -> Result<()>,
+        second: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let count = |txn: &Self| {
+            txn.state
+                .journal
+                .as_ref()
+                .map_or(0, |it| it.publications.len())
+        };
+        let start = count(self);
+        first(self)?;
+        let middle = count(self);
+        second(self)?;
+        if let Some(journal) = &mut self.state.journal {
+            journal.publications[start..].rotate_left(middle - start);
+        }
+        Ok(())
+    }
+
+    /// Admits every further write in advance, however far they overshoot together. Only one that
+    /// would take a single key past the whole limit still fails.
+    pub(crate) fn admit_the_rest(&mut self) {
+        self.state.admitted = true;
+    }
+
+    /// Whether the transaction has changed a key that is watched or waited for.
+    pub(super) fn has_changed_watched_key(&self) -> bool {
+        (self.state.journal.as_ref()).is_some_and(|journal| !journal.changed_keys.is_empty())
+    }
+
+    /// Has somebody watch the clock from the commit on.
+    pub(super) fn need_time(&mut self) {
+        self.state.need_time();
+    }
+
     pub(super) fn record(&mut self, effect: impl FnOnce() -> Effect) {
-        self.books.record(effect);
+        self.state.record(effect);
     }
 
     pub(crate) fn engine(&self) -> &'e Engine {
-        self.books.engine
+        self.state.engine
     }
 
-    pub(super) fn local(&self) -> &'e Local {
-        self.books.local
+    pub(super) fn thread(&self) -> &'e ThreadState {
+        self.state.thread
     }
 
     /// Makes the caller check the limits after unlocking, even if no key changed.
-    pub(super) fn settle_afterwards(&mut self) {
-        self.books.charged = true;
-        // What it evicts must not come back, but it goes ahead when writes are barred.
+    pub(super) fn enforce_limits_afterwards(&mut self) {
+        self.state.charged = true;
+        // What it evicts must not come back, but it goes ahead when writes are denied.
         let _ = self.begin_write();
     }
 

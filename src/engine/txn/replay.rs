@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{KeyGuard, Scope, Txn, Writer};
 use crate::engine::Engine;
-use crate::engine::changes::{Change, Effect};
+use crate::engine::effect::{Change, Effect};
 use crate::engine::pubsub::Event;
 use crate::engine::store::Key;
 use crate::engine::time::Millis;
@@ -40,7 +40,7 @@ impl Engine {
     /// Applies another engine's transaction as one transaction, expiring and evicting nothing.
     pub(crate) fn apply(&self, effects: &[Effect]) -> Result<()> {
         self.transact(Scope::Everything, |txn| {
-            txn.books.begin_replay();
+            txn.state.begin_replay();
             apply_all(txn, effects)
         })
     }
@@ -49,9 +49,9 @@ impl Engine {
 impl Txn<'_, '_> {
     /// Runs `changes` as a replay. The waiters that it serves see the present, as readers do.
     pub(in crate::engine) fn replay<R>(&mut self, changes: impl FnOnce(&mut Self) -> R) -> R {
-        self.books.begin_replay();
+        self.state.begin_replay();
         let outcome = changes(self);
-        self.books.end_replay();
+        self.state.end_replay();
         outcome
     }
 

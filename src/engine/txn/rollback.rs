@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use hashbrown::HashTable;
 
 use super::{KeyGuard, Txn, locked_mut};
-use crate::engine::changes::Bookmark;
+use crate::engine::effect::Bookmark;
 use crate::engine::store::{Extent, Key, Lane, OwnedKey, Slot};
 use crate::sync::thread;
 
@@ -44,8 +44,8 @@ pub(super) struct Savepoint {
     expired: i64,
     record: Bookmark,
     removals: usize,
-    news: usize,
-    notices: usize,
+    changed_keys: usize,
+    publications: usize,
     outer: Option<OldValues>,
 }
 
@@ -61,14 +61,14 @@ impl Txn<'_, '_> {
     }
 
     pub(super) fn savepoint(&mut self) -> Savepoint {
-        let expired = self.books.local.expired.get();
-        let journal = self.books.journal();
+        let expired = self.state.thread.expired.get();
+        let journal = self.state.journal();
         Savepoint {
             expired,
             record: journal.record.bookmark(),
             removals: journal.removals.len(),
-            news: journal.news.len(),
-            notices: journal.notices.len(),
+            changed_keys: journal.changed_keys.len(),
+            publications: journal.publications.len(),
             outer: journal.old_values.replace(OldValues::default()),
         }
     }
@@ -83,11 +83,11 @@ impl Txn<'_, '_> {
             expired,
             record,
             removals,
-            news,
-            notices,
+            changed_keys,
+            publications,
             outer,
         } = savepoint;
-        let journal = self.books.journal();
+        let journal = self.state.journal();
         let inner = journal.old_values.take().unwrap_or_default();
         if let Ok(Ok(_)) = outcome {
             journal.old_values = outer;
@@ -95,23 +95,23 @@ impl Txn<'_, '_> {
         } else {
             journal.record.rewind(record);
             journal.removals.truncate(removals);
-            journal.news.truncate(news);
-            journal.notices.truncate(notices);
-            self.books.local.expired.set(expired);
+            journal.changed_keys.truncate(changed_keys);
+            journal.publications.truncate(publications);
+            self.state.thread.expired.set(expired);
             let mut inner = inner.0;
             inner.iter_mut().for_each(|old| self.restore(old));
             inner.iter().for_each(|old| self.shrink_tables(old));
-            self.books.journal().old_values = outer;
+            self.state.journal().old_values = outer;
         }
         outcome.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     fn hand_outward(&mut self, old: OldValue) {
-        if let Some(outer) = self.books.old_values() {
+        if let Some(outer) = self.state.old_values() {
             outer.keep(&old.key.as_key(), old.slot.as_ref(), old.extents);
         }
         if let Some(slot) = old.slot {
-            self.books.free(slot.into_entry());
+            self.state.free(slot.into_entry());
         }
     }
 
@@ -119,7 +119,7 @@ impl Txn<'_, '_> {
         let (key, slot) = (old.key.as_key(), old.slot.take());
         let shard =
             locked_mut(self.shards, key.address.shard).expect("the key was written under it");
-        KeyGuard::find(shard, &mut self.books, key).restore(slot);
+        KeyGuard::find(shard, &mut self.state, key).restore(slot);
     }
 
     fn shrink_tables(&mut self, old: &OldValue) {
@@ -130,6 +130,6 @@ impl Txn<'_, '_> {
             database.table_mut(lane).shrink_back(extent);
         }
         let after = database.table_bytes();
-        self.books.charge_tables(before, after);
+        self.state.charge_tables(before, after);
     }
 }

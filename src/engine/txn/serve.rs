@@ -7,12 +7,12 @@ use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::books::Books;
-use super::{Locked, Txn, locked};
-use crate::engine::Engine;
-use crate::engine::store::{DATABASES, Key, OwnedKey};
-use crate::engine::wait::{Queue, Waiter, Wanted};
-use crate::sync::{Arc, thread};
+use super::journal::TxnState;
+use super::waiter::{WaitQueue, Waiter, Wanted};
+use super::{Txn, locked};
+use crate::engine::shard::{Locked, Shards};
+use crate::engine::store::{DATABASES, Key, OwnedKey, shards_of};
+use crate::sync::{Arc, Ordering::Relaxed, thread};
 
 /// The locks of a transaction, in ascending order.
 pub(in crate::engine) trait Locks<'e>:
@@ -25,38 +25,42 @@ impl<'e, L> Locks<'e> for L where
 {
 }
 
-impl Engine {
-    /// Returns the same locks as `held`, and any others that serving the waiters of `keys` may
-    /// take. No `keys` stands for all in those shards.
-    #[cold]
-    pub(super) fn lock_for_waiters<'e, L: Locks<'e>>(
-        &'e self,
-        mut held: L,
-        keys: &[Key],
-    ) -> (L, Option<Vec<Locked<'e>>>) {
-        let shards = held.as_mut();
-        if is_closed_under_links(shards) || !(keys.is_empty() || any_is_awaited(shards, keys)) {
-            return (held, None);
-        }
-        let own: BTreeSet<u8> = shards.iter().map(|(number, _)| *number).collect();
-        let mut wanted = own.clone();
-        wanted.extend(shards.iter().flat_map(|(_, shard)| shard.links.shards()));
-        drop(held);
-
-        let mut all: Vec<_> = self.lock_each(wanted);
-        // Following a chain link by link would relock once for each.
-        if !is_closed_under_links(&all) {
-            all.clear();
-            all = self.lock_each(self.shard_numbers());
-        }
-        let (held, others): (Vec<_>, _) = all.into_iter().partition(|it| own.contains(&it.0));
-        let held = held.try_into().ok().expect("as many as before");
-        (held, Some(others))
+/// Returns the same locks as `held`, and any others that serving the waiters of `keys` may
+/// take. No `keys` stands for all in those shards.
+#[cold]
+pub(super) fn lock_for_waiters<'e, L: Locks<'e>>(
+    all_shards: &'e Shards,
+    mut held: L,
+    keys: &[Key],
+) -> (L, Option<Vec<Locked<'e>>>) {
+    let shards = held.as_mut();
+    if is_closed_under_links(shards) || !(keys.is_empty() || any_is_awaited(shards, keys)) {
+        return (held, None);
     }
+    let own: BTreeSet<u8> = shards.iter().map(|(number, _)| *number).collect();
+    let mut wanted = own.clone();
+    wanted.extend(
+        shards
+            .iter()
+            .flat_map(|(_, shard)| shard.links.keys().copied()),
+    );
+    drop(held);
+
+    let mut all: Vec<_> = all_shards.lock_each(wanted);
+    // Replica a chain link by link would relock once for each.
+    if !is_closed_under_links(&all) {
+        all.clear();
+        all = all_shards.lock_each(all_shards.numbers());
+    }
+    let (held, others): (Vec<_>, _) = all.into_iter().partition(|it| own.contains(&it.0));
+    let held = held.try_into().ok().expect("as many as before");
+    (held, Some(others))
 }
 
 pub(super) fn is_closed_under_links(shards: &[Locked]) -> bool {
-    let mut linked = shards.iter().flat_map(|(_, shard)| shard.links.shards());
+    let mut linked = shards
+        .iter()
+        .flat_map(|(_, shard)| shard.links.keys().copied());
     linked.all(|number| locked(shards, number).is_some())
 }
 
@@ -67,18 +71,18 @@ fn any_is_awaited(shards: &[Locked], keys: &[Key]) -> bool {
         .any(|key| (0..DATABASES).any(|db| is_awaited(key, db)))
 }
 
-fn queue<'s>(shards: &'s [Locked], key: &Key) -> Option<&'s Queue> {
+fn queue<'s>(shards: &'s [Locked], key: &Key) -> Option<&'s WaitQueue> {
     let interest = locked(shards, key.address.shard)?.interests.get(key)?;
     Some(&interest.waiters).filter(|waiters| !waiters.is_empty())
 }
 
 /// The changed keys whose waiters have still to be tried, each once, in the order of change.
 #[derive(Default)]
-struct Ready {
+struct ReadyKeys {
     order: VecDeque<OwnedKey>,
     members: HashSet<OwnedKey>,
-    /// The journal's news so far, set aside so that each attempt's can be told from the rest.
-    news: Vec<OwnedKey>,
+    /// The journal's changed keys so far, set aside so that each attempt's can be told from the rest.
+    changed_keys: Vec<OwnedKey>,
 }
 
 /// Serves the waiters of the keys that have changed, and of those that serving them changes.
@@ -86,33 +90,68 @@ struct Ready {
 #[cold]
 pub(super) fn serve_waiters<'e>(
     shards: &mut [Locked<'e>],
-    lent: &mut Books<'e>,
+    lent: &mut TxnState<'e>,
 ) -> thread::Result<()> {
-    let books = mem::replace(lent, Books::new(lent.engine, lent.local));
-    let mut txn = Txn { shards, books };
+    let state = mem::replace(lent, TxnState::new(lent.engine, lent.thread));
+    let mut txn = Txn { shards, state };
     let outcome = txn.serve_all();
-    *lent = txn.books;
+    *lent = txn.state;
     outcome
 }
 
 impl Txn<'_, '_> {
+    /// A waiter joins and leaves all its queues at once, under the locks of all its keys.
+    pub(in crate::engine) fn enqueue(&mut self, waiter: &Arc<Waiter>) {
+        self.set_queued(waiter, true);
+    }
+
+    pub(in crate::engine) fn dequeue(&mut self, waiter: &Arc<Waiter>) {
+        self.set_queued(waiter, false);
+    }
+
+    fn set_queued(&mut self, waiter: &Arc<Waiter>, is_queued: bool) {
+        if waiter.is_queued.swap(is_queued, Relaxed) == is_queued {
+            return;
+        }
+        let place = (waiter.wanted, waiter.number);
+        for key in waiter.awaited_keys() {
+            let interests = &mut self.shard(key.address.shard).interests;
+            interests.edit(&key, |interest| match is_queued {
+                true => interest.waiters.insert(place, waiter.clone()),
+                false => interest.waiters.remove(&place),
+            });
+        }
+        let reached = shards_of(waiter.keys().into_iter());
+        for from in shards_of(waiter.awaited_keys()) {
+            let links = &mut self.shard(from).links;
+            for &to in reached.iter().filter(|&&to| to != from) {
+                let count = links.remove(&to).unwrap_or(0);
+                let count = if is_queued { count + 1 } else { count - 1 };
+                links.extend((count > 0).then_some((to, count)));
+            }
+        }
+    }
+
     fn serve_all(&mut self) -> thread::Result<()> {
-        let mut ready = Ready::default();
-        self.collect_news(&mut ready, true);
+        let mut ready = ReadyKeys::default();
+        self.collect_changes(&mut ready, true);
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             while let Some(key) = ready.order.pop_front() {
                 self.serve_key(&key.as_key(), &mut ready);
                 ready.members.remove(&key);
             }
         }));
-        self.books.journal().news.append(&mut ready.news);
+        self.state
+            .journal()
+            .changed_keys
+            .append(&mut ready.changed_keys);
         outcome
     }
 
-    fn serve_key(&mut self, key: &Key, ready: &mut Ready) {
-        if let Some(wanted) = self.on_offer(key) {
+    fn serve_key(&mut self, key: &Key, ready: &mut ReadyKeys) {
+        if let Some(wanted) = self.wanted_now(key) {
             let mut previous = None;
-            while self.on_offer(key) == Some(wanted)
+            while self.wanted_now(key) == Some(wanted)
                 && self.serve_next(key, wanted, &mut previous, ready)
             {}
         }
@@ -120,7 +159,7 @@ impl Txn<'_, '_> {
         while self.serve_next(key, Wanted::AnyChange, &mut previous, ready) {}
     }
 
-    fn on_offer(&mut self, key: &Key) -> Option<Wanted> {
+    fn wanted_now(&mut self, key: &Key) -> Option<Wanted> {
         self.peek(key).ok()?.kind().map(Wanted::Value)
     }
 
@@ -130,15 +169,16 @@ impl Txn<'_, '_> {
         key: &Key,
         wanted: Wanted,
         previous: &mut Option<Arc<Waiter>>,
-        ready: &mut Ready,
+        ready: &mut ReadyKeys,
     ) -> bool {
-        let next = queue(self.shards, key).and_then(|it| it.next(wanted, previous.as_deref()));
-        let Some(waiter) = next else {
+        let later = (wanted, previous.as_ref().map_or(0, |it| it.number + 1))..=(wanted, u64::MAX);
+        let next = queue(self.shards, key).and_then(|it| it.range(later).next());
+        let Some(waiter) = next.map(|(_, waiter)| waiter.clone()) else {
             return false;
         };
         let is_served = self.serve_one(&waiter);
         // An attempt that fails leaves nothing for others, so serving comes to an end.
-        self.collect_news(ready, is_served);
+        self.collect_changes(ready, is_served);
         *previous = Some(waiter);
         true
     }
@@ -147,7 +187,7 @@ impl Txn<'_, '_> {
     pub(in crate::engine) fn serve_one(&mut self, waiter: &Arc<Waiter>) -> bool {
         let is_served = waiter.serve(self);
         if is_served {
-            self.books.journal().served.push(waiter.clone());
+            self.state.journal().served.push(waiter.clone());
         }
         if !waiter.is_open() {
             self.dequeue(waiter);
@@ -155,23 +195,16 @@ impl Txn<'_, '_> {
         is_served
     }
 
-    fn collect_news(&mut self, ready: &mut Ready, may_serve: bool) {
-        let journal = self.books.journal();
+    fn collect_changes(&mut self, ready: &mut ReadyKeys, may_serve: bool) {
+        let journal = self.state.journal();
         // As in Redis, keys are served in the order in which they got a value, not lost one.
-        for key in journal.stirred.iter().chain(&journal.news) {
+        for key in journal.ready_keys.iter().chain(&journal.changed_keys) {
             let is_awaited = may_serve && queue(self.shards, &key.as_key()).is_some();
             if is_awaited && ready.members.insert(key.clone()) {
                 ready.order.push_back(key.clone());
             }
         }
-        ready.news.append(&mut journal.news);
-        journal.stirred.clear();
-    }
-
-    /// Starts the background thread after unlocking.
-    pub(in crate::engine) fn need_worker(&mut self) {
-        if !self.books.engine.worker.is_started() {
-            self.books.journal().needs_worker = true;
-        }
+        ready.changed_keys.append(&mut journal.changed_keys);
+        journal.ready_keys.clear();
     }
 }

@@ -7,8 +7,8 @@ use std::mem;
 
 use super::{Scope, Txn};
 use crate::engine::Engine;
-use crate::engine::budget::Usage;
 use crate::engine::eviction::{Evictable, PastUse};
+use crate::engine::store::Usage;
 use crate::engine::store::{Bytes, DATABASES, Entry, Key, Lane};
 use crate::{Error, Result};
 
@@ -17,7 +17,7 @@ pub(crate) struct Staging<'e> {
     by_shard: Vec<Vec<Staged>>,
     /// All that is staged, and the part of it that the policy could not evict.
     total: Usage,
-    lasting: Usage,
+    unevictable: Usage,
 }
 
 struct Staged {
@@ -32,16 +32,16 @@ impl<'e> Staging<'e> {
     pub(crate) fn new(engine: &'e Engine) -> Self {
         Self {
             engine,
-            by_shard: engine.shard_numbers().map(|_| Vec::new()).collect(),
+            by_shard: engine.shards.numbers().map(|_| Vec::new()).collect(),
             total: Usage::default(),
-            lasting: Usage::default(),
+            unevictable: Usage::default(),
         }
     }
 
     /// Stages a key, unless it would only be evicted, and returns whether it did.
     pub(crate) fn add(&mut self, db: u8, entry: Entry, past_use: PastUse) -> Result<bool> {
         let key = self.engine.key(db, entry.key());
-        if self.engine.ledger.is_limited() && !self.make_room(&key, &entry)? {
+        if self.engine.budget.is_limited() && !self.make_room(&key, &entry)? {
             return Ok(false);
         }
         self.by_shard[usize::from(key.address.shard)].push(Staged {
@@ -54,7 +54,7 @@ impl<'e> Staging<'e> {
 
     /// Keeps the staged keys to about the limit, however many more there are.
     fn make_room(&mut self, key: &Key, entry: &Entry) -> Result<bool> {
-        let (size, limits) = (Usage::of_key(entry.size()), self.engine.ledger.limits());
+        let (size, limits) = (Usage::of_key(entry.size()), self.engine.budget.limits());
         let is_evictable = self.may_evict(entry);
         // Each key has a slot too, so this looks well before a key is too large to be stored.
         if !(self.total + size + size).fits_in(limits) {
@@ -70,13 +70,13 @@ impl<'e> Staging<'e> {
         }
         self.total += size;
         if !is_evictable {
-            self.lasting += size;
+            self.unevictable += size;
         }
-        (self.lasting.fits_in(limits).then_some(true)).ok_or(Error::OutOfMemory)
+        (self.unevictable.fits_in(limits).then_some(true)).ok_or(Error::OutOfMemory)
     }
 
     fn may_evict(&self, entry: &Entry) -> bool {
-        match self.engine.evictions.evictable() {
+        match self.engine.evictor.evictable() {
             Evictable::AllKeys => true,
             Evictable::Volatile => entry.deadline().is_some(),
             Evictable::None => false,
@@ -91,7 +91,7 @@ impl<'e> Staging<'e> {
         }
         engine.transact(Scope::Everything, |txn| {
             txn.begin_write()?;
-            if engine.ledger.is_limited() {
+            if engine.budget.is_limited() {
                 self.admit(txn)?;
             }
             for (name, source) in libraries {
@@ -109,36 +109,36 @@ impl<'e> Staging<'e> {
     /// Takes from the limit whatever room evicting could not make.
     fn admit(&self, txn: &mut Txn) -> Result<()> {
         let (engine, none) = (self.engine, Usage::default());
-        let (ledger, evictable) = (&engine.ledger, engine.evictions.evictable());
+        let (budget, evictable) = (&engine.budget, engine.evictor.evictable());
         // The limit may have been lowered since it was staged.
         if let Some(largest) = (self.by_shard.iter().flatten()).max_by_key(|it| it.entry.size()) {
             (txn.open(&largest.key(engine))?).check_size(largest.entry.size())?;
         }
         let mut growth = none;
-        if evictable != Evictable::AllKeys || ledger.fixed().keys > 0 {
-            for (shard, staged) in engine.shard_numbers().zip(&self.by_shard) {
-                growth += self.lasting_growth(txn, shard, staged)?;
+        if evictable != Evictable::AllKeys || budget.unevictable().keys > 0 {
+            for (shard, staged) in engine.shards.numbers().zip(&self.by_shard) {
+                growth += self.unevictable_growth(txn, shard, staged)?;
             }
         }
-        let (growth, account) = (growth.max(none), &txn.books.local.account);
-        let reserve = |spared| ledger.reserve(account, growth, growth, spared);
+        let (growth, quota) = (growth.max(none), &txn.state.thread.quota);
+        let reserve = |spared| budget.reserve(quota, growth, growth, spared);
         let reserved = match evictable {
             _ if growth == none => Some(none),
-            Evictable::AllKeys => (ledger.fixed() + growth)
-                .fits_in(ledger.limits())
+            Evictable::AllKeys => (budget.unevictable() + growth)
+                .fits_in(budget.limits())
                 .then_some(none),
             Evictable::Volatile => reserve(Some(none)).then_some(growth),
             Evictable::None => reserve(None).then_some(growth),
         };
-        txn.books.reserved += reserved.ok_or(Error::OutOfMemory)?;
-        txn.books.charged = true;
+        txn.state.reserved += reserved.ok_or(Error::OutOfMemory)?;
+        txn.state.charged = true;
         txn.admit_the_rest();
         Ok(())
     }
 
     /// How much one shard's staged keys would add to what the policy cannot evict.
-    fn lasting_growth(&self, txn: &mut Txn, shard: u8, staged: &[Staged]) -> Result<Usage> {
-        let evictable = self.engine.evictions.evictable();
+    fn unevictable_growth(&self, txn: &mut Txn, shard: u8, staged: &[Staged]) -> Result<Usage> {
+        let evictable = self.engine.evictor.evictable();
         let (mut growth, mut inserts) = (Usage::default(), [[0; 2]; DATABASES as usize]);
         for new in staged {
             let (key, lane) = (txn.open(&new.key(self.engine))?, Lane::of(&new.entry));

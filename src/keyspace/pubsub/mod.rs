@@ -172,7 +172,7 @@ impl Keyspace {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn pubsub_numpat(&self) -> usize {
-        self.engine.broker.census().patterns
+        self.engine.broker.counts().patterns
     }
 
     /// Which changes are published. O(1).

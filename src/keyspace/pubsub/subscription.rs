@@ -39,7 +39,7 @@ pub struct Subscription(Subscriber);
 
 impl Subscription {
     pub(super) fn new(db: &Keyspace) -> Self {
-        Self(Subscriber::new(db.engine(), WhenFull::DropOldest))
+        Self(Subscriber::new(&db.engine().broker, WhenFull::DropOldest))
     }
 
     /// Waits for the next message. O(1).

@@ -180,7 +180,7 @@ pub(crate) fn xsetid(
             max_deleted_id
         },
     }));
-    stream.notify_unnoticed(Event::stream("xsetid"));
+    stream.notify_unwatched(Event::stream("xsetid"));
     Ok(())
 }
 

@@ -58,7 +58,7 @@ pub(crate) fn xreadgroup(
             Ok(())
         })))
     };
-    Request::new(keys, Wanted::AnyChange, attempt).with_forecast(move |txn, keys| {
+    Request::new(keys, Wanted::AnyChange, attempt).with_ready_at(move |txn, keys| {
         let forecast = |key| next_delivery(txn, key, &name, options).unwrap_or(Some(Millis::MIN));
         keys.iter().filter_map(forecast).min()
     })

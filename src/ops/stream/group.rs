@@ -67,7 +67,7 @@ pub(crate) fn create(
     let mut stream = txn.grow::<Stream>(key, [group])?;
     let progress = position.within(&stream);
     stream.change(StreamChange::CreateGroup(group.into(), progress));
-    stream.notify_unnoticed(Event::stream("xgroup-create"));
+    stream.notify_unwatched(Event::stream("xgroup-create"));
     Ok(true)
 }
 
@@ -79,7 +79,7 @@ pub(crate) fn set_position(
 ) -> Result<()> {
     let mut group = open_group(txn, key, group)?;
     group.change(GroupChange::Progress(position.within(&group.stream)));
-    group.stream.notify_unnoticed(Event::stream("xgroup-setid"));
+    group.stream.notify_unwatched(Event::stream("xgroup-setid"));
     Ok(())
 }
 
@@ -89,7 +89,7 @@ pub(crate) fn destroy(txn: &mut Txn, key: &Key, group: &[u8]) -> Result<bool> {
         return Ok(false);
     };
     stream.change(StreamChange::DestroyGroup(name));
-    stream.notify_unnoticed(Event::stream("xgroup-destroy"));
+    stream.notify_unwatched(Event::stream("xgroup-destroy"));
     Ok(true)
 }
 
@@ -132,7 +132,7 @@ pub(crate) fn delete_consumer(
     group.change(GroupChange::RemoveConsumer(name));
     group
         .stream
-        .notify_unnoticed(Event::stream("xgroup-delconsumer"));
+        .notify_unwatched(Event::stream("xgroup-delconsumer"));
     Ok(pending)
 }
 
@@ -158,7 +158,7 @@ impl GroupWriter<'_, '_> {
             Some((name, consumer)) => (name.clone(), consumer.activity.active),
             None => {
                 self.stream
-                    .notify_unnoticed(Event::stream("xgroup-createconsumer"));
+                    .notify_unwatched(Event::stream("xgroup-createconsumer"));
                 (consumer.into(), None)
             }
         };

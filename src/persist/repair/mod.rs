@@ -22,7 +22,7 @@ use super::store::disk::Disk;
 use super::store::file::{SNAPSHOT, file_name};
 use super::stores::Stores;
 use super::{FileStore, recovery, snapshot};
-use crate::engine::{Engine, Parts};
+use crate::engine::{Engine, EngineOptions};
 use crate::sync::Arc;
 use crate::{Error, ManualClock, Result};
 pub use report::{Loss, Repair};
@@ -129,11 +129,11 @@ fn copy(input: &mut dyn Read, disk: &dyn Disk, name: &str) -> io::Result<()> {
 fn with_scratch_engine<R>(body: impl FnOnce(&Engine) -> Result<R>) -> Result<R> {
     let clock = ManualClock::new();
     clock.set(UNIX_EPOCH);
-    let engine = Engine::new(Parts {
+    let engine = Engine::new(EngineOptions {
         // Few shards make it cheap to apply effects one by one.
         expected_keys: Some(0),
-        clock: Some(Box::new(clock)),
-        ..Parts::default()
+        clock: Some(crate::sync::Arc::new(clock)),
+        ..EngineOptions::default()
     });
     engine.add_handle();
     let outcome = engine.load(|| body(&engine));

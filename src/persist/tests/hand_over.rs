@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use crate::Result;
-use crate::engine::{Bytes, EffectSink, Encoding, Engine, Parts, Record, Scope, Ticket, Wait};
+use crate::engine::{
+    Bytes, EffectSink, Encoding, Engine, EngineOptions, Record, Scope, Ticket, Wait,
+};
 use crate::ops::{blocking, list};
 use crate::persist::codec;
 use crate::sync::{Arc, Mutex};
@@ -33,9 +35,9 @@ impl EffectSink for Log {
 }
 
 fn engine(sink: Option<Arc<dyn EffectSink>>) -> Arc<Engine> {
-    let engine = Engine::new(Parts {
+    let engine = Engine::new(EngineOptions {
         seed: Some(1),
-        ..Parts::default()
+        ..EngineOptions::default()
     });
     sink.into_iter().for_each(|sink| engine.set_sink(sink));
     engine

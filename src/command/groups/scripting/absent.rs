@@ -1,7 +1,7 @@
 //! What the commands that need Lua answer in a build without it.
 
 use crate::command::groups::vocabulary::*;
-use crate::engine::Roaming;
+use crate::engine::DynamicTxn;
 
 pub(super) use self::{manage as function_stats, manage as script_exists, manage as script_load};
 pub(super) use self::{
@@ -12,7 +12,7 @@ pub(super) use self::{run as eval, run as evalsha, run as fcall};
 
 const ABSENT: Refusal = Refusal::Err("scripts and functions need larder's Cargo feature \"lua\"");
 
-pub(super) fn run<const MAY_WRITE: bool>(_: &mut Session, _: &mut Roaming, _: Args) -> Outcome {
+pub(super) fn run<const MAY_WRITE: bool>(_: &mut Session, _: &mut DynamicTxn, _: Args) -> Outcome {
     Err(ABSENT)
 }
 

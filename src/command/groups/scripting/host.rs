@@ -5,7 +5,7 @@ use crate::command::groups::vocabulary::*;
 use crate::command::harness::ScriptRules;
 use crate::command::script::{self, Host};
 use crate::command::table::Row;
-use crate::engine::{Engine, Roaming, Scope};
+use crate::engine::{DynamicTxn, Engine, Scope};
 use crate::keyspace::Few;
 use crate::{Bytes, Error};
 
@@ -59,12 +59,12 @@ impl Permissions {
 pub(super) fn run(
     engine: &Engine,
     session: &mut Session,
-    txn: &mut Roaming,
+    txn: &mut DynamicTxn,
     permissions: Permissions,
     script: impl FnOnce(&mut dyn Host) -> script::Outcome,
 ) -> Outcome {
     let (db, growth_before) = (session.db(), txn.growth());
-    txn.reach(Scope::NOTHING, |txn| txn.admit_the_rest());
+    txn.step(Scope::NOTHING, |txn| txn.admit_the_rest());
     session.in_script = true;
     let ended = session.with_time_frozen(|session| {
         txn.all_or_nothing(|txn| {
@@ -101,7 +101,7 @@ pub(super) fn run(
 struct Commands<'a, 'r, 'e> {
     engine: &'a Engine,
     session: &'a mut Session,
-    txn: &'a mut Roaming<'r, 'e>,
+    txn: &'a mut DynamicTxn<'r, 'e>,
     permissions: Permissions,
     growth_before: i64,
     /// Not counted yet.
@@ -144,7 +144,7 @@ impl Commands<'_, '_, '_> {
         } else {
             Scope::Keys(&keys)
         };
-        self.txn.reach(scope, |txn| {
+        self.txn.step(scope, |txn| {
             dispatch::call_within(engine, self.session, txn, row, argv)
         })
     }

@@ -5,13 +5,13 @@ use crate::command::groups::vocabulary::*;
 use crate::command::script::{
     Digest, Invocation, NO_SCRIPT, RestorePolicy, Retention, Runtime, Scripts,
 };
-use crate::engine::{Engine, Roaming};
+use crate::engine::{DynamicTxn, Engine};
 use crate::persist::rdb::payload;
 use crate::types::glob::Glob;
 
 pub(super) fn eval<const MAY_WRITE: bool>(
     session: &mut Session,
-    txn: &mut Roaming,
+    txn: &mut DynamicTxn,
     mut args: Args,
 ) -> Outcome {
     let source = args.bytes()?;
@@ -32,7 +32,7 @@ pub(super) fn eval<const MAY_WRITE: bool>(
 
 pub(super) fn evalsha<const MAY_WRITE: bool>(
     session: &mut Session,
-    txn: &mut Roaming,
+    txn: &mut DynamicTxn,
     mut args: Args,
 ) -> Outcome {
     let digest = Digest::parse(args.bytes()?).ok_or_else(|| Refusal::Line(NO_SCRIPT.into()))?;
@@ -52,7 +52,7 @@ pub(super) fn evalsha<const MAY_WRITE: bool>(
 
 fn run_cached(
     session: &mut Session,
-    txn: &mut Roaming,
+    txn: &mut DynamicTxn,
     engine: &Engine,
     runtime: &mut Runtime,
     digest: &Digest,
@@ -68,7 +68,7 @@ fn run_cached(
 
 pub(super) fn fcall<const MAY_WRITE: bool>(
     session: &mut Session,
-    txn: &mut Roaming,
+    txn: &mut DynamicTxn,
     mut args: Args,
 ) -> Outcome {
     let (name, server) = (args.bytes()?, session.server.clone());

@@ -176,7 +176,7 @@ fn stats(report: &mut Report, _: &mut Txn) {
     report.field("evicted_keys", keys.evicted);
     report.field("keyspace_hits", keys.hits);
     report.field("keyspace_misses", keys.misses);
-    let topics = report.engine.broker.census();
+    let topics = report.engine.broker.counts();
     report.field("pubsub_channels", topics.channels);
     report.field("pubsub_patterns", topics.patterns);
     report.field("pubsubshard_channels", topics.shard_channels);

@@ -49,9 +49,14 @@ pub(super) fn replicaof(session: &mut Session, mut args: Args) -> Outcome {
         return Ok(Reply::ok());
     }
     let port = args.integer_or(0..=u16::MAX.into(), "Invalid master port")? as u16;
-    let follow = engine.history.redirect.lock().clone().ok_or(Refusal::Err(
-        "larder has no network layer: connect a Replica, or see Keyspace::on_replicaof",
-    ))?;
+    let follow = engine
+        .replication_log
+        .redirect
+        .lock()
+        .clone()
+        .ok_or(Refusal::Err(
+            "larder has no network layer: connect a Replica, or see Keyspace::on_replicaof",
+        ))?;
     follow(&String::from_utf8_lossy(host), port)?;
     Ok(Reply::ok())
 }
@@ -85,7 +90,10 @@ pub(super) fn section(report: &mut Report, _: &mut Txn) {
     report.field("master_repl_offset", stats.offset);
     report.field("second_repl_offset", branch);
     report.field("repl_backlog_active", u8::from(stats.backlog.is_some()));
-    report.field("repl_backlog_size", report.engine.history.backlog_size());
+    report.field(
+        "repl_backlog_size",
+        report.engine.replication_log.backlog_size(),
+    );
     report.field("repl_backlog_first_byte_offset", first);
     report.field("repl_backlog_histlen", len);
 }

@@ -1,33 +1,12 @@
-//! The write guard's mutators for hashes, and the expiry of their fields.
+//! The write guard's mutators for hashes.
 
-use crate::engine::changes::{Change, RemovalCause};
-use crate::engine::pubsub::Event;
-use crate::engine::store::Bytes;
+use crate::engine::effect::{Change, HashChange};
+
 use crate::engine::time::Millis;
-use crate::engine::txn::{KeyGuard, Writer};
+use crate::engine::txn::Writer;
 use crate::types::Written;
 use crate::types::hash::Hash;
 use crate::{Error, Result};
-
-#[derive(Debug, Clone)]
-pub(crate) enum HashChange {
-    /// The hash is a table, which has changed its order.
-    Unpack,
-    /// The field has this value and no deadline.
-    Insert(Bytes, Bytes),
-    /// The field has this value, and keeps any deadline.
-    Update(Bytes, Bytes),
-    Deadline(Bytes, Option<Millis>),
-    Remove(Bytes),
-    /// The field outlived its deadline.
-    Expire(Bytes),
-}
-
-impl From<HashChange> for Change {
-    fn from(change: HashChange) -> Self {
-        Self::Hash(change)
-    }
-}
 
 impl Writer<'_, '_, Hash> {
     /// Announces that `count` fields are about to be set.
@@ -44,7 +23,7 @@ impl Writer<'_, '_, Hash> {
         let seed = self.seed();
         let written = self.unshared().insert(field, value, seed);
         if written != Written::Unchanged {
-            self.record(|| HashChange::Insert(field.into(), value.into()));
+            self.record(|| Change::Hash(HashChange::Insert(field.into(), value.into())));
         }
         written == Written::Added
     }
@@ -54,7 +33,7 @@ impl Writer<'_, '_, Hash> {
     pub(crate) fn update(&mut self, field: &[u8], value: &[u8]) {
         let seed = self.seed();
         if self.unshared().insert_keeping_deadline(field, value, seed) != Written::Unchanged {
-            self.record(|| HashChange::Update(field.into(), value.into()));
+            self.record(|| Change::Hash(HashChange::Update(field.into(), value.into())));
         }
     }
 
@@ -63,7 +42,7 @@ impl Writer<'_, '_, Hash> {
     pub(crate) fn remove(&mut self, field: &[u8]) -> bool {
         let removed = self.unshared().remove(field);
         if removed {
-            self.record(|| HashChange::Remove(field.into()));
+            self.record(|| Change::Hash(HashChange::Remove(field.into())));
         }
         removed
     }
@@ -77,7 +56,7 @@ impl Writer<'_, '_, Hash> {
             None => self.unshared().clear_deadline(field),
         };
         if changed {
-            self.record(|| HashChange::Deadline(field.into(), deadline));
+            self.record(|| Change::Hash(HashChange::Deadline(field.into(), deadline)));
         }
         changed
     }
@@ -85,7 +64,7 @@ impl Writer<'_, '_, Hash> {
     fn unpack(&mut self) {
         let seed = self.seed();
         self.unshared().unpack(seed);
-        self.record(|| HashChange::Unpack);
+        self.record(|| Change::Hash(HashChange::Unpack));
     }
 
     pub(in crate::engine) fn apply(&mut self, change: &HashChange) -> Result<()> {
@@ -100,30 +79,10 @@ impl Writer<'_, '_, Hash> {
             HashChange::Remove(field) => _ = self.remove(field),
             HashChange::Expire(field) => {
                 if self.unshared().remove(field) {
-                    self.record(|| change.clone());
+                    self.record(|| Change::Hash(change.clone()));
                 }
             }
         }
         Ok(())
-    }
-}
-
-impl KeyGuard<'_, '_> {
-    /// Removes the fields that are due, and the key if that empties it.
-    #[cold]
-    pub(in crate::engine) fn expire_fields(&mut self, now: Millis) {
-        let Some(at) = self.position else { return };
-        self.keep_old_value();
-        let size_before = self.database.slot(at).entry().size();
-        let mut expired = Vec::new();
-        while let Some(field) = self.database.slot_mut(at).entry_mut().pop_due_field(now) {
-            self.record(|_| HashChange::Expire(field[..].into()).into());
-            expired.extend(self.books.wants_events().then_some(field));
-        }
-        if !expired.is_empty() {
-            let fields = expired.iter().map(|field| &field[..]);
-            self.books.emit(self.key, Event::hash("hexpired"), fields);
-        }
-        self.settle::<Hash>(at, size_before, RemovalCause::Expired);
     }
 }

@@ -1,33 +1,15 @@
 //! The write guard's mutators for lists.
 
-use crate::engine::changes::Change;
-use crate::engine::store::Bytes;
+use crate::engine::effect::{Change, ListChange};
 use crate::engine::txn::Writer;
 use crate::types::list::{End, List};
 use crate::{Error, Result};
-
-#[derive(Debug, Clone)]
-pub(crate) enum ListChange {
-    Push(End, Bytes),
-    /// This many elements are gone from this end.
-    Discard(End, usize),
-    Set(usize, Bytes),
-    Insert(usize, Bytes),
-    /// This many copies of the element are gone, those nearest to this end.
-    RemoveMatching(Bytes, End, usize),
-}
-
-impl From<ListChange> for Change {
-    fn from(change: ListChange) -> Self {
-        Self::List(change)
-    }
-}
 
 impl Writer<'_, '_, List> {
     #[inline]
     pub(crate) fn push(&mut self, end: End, element: &[u8]) {
         self.unshared().push(end, element);
-        self.record(|| ListChange::Push(end, element.into()));
+        self.record(|| Change::List(ListChange::Push(end, element.into())));
     }
 
     /// Removes `count` elements at one end, or all if there are no more.
@@ -35,27 +17,27 @@ impl Writer<'_, '_, List> {
     pub(crate) fn discard(&mut self, end: End, count: usize) {
         let count = self.unshared().discard(end, count);
         if count > 0 {
-            self.record(|| ListChange::Discard(end, count));
+            self.record(|| Change::List(ListChange::Discard(end, count)));
         }
     }
 
     /// Replaces the element at `position`, if there is one.
     pub(crate) fn set(&mut self, position: usize, element: &[u8]) {
         if self.unshared().set(position, element) == Some(true) {
-            self.record(|| ListChange::Set(position, element.into()));
+            self.record(|| Change::List(ListChange::Set(position, element.into())));
         }
     }
 
     pub(crate) fn insert(&mut self, position: usize, element: &[u8]) {
         self.unshared().insert(position, element);
-        self.record(|| ListChange::Insert(position, element.into()));
+        self.record(|| Change::List(ListChange::Insert(position, element.into())));
     }
 
     /// Removes up to `limit` copies of `element`, those nearest to `from`, and returns how many.
     pub(crate) fn remove_matching(&mut self, element: &[u8], from: End, limit: usize) -> usize {
         let count = self.unshared().remove_matching(element, from, limit);
         if count > 0 {
-            self.record(|| ListChange::RemoveMatching(element.into(), from, count));
+            self.record(|| Change::List(ListChange::RemoveMatching(element.into(), from, count)));
         }
         count
     }

@@ -1,13 +1,7 @@
-//! The write guard's mutators, a file for each type, and the changes that they record.
+//! The methods of [`Writer`](super::Writer) for each collection. Each records the change that it made.
 
 mod hash;
 mod list;
 mod set;
 mod sorted_set;
 mod stream;
-mod text;
-
-pub(crate) use hash::HashChange;
-pub(crate) use list::ListChange;
-pub(crate) use set::SetChange;
-pub(crate) use sorted_set::SortedSetChange;

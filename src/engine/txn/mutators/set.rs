@@ -1,24 +1,9 @@
 //! The write guard's mutators for sets.
 
 use crate::Result;
-use crate::engine::changes::Change;
-use crate::engine::store::Bytes;
+use crate::engine::effect::{Change, SetChange};
 use crate::engine::txn::Writer;
 use crate::types::set::Set;
-
-#[derive(Debug, Clone)]
-pub(crate) enum SetChange {
-    Insert(Bytes),
-    Remove(Bytes),
-    /// The set is a hash table, which has changed its order.
-    Unpack,
-}
-
-impl From<SetChange> for Change {
-    fn from(change: SetChange) -> Self {
-        Self::Set(change)
-    }
-}
 
 impl Writer<'_, '_, Set> {
     /// Announces that `members` are about to be inserted.
@@ -35,7 +20,7 @@ impl Writer<'_, '_, Set> {
         let seed = self.seed();
         let added = self.unshared().insert(member, seed);
         if added {
-            self.record(|| SetChange::Insert(member.into()));
+            self.record(|| Change::Set(SetChange::Insert(member.into())));
         }
         added
     }
@@ -45,7 +30,7 @@ impl Writer<'_, '_, Set> {
     pub(crate) fn remove(&mut self, member: &[u8]) -> bool {
         let removed = self.unshared().remove(member);
         if removed {
-            self.record(|| SetChange::Remove(member.into()));
+            self.record(|| Change::Set(SetChange::Remove(member.into())));
         }
         removed
     }
@@ -62,6 +47,6 @@ impl Writer<'_, '_, Set> {
     fn unpack(&mut self) {
         let seed = self.seed();
         self.unshared().unpack(seed);
-        self.record(|| SetChange::Unpack);
+        self.record(|| Change::Set(SetChange::Unpack));
     }
 }

@@ -2,27 +2,11 @@
 
 use std::ops::Range;
 
-use crate::engine::changes::Change;
-use crate::engine::store::Bytes;
+use crate::engine::effect::{Change, SortedSetChange};
 use crate::engine::txn::Writer;
 use crate::types::Written;
 use crate::types::sorted_set::SortedSet;
 use crate::{Error, Result};
-
-#[derive(Debug, Clone)]
-pub(crate) enum SortedSetChange {
-    Insert(Bytes, f64),
-    Remove(Bytes),
-    RemoveRanks(Range<usize>),
-    /// The set took its large form, which keeps the sign of a zero.
-    Unpack,
-}
-
-impl From<SortedSetChange> for Change {
-    fn from(change: SortedSetChange) -> Self {
-        Self::SortedSet(change)
-    }
-}
 
 impl Writer<'_, '_, SortedSet> {
     /// Announces `count` insertions. Redis converts on that number, even if they prove to be repeats.
@@ -39,7 +23,7 @@ impl Writer<'_, '_, SortedSet> {
         let seed = self.seed();
         let written = self.unshared().insert(member, score, seed);
         if written != Written::Unchanged {
-            self.record(|| SortedSetChange::Insert(member.into(), score));
+            self.record(|| Change::SortedSet(SortedSetChange::Insert(member.into(), score)));
         }
         written
     }
@@ -49,7 +33,7 @@ impl Writer<'_, '_, SortedSet> {
     pub(crate) fn remove(&mut self, member: &[u8]) -> bool {
         let removed = self.unshared().remove(member);
         if removed {
-            self.record(|| SortedSetChange::Remove(member.into()));
+            self.record(|| Change::SortedSet(SortedSetChange::Remove(member.into())));
         }
         removed
     }
@@ -58,7 +42,7 @@ impl Writer<'_, '_, SortedSet> {
     pub(crate) fn remove_ranks(&mut self, ranks: Range<usize>) -> usize {
         if !ranks.is_empty() {
             self.unshared().remove_range(ranks.clone());
-            self.record(|| SortedSetChange::RemoveRanks(ranks.clone()));
+            self.record(|| Change::SortedSet(SortedSetChange::RemoveRanks(ranks.clone())));
         }
         ranks.len()
     }
@@ -66,7 +50,7 @@ impl Writer<'_, '_, SortedSet> {
     fn unpack(&mut self) {
         let seed = self.seed();
         self.unshared().unpack(seed);
-        self.record(|| SortedSetChange::Unpack);
+        self.record(|| Change::SortedSet(SortedSetChange::Unpack));
     }
 
     pub(in crate::engine) fn apply(&mut self, change: &SortedSetChange) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The write guard's mutators for streams.
 
-use crate::engine::changes::Change;
+use crate::engine::effect::Change;
 use crate::engine::store::Bytes;
 use crate::engine::txn::Writer;
 use crate::types::stream::{GroupChange, Name, Stream, StreamChange, StreamId};
@@ -22,7 +22,7 @@ impl Writer<'_, '_, Stream> {
             StreamChange::Delete(_) | StreamChange::Trim(_) => {
                 self.record(|| Change::Stream(change))
             }
-            _ => self.key.record_unwatched(|_| Change::Stream(change)),
+            _ => self.key.record_unwatched(|| Change::Stream(change)),
         }
         changed
     }

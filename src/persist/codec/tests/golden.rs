@@ -141,30 +141,42 @@ fn key_changes() -> Vec<(Change, &'static str)> {
 fn element_changes() -> Vec<(Change, &'static str)> {
     let (a, v) = (|| Bytes::from("a"), || Bytes::from("v"));
     vec![
-        (ListChange::Push(End::Front, a()).into(), "09 01 00 'a"),
-        (ListChange::Discard(End::Back, 2).into(), "09 02 01 02"),
-        (ListChange::Set(1, v()).into(), "09 03 01 'v"),
-        (ListChange::Insert(2, a()).into(), "09 04 02 'a"),
         (
-            ListChange::RemoveMatching(a(), End::Front, 1).into(),
+            Change::List(ListChange::Push(End::Front, a())),
+            "09 01 00 'a",
+        ),
+        (
+            Change::List(ListChange::Discard(End::Back, 2)),
+            "09 02 01 02",
+        ),
+        (Change::List(ListChange::Set(1, v())), "09 03 01 'v"),
+        (Change::List(ListChange::Insert(2, a())), "09 04 02 'a"),
+        (
+            Change::List(ListChange::RemoveMatching(a(), End::Front, 1)),
             "09 05 'a 00 01",
         ),
-        (HashChange::Insert(a(), v()).into(), "0a 01 'a 'v"),
-        (HashChange::Update(a(), v()).into(), "0a 02 'a 'v"),
-        (HashChange::Deadline(a(), Some(60)).into(), "0a 03 'a 01 78"),
-        (HashChange::Remove(a()).into(), "0a 04 'a"),
-        (HashChange::Expire(a()).into(), "0a 05 'a"),
-        (HashChange::Unpack.into(), "0a 06"),
-        (SetChange::Insert(a()).into(), "0b 01 'a"),
-        (SetChange::Remove(a()).into(), "0b 02 'a"),
-        (SetChange::Unpack.into(), "0b 03"),
+        (Change::Hash(HashChange::Insert(a(), v())), "0a 01 'a 'v"),
+        (Change::Hash(HashChange::Update(a(), v())), "0a 02 'a 'v"),
         (
-            SortedSetChange::Insert(a(), 1.5).into(),
+            Change::Hash(HashChange::Deadline(a(), Some(60))),
+            "0a 03 'a 01 78",
+        ),
+        (Change::Hash(HashChange::Remove(a())), "0a 04 'a"),
+        (Change::Hash(HashChange::Expire(a())), "0a 05 'a"),
+        (Change::Hash(HashChange::Unpack), "0a 06"),
+        (Change::Set(SetChange::Insert(a())), "0b 01 'a"),
+        (Change::Set(SetChange::Remove(a())), "0b 02 'a"),
+        (Change::Set(SetChange::Unpack), "0b 03"),
+        (
+            Change::SortedSet(SortedSetChange::Insert(a(), 1.5)),
             "0c 01 'a 00 00 00 00 00 00 f8 3f",
         ),
-        (SortedSetChange::Remove(a()).into(), "0c 02 'a"),
-        (SortedSetChange::RemoveRanks(0..2).into(), "0c 03 00 02"),
-        (SortedSetChange::Unpack.into(), "0c 04"),
+        (Change::SortedSet(SortedSetChange::Remove(a())), "0c 02 'a"),
+        (
+            Change::SortedSet(SortedSetChange::RemoveRanks(0..2)),
+            "0c 03 00 02",
+        ),
+        (Change::SortedSet(SortedSetChange::Unpack), "0c 04"),
     ]
 }
 

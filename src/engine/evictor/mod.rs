@@ -1,0 +1,273 @@
+//! The policy in force: what it is told, what its memory costs, and which victim it names.
+
+mod sampler;
+
+use std::mem;
+
+use crossbeam_utils::CachePadded;
+
+use super::budget::Budget;
+use super::eviction::{Evictable, Eviction, EvictionPolicy, Turnover, UseClock, Victim};
+use super::shard::Shards;
+use super::store::{Address, Usage, scramble};
+use super::thread::{PolicyCounters, ThreadState};
+use super::time::{TimeSource, to_time};
+use crate::sync::{Arc, AtomicU8, AtomicUsize, Mutex, MutexGuard, Ordering::Relaxed};
+use sampler::{Sampler, Sampling};
+
+/// Threads that can look for victims at the same moment.
+const SAMPLERS: usize = 16;
+const REPORTS_PER_TURNOVER: i64 = 128;
+/// So that a thread soon notices when a large keyspace has become a small one.
+const MAX_INSERTS_PER_REPORT: i64 = 1024;
+/// A keyspace that is far from its limit may never get there, and its clock still has to move.
+const MAX_CAPACITY_PER_KEY: i64 = 16;
+
+pub(crate) enum PolicyChoice {
+    Named(Eviction),
+    Custom(Arc<dyn EvictionPolicy>),
+}
+
+pub(super) struct Evictor {
+    /// The policy in force, and its name if it is built in. Each shard points to it too.
+    current: Mutex<(Arc<dyn EvictionPolicy>, Option<Eviction>)>,
+    evictable: AtomicU8,
+    pub(super) samples: AtomicUsize,
+    /// The policy's memory as it has been charged.
+    policy_bytes: AtomicUsize,
+    /// The part of it that the policy came with, and that no write can count on.
+    pub(super) initial_bytes: AtomicUsize,
+    charging: Mutex<()>,
+    pub(super) use_clock: Arc<UseClock>,
+    /// The user gave a seed, so eviction must depend neither on threads nor on the program's speed.
+    pub(super) is_seeded: bool,
+    seeded_counters: CachePadded<PolicyCounters>,
+    samplers: Box<[CachePadded<Mutex<Sampler>>]>,
+}
+
+impl Evictor {
+    pub(super) fn new(seed: u64, is_seeded: bool) -> Self {
+        let (use_clock, named) = (Arc::default(), Eviction::default());
+        let sampler = |number| Sampler::new(number, scramble(seed ^ number as u64));
+        Self {
+            current: Mutex::new((named.policy(&use_clock), Some(named))),
+            evictable: (named.evictable() as u8).into(),
+            samples: 5.into(),
+            policy_bytes: 0.into(),
+            initial_bytes: 0.into(),
+            charging: Mutex::new(()),
+            use_clock,
+            is_seeded,
+            seeded_counters: CachePadded::default(),
+            samplers: (0..SAMPLERS)
+                .map(|it| Mutex::new(sampler(it)).into())
+                .collect(),
+        }
+    }
+
+    pub(super) fn policy(&self) -> Arc<dyn EvictionPolicy> {
+        self.current.lock().0.clone()
+    }
+
+    #[inline]
+    pub(super) fn evictable(&self) -> Evictable {
+        Evictable::ALL[usize::from(self.evictable.load(Relaxed))]
+    }
+
+    /// The policy in force, unless it is the user's own.
+    pub(super) fn named(&self) -> Option<Eviction> {
+        self.current.lock().1
+    }
+
+    /// Puts a policy in force, and returns the old one. Every shard is locked, and points to it.
+    pub(super) fn replace(
+        &self,
+        policy: Arc<dyn EvictionPolicy>,
+        named: Option<Eviction>,
+        evictable: Evictable,
+    ) -> impl Sized {
+        self.evictable.store(evictable as u8, Relaxed);
+        // A pool that is in use keeps a few stale ranks, which are checked before they count.
+        let idle = self.samplers.iter().filter_map(|it| it.try_lock());
+        idle.for_each(|mut sampler| sampler.forget());
+        mem::replace(&mut *self.current.lock(), (policy, named))
+    }
+
+    /// The best victim for `overshoot` that is not at one of the sorted addresses in `spared`.
+    #[inline(always)]
+    pub(super) fn next_victim(
+        &self,
+        shards: &Shards,
+        thread: &ThreadState,
+        overshoot: Usage,
+        spared: &[Address],
+    ) -> Option<Victim> {
+        let sampling = self.sampling(overshoot, spared);
+        self.sampler(thread).next(shards, &sampling)
+    }
+
+    /// Samples for all the keys that `overshoot` is worth before any goes, since one large victim
+    /// may be enough.
+    #[cold]
+    pub(super) fn presample(
+        &self,
+        shards: &Shards,
+        thread: &ThreadState,
+        used: Usage,
+        overshoot: Usage,
+        spared: &[Address],
+    ) {
+        let sampling = self.sampling(overshoot, spared);
+        let victims = overshoot.bytes / (used.bytes / used.keys.max(1)).max(1);
+        let samples = (victims * sampling.samples as i64).min(used.keys) as usize;
+        self.sampler(thread).presample(shards, &sampling, samples);
+    }
+
+    #[inline]
+    fn sampling<'a>(&self, overshoot: Usage, spared: &'a [Address]) -> Sampling<'a> {
+        Sampling {
+            evictable: self.evictable(),
+            samples: self.samples.load(Relaxed),
+            size_matters: overshoot.bytes > 0,
+            spared,
+        }
+    }
+
+    /// Threads all start on the first sampler, so that calls made one after another are
+    /// repeatable, and move on when they meet.
+    #[inline(always)]
+    fn sampler(&self, thread: &ThreadState) -> MutexGuard<'_, Sampler> {
+        let last = thread.sampler.load(Relaxed);
+        self.samplers[last].try_lock().unwrap_or_else(|| {
+            let next = (last + 1) % SAMPLERS;
+            thread.sampler.store(next, Relaxed);
+            self.samplers[next].lock()
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn counters<'a>(&'a self, thread: &'a ThreadState) -> &'a PolicyCounters {
+        match self.is_seeded {
+            true => &self.seeded_counters,
+            false => &thread.policy_counters,
+        }
+    }
+
+    /// Counts a new key toward the policy's clock. Returns whether the policy needs real time too.
+    #[inline]
+    pub(super) fn count_insert(
+        &self,
+        budget: &Budget<ThreadState>,
+        thread: &ThreadState,
+        policy: &dyn EvictionPolicy,
+    ) -> bool {
+        let counters = self.counters(thread);
+        counters.unreported_inserts.add(1) >= counters.inserts_per_report.get()
+            && self.report_inserts(budget, thread, policy)
+    }
+
+    #[inline(never)]
+    fn report_inserts(
+        &self,
+        budget: &Budget<ThreadState>,
+        thread: &ThreadState,
+        policy: &dyn EvictionPolicy,
+    ) -> bool {
+        let (counters, used) = (self.counters(thread), budget.estimate());
+        let (inserts, keys) = (counters.unreported_inserts.get(), used.keys + 1);
+        counters.unreported_inserts.set(0);
+        let interval = (keys / REPORTS_PER_TURNOVER).min(MAX_INSERTS_PER_REPORT);
+        counters.inserts_per_report.set(interval);
+        policy.on_turnover(Turnover {
+            inserts: inserts as usize,
+            keys: keys as usize,
+            capacity: capacity(budget, used).clamp(keys, keys * MAX_CAPACITY_PER_KEY) as usize,
+        });
+        self.charge_policy(thread, policy);
+        budget.is_limited() && self.evictable() != Evictable::None && !self.is_seeded
+    }
+
+    /// Lets the policy give up the memory that `keys` keys do not need. Returns whether it did.
+    #[inline(never)]
+    pub(super) fn shrink_policy(
+        &self,
+        thread: &ThreadState,
+        policy: &dyn EvictionPolicy,
+        keys: impl FnOnce() -> i64,
+    ) -> bool {
+        let before = self.policy_bytes.load(Relaxed);
+        before > self.initial_bytes.load(Relaxed) && {
+            policy.on_shrink(keys().max(0) as usize);
+            self.charge_policy(thread, policy);
+            policy.memory() < before
+        }
+    }
+
+    /// Charges for the memory that a new policy comes with, which no eviction can free.
+    pub(super) fn charge_new_policy(
+        &self,
+        budget: &Budget<ThreadState>,
+        thread: &ThreadState,
+        policy: &dyn EvictionPolicy,
+    ) {
+        self.charge_policy(thread, policy);
+        let bytes = self.policy_bytes.load(Relaxed);
+        let before = self.initial_bytes.swap(bytes, Relaxed);
+        budget.add_unevictable(Usage::of_bytes(bytes) - Usage::of_bytes(before));
+    }
+
+    /// The caller holds a shard's lock, so `policy` is the one in force.
+    #[inline]
+    fn charge_policy(&self, thread: &ThreadState, policy: &dyn EvictionPolicy) {
+        let charged = &self.policy_bytes;
+        if policy.memory() != charged.load(Relaxed) {
+            // In turn, so that an older figure never replaces a newer.
+            let _turn = self.charging.lock();
+            let bytes = policy.memory();
+            let before = charged.swap(bytes, Relaxed);
+            thread
+                .quota
+                .charge(Usage::of_bytes(bytes) - Usage::of_bytes(before));
+        }
+    }
+
+    /// Tells the policy the time, for the background thread or after a jump of the clock.
+    pub(super) fn report_time(&self, clock: &TimeSource) {
+        let now = clock.time();
+        if !clock.is_polled() {
+            // Each jump is a tick, however short: where periods begin must not decide a test.
+            self.use_clock.tick();
+            self.use_clock.mark(clock.now());
+        }
+        self.policy().on_time(now);
+    }
+
+    /// Brings the policy's time up to date without the background thread.
+    #[inline]
+    pub(super) fn refresh_time(&self, clock: &TimeSource) {
+        if !clock.is_polled() {
+            return;
+        }
+        let (now, use_clock) = (clock.now(), &self.use_clock);
+        if self.is_seeded {
+            // Calls alone decide the ticks, and so the order of eviction. Time only labels them.
+            use_clock.tick();
+            if use_clock.is_behind(now) {
+                use_clock.mark(now);
+            }
+        } else if use_clock.is_behind(now) {
+            use_clock.note_time(now);
+            self.policy().on_time(to_time(now));
+        }
+    }
+}
+
+/// How many keys like those in `used` the limits have room for. Without a limit, just those.
+fn capacity(budget: &Budget<ThreadState>, used: Usage) -> i64 {
+    if !budget.is_limited() {
+        return used.keys;
+    }
+    let limits = budget.limits();
+    let share = limits.bytes as f64 / used.bytes.max(1) as f64;
+    limits.keys.min((share * used.keys as f64) as i64)
+}

@@ -1,0 +1,178 @@
+//! Who hears of what transactions change: the sink that keeps effects, trackers, and the listener.
+
+use std::mem;
+use std::task::{Poll, Waker};
+
+use super::Engine;
+use super::effect::{Effect, Encoding, Record, Removal, Ticket};
+use super::flags::Flag;
+use super::thread::ThreadState;
+use crate::Result;
+use crate::sync::{Arc, Mutex, OnceLock, Weak, contain_panic};
+
+#[derive(Default)]
+pub(super) struct Observers {
+    pub(super) sink: OnceLock<Arc<dyn EffectSink>>,
+    /// Replaced rather than changed, so that they can be told without the lock.
+    pub(super) trackers: Mutex<Arc<[Arc<dyn Tracker>]>>,
+    pub(super) listener: Option<Listener>,
+}
+
+/// Takes the effects of each transaction that changed something.
+pub(crate) trait EffectSink: Send + Sync {
+    /// How it wants them written, or `None` if it only counts them. This changes only while no
+    /// transaction is running.
+    fn encoding(&self) -> Option<&'static Encoding>;
+
+    /// Called before the transaction unlocks, so each key's changes arrive in their order.
+    ///
+    /// A write that changed nothing passes no effects, and still needs a ticket: it may have found
+    /// its work done by a transaction that is not safe yet.
+    fn append(&self, record: &Record) -> Ticket;
+
+    /// Called with no lock held. Returns once everything up to `ticket` is safe.
+    fn wait(&self, ticket: Ticket) -> Result<()>;
+
+    /// Ready once [`wait`](Self::wait) would return at once.
+    fn poll(&self, _ticket: Ticket, _waker: &Waker) -> Poll<()> {
+        Poll::Ready(())
+    }
+
+    /// Does what a jump of the clock has made due.
+    fn catch_up(&self, _engine: &Engine) {}
+
+    /// The last handle is being dropped.
+    fn shut_down(&self, _engine: &Engine) {}
+}
+
+/// Hears of every change in this process, after its transaction has unlocked.
+pub(crate) trait Tracker: Send + Sync {
+    /// Called with no lock held, before the call that made the change returns.
+    fn committed(&self, effect: &Effect);
+}
+
+/// Dropping it ends the tracking.
+pub(crate) struct Tracking {
+    engine: Weak<Engine>,
+    tracker: Arc<dyn Tracker>,
+}
+
+impl Drop for Tracking {
+    fn drop(&mut self) {
+        if let Some(engine) = self.engine.upgrade() {
+            engine.edit_trackers(|all| all.retain(|it| !Arc::ptr_eq(it, &self.tracker)));
+        }
+    }
+}
+
+pub(crate) type Listener = Box<dyn Fn(&Removal) + Send + Sync>;
+
+impl Engine {
+    /// Gives the engine its one sink, before it is shared.
+    pub(crate) fn set_sink(&self, sink: Arc<dyn EffectSink>) {
+        self.observers.sink.get_or_init(|| sink);
+        self.flags.set(Flag::HasSink, true);
+    }
+
+    #[inline]
+    pub(crate) fn has_sink(&self) -> bool {
+        self.flags.is(Flag::HasSink)
+    }
+
+    /// The encoding, if anybody keeps the bytes.
+    #[inline]
+    pub(super) fn encoding(&self) -> Option<&'static Encoding> {
+        match self.flags.is(Flag::FeedsReplicas) {
+            true => self.replication_log.encoding.get().copied(),
+            false => self.observers.sink.get()?.encoding(),
+        }
+    }
+
+    /// Runs `body`, whose writes on this thread return before they are safe. Nobody may be told
+    /// that they succeeded until the ticket has been [waited for](Self::wait_for).
+    #[inline(always)]
+    pub(crate) fn defer<R>(&self, body: impl FnOnce() -> R) -> (R, Ticket) {
+        let thread = self
+            .observers
+            .sink
+            .get()
+            .map(|_| self.budget.threads.mine());
+        let _outer = (thread.as_ref()).map(|it| it.replace_deferred(Some(Ticket::NONE)));
+        let result = body();
+        let ticket = thread.as_ref().and_then(|it| it.deferred());
+        (result, ticket.unwrap_or_default())
+    }
+
+    /// Runs `body`, whose writes nobody is told of, and has them made safe in the background.
+    pub(crate) fn without_waiting(&self, body: impl FnOnce()) {
+        let ((), ticket) = self.defer(body);
+        let _ = self.poll_for(ticket, Waker::noop());
+    }
+
+    /// Returns once `ticket` is safe, or leaves that to an enclosing [`defer`](Self::defer).
+    pub(crate) fn wait_for(&self, ticket: Ticket) -> Result<()> {
+        let Some(sink) = self.observers.sink.get().filter(|_| ticket != Ticket::NONE) else {
+            return Ok(());
+        };
+        let thread = &*self.budget.threads.mine();
+        match thread.deferred() {
+            Some(earlier) => thread.set_deferred(Some(earlier.max(ticket))),
+            None => self.forbid_reentry(|| sink.wait(ticket))?,
+        }
+        Ok(())
+    }
+
+    /// Ready once [`wait_for`](Self::wait_for) would not block.
+    pub(crate) fn poll_for(&self, ticket: Ticket, waker: &Waker) -> Poll<()> {
+        match self.observers.sink.get() {
+            Some(sink) if ticket != Ticket::NONE => sink.poll(ticket, waker),
+            _ => Poll::Ready(()),
+        }
+    }
+
+    pub(crate) fn track(&self, tracker: Arc<dyn Tracker>) -> Tracking {
+        self.edit_trackers(|trackers| trackers.push(tracker.clone()));
+        Tracking {
+            engine: self.me.clone(),
+            tracker,
+        }
+    }
+
+    #[cold]
+    pub(super) fn tell_trackers(&self, effects: &[Effect]) {
+        let trackers = self.observers.trackers.lock().clone();
+        for tracker in trackers.iter() {
+            contain_panic(|| effects.iter().for_each(|it| tracker.committed(it)));
+        }
+    }
+
+    fn edit_trackers(&self, edit: impl FnOnce(&mut Vec<Arc<dyn Tracker>>)) {
+        let mut trackers = self.observers.trackers.lock();
+        let mut edited = trackers.to_vec();
+        edit(&mut edited);
+        self.flags.set(Flag::Tracked, !edited.is_empty());
+        *trackers = edited.into();
+    }
+
+    /// Calls the listener for each of the thread's removals, with no lock held and no overshoot left.
+    ///
+    /// Removals that the listener itself causes wait their turn, so it is never nested.
+    #[inline(never)]
+    pub(super) fn call_listener(&self, thread: &ThreadState, listener: &Listener) {
+        let mut pending = thread.removals.lock();
+        if pending.is_in_listener || pending.queue.is_empty() {
+            return;
+        }
+        pending.is_in_listener = true;
+        let _its_writes_wait_for_themselves = thread.replace_deferred(None);
+        while let Some(removal) = pending.queue.pop_front() {
+            drop(pending);
+            // The write that led here has succeeded, whatever the listener does.
+            contain_panic(|| listener(&removal));
+            pending = thread.removals.lock();
+        }
+        for garbage in mem::take(&mut *pending).garbage {
+            self.worker.free(garbage);
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The limits, the policy and the other settings of a running engine.
+
+use super::Engine;
+use super::budget::Resource;
+use super::eviction::{Candidate, Eviction};
+use super::evictor::PolicyChoice;
+use super::pubsub::KeyspaceEvents;
+use super::txn::{Scope, Txn};
+use crate::sync::Ordering::Relaxed;
+use crate::{Error, Result};
+
+/// As in Redis.
+const MAX_SAMPLES: usize = 64;
+
+impl Engine {
+    pub(crate) fn limit(&self, resource: Resource) -> Option<usize> {
+        self.budget.limit(resource)
+    }
+
+    /// The policy in force, unless it is the user's own.
+    pub(crate) fn eviction(&self) -> Option<Eviction> {
+        self.evictor.named()
+    }
+
+    pub(crate) fn policy_name(&self) -> String {
+        self.evictor.policy().name().to_owned()
+    }
+
+    #[inline]
+    pub(crate) fn eviction_samples(&self) -> usize {
+        self.evictor.samples.load(Relaxed)
+    }
+
+    pub(crate) fn set_eviction_samples(&self, samples: usize) -> Result<()> {
+        if !(1..=MAX_SAMPLES).contains(&samples) {
+            let message = format!("the sample size must be from 1 to {MAX_SAMPLES}, not {samples}");
+            return Err(Error::InvalidSetting(message.into()));
+        }
+        self.evictor.samples.store(samples, Relaxed);
+        Ok(())
+    }
+
+    pub(crate) fn set_events(&self, events: KeyspaceEvents) {
+        self.broker.set_events(events);
+        self.clock.reschedule_alarm();
+    }
+
+    /// Changes settings with every shard locked, and then evicts whatever no longer fits.
+    pub(crate) fn reconfigure(&self, change: impl FnOnce(&mut Txn)) -> Result<()> {
+        self.transact(Scope::Everything, |txn| {
+            change(txn);
+            Ok(())
+        })
+    }
+}
+
+/// These need a transaction over every shard.
+impl Txn<'_, '_> {
+    pub(crate) fn set_limit(&mut self, resource: Resource, limit: Option<usize>) {
+        let (engine, thread) = (self.engine(), self.thread());
+        engine.budget.set_limit(&thread.quota, resource, limit);
+        self.enforce_limits_afterwards();
+    }
+
+    pub(crate) fn set_policy(&mut self, choice: PolicyChoice) {
+        let (engine, thread) = (self.engine(), self.thread());
+        let evictor = &engine.evictor;
+        let old = engine.eviction();
+        let (policy, named) = match choice {
+            PolicyChoice::Named(named) if old == Some(named) => return,
+            PolicyChoice::Named(named) => (named.policy(&evictor.use_clock), Some(named)),
+            PolicyChoice::Custom(policy) => (policy, None),
+        };
+        let keeps_words = [old, named]
+            .iter()
+            .all(|it| it.is_some_and(Eviction::tracks_recency));
+
+        // After this tick, one that depends on the time cannot change the order of keys.
+        evictor.use_clock.tick();
+        policy.on_time(engine.time());
+        let evictable = policy.evictable();
+        self.shards_mut()
+            .for_each(|(_, shard)| shard.policy = policy.clone());
+        let _replaced = evictor.replace(policy.clone(), named, evictable);
+
+        self.enforce_limits_afterwards();
+
+        // The policy is in force everywhere by now, in case it panics.
+        evictor.charge_new_policy(&engine.budget, thread, &*policy);
+
+        if !keeps_words {
+            for (number, shard) in self.shards_mut() {
+                let slots = shard.databases.iter().flat_map(|database| database.slots());
+                slots.for_each(|slot| Candidate::new(number, slot).introduce_to(&*policy));
+            }
+        }
+    }
+}

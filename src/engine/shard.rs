@@ -1,0 +1,200 @@
+//! The shards: their locks, and who is interested in their keys.
+//!
+//! Waiting for one shard while holding another could deadlock. So a thread waits only for its first
+//! shard and tries the rest, or it [passes the gate](Shards::lock_each) and waits in ascending order.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use crossbeam_utils::CachePadded;
+use hashbrown::HashTable;
+use smallvec::SmallVec;
+
+use super::eviction::EvictionPolicy;
+use super::store::{Databases, Key, OwnedKey};
+use super::txn::WaitQueue;
+use crate::sync::{Arc, AtomicBool, AtomicU64, Ordering, RwLock, RwLockWriteGuard};
+
+/// Enough that threads rarely meet, and that resizing one table takes well under a millisecond.
+const MAX_SHARDS: usize = 1 << u8::BITS;
+const MIN_SHARDS: usize = 16;
+/// A small cache has fewer shards: with a handful of keys in each, tables would be mostly
+/// overhead, and sampling would take a lock for every few keys.
+const KEYS_PER_SHARD: usize = 64;
+
+pub(super) type Locked<'e> = (u8, RwLockWriteGuard<'e, Shard>);
+pub(super) type LockList<'e> = SmallVec<[Locked<'e>; 4]>;
+
+pub(super) struct Shards {
+    /// A power of two of them.
+    locks: Box<[CachePadded<RwLock<Shard>>]>,
+    pub(super) last: u8,
+    /// Shared by those who wait for shards in ascending order, and held alone by one who waits in
+    /// any order.
+    pub(super) gate: CachePadded<RwLock<()>>,
+    /// The shards that may have keys.
+    pub(super) populated: ShardSet,
+    /// The shards that may have keys that time can change.
+    pub(super) timed: ShardSet,
+}
+
+impl Shards {
+    pub(super) fn new(expected_keys: Option<usize>, policy: &Arc<dyn EvictionPolicy>) -> Self {
+        let wanted = expected_keys.map_or(MAX_SHARDS, |keys| keys / KEYS_PER_SHARD);
+        let count = wanted.clamp(MIN_SHARDS, MAX_SHARDS).next_power_of_two();
+        let shard = |_| Shard {
+            policy: policy.clone(),
+            databases: Databases::default(),
+            interests: Interests::default(),
+            links: BTreeMap::new(),
+        };
+        Self {
+            locks: (0..count)
+                .map(shard)
+                .map(|it| RwLock::new(it).into())
+                .collect(),
+            last: (count - 1) as u8,
+            gate: CachePadded::default(),
+            populated: ShardSet::default(),
+            timed: ShardSet::default(),
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.locks.len()
+    }
+
+    pub(super) fn numbers(&self) -> RangeInclusive<u8> {
+        0..=self.last
+    }
+
+    #[inline(always)]
+    pub(super) fn get(&self, number: u8) -> &RwLock<Shard> {
+        &self.locks[usize::from(number)]
+    }
+
+    #[inline(always)]
+    pub(super) fn lock(&self, number: u8) -> Locked<'_> {
+        (number, self.get(number).write())
+    }
+
+    /// Locks `numbers`, which ascend, without the gate unless one of them is taken.
+    pub(super) fn lock_all(&self, numbers: &[u8]) -> LockList<'_> {
+        let mut held = LockList::with_capacity(numbers.len());
+        held.extend(numbers.first().map(|&first| self.lock(first)));
+        for &number in numbers.iter().skip(1) {
+            let Some(guard) = self.get(number).try_write() else {
+                drop(held);
+                return self.lock_each(numbers.iter().copied());
+            };
+            held.push((number, guard));
+        }
+        held
+    }
+
+    /// Waits for each of `numbers`, which ascend, from a start with no lock.
+    pub(super) fn lock_each<'e, C: FromIterator<Locked<'e>>>(
+        &'e self,
+        numbers: impl IntoIterator<Item = u8>,
+    ) -> C {
+        let _gate = self.gate.read();
+        numbers.into_iter().map(|it| self.lock(it)).collect()
+    }
+}
+
+// The fields that a read needs come first, next to the lock.
+#[repr(C)]
+pub(super) struct Shard {
+    /// The policy that wrote the words of these keys.
+    pub(super) policy: Arc<dyn EvictionPolicy>,
+    pub(super) databases: Databases,
+    pub(super) interests: Interests,
+    /// The other shards in which this one's waiters have keys, and how many have in each.
+    pub(super) links: BTreeMap<u8, usize>,
+}
+
+/// The shards that may hold keys of some kind, so that a walk can skip the rest without locking.
+///
+/// A bit changes only under its shard's lock. Inserts set it, and a walk that finds nothing there
+/// clears it.
+#[derive(Default)]
+pub(super) struct ShardSet([AtomicU64; MAX_SHARDS / 64]);
+
+impl ShardSet {
+    #[inline]
+    fn bit(&self, shard: u8) -> (&AtomicU64, u64) {
+        (&self.0[usize::from(shard / 64)], 1 << (shard % 64))
+    }
+
+    #[inline]
+    pub(super) fn contains(&self, shard: u8) -> bool {
+        let (word, bit) = self.bit(shard);
+        word.load(Ordering::Relaxed) & bit != 0
+    }
+
+    #[inline]
+    pub(super) fn insert(&self, shard: u8) {
+        if !self.contains(shard) {
+            let (word, bit) = self.bit(shard);
+            word.fetch_or(bit, Ordering::Relaxed);
+        }
+    }
+
+    pub(super) fn remove(&self, shard: u8) {
+        let (word, bit) = self.bit(shard);
+        word.fetch_and(!bit, Ordering::Relaxed);
+    }
+}
+
+/// The keys of a shard that are watched or waited for. They belong to no database, so a flush or a
+/// swap leaves them in place. It is unallocated while it is empty.
+#[derive(Default)]
+pub(super) struct Interests(Option<Box<HashTable<Interest>>>);
+
+/// Everybody who is interested in one key.
+pub(super) struct Interest {
+    pub(super) key: OwnedKey,
+    /// Each watch's flag that a key has changed, by its address.
+    pub(super) watchers: BTreeMap<usize, Arc<AtomicBool>>,
+    pub(super) waiters: WaitQueue,
+}
+
+impl Interests {
+    #[inline(always)]
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub(super) fn get(&self, key: &Key) -> Option<&Interest> {
+        let table = self.0.as_ref()?;
+        table.find(key.hash(), |it| it.key.as_key() == *key)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Interest> {
+        self.0.iter().flat_map(|table| table.iter())
+    }
+
+    /// Changes who is interested in `key`. The key is registered for as long as anybody is.
+    pub(super) fn edit<R>(&mut self, key: &Key, edit: impl FnOnce(&mut Interest) -> R) -> R {
+        let table = self.0.get_or_insert_default();
+        let mut entry = table
+            .entry(
+                key.hash(),
+                |it| it.key.as_key() == *key,
+                |it| it.key.as_key().hash(),
+            )
+            .or_insert_with(|| Interest {
+                key: key.into(),
+                watchers: BTreeMap::new(),
+                waiters: WaitQueue::new(),
+            });
+        let result = edit(entry.get_mut());
+        if entry.get().watchers.is_empty() && entry.get().waiters.is_empty() {
+            entry.remove();
+        }
+        if table.is_empty() {
+            self.0 = None;
+        }
+        result
+    }
+}

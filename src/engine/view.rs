@@ -1,0 +1,172 @@
+//! One key, as a read sees it.
+
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::time::Duration;
+
+use rand::rngs::SmallRng;
+
+use super::Engine;
+use super::eviction::EvictionPolicy;
+use super::store::{Bytes, Entry, Slot};
+use super::thread::ThreadState;
+use super::time::{Millis, to_time};
+use crate::sync::Ordering::Relaxed;
+use crate::types::object::{Collection, Kind};
+use crate::{Error, Result};
+
+/// A key as a read finds it: locked, and absent if it has expired.
+///
+/// Asking for the value checks its type and counts as a use of the key. Asking about the key, as
+/// `EXISTS` and `TTL` do, does not.
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
+    pub(super) engine: &'a Engine,
+    pub(super) slot: Option<&'a Slot>,
+    pub(super) policy: &'a dyn EvictionPolicy,
+    pub(super) thread: &'a ThreadState,
+    /// The time at which the key was found alive, if that took a look at the clock.
+    pub(super) now: Option<Millis>,
+}
+
+impl<'a> View<'a> {
+    #[inline]
+    pub(crate) fn exists(self) -> bool {
+        self.slot.is_some()
+    }
+
+    pub(crate) fn kind(self) -> Option<Kind> {
+        self.entry().map(Entry::kind)
+    }
+
+    #[inline]
+    pub(crate) fn deadline(self) -> Option<Millis> {
+        self.entry()?.deadline()
+    }
+
+    /// Gives the milliseconds left until deadlines of this key, all at one time.
+    #[inline]
+    pub(crate) fn time_until(mut self) -> impl FnMut(Millis) -> Millis {
+        move |deadline| (deadline - *self.now.get_or_insert_with(|| self.engine.now())).max(0)
+    }
+
+    pub(crate) fn is_pinned(self) -> bool {
+        self.slot.is_some_and(|slot| slot.class().is_pinned())
+    }
+
+    /// The bytes of the key, its value and its slot.
+    pub(crate) fn memory_usage(self) -> Option<usize> {
+        Some(self.entry()?.size() + size_of::<Slot>())
+    }
+
+    /// The time since the last use, if the key exists and the policy knows.
+    pub(crate) fn idle_time(self) -> Option<Duration> {
+        let last_use = self.policy.last_use(self.slot?.word())?;
+        let now = to_time(self.engine.now());
+        Some(now.duration_since(last_use).unwrap_or_default())
+    }
+
+    /// How often the key is used, if it exists and the policy knows.
+    pub(crate) fn frequency(self) -> Option<u8> {
+        self.policy.frequency(self.slot?.word())
+    }
+
+    /// Keeps the policy's time current from here on, without the help of commands.
+    pub(crate) fn watch_clock(self) {
+        let engine = self.engine;
+        engine.evictor.refresh_time(&engine.clock);
+        if engine.needs_sweeper() && !engine.evictor.is_seeded {
+            engine.start_sweeper();
+        }
+    }
+
+    /// The string, borrowed.
+    #[inline(always)]
+    pub(crate) fn text(self) -> Result<Option<&'a [u8]>> {
+        self.value(Entry::text)
+    }
+
+    /// The string, in a form that outlives the lock.
+    #[inline(always)]
+    pub(crate) fn shared_text(self) -> Result<Option<Bytes>> {
+        self.value(Bytes::text_of)
+    }
+
+    /// The collection, borrowed.
+    #[inline]
+    pub(crate) fn get<T: Collection>(self) -> Result<Option<&'a T>> {
+        self.value(|entry| T::of(entry.object()?))
+    }
+
+    /// The collection, in a form that outlives this view.
+    pub(crate) fn share<T: Collection>(self) -> Result<Option<Shared<T>>> {
+        self.touch();
+        self.entry().map(Shared::new).transpose()
+    }
+
+    pub(crate) fn rng(self) -> SmallRng {
+        self.engine.rng()
+    }
+
+    /// Counts as a use of the key.
+    #[inline(always)]
+    pub(crate) fn touch(self) {
+        if let Some(slot) = self.slot
+            && !self.thread.no_touch.load(Relaxed)
+        {
+            let Self { engine, thread, .. } = self;
+            let random = move || engine.evictor.counters(thread).random();
+            slot.update_word(|word| self.policy.on_hit(word, &random));
+        }
+    }
+
+    #[inline]
+    pub(crate) fn entry(self) -> Option<&'a Entry> {
+        self.slot.map(Slot::entry)
+    }
+
+    /// Counts the lookup as a hit or a miss.
+    #[inline(always)]
+    pub(crate) fn counted(self) -> Self {
+        let tally = if self.exists() {
+            &self.thread.hits
+        } else {
+            &self.thread.misses
+        };
+        tally.add(1);
+        self
+    }
+
+    #[inline(always)]
+    fn value<T>(self, of_type: impl FnOnce(&'a Entry) -> Option<T>) -> Result<Option<T>> {
+        let Some(entry) = self.entry() else {
+            return Ok(None);
+        };
+        self.touch();
+        match of_type(entry) {
+            None => Err(Error::WrongType),
+            value => Ok(value),
+        }
+    }
+}
+
+/// A collection as it was when it was looked up.
+pub(crate) struct Shared<T>(Entry, PhantomData<T>);
+
+impl<T: Collection> Shared<T> {
+    fn new(entry: &Entry) -> Result<Self> {
+        entry.object().and_then(T::of).ok_or(Error::WrongType)?;
+        Ok(Self(entry.clone(), PhantomData))
+    }
+}
+
+impl<T: Collection> Deref for Shared<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0
+            .object()
+            .and_then(T::of)
+            .expect("the type was checked on opening")
+    }
+}
