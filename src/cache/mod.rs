@@ -9,22 +9,27 @@
 //! | take turns | [`Locks`] |
 //! | watch it work | [`CacheStats`] |
 
-// A read goes from `handle` to `rules`, which decode a hit. Anything else becomes a `call`.
-// Below that all is bytes: `levels` joins the keyspace to the `second_level`.
+// A read begins in `handle`. `values` says what the entry in `store` is worth, and a hit ends there.
+// A miss is in `load`: it claims its key in `flights`, asks the `second_level`, gets past
+// `protection`, runs the loader, and puts the value in `store`.
 
 mod builder;
-mod call;
 mod codec;
+mod envelope;
+mod flights;
 mod handle;
 mod key;
-mod levels;
+mod load;
+mod nesting;
 mod outcome;
 mod protection;
-mod registry;
-mod rules;
+mod refresh;
 mod second_level;
+mod settings;
+mod shared;
 mod stats;
-mod waiting;
+mod store;
+mod values;
 
 pub use crate::lock::{LockGuard, LockStats, LockStore, Locks, LocksBuilder};
 #[cfg(feature = "redis")]
@@ -39,6 +44,6 @@ pub use handle::Cache;
 pub use key::{AnyKey, KeyType, ToKey};
 pub use outcome::{LoadError, Served, Updated};
 pub use protection::filter::KeyFilter;
-pub(crate) use registry::Registry;
 pub use second_level::{Change, Observer, Record, Ring, SecondLevel};
+pub(crate) use shared::Registry;
 pub use stats::CacheStats;

@@ -80,6 +80,7 @@ impl<T> Served<T> {
 /// A write to the source that succeeded, from [`update`](super::Cache::update).
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
+#[must_use = "the invalidation may have failed"]
 pub struct Updated<R> {
     /// What the write returned.
     pub output: R,

@@ -5,9 +5,9 @@ use std::fmt::Display;
 use std::future::ready;
 
 use super::Cache;
-use crate::cache::call::{Call, OnFailure};
-use crate::cache::waiting::{Caller, at_once};
+use crate::cache::load::{Call, Miss, OnFailure, at_once};
 use crate::cache::{LoadError, Served};
+use crate::sync::Caller;
 use crate::{Bytes, Result, ToBytes};
 
 const WARM_UP_BATCH: usize = 500;
@@ -167,24 +167,23 @@ impl<T: 'static> Cache<T> {
         E: Display,
         F: Future<Output = Result<R, E>>,
     {
-        let mut found = Vec::with_capacity(keys.len());
-        for key in &keys {
-            let key = self.rules.levels.local.full_key(key.to_bytes().as_ref());
-            found.push((key.clone(), self.rules.look_up(&key)?));
-        }
+        let names = &Vec::from_iter(keys.iter().map(bytes_of));
+        let look_up = |at: usize| Ok(Miss::new(&names[at], self.inner.look_up(&names[at])?));
+        let misses = (0..names.len()).map(look_up).collect::<Result<_>>()?;
         let in_order = move |positions: Vec<usize>| {
             let missing: Vec<K> = positions.iter().map(|&it| keys[it].clone()).collect();
-            let names: Vec<Bytes> = missing.iter().map(bytes_of).collect();
             let load = loader(missing);
             async move {
                 let rows = load.await?.into_iter();
                 let mut rows =
                     HashMap::<_, _>::from_iter(rows.map(|(key, it)| (bytes_of(&key), it)));
-                Ok(names.iter().map(|name| rows.remove(name)).collect())
+                Ok(Vec::from_iter(
+                    positions.iter().map(|&it| rows.remove(&names[it])),
+                ))
             }
         };
-        let call = Call::new(&self.rules, caller, on_failure, found);
-        call.run(in_order).await
+        let mut call = Call::new(&self.inner, caller, on_failure);
+        call.load_many(misses, in_order).await
     }
 }
 

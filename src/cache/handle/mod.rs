@@ -4,15 +4,19 @@ mod batches;
 mod reads;
 mod writes;
 
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::registry::Open;
-use super::rules::Rules;
-use super::{CacheBuilder, CacheStats, Codec, MessagePack};
-use crate::sync::Arc;
+use super::protection::{breaker::Breaker, limiter::Limiter};
+use super::second_level::Link;
+use super::settings::Settings;
+use super::shared::{OpenCache, Shared};
+use super::{CacheBuilder, CacheStats, Codec, KeyFilter, MessagePack};
+use crate::engine::Millis;
+use crate::sync::{Arc, Mutex};
 use crate::{Bytes, Keyspace, Result};
 
 /// A read-through cache of `T`, kept in a [`Keyspace`] and under that keyspace's memory limit.
@@ -39,8 +43,29 @@ use crate::{Bytes, Keyspace, Result};
 /// The `_async` methods run on any runtime and never block it. Dropping one of their futures
 /// strands nobody, and a write that has been polled is finished.
 pub struct Cache<T> {
-    pub(super) rules: Arc<Rules<T>>,
-    pub(super) open: Arc<Open>,
+    pub(super) inner: Arc<Inner<T>>,
+    pub(super) open: Arc<OpenCache>,
+}
+
+pub(super) type Refresher<T> = Box<dyn Fn(&Bytes) -> Result<Option<T>, String> + Send + Sync>;
+pub(super) type Fallback<T> = Box<dyn Fn(&Bytes) -> Option<T> + Send + Sync>;
+
+/// What one builder made, and the clones of its cache share.
+pub(super) struct Inner<T> {
+    pub(super) shared: Arc<Shared>,
+    pub(super) settings: Settings,
+    /// `settings.refresh_ahead`, ready for the hit path.
+    pub(super) refresh_ahead: Millis,
+    pub(super) codec: Box<dyn Codec<T>>,
+    /// A hash of the codec's format and the cache's version.
+    pub(super) format: u64,
+    pub(super) filter: Option<KeyFilter>,
+    pub(super) limiter: Option<Limiter>,
+    pub(super) breaker: Option<Breaker>,
+    pub(super) refresher: Option<Refresher<T>>,
+    /// The keys that are waiting for the refresher, or that it is loading.
+    pub(super) refreshing: Mutex<HashSet<Bytes>>,
+    pub(super) fallback: Option<Fallback<T>>,
 }
 
 impl<T: 'static> Cache<T> {
@@ -59,7 +84,7 @@ impl<T: 'static> Cache<T> {
 
     /// The name that it was built with.
     pub fn name(&self) -> &str {
-        &self.open.levels.counters.cache
+        &self.inner.shared.counters.cache
     }
 
     /// The counters. O(threads that have used it).
@@ -72,10 +97,12 @@ impl<T: 'static> Cache<T> {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn stats(&self) -> CacheStats {
-        let (levels, breaker) = (&self.open.levels, self.rules.breaker.as_ref());
+        let Shared { link, counters, .. } = &*self.inner.shared;
         CacheStats {
-            circuit_open: breaker.is_some_and(|it| it.is_open(levels.local.now())),
-            ..levels.stats()
+            queued: link.as_ref().map_or(0, Link::queued),
+            parts_offline: link.as_ref().map_or(0, Link::parts_offline),
+            circuit_open: self.inner.is_circuit_open(),
+            ..counters.totals()
         }
     }
 
@@ -90,14 +117,14 @@ impl<T: 'static> Cache<T> {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn keys(&self) -> Result<Vec<Bytes>> {
-        self.open.levels.local.keys()
+        self.inner.shared.keys()
     }
 }
 
 impl<T> Clone for Cache<T> {
     fn clone(&self) -> Self {
         Self {
-            rules: self.rules.clone(),
+            inner: self.inner.clone(),
             open: self.open.clone(),
         }
     }

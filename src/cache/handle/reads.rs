@@ -4,15 +4,11 @@ use std::fmt::Display;
 use std::future::ready;
 
 use super::Cache;
-use crate::cache::call::{Call, OnFailure};
-use crate::cache::levels::local::FullKey;
-use crate::cache::rules::Found;
-use crate::cache::waiting::{Caller, at_once};
+use crate::cache::load::{Call, Miss, OnFailure, at_once};
+use crate::cache::values::Found;
 use crate::cache::{LoadError, Served};
+use crate::sync::Caller;
 use crate::{Bytes, Result, ToBytes};
-
-/// What the keyspace has for a key, if that is not simply a hit.
-type Miss<T> = Box<(Bytes, Found<T>)>;
 
 impl<T: 'static> Cache<T> {
     /// The key's fresh value, from the keyspace or else the second level.
@@ -27,15 +23,17 @@ impl<T: 'static> Cache<T> {
     /// ```
     #[inline]
     pub fn get(&self, key: impl ToBytes) -> Result<Option<T>> {
-        let hit = self.hit(key)?;
-        Ok(hit.unwrap_or_else(|miss| at_once(self.get_further(Caller::Thread, *miss))))
+        Ok(match self.hit(key)? {
+            Ok(value) => value,
+            Err(miss) => at_once(self.get_further(Caller::Thread, miss)),
+        })
     }
 
     /// [`get`](Self::get), for a task.
     pub async fn get_async(&self, key: impl ToBytes) -> Result<Option<T>> {
         Ok(match self.hit(key)? {
             Ok(value) => value,
-            Err(miss) => Box::pin(self.get_further(Caller::Task, *miss)).await,
+            Err(miss) => Box::pin(self.get_further(Caller::Task, miss)).await,
         })
     }
 
@@ -62,7 +60,7 @@ impl<T: 'static> Cache<T> {
         loader: impl FnOnce() -> Result<Option<T>, E>,
     ) -> Result<Option<T>, LoadError<E>> {
         self.hit(key)?.or_else(|miss| {
-            let load = self.load(Caller::Thread, OnFailure::Fail, *miss, || ready(loader()));
+            let load = self.load(Caller::Thread, OnFailure::Fail, miss, || ready(loader()));
             at_once(load).map(Served::into_value)
         })
     }
@@ -110,12 +108,7 @@ impl<T: 'static> Cache<T> {
         loader: impl FnOnce() -> Result<Option<T>, E>,
     ) -> Result<Served<T>, LoadError<E>> {
         self.hit(key)?.map(Served::Fresh).or_else(|miss| {
-            at_once(self.load(
-                Caller::Thread,
-                OnFailure::Degrade,
-                *miss,
-                || ready(loader()),
-            ))
+            at_once(self.load(Caller::Thread, OnFailure::Degrade, miss, || ready(loader())))
         })
     }
 
@@ -129,24 +122,23 @@ impl<T: 'static> Cache<T> {
     }
 
     #[inline(always)]
-    fn hit(&self, key: impl ToBytes) -> Result<Result<Option<T>, Miss<T>>> {
-        let mut full_key = FullKey::new();
-        (self.rules.levels.local).write_key(key.to_bytes().as_ref(), &mut full_key);
-        Ok(match self.rules.look_up(&full_key)? {
+    fn hit(&self, key: impl ToBytes) -> Result<Result<Option<T>, (Bytes, Found<T>)>> {
+        let key = key.to_bytes();
+        Ok(match self.inner.look_up(key.as_ref())? {
             Found::Fresh(value) => Ok(Some(value)),
             Found::Absent => Ok(None),
-            found => Err(Box::new((full_key[..].into(), found))),
+            found => Err((key.as_ref().into(), found)),
         })
     }
 
     async fn get_further(&self, caller: Caller, (key, mut found): (Bytes, Found<T>)) -> Option<T> {
-        if !matches!(found, Found::Due(_)) && self.rules.levels.linked().is_some() {
-            found = self.rules.look_further(caller, key.clone()).await;
+        if !matches!(found, Found::Due(_)) && self.inner.shared.link.is_some() {
+            found = self.inner.find_in_second_level(caller, &key).await;
         }
         match found {
             Found::Fresh(value) => Some(value),
             Found::Due(value) => {
-                self.rules.refresh_elsewhere(&key);
+                self.inner.refresh_elsewhere(&key);
                 Some(value)
             }
             _ => None,
@@ -161,7 +153,7 @@ impl<T: 'static> Cache<T> {
     ) -> Result<Served<T>, LoadError<E>> {
         match self.hit(key)? {
             Ok(value) => Ok(Served::Fresh(value)),
-            Err(miss) => Box::pin(self.load(Caller::Task, on_failure, *miss, loader)).await,
+            Err(miss) => Box::pin(self.load(Caller::Task, on_failure, miss, loader)).await,
         }
     }
 
@@ -169,15 +161,10 @@ impl<T: 'static> Cache<T> {
         &self,
         caller: Caller,
         on_failure: OnFailure,
-        miss: (Bytes, Found<T>),
+        (key, found): (Bytes, Found<T>),
         loader: impl FnOnce() -> F,
     ) -> Result<Served<T>, LoadError<E>> {
-        let mut loader = Some(loader);
-        let batch_of_one = |_| {
-            let load = loader.take().expect("one load answers the key or fails")();
-            async { Ok(vec![load.await?]) }
-        };
-        let call = Call::new(&self.rules, caller, on_failure, [miss]);
-        Ok(call.run(batch_of_one).await?.remove(0))
+        let mut call = Call::new(&self.inner, caller, on_failure);
+        call.load(Miss::new(&key, found), loader).await
     }
 }

@@ -1,15 +1,16 @@
 //! Inserting, invalidating and pinning.
 
 use std::future::ready;
+use std::mem;
 use std::time::Duration;
 
 use super::Cache;
 use crate::cache::Updated;
-use crate::cache::builder::SHORTEST_TTL;
-use crate::cache::levels::agenda::Chore;
-use crate::cache::levels::{Levels, Write};
-use crate::cache::waiting::{Caller, at_once, poll_once};
-use crate::sync::Arc;
+use crate::cache::load::{at_once, poll_once};
+use crate::cache::settings::SHORTEST_TTL;
+use crate::cache::shared::Shared;
+use crate::cache::stats::Event;
+use crate::sync::{Arc, Caller, OnDrop};
 use crate::{Bytes, Error, Result, ToBytes};
 
 impl<T: 'static> Cache<T> {
@@ -30,12 +31,12 @@ impl<T: 'static> Cache<T> {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn insert(&self, key: impl ToBytes, value: &T) -> Result<()> {
-        self.insert_for(key, value, self.rules.times.ttl)
+        self.insert_for(key, value, self.inner.settings.ttl)
     }
 
     /// [`insert`](Self::insert), for a task.
     pub async fn insert_async(&self, key: impl ToBytes, value: &T) -> Result<()> {
-        self.insert_for_async(key, value, self.rules.times.ttl)
+        self.insert_for_async(key, value, self.inner.settings.ttl)
             .await
     }
 
@@ -49,8 +50,7 @@ impl<T: 'static> Cache<T> {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn insert_for(&self, key: impl ToBytes, value: &T, ttl: Duration) -> Result<()> {
-        let insert = self.insertion(self.written_key(key), value, ttl)?;
-        at_once(self.rules.levels.write(Caller::Thread, insert))
+        at_once(self.store(Caller::Thread, self.written_key(key), value, ttl))
     }
 
     /// [`insert_for`](Self::insert_for), for a task.
@@ -60,8 +60,8 @@ impl<T: 'static> Cache<T> {
         value: &T,
         ttl: Duration,
     ) -> Result<()> {
-        let insert = self.insertion(self.written_key(key), value, ttl)?;
-        self.rules.levels.write(Caller::Task, insert).await
+        self.store(Caller::Task, self.written_key(key), value, ttl)
+            .await
     }
 
     /// Removes the key from both levels. A load that has begun is not stored, and nobody who calls
@@ -81,14 +81,15 @@ impl<T: 'static> Cache<T> {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn invalidate(&self, key: impl ToBytes) -> Result<()> {
-        let invalidate = invalidation(self.written_key(key), None);
-        at_once(self.rules.levels.write(Caller::Thread, invalidate))
+        self.inner.shared.invalidate(&self.written_key(key))
     }
 
     /// [`invalidate`](Self::invalidate), for a task.
     pub async fn invalidate_async(&self, key: impl ToBytes) -> Result<()> {
-        let invalidate = invalidation(self.written_key(key), None);
-        self.rules.levels.write(Caller::Task, invalidate).await
+        let key = self.written_key(key);
+        (self.inner.shared)
+            .write(Caller::Task, move |it| it.invalidate(&key))
+            .await
     }
 
     /// [`invalidate`](Self::invalidate) for every key of this cache. O(keys of the database), at
@@ -103,13 +104,13 @@ impl<T: 'static> Cache<T> {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn invalidate_all(&self) -> Result<()> {
-        self.rules.levels.invalidate_all()
+        self.inner.shared.invalidate_all()
     }
 
     /// [`invalidate_all`](Self::invalidate_all), for a task.
     pub async fn invalidate_all_async(&self) -> Result<()> {
-        let levels = &self.rules.levels;
-        levels.blocking(Caller::Task, Levels::invalidate_all).await
+        let shared = &self.inner.shared;
+        shared.blocking(Caller::Task, Shared::invalidate_all).await
     }
 
     /// Runs `write`, which changes the key in the source and commits, and then invalidates the key:
@@ -158,45 +159,55 @@ impl<T: 'static> Cache<T> {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn pin(&self, key: impl ToBytes) -> Result<()> {
-        let key = self.written_key(key);
-        self.rules.levels.pin(&key)
+        pin(&self.inner.shared, &self.written_key(key))
     }
 
     /// [`pin`](Self::pin), for a task.
     pub async fn pin_async(&self, key: impl ToBytes) -> Result<()> {
         let key = self.written_key(key);
-        (self
-            .rules
-            .levels
-            .write(Caller::Task, move |it: &Arc<Levels>| it.pin(&key)))
-        .await
+        (self.inner.shared)
+            .write(Caller::Task, move |it| pin(it, &key))
+            .await
     }
 
     /// Ends a [`pin`](Self::pin) and invalidates the key, whose value may be of any age.
     pub fn unpin(&self, key: impl ToBytes) -> Result<()> {
-        self.rules.levels.local.unpin(&self.written_key(&key));
+        self.inner
+            .shared
+            .pins
+            .write()
+            .remove(&self.written_key(&key));
         self.invalidate(key)
     }
 
     /// [`unpin`](Self::unpin), for a task.
     pub async fn unpin_async(&self, key: impl ToBytes) -> Result<()> {
-        self.rules.levels.local.unpin(&self.written_key(&key));
+        self.inner
+            .shared
+            .pins
+            .write()
+            .remove(&self.written_key(&key));
         self.invalidate_async(key).await
     }
 
-    /// The full key. A key that is written about may exist, so the filter must know it.
+    /// A key that is written about may exist, so the filter must know it.
     fn written_key(&self, key: impl ToBytes) -> Bytes {
-        (self.rules.filter.as_ref()).inspect(|filter| filter.add(&key));
-        self.rules.levels.local.full_key(key.to_bytes().as_ref())
+        (self.inner.filter.as_ref()).inspect(|filter| filter.add(&key));
+        key.to_bytes().as_ref().into()
     }
 
-    fn insertion(&self, key: Bytes, value: &T, ttl: Duration) -> Result<impl Write + use<T>> {
+    async fn store(&self, caller: Caller, key: Bytes, value: &T, ttl: Duration) -> Result<()> {
         if ttl < SHORTEST_TTL {
             return Err(Error::InvalidExpiry);
         }
-        let envelope = self.rules.seal(Some(value), ttl)?;
-        let offline_ttl = self.rules.times.offline_ttl;
-        Ok(move |levels: &Arc<Levels>| levels.insert(&key, envelope, offline_ttl))
+        let (shared, offline_ttl) = (&self.inner.shared, self.inner.settings.offline_ttl);
+        let envelope = self.inner.encode(&key, Some(value), ttl)?;
+        shared.counters.count(Event::Insert);
+        let insert = move |shared: &Arc<Shared>| match shared.linked() {
+            Some(linked) => linked.insert(&key, envelope, offline_ttl),
+            None => shared.insert(&key, &envelope, None),
+        };
+        shared.write(caller, insert).await
     }
 
     async fn write_through<R, E, F: Future<Output = Result<R, E>>>(
@@ -205,17 +216,20 @@ impl<T: 'static> Cache<T> {
         key: Bytes,
         write: impl FnOnce() -> F,
     ) -> Result<Updated<R>, E> {
-        let levels = &self.rules.levels;
-        let second_delete = self.rules.times.second_delete;
-        let mut owed = Owed {
-            levels,
-            caller,
-            key: Some(key.clone()),
-            second_delete,
+        let (shared, second_delete) = (&self.inner.shared, self.inner.settings.second_delete);
+        let invalidate = || {
+            let key = key.clone();
+            shared.write(caller, move |shared| {
+                let invalidated = shared.invalidate(&key);
+                second_delete.inspect(|&delay| shared.invalidate_later(key, delay));
+                invalidated
+            })
         };
+        // One poll makes the invalidation, or hands it to another thread.
+        let if_interrupted = OnDrop(|| _ = poll_once(invalidate()));
         let output = write().await;
-        owed.key = None;
-        let invalidation = levels.write(caller, invalidation(key, second_delete)).await;
+        mem::forget(if_interrupted);
+        let invalidation = invalidate().await;
         output.map(|output| Updated {
             output,
             invalidation,
@@ -223,30 +237,8 @@ impl<T: 'static> Cache<T> {
     }
 }
 
-fn invalidation(key: Bytes, again_after: Option<Duration>) -> impl Write {
-    move |levels: &Arc<Levels>| {
-        let invalidated = levels.invalidate(&key);
-        if let Some(delay) = again_after {
-            levels.schedule(delay, Chore::SecondDelete(key));
-        }
-        invalidated
-    }
-}
-
-/// Invalidates the key if its write panics or is cancelled.
-struct Owed<'c> {
-    levels: &'c Arc<Levels>,
-    caller: Caller,
-    key: Option<Bytes>,
-    second_delete: Option<Duration>,
-}
-
-impl Drop for Owed<'_> {
-    fn drop(&mut self) {
-        if let Some(key) = self.key.take() {
-            // One poll makes the write, or hands it to a courier. Nobody is left to wait for it.
-            let write = invalidation(key, self.second_delete);
-            let _ = poll_once(self.levels.write(self.caller, write));
-        }
-    }
+fn pin(shared: &Arc<Shared>, key: &Bytes) -> Result<()> {
+    shared.pin(key)?;
+    shared.linked().inspect(|linked| linked.persist(key));
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::cache::levels::local::millis;
+use crate::cache::store::millis;
 use crate::engine::Millis;
 use crate::sync::Mutex;
 use crate::{Error, Result};

@@ -1,87 +1,68 @@
 //! The bound on concurrent loads: a semaphore for threads and tasks, first come first served.
 
-use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::collections::BTreeMap;
 
-use crate::cache::waiting::Line;
-use crate::sync::{Mutex, MutexGuard, wake};
+use crate::sync::{Arc, Mutex, Oneshot};
 
 pub(crate) struct Limiter(Mutex<State>);
 
+#[derive(Default)]
 struct State {
     free: usize,
-    line: Line,
+    waiting: BTreeMap<u64, Arc<Oneshot<()>>>,
+    arrivals: u64,
 }
 
-/// The right to load, until it is dropped.
-pub(crate) struct Permit<'a>(&'a Limiter);
-
-/// A place in the line for a [`Permit`]. Dropping it gives the place up.
-pub(crate) struct Turn<'a> {
+/// The right to load, or a place in the queue for it. Dropping it gives up either.
+pub(crate) struct Permit<'a> {
     limiter: &'a Limiter,
-    place: u64,
+    place: Option<(u64, Arc<Oneshot<()>>)>,
 }
 
 impl Limiter {
-    pub(crate) fn new(permits: usize) -> Self {
-        Self(Mutex::new(State {
-            free: permits,
-            line: Line::default(),
-        }))
+    pub(crate) fn new(free: usize) -> Self {
+        let state = State::default();
+        Self(Mutex::new(State { free, ..state }))
     }
 
-    pub(crate) fn try_acquire(&self) -> Option<Permit<'_>> {
-        let mut state = self.0.lock();
-        (state.free > 0 && state.line.first().is_none()).then(|| {
-            state.free -= 1;
-            Permit(self)
-        })
-    }
-
-    pub(crate) fn line_up(&self) -> Turn<'_> {
-        Turn {
+    pub(crate) fn request(&self) -> Permit<'_> {
+        let state = &mut *self.0.lock();
+        let place = (state.free == 0).then(|| {
+            state.arrivals += 1;
+            let grant = state.waiting.entry(state.arrivals).or_default();
+            (state.arrivals, grant.clone())
+        });
+        state.free = state.free.saturating_sub(1);
+        Permit {
             limiter: self,
-            place: self.0.lock().line.enter(),
+            place,
         }
     }
 }
 
-fn call_next(mut state: MutexGuard<State>) {
-    if state.free > 0 {
-        let next = state.line.take_first_waker();
-        drop(state);
-        wake(next);
+impl Permit<'_> {
+    /// What is set once its turn has come, if it had to queue.
+    pub(crate) fn grant(&self) -> Option<&Oneshot<()>> {
+        self.place.as_ref().map(|(_, grant)| &**grant)
     }
-}
 
-impl<'a> Future for Turn<'a> {
-    type Output = Permit<'a>;
-
-    fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Permit<'a>> {
-        let waker = context.waker().clone();
-        let mut state = self.limiter.0.lock();
-        if state.free > 0 && state.line.first() == Some(self.place) {
-            state.free -= 1;
-            return Poll::Ready(Permit(self.limiter));
-        }
-        let replaced = state.line.set_waker(self.place, waker);
-        drop((state, replaced));
-        Poll::Pending
-    }
-}
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        let mut state = self.limiter.0.lock();
-        let _dropped_after_unlocking = state.line.leave(self.place);
-        call_next(state);
+    pub(crate) fn is_granted(&self) -> bool {
+        self.grant().is_none_or(Oneshot::is_set)
     }
 }
 
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        let mut state = self.0.0.lock();
-        state.free += 1;
-        call_next(state);
+        let mut state = self.limiter.0.lock();
+        if (self.place.as_ref()).is_some_and(|(place, _)| state.waiting.remove(place).is_some()) {
+            return;
+        }
+        match state.waiting.pop_first() {
+            Some((_, next)) => {
+                drop(state);
+                next.set(());
+            }
+            None => state.free += 1,
+        }
     }
 }

@@ -1,5 +1,9 @@
 //! What a cache asks of the store that it shares with other processes.
 
+mod backlog;
+mod exchange;
+mod link;
+mod reads;
 #[cfg(feature = "redis")]
 mod redis;
 mod ring;
@@ -7,6 +11,9 @@ mod shared_keyspace;
 
 use std::time::Duration;
 
+pub(super) use backlog::Backlog;
+pub(super) use link::{AsOf, InvalidationListener, Link, MAX_PARTS};
+pub(super) use reads::Lease;
 pub use ring::Ring;
 
 use crate::sync::Arc;

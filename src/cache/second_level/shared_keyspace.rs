@@ -1,7 +1,7 @@
 //! A keyspace as the second level of caches in other keyspaces.
 
 use super::{Change, Observer, Record, SecondLevel};
-use crate::cache::levels::local::remove_all;
+use crate::cache::store::remove_all;
 use crate::data::{KeyExpiryMethods, KeyMethods, StringMethods};
 use crate::engine::{Effect, Tracker};
 use crate::sync::Arc;

@@ -106,3 +106,50 @@ fn a_broken_disk_fails_writes_but_no_read_and_leaves_nothing_stale() -> Result<(
     assert_eq!(cache.get_or_load("k", gives(2))?, Some(2));
     Ok(())
 }
+
+#[test]
+fn what_was_invalidated_during_a_disk_fault_stays_gone_and_the_rest_stays() -> Result<()> {
+    let invalidations: [fn(&Cache<u32>) -> Result<()>; 3] = [
+        |cache| cache.invalidate("k"),
+        |cache| cache.insert("k", &2),
+        |cache| cache.invalidate_all(),
+    ];
+    for (invalidate, kept) in invalidations.into_iter().zip([Some(1), Some(1), None]) {
+        let (disk, snapshots) = (Disk::default(), MemoryStore::default());
+        let open = || {
+            let db = Keyspace::builder().log_store(disk.clone());
+            let always = Durability::default().fsync(Fsync::Always);
+            (db.snapshot_store(snapshots.clone()).durability(always)).build()
+        };
+        let db = open()?;
+        let cache = numbers(&db).build()?;
+        cache.insert("k", &1)?;
+        cache.insert("kept", &1)?;
+        *disk.is_broken.lock().unwrap() = true;
+        assert!(db.set("fault", 1).is_err());
+        assert!(invalidate(&cache).is_err());
+        drop(cache);
+        let cache = numbers(&db).build()?;
+        assert_eq!(cache.get("k")?, None);
+
+        *disk.is_broken.lock().unwrap() = false;
+        db.save()?;
+        cache.insert("since", &3)?;
+        db.close()?;
+        let cache = numbers(&open()?).build()?;
+        let found = [cache.get("k")?, cache.get("kept")?, cache.get("since")?];
+        assert_eq!(found, [None, kept, Some(3)]);
+    }
+    Ok(())
+}
+
+#[test]
+fn an_invalidation_that_a_replica_refuses_hides_nothing() -> Result<()> {
+    let db = Keyspace::new();
+    let cache = numbers(&db).build()?;
+    cache.insert("other", &1)?;
+    let _replica = larder::replication::Replica::new(&db)?;
+    assert_eq!(cache.invalidate("k"), Err(larder::Error::ReadOnly));
+    assert_eq!(cache.get("other")?, Some(1));
+    Ok(())
+}

@@ -99,7 +99,11 @@ fn the_filter_turns_away_unknown_keys_but_none_that_was_added_or_written() -> Re
     filter.add("added");
     cache.insert("inserted", &0)?;
     cache.invalidate("invalidated")?;
-    cache.update("updated", gives(0)).unwrap();
+    cache
+        .update("updated", gives(0))
+        .unwrap()
+        .invalidation
+        .unwrap();
     clock.advance(2 * MINUTE);
     for key in ["added", "inserted", "invalidated", "updated"] {
         assert_eq!(cache.get_or_load(key, gives(1))?, Some(1));
@@ -210,6 +214,11 @@ fn an_invalidation_that_the_keyspace_refuses_still_hides_the_value() -> Result<(
     );
     assert_eq!(cache.get_or_load("k", gives(2))?, Some(2));
     assert_eq!(cache.get("k")?, Some(2));
+
+    cache.insert("other", &1)?;
+    assert!(db.atomically(["x"], |_| cache.invalidate("k")).is_err());
+    drop(cache);
+    assert_eq!(numbers(&db).build()?.keys()?, ["other"]);
     Ok(())
 }
 
@@ -220,7 +229,7 @@ fn extreme_times_are_taken_and_senseless_settings_named() -> Result<()> {
         let it = it.ttl(for_ever).absent_ttl(for_ever).wait_timeout(for_ever);
         it.second_delete(for_ever).circuit_breaker(1, for_ever)
     })?;
-    cache.update("k", gives(0)).unwrap();
+    cache.update("k", gives(0)).unwrap().invalidation.unwrap();
     cache.insert("k", &1)?;
     clock.advance(1_000_000 * MINUTE);
     assert_eq!(cache.get("k")?, Some(1));

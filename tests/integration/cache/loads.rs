@@ -203,13 +203,13 @@ fn a_refresher_makes_nobody_wait_and_ends_with_the_cache() -> Result<()> {
     eventually(|| cache.get("k") == Ok(Some(2)));
     assert_eq!(cache.stats().loads, 1);
     drop(cache);
-    assert_eq!(held.strong_count(), 0);
+    eventually(|| held.strong_count() == 0);
     Ok(())
 }
 
 #[test]
 fn nobody_waits_for_a_refresh_that_has_not_begun() -> Result<()> {
-    const REFRESHERS: u64 = 4;
+    const REFRESHERS: u64 = 16;
     let gate = Arc::new(std::sync::RwLock::new(()));
     let (cache, clock) = built(|it| {
         let gate = gate.clone();

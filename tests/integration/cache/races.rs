@@ -156,7 +156,7 @@ fn the_second_delete_removes_what_a_lagging_replica_gave() -> Result<()> {
         .second_delete(MINUTE)
         .build()?;
     let update_and_read_the_replica = || {
-        cache.update("k", gives(2)).unwrap();
+        cache.update("k", gives(2)).unwrap().invalidation.unwrap();
         cache.get_or_load("k", gives(1))
     };
     update_and_read_the_replica()?;

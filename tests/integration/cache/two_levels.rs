@@ -273,7 +273,7 @@ fn a_slow_second_level_blocks_no_task_and_a_dropped_write_is_finished() -> Resul
     drop((open_fetch, open_apply));
     assert_eq!(read.finish()?, None);
     drop(here);
-    assert_eq!(there.get("k")?, None);
+    eventually(|| there.get("k") == Ok(None));
     Ok(())
 }
 

@@ -25,7 +25,7 @@ pub(crate) struct Header {
     pub(crate) format: u64,
     /// For this many of its last milliseconds, the value is stale.
     pub(crate) grace: u32,
-    /// In the keyspace, the [`Stamp`](super::local::Stamp) that keeps the entry valid. In a second
+    /// In the keyspace, the stamp that keeps the entry valid. In a second
     /// level, a random number, so that no two writes are the same string.
     pub(crate) mark: u64,
 }

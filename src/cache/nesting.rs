@@ -6,43 +6,36 @@ use std::cell::RefCell;
 use std::future::poll_fn;
 use std::pin::pin;
 
-use crate::cache::levels::Levels;
-use crate::sync::thread_local;
+use super::flights::CallId;
+use super::shared::Shared;
+use crate::sync::{OnDrop, thread_local};
 
 #[derive(Clone, Copy)]
 struct Loading {
-    cache: *const Levels,
-    call: u64,
+    cache: *const Shared,
+    call: CallId,
 }
 
 thread_local! {
     static LOADING: RefCell<Vec<Loading>> = const { RefCell::new(Vec::new()) };
 }
 
-struct Leave;
-
-impl Drop for Leave {
-    fn drop(&mut self) {
-        let _ = LOADING.try_with(|loading| loading.borrow_mut().pop());
-    }
-}
-
 /// Runs `load` as the loader of that call.
-pub(super) async fn as_loader<F: Future>(cache: &Levels, call: u64, load: F) -> F::Output {
+pub(super) async fn as_loader<F: Future>(cache: &Shared, call: CallId, load: F) -> F::Output {
     let mut load = pin!(load);
     poll_fn(|context| {
         let _ = LOADING.try_with(|loading| loading.borrow_mut().push(Loading { cache, call }));
-        let _leave = Leave;
+        let _leave = OnDrop(|| _ = LOADING.try_with(|loading| loading.borrow_mut().pop()));
         load.as_mut().poll(context)
     })
     .await
 }
 
-pub(super) fn is_inside_call(call: u64) -> bool {
+pub(super) fn is_inside_call(call: CallId) -> bool {
     is_inside(|loading| loading.call == call)
 }
 
-pub(super) fn is_inside_cache(cache: &Levels) -> bool {
+pub(super) fn is_inside_cache(cache: &Shared) -> bool {
     is_inside(|loading| std::ptr::eq(loading.cache, cache))
 }
 

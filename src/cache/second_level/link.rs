@@ -7,21 +7,36 @@ use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use super::Levels;
-use super::agenda::Chore;
 use super::backlog::Backlog;
-use super::local::Sighting;
+use crate::cache::shared::Shared;
 use crate::cache::stats::Event;
 use crate::cache::{Change, Observer, SecondLevel};
-use crate::sync::{Arc, Mutex, Weak};
-use crate::{Bytes, Error, Result};
+use crate::engine::{Millis, random_id};
+use crate::sync::{Arc, AtomicU64, Mutex, Ordering, Weak};
+use crate::{Error, Result};
 
+pub(crate) const MAX_PARTS: usize = 1 << 16;
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) struct Link {
     pub(crate) level: Box<dyn SecondLevel>,
     max_queued: usize,
     parts: Box<[Mutex<Part>]>,
+    /// For each part, its number in the low bits and its era above. A copy counts only while its
+    /// stamp is current, so a new era drops all of a part's copies in O(1). No era outlasts a
+    /// restart, since nobody has been listening for changes.
+    stamps: Box<[AtomicU64]>,
+}
+
+/// When, and under which stamp, an entry of the second level was known to be right.
+#[derive(Clone, Copy)]
+pub(crate) struct AsOf {
+    pub(crate) stamp: u64,
+    pub(crate) time: Millis,
+}
+
+fn new_stamp(part: usize) -> u64 {
+    (random_id() as u64).wrapping_mul(MAX_PARTS as u64) | part as u64
 }
 
 #[derive(Default)]
@@ -47,6 +62,7 @@ impl Link {
     pub(crate) fn new(level: Box<dyn SecondLevel>, max_queued: usize) -> Self {
         Self {
             parts: (0..level.parts()).map(|_| Mutex::default()).collect(),
+            stamps: (0..level.parts()).map(|it| new_stamp(it).into()).collect(),
             level,
             max_queued,
         }
@@ -68,25 +84,54 @@ impl Link {
     pub(crate) fn is_online(&self, part: usize) -> bool {
         self.parts[part].lock().is_online()
     }
+
+    pub(crate) fn parts_offline(&self) -> usize {
+        (0..self.parts()).filter(|&it| !self.is_online(it)).count()
+    }
+
+    #[inline]
+    pub(crate) fn is_current(&self, stamp: u64) -> bool {
+        let current = self.stamps.get(stamp as usize % MAX_PARTS);
+        current.is_some_and(|current| current.load(Ordering::Acquire) == stamp)
+    }
 }
 
-/// A cache that has a second level.
+impl Shared {
+    #[inline]
+    pub(in crate::cache) fn linked(self: &Arc<Self>) -> Option<Linked<'_>> {
+        let link = self.link.as_ref()?;
+        Some(Linked { shared: self, link })
+    }
+}
+
+/// A cache that has a second level. Its methods take users' keys, without the prefix.
 #[derive(Clone, Copy)]
 pub(crate) struct Linked<'a> {
-    pub(crate) levels: &'a Arc<Levels>,
+    pub(crate) shared: &'a Arc<Shared>,
     pub(crate) link: &'a Link,
 }
 
 impl Linked<'_> {
+    pub(crate) fn part_of(self, key: &[u8]) -> usize {
+        self.link.level.part_of(&self.shared.full_key(key)) % self.link.parts()
+    }
+
+    pub(crate) fn is_offline(self, key: &[u8]) -> bool {
+        !self.link.is_online(self.part_of(key))
+    }
+
     /// The part's era, and whether the part is online in it.
-    pub(crate) fn status(self, part: usize) -> (Sighting, bool) {
-        loop {
-            let seen = self.levels.local.sighting(part);
-            let state = self.link.parts[part].lock();
-            if self.levels.local.is_current(seen.stamp) {
-                return (seen, state.is_online());
-            }
-        }
+    pub(crate) fn status(self, part: usize) -> (AsOf, bool) {
+        let time = self.shared.now();
+        let state = self.link.parts[part].lock();
+        let stamp = self.link.stamps[part].load(Ordering::Acquire);
+        (AsOf { stamp, time }, state.is_online())
+    }
+
+    /// Drops the copies of `part`, and what is being read for it.
+    pub(crate) fn begin_era(self, part: usize) {
+        self.link.stamps[part].store(new_stamp(part), Ordering::Release);
+        (self.shared.flights).void_where(|key| self.part_of(key) == part);
     }
 
     /// Makes a call of the second level that has `answers` answers. A panic is an error too.
@@ -103,7 +148,7 @@ impl Linked<'_> {
             Ok(result) => result,
             Err(_) => broken("it panicked"),
         }
-        .inspect_err(|error| self.levels.counters.warn(Event::RemoteError, error))
+        .inspect_err(|error| self.shared.counters.warn(Event::RemoteError, error))
     }
 
     pub(crate) fn apply(self, changes: &[Change]) -> Result<Vec<bool>> {
@@ -112,25 +157,29 @@ impl Linked<'_> {
 
     pub(crate) fn deliver(self, part: usize, invalidations: &Backlog) -> Result<()> {
         let Backlog::Keys(keys) = invalidations else {
-            let prefix = &self.levels.local.prefix;
+            let prefix = &self.shared.prefix;
             let clear = |level: &dyn SecondLevel| level.clear(part, prefix).map(|()| vec![()]);
             return self.call(1, clear).map(drop);
         };
-        let deletion = |key| Change {
-            key: Bytes::as_ref(key),
+        let keys = Vec::from_iter(keys.iter().map(|key| self.shared.full_key(key)));
+        let deletions = keys.iter().map(|key| Change {
+            key,
             expected: None,
             record: None,
-        };
-        self.apply(&Vec::from_iter(keys.iter().map(deletion)))
-            .map(drop)
+        });
+        self.apply(&Vec::from_iter(deletions)).map(drop)
     }
 
     /// Takes the part offline until it has received `invalidations`. Returns the error to report.
     pub(crate) fn queue(self, part: usize, invalidations: Backlog, cause: &Error) -> Error {
         self.link.owe(part, invalidations);
-        self.levels.counters.warn(Event::Undelivered, cause);
+        self.shared.counters.warn(Event::Undelivered, cause);
         self.retry_later(part);
         Error::Undelivered(cause.to_string().into())
+    }
+
+    pub(crate) fn replay_all(self) {
+        (0..self.link.parts()).for_each(|part| self.replay(part));
     }
 
     /// Delivers the part's backlog, unless another thread is doing that.
@@ -142,7 +191,7 @@ impl Linked<'_> {
             drop(state);
             let delivered = self.deliver(part, &backlog);
             if delivered.is_ok() {
-                self.levels.counters.add(Event::Replayed, backlog.len());
+                self.shared.counters.add(Event::Replayed, backlog.len());
             }
             state = self.link.parts[part].lock();
             state.replaying = 0;
@@ -151,13 +200,15 @@ impl Linked<'_> {
                 drop(state);
                 return self.retry_later(part);
             }
-            self.levels.local.begin_era(part);
+            self.begin_era(part);
         }
     }
 
     fn retry_later(self, part: usize) {
         if !mem::replace(&mut self.link.parts[part].lock().retry_is_set, true) {
-            self.levels.schedule(RETRY_PAUSE, Chore::Retry { part });
+            self.shared.after(RETRY_PAUSE, move |shared| {
+                shared.linked().inspect(|linked| linked.retry(part));
+            });
         }
     }
 
@@ -169,63 +220,63 @@ impl Linked<'_> {
     fn lose(self, part: usize) {
         let mut state = self.link.parts[part].lock();
         if mem::take(&mut state.is_tracked) {
-            self.levels.local.begin_era(part);
+            self.begin_era(part);
             drop(state);
             let cause = format_args!("part {part} no longer reports its changes");
-            self.levels.counters.warn(Event::LinkLoss, &cause);
+            self.shared.counters.warn(Event::LinkLoss, &cause);
         }
     }
 
     fn regain(self, part: usize) {
         let mut state = self.link.parts[part].lock();
-        self.levels.local.begin_era(part);
+        self.begin_era(part);
         state.is_tracked = true;
         let is_owed = !state.backlog.is_empty();
         drop(state);
         if is_owed {
-            self.levels.in_background(move |levels| {
-                levels.linked().inspect(|linked| linked.replay(part));
+            self.shared.in_background(move |shared| {
+                shared.linked().inspect(|linked| linked.replay(part));
             });
         }
     }
 }
 
 /// The cache, as its second level knows it.
-pub(crate) struct Ear(pub(crate) Weak<Levels>);
+pub(crate) struct InvalidationListener(pub(crate) Weak<Shared>);
 
-impl Ear {
-    fn hear(&self, part: usize, react: impl FnOnce(Linked)) {
-        if let Some(levels) = self.0.upgrade()
-            && let Some(linked) = levels.linked().filter(|it| part < it.link.parts())
+impl InvalidationListener {
+    fn with_part(&self, part: usize, react: impl FnOnce(Linked)) {
+        if let Some(shared) = self.0.upgrade()
+            && let Some(linked) = shared.linked().filter(|it| part < it.link.parts())
         {
             react(linked);
         }
     }
 }
 
-impl Observer for Ear {
+impl Observer for InvalidationListener {
     fn changed(&self, key: &[u8]) {
-        if let Some(levels) = self.0.upgrade()
-            && key.starts_with(&levels.local.prefix)
+        if let Some(shared) = self.0.upgrade()
+            && let Some(key) = key.strip_prefix(&*shared.prefix)
         {
-            // A copy that cannot be removed is disowned, and none outlasts a restart.
-            let _ = levels.local.engine().defer(|| levels.local.remove(key));
-            levels.counters.count(Event::RemoteChange);
+            // No copy outlasts a restart, so nobody waits for this to be durable.
+            let _ = shared.engine().defer(|| shared.remove(key));
+            shared.counters.count(Event::RemoteChange);
         }
     }
 
     fn all_changed(&self, part: usize) {
-        self.hear(part, |Linked { levels, .. }| {
-            levels.local.begin_era(part);
-            levels.counters.count(Event::RemoteChange);
+        self.with_part(part, |linked| {
+            linked.begin_era(part);
+            linked.shared.counters.count(Event::RemoteChange);
         });
     }
 
     fn link_lost(&self, part: usize) {
-        self.hear(part, |linked| linked.lose(part));
+        self.with_part(part, |linked| linked.lose(part));
     }
 
     fn link_back(&self, part: usize) {
-        self.hear(part, |linked| linked.regain(part));
+        self.with_part(part, |linked| linked.regain(part));
     }
 }

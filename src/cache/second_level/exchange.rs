@@ -11,19 +11,19 @@ use std::slice;
 use std::time::Duration;
 
 use super::backlog::Backlog;
-use super::envelope::{Content, Envelope, Header};
-use super::link::Linked;
-use super::local::Sighting;
+use super::link::{AsOf, Linked};
+use crate::cache::envelope::{Content, Envelope, Header};
 use crate::cache::stats::Event;
 use crate::cache::{Change, Record};
 use crate::engine::random_id;
+use crate::sync::Arc;
 use crate::{Bytes, Result};
 
 /// What a fetch found out about one key.
 #[derive(Clone)]
 pub(crate) struct Fetched {
     /// From before the fetch, so that a copy ends no later than the original.
-    pub(crate) seen: Sighting,
+    pub(crate) as_of: AsOf,
     pub(crate) reply: Reply,
 }
 
@@ -35,11 +35,11 @@ pub(crate) enum Reply {
 }
 
 /// A loaded value on its way to the second level.
-pub(crate) struct Fill<'a> {
-    pub(crate) key: &'a Bytes,
-    pub(crate) lease: &'a [u8],
-    pub(crate) envelope: &'a Envelope,
-    pub(crate) seen: Sighting,
+pub(crate) struct Fill {
+    pub(crate) key: Bytes,
+    pub(crate) lease: Bytes,
+    pub(crate) envelope: Arc<Envelope>,
+    pub(crate) as_of: AsOf,
 }
 
 impl Linked<'_> {
@@ -48,8 +48,9 @@ impl Linked<'_> {
         let lease = lease_ttl.map(new_lease);
         let mut fetched = vec![None; keys.len()];
         for (part, indices) in self.by_part(keys.iter()) {
-            let (seen, is_online) = self.status(part);
-            let names: Vec<&[u8]> = indices.iter().map(|&index| &*keys[index]).collect();
+            let (as_of, is_online) = self.status(part);
+            let names = Vec::from_iter(indices.iter().map(|&it| self.shared.full_key(&keys[it])));
+            let names = Vec::from_iter(names.iter().map(|name| &name[..]));
             let fetch = || self.call(names.len(), |level| level.fetch(&names, lease.as_ref()));
             let mut records = is_online.then(fetch).into_iter().flatten().flatten();
             for index in indices {
@@ -57,29 +58,30 @@ impl Linked<'_> {
                     Some(record) => record.map_or(Reply::Missing, Reply::Holds),
                     None => Reply::Offline,
                 };
-                fetched[index] = Some(Fetched { seen, reply });
+                fetched[index] = Some(Fetched { as_of, reply });
             }
         }
         fetched.into_iter().flatten().collect()
     }
 
     pub(crate) fn fill(self, fills: &[Fill]) {
-        for (part, indices) in self.by_part(fills.iter().map(|fill| fill.key)) {
+        for (part, indices) in self.by_part(fills.iter().map(|fill| &fill.key)) {
             // After a failover, a lease may be back that an invalidation had deleted.
             let (now, is_online) = self.status(part);
             let fills = indices.iter().map(|&index| &fills[index]);
-            let fills = fills.filter(|fill| is_online && fill.seen.stamp == now.stamp);
-            let changes: Vec<_> = fills
-                .map(|fill| self.change(fill.key, Some(fill.lease), fill.envelope))
+            let fills = fills.filter(|fill| is_online && fill.as_of.stamp == now.stamp);
+            let fills = Vec::from_iter(fills.map(|fill| (fill, self.shared.full_key(&fill.key))));
+            let changes: Vec<_> = (fills.iter())
+                .map(|(fill, key)| self.change(key, Some(&fill.lease), &fill.envelope))
                 .collect();
             let applied = match changes.is_empty() {
                 true => Vec::new(),
                 false => self.apply(&changes).unwrap_or_default(),
             };
-            let filled = changes.iter().zip(applied).filter(|(_, applied)| *applied);
-            let filled: Vec<Bytes> = filled.map(|(change, _)| change.key.into()).collect();
+            let filled = fills.iter().zip(applied).filter(|(_, applied)| *applied);
+            let filled: Vec<Bytes> = filled.map(|((fill, _), _)| fill.key.clone()).collect();
             let discarded = indices.len() - filled.len();
-            self.levels.counters.add(Event::Discarded, discarded);
+            self.shared.counters.add(Event::Discarded, discarded);
             self.copy_down(&filled);
         }
     }
@@ -92,48 +94,65 @@ impl Linked<'_> {
         envelope: Envelope,
         offline_ttl: Duration,
     ) -> Result<()> {
-        let (local, part) = (&self.levels.local, self.levels.part_of(key));
-        let applied = self.apply(&[self.change(key, None, &envelope)]);
+        let (local, part) = (self.shared, self.part_of(key));
+        let applied = self.apply(&[self.change(&local.full_key(key), None, &envelope)]);
         let applied = applied.map_err(|cause| self.queue(part, Backlog::of(key), &cause));
-        let _disowned_if_refused = match self.status(part) {
-            (seen, false) => local.insert(key, &untracked(envelope, offline_ttl), seen),
+        let _gone_if_refused = match self.status(part) {
+            (as_of, false) => local.insert(key, &untracked(envelope, offline_ttl), Some(as_of)),
             (_, true) => (local.remove(key)).map(|()| self.copy_down(slice::from_ref(key))),
         };
         applied.map(drop)
     }
 
-    /// Delivers `invalidations` or queues them.
-    pub(crate) fn invalidate(self, part: usize, invalidations: Backlog) -> Result<()> {
+    pub(crate) fn invalidate(self, key: &[u8]) -> Result<()> {
+        self.deliver_or_queue(self.part_of(key), Backlog::of(key))
+    }
+
+    pub(crate) fn invalidate_all(self) -> Result<()> {
+        let invalidate = |part| {
+            let delivered = self.deliver_or_queue(part, Backlog::Everything);
+            self.begin_era(part);
+            delivered
+        };
+        (0..self.link.parts())
+            .map(invalidate)
+            .fold(Ok(()), Result::and)
+    }
+
+    fn deliver_or_queue(self, part: usize, invalidations: Backlog) -> Result<()> {
         let delivered = self.deliver(part, &invalidations);
         delivered.map_err(|cause| self.queue(part, invalidations, &cause))
     }
 
     /// Takes the time to live from a pinned key's value, if it has a fresh one.
     pub(crate) fn persist(self, key: &Bytes) {
-        for Fetched { seen, reply } in self.fetch(slice::from_ref(key), None) {
+        for Fetched { as_of, reply } in self.fetch(slice::from_ref(key), None) {
             if let Reply::Holds(record) = reply
                 && let Some(envelope) = Envelope::of(&record)
                 && envelope.is_value()
                 && envelope.ttl.is_some_and(|ttl| ttl > envelope.grace())
             {
-                let (lease, envelope) = (&*record.bytes, &envelope);
+                let (key, lease, envelope) = (key.clone(), record.bytes, Arc::new(envelope));
                 self.fill(&[Fill {
                     key,
                     lease,
                     envelope,
-                    seen,
+                    as_of,
                 }]);
             }
         }
     }
 
     fn copy_down(self, keys: &[Bytes]) {
-        let markers: Vec<_> = keys.iter().map(|key| self.levels.mark(key)).collect();
-        for (marker, Fetched { seen, reply }) in markers.iter().zip(self.fetch(keys, None)) {
+        let markers: Vec<_> = keys
+            .iter()
+            .map(|key| self.shared.flights.mark(key))
+            .collect();
+        for (marker, Fetched { as_of, reply }) in markers.iter().zip(self.fetch(keys, None)) {
             if let Reply::Holds(record) = reply
                 && let Some(envelope) = Envelope::of(&record)
             {
-                self.levels.keep(marker, &envelope, seen);
+                self.shared.keep(marker, &envelope, Some(as_of));
             }
         }
     }
@@ -144,7 +163,8 @@ impl Linked<'_> {
         expected: Option<&'a [u8]>,
         envelope: &Envelope,
     ) -> Change<'a> {
-        let is_pinned = envelope.is_value() && self.levels.local.is_pinned(key);
+        let is_pinned =
+            envelope.is_value() && self.shared.is_pinned(&key[self.shared.prefix.len()..]);
         let record = envelope.is_to_be_stored().then(|| Record {
             bytes: envelope.marked(random_id() as u64).into(),
             ttl: envelope.ttl.filter(|_| !is_pinned),
@@ -160,10 +180,7 @@ impl Linked<'_> {
     fn by_part<'k>(self, keys: impl Iterator<Item = &'k Bytes>) -> BTreeMap<usize, Vec<usize>> {
         let mut parts = BTreeMap::<_, Vec<_>>::new();
         for (index, key) in keys.enumerate() {
-            parts
-                .entry(self.levels.part_of(key))
-                .or_default()
-                .push(index);
+            parts.entry(self.part_of(key)).or_default().push(index);
         }
         parts
     }

@@ -1,0 +1,241 @@
+//! Single-flight: the keys that are being fetched or loaded, and who waits for them.
+//!
+//! Whoever means to store what it reads takes a [`Marker`] first. A change to the key voids every
+//! marker, and makes the running load one that nobody can join. Markers are voided and checked
+//! under the keyspace's lock of the key, so no store slips in between.
+//!
+//! A load that nobody waits for allocates nothing: its [`Flight`] is made by the first to join.
+
+use std::mem::ManuallyDrop;
+
+use crossbeam_utils::CachePadded;
+use hashbrown::HashTable;
+use hashbrown::hash_table::OccupiedEntry;
+
+use super::envelope::Envelope;
+use crate::sync::{Arc, Mutex, Oneshot};
+use crate::{Bytes, Error};
+
+const STRIPES: usize = 32;
+/// A stripe that a large batch has grown goes back to this capacity.
+const SPARE_SLOTS: usize = 64;
+
+/// Tells apart the calls that are under way.
+pub(super) type CallId = usize;
+
+pub(super) struct Flights {
+    hasher: ahash::RandomState,
+    stripes: [CachePadded<Mutex<HashTable<Slot>>>; STRIPES],
+}
+
+/// It exists while its key has markers.
+#[derive(Default)]
+struct Slot {
+    key: Bytes,
+    hash: u64,
+    markers: usize,
+    /// Rises with each change of the key.
+    generation: u64,
+    /// The leader of the load that a new caller may join.
+    joinable: Option<CallId>,
+    /// The running loads that somebody waits for, joinable or not.
+    flights: Vec<Arc<Flight>>,
+    /// The latest load under a lease, and the lease's hash. It outlasts reports of changes, since
+    /// taking the lease is itself a change, and whoever sees the same lease may share the load.
+    leased: Option<(u128, Arc<Flight>)>,
+}
+
+/// A load of one key, as those who wait for it see it.
+pub(super) struct Flight {
+    pub(super) leader: CallId,
+    pub(super) outcome: Oneshot<Outcome>,
+    /// Set once a loader waits for this load, which then needs no permit of its own.
+    pub(super) needed_by_loader: Oneshot<()>,
+}
+
+#[derive(Clone)]
+pub(super) enum Outcome {
+    Loaded(Arc<Envelope>),
+    Failed(Error),
+    /// The key is being loaded by that flight.
+    Diverted(Arc<Flight>),
+    /// The leader panicked, was cancelled or had no need to load. Each waiter starts over.
+    Abandoned,
+}
+
+/// Valid until its key changes. Dropping a leader's marker abandons the load.
+pub(super) struct Marker<'c> {
+    flights: &'c Flights,
+    pub(super) key: &'c [u8],
+    pub(super) hash: u64,
+    generation: u64,
+    leader: Option<CallId>,
+}
+
+impl Flights {
+    pub(super) fn new([a, b, c, d]: [u64; 4]) -> Self {
+        Self {
+            hasher: ahash::RandomState::with_seeds(a, b, c, d),
+            stripes: Default::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn hash(&self, key: &[u8]) -> u64 {
+        self.hasher.hash_one(key)
+    }
+
+    /// A marker for a read that nobody can join.
+    pub(super) fn mark<'c>(&'c self, key: &'c [u8]) -> Marker<'c> {
+        let hash = self.hash(key);
+        self.with_slot(key, hash, |slot| self.marker(slot.into_mut(), key, None))
+    }
+
+    /// Makes `call` the leader of a load of `key`, or returns the flight to join.
+    #[inline]
+    pub(super) fn lead<'c>(
+        &'c self,
+        key: &'c [u8],
+        call: CallId,
+    ) -> Result<Marker<'c>, Arc<Flight>> {
+        self.with_slot(key, self.hash(key), |slot| {
+            let slot = slot.into_mut();
+            if let Some(leader) = slot.joinable {
+                return Err(slot.flight_of(leader));
+            }
+            slot.joinable = Some(call);
+            Ok(self.marker(slot, key, Some(call)))
+        })
+    }
+
+    pub(super) fn void(&self, key: &[u8]) {
+        let hash = self.hash(key);
+        if let Some(slot) = self.stripe(hash).lock().find_mut(hash, |it| it.key == key) {
+            slot.generation += 1;
+            slot.joinable = None;
+        }
+    }
+
+    /// Voids the keys that `is_changed` picks. It runs under no lock.
+    pub(super) fn void_where(&self, is_changed: impl Fn(&[u8]) -> bool) {
+        for stripe in &self.stripes {
+            let keys = Vec::from_iter(stripe.lock().iter().map(|slot| slot.key.clone()));
+            (keys.iter().filter(|key| is_changed(key))).for_each(|key| self.void(key));
+        }
+    }
+
+    #[inline]
+    fn marker<'c>(&'c self, slot: &mut Slot, key: &'c [u8], leader: Option<CallId>) -> Marker<'c> {
+        slot.markers += 1;
+        Marker {
+            flights: self,
+            key,
+            hash: slot.hash,
+            generation: slot.generation,
+            leader,
+        }
+    }
+
+    #[inline(always)]
+    fn with_slot<R>(
+        &self,
+        key: &[u8],
+        hash: u64,
+        body: impl FnOnce(OccupiedEntry<Slot>) -> R,
+    ) -> R {
+        let mut stripe = self.stripe(hash).lock();
+        if stripe.is_empty() && stripe.capacity() > SPARE_SLOTS {
+            *stripe = HashTable::new();
+        }
+        let entry = stripe.entry(hash, |slot| slot.key == key, |slot| slot.hash);
+        body(entry.or_insert_with(|| Slot {
+            key: key.into(),
+            hash,
+            ..Slot::default()
+        }))
+    }
+
+    /// The table uses a hash's lowest and highest bits.
+    #[inline]
+    fn stripe(&self, hash: u64) -> &Mutex<HashTable<Slot>> {
+        &self.stripes[(hash >> 32) as usize % STRIPES]
+    }
+}
+
+impl Slot {
+    fn flight_of(&mut self, leader: CallId) -> Arc<Flight> {
+        if let Some(flight) = self.flights.iter().find(|it| it.leader == leader) {
+            return flight.clone();
+        }
+        let flight = Arc::new(Flight {
+            leader,
+            outcome: Oneshot::default(),
+            needed_by_loader: Oneshot::default(),
+        });
+        self.flights.push(flight.clone());
+        flight
+    }
+}
+
+impl Marker<'_> {
+    #[inline]
+    pub(super) fn is_valid(&self) -> bool {
+        self.with_slot(|slot| slot.get().generation == self.generation)
+    }
+
+    /// The load that this marker leads.
+    pub(super) fn flight(&self) -> Arc<Flight> {
+        let leader = self.leader.expect("only a leader has a flight");
+        self.with_slot(|slot| slot.into_mut().flight_of(leader))
+    }
+
+    /// The flight that loads under the same lease, if there is one. Otherwise this one now does.
+    ///
+    /// One that has just succeeded counts if `or_loaded`: the lease was read before it was filled.
+    pub(super) fn rival_under(&self, lease: u128, or_loaded: bool) -> Option<Arc<Flight>> {
+        let own = self.flight();
+        let is_useful = |flight: &Flight| match flight.outcome.get() {
+            None => true,
+            Some(outcome) => or_loaded && matches!(outcome, Outcome::Loaded(_)),
+        };
+        let replaced = self.with_slot(|slot| match &mut slot.into_mut().leased {
+            Some((theirs, rival)) if *theirs == lease && is_useful(rival) => Err(rival.clone()),
+            leased => Ok(leased.replace((lease, own))),
+        });
+        replaced.err()
+    }
+
+    /// Ends the load. `outcome` is called only if somebody waits for it.
+    #[inline]
+    pub(super) fn end(self, outcome: impl FnOnce() -> Outcome) {
+        ManuallyDrop::new(self).release(outcome);
+    }
+
+    #[inline]
+    fn release(&self, outcome: impl FnOnce() -> Outcome) {
+        let (flight, _dropped_after_unlocking) = self.with_slot(|mut entry| {
+            let slot = entry.get_mut();
+            slot.joinable.take_if(|it| Some(*it) == self.leader);
+            let own = (slot.flights.iter()).position(|it| Some(it.leader) == self.leader);
+            let flight = own.map(|at| slot.flights.swap_remove(at));
+            slot.markers -= 1;
+            (flight, (slot.markers == 0).then(|| entry.remove().0))
+        });
+        if let Some(flight) = flight {
+            flight.outcome.set(outcome());
+        }
+    }
+
+    #[inline(always)]
+    fn with_slot<R>(&self, body: impl FnOnce(OccupiedEntry<Slot>) -> R) -> R {
+        let mut stripe = self.flights.stripe(self.hash).lock();
+        let slot = stripe.find_entry(self.hash, |slot| slot.key == self.key);
+        body(slot.ok().expect("a marker keeps its slot"))
+    }
+}
+
+impl Drop for Marker<'_> {
+    fn drop(&mut self) {
+        self.release(|| Outcome::Abandoned);
+    }
+}
