@@ -8,6 +8,10 @@ use std::time::Duration;
 use crate::cache::Record;
 
 const LEN: usize = 21;
+/// In place of a value's first byte: its own refresh window follows the header.
+const WINDOWED: u8 = b'W';
+/// The window of an entry that goes by its cache's `refresh_ahead`.
+pub(crate) const ANY_WINDOW: u32 = u32::MAX;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Content {
@@ -28,6 +32,8 @@ pub(crate) struct Header {
     /// In the keyspace, the stamp that keeps the entry valid. In a second
     /// level, a random number, so that no two writes are the same string.
     pub(crate) mark: u64,
+    /// The value is due for a refresh in at most this many of its last fresh milliseconds.
+    pub(crate) window: u32,
 }
 
 impl Header {
@@ -38,12 +44,19 @@ impl Header {
         let (&format, rest) = rest.split_first_chunk()?;
         let (&grace, rest) = rest.split_first_chunk()?;
         let (&mark, payload) = rest.split_first_chunk()?;
+        let (content, window, payload) = match payload.split_first_chunk() {
+            Some((&window, payload)) if content == WINDOWED => {
+                (Content::Value as u8, u32::from_le_bytes(window), payload)
+            }
+            _ => (content, ANY_WINDOW, payload),
+        };
         let contents = [Content::Value, Content::Absence, Content::Lease];
         let header = Self {
             content: contents.into_iter().find(|&it| it as u8 == content)?,
             format: u64::from_le_bytes(format),
             grace: u32::from_le_bytes(grace),
             mark: u64::from_le_bytes(mark),
+            window,
         };
         Some((header, payload))
     }
@@ -54,6 +67,10 @@ impl Header {
         bytes.extend(self.format.to_le_bytes());
         bytes.extend(self.grace.to_le_bytes());
         bytes.extend(self.mark.to_le_bytes());
+        if self.content == Content::Value && self.window != ANY_WINDOW {
+            bytes[0] = WINDOWED;
+            bytes.extend(self.window.to_le_bytes());
+        }
         bytes.extend(payload);
         bytes
     }
@@ -111,10 +128,15 @@ mod tests {
             format: 1,
             grace: 2,
             mark: 3,
+            window: ANY_WINDOW,
         };
         let bytes = b"V\x01\0\0\0\0\0\0\0\x02\0\0\0\x03\0\0\0\0\0\0\0rest";
         assert_eq!(header.before(b"rest"), bytes);
         assert_eq!(Header::split(bytes), Some((header, &b"rest"[..])));
         assert!((0..LEN).all(|len| Header::split(&bytes[..len]).is_none()));
+
+        let window = 4;
+        let header = Header { window, ..header };
+        assert_eq!(Header::split(&header.before(b"")), Some((header, &b""[..])));
     }
 }

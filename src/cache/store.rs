@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::envelope::{Content, Envelope, Header};
 use super::flights::Marker;
-use super::second_level::AsOf;
+use super::second_level::{AsOf, Trust};
 use super::shared::Shared;
 use super::stats::Event;
 use crate::data::KeyMethods;
@@ -38,8 +38,12 @@ impl Shared {
 
     /// Whether an entry with this stamp counts. One that is no copy has 0, and outlasts a restart.
     #[inline]
-    pub(super) fn trusts(&self, stamp: u64) -> bool {
-        (self.link.as_ref()).map_or(stamp == 0, |link| link.is_current(stamp))
+    pub(super) fn trust(&self, stamp: u64) -> Trust {
+        match &self.link {
+            Some(link) => link.trust(stamp),
+            None if stamp == 0 => Trust::Full,
+            None => Trust::None,
+        }
     }
 
     /// Calls `open`, with no lock held, on the key's string and the milliseconds that it has left.
@@ -168,7 +172,9 @@ impl Shared {
         self.remove_postponed()?;
         let has_value = |entry: &Entry| {
             let header = entry.text().and_then(Header::split);
-            header.is_some_and(|(it, _)| it.content == Content::Value && self.trusts(it.mark))
+            header.is_some_and(|(it, _)| {
+                it.content == Content::Value && self.trust(it.mark) == Trust::Full
+            })
         };
         let mut keys = Vec::new();
         for_each_key(&self.db, &self.prefix, has_value, |it| keys.push(it.into()))?;

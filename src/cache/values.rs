@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use super::envelope::{Content, Envelope, Header};
+use super::envelope::{ANY_WINDOW, Content, Envelope, Header};
+use super::flights::Marker;
 use super::handle::Inner;
+use super::second_level::{AsOf, Trust};
 use super::settings::LONGEST_TTL;
 use super::stats::Event;
 use super::store::millis;
@@ -21,7 +23,27 @@ pub(super) enum Found<T> {
     Nothing,
 }
 
+impl<T> Found<T> {
+    fn into_stale(self) -> Self {
+        match self {
+            Self::Fresh(value) | Self::Due(value) | Self::Stale(value) => Self::Stale(value),
+            _ => Self::Nothing,
+        }
+    }
+}
+
 impl<T: 'static> Inner<T> {
+    /// Stores a copy of the second level's `envelope`, which has been decoded as `found`.
+    pub(super) fn keep_copy(
+        &self,
+        marker: &Marker,
+        envelope: &Envelope,
+        _found: &Found<T>,
+        as_of: AsOf,
+    ) {
+        self.shared.keep(marker, envelope, Some(as_of));
+    }
+
     /// Reads the keyspace, and counts a hit or a miss.
     #[inline(always)]
     pub(super) fn look_up(&self, key: &[u8]) -> Result<Found<T>> {
@@ -47,9 +69,11 @@ impl<T: 'static> Inner<T> {
             key,
             #[inline(always)]
             |entry| match entry.map(|(bytes, left)| (Header::split(bytes), left)) {
-                Some((Some((header, payload)), left)) if self.shared.trusts(header.mark) => {
-                    self.decode(&header, payload, left)
-                }
+                Some((Some((header, payload)), left)) => match self.shared.trust(header.mark) {
+                    Trust::Full => self.decode(&header, payload, left),
+                    Trust::Stale => self.decode(&header, payload, left).into_stale(),
+                    Trust::None => Found::Nothing,
+                },
                 Some((None, _)) => Found::Unreadable,
                 _ => Found::Nothing,
             },
@@ -66,7 +90,9 @@ impl<T: 'static> Inner<T> {
             Content::Absence if fresh_for > 0 => Found::Absent,
             Content::Absence => Found::Nothing,
             Content::Value => match self.codec.decode(payload) {
-                Ok(value) if fresh_for > self.refresh_ahead => Found::Fresh(value),
+                Ok(value) if fresh_for > self.refresh_ahead.min(header.window.into()) => {
+                    Found::Fresh(value)
+                }
                 Ok(value) if fresh_for > 0 => Found::Due(value),
                 Ok(value) if -fresh_for < millis(self.settings.serve_stale) => Found::Stale(value),
                 Ok(_) => Found::Nothing,
@@ -92,6 +118,7 @@ impl<T: 'static> Inner<T> {
                 format: self.format,
                 grace,
                 mark: 0,
+                window: ANY_WINDOW,
             },
             payload: value.map_or(Ok(Vec::new()), |value| self.codec.encode(value))?,
             ttl: (ttl <= LONGEST_TTL).then(lifetime),

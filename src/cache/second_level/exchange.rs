@@ -200,6 +200,7 @@ fn new_lease(ttl: Duration) -> Record {
         content: Content::Lease,
         format: 0,
         grace: 0,
+        window: 0,
         mark: random_id() as u64,
     };
     Record {

@@ -35,6 +35,16 @@ pub(crate) struct AsOf {
     pub(crate) time: Millis,
 }
 
+/// What a local copy is worth, going by its stamp.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Trust {
+    Full,
+    /// It may be out of date, so it is served only as stale.
+    #[allow(dead_code)]
+    Stale,
+    None,
+}
+
 fn new_stamp(part: usize) -> u64 {
     (random_id() as u64).wrapping_mul(MAX_PARTS as u64) | part as u64
 }
@@ -90,9 +100,12 @@ impl Link {
     }
 
     #[inline]
-    pub(crate) fn is_current(&self, stamp: u64) -> bool {
+    pub(crate) fn trust(&self, stamp: u64) -> Trust {
         let current = self.stamps.get(stamp as usize % MAX_PARTS);
-        current.is_some_and(|current| current.load(Ordering::Acquire) == stamp)
+        match current.is_some_and(|current| current.load(Ordering::Acquire) == stamp) {
+            true => Trust::Full,
+            false => Trust::None,
+        }
     }
 }
 

@@ -12,7 +12,7 @@ mod shared_keyspace;
 use std::time::Duration;
 
 pub(super) use backlog::Backlog;
-pub(super) use link::{AsOf, InvalidationListener, Link, MAX_PARTS};
+pub(super) use link::{AsOf, InvalidationListener, Link, MAX_PARTS, Trust};
 pub(super) use reads::Lease;
 pub use ring::Ring;
 

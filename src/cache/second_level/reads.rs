@@ -145,7 +145,7 @@ impl<T: 'static> Inner<T> {
             && let Some(envelope) = Envelope::of(record)
         {
             counters.count(Event::RemoteHit);
-            self.shared.keep(marker, &envelope, Some(fetched.as_of));
+            self.keep_copy(marker, &envelope, &found, fetched.as_of);
             return (found, Some(envelope));
         }
         counters.count(Event::RemoteMiss);
