@@ -129,6 +129,7 @@ pub use cache::Cache;
 pub use command::{Connection, Reply, resp};
 pub use engine::{Bytes, Clock, ClockObserver, Eviction, ManualClock, Stats};
 pub use error::{Cause, Error, Result};
+pub use heap::{HeapUsage, heap_usage};
 pub use keyspace::{Builder, FromBytes, Keyspace, Serde, ToBytes, Transaction, Watch};
 
 /// The methods for each type of value, with their options and results.

@@ -1,13 +1,22 @@
-//! Bytes per key and allocations per operation. Counting them takes the allocator, so a binary.
+//! Bytes per key and allocations per operation.
+//!
+//! Counting them takes the global allocator and larder's heap, which a whole process shares. So
+//! this is a binary of its own, and its tests take turns.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use allocation_counter::measure;
 use larder::prelude::*;
-use larder::{Reply, Result};
+use larder::{Reply, Result, heap_usage};
 
 const VALUE: &[u8] = &[b'v'; 64];
 const HOUR: Duration = Duration::from_secs(3600);
+
+fn alone() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 fn key(id: usize) -> String {
     format!("key:{id:012}")
@@ -20,27 +29,27 @@ fn cache() -> Keyspace {
     builder.clock(ManualClock::new()).build().unwrap()
 }
 
-/// Checks that each of `count` items keeps at most `bytes` in at most `blocks` allocations.
+/// Checks that each of `count` items keeps at most `bytes`, and that `used_memory` says so.
 #[track_caller]
-fn costs_at_most<T>(
-    (bytes, blocks): (f64, f64),
-    count: usize,
-    add: impl Fn(&Keyspace, usize) -> Result<T>,
-) {
+fn costs_at_most<T>(bytes: f64, count: usize, add: impl Fn(&Keyspace, usize) -> Result<T>) {
     let db = cache();
-    let kept = measure(|| (0..count).for_each(|id| drop(add(&db, id).unwrap())));
-    let each = |total: i64| total as f64 / count as f64;
-    let cost = (each(kept.bytes_current), each(kept.count_current));
-    assert!(cost.0 <= bytes && cost.1 <= blocks, "each costs {cost:?}");
+    db.set("first", "value").unwrap();
+    let before = (heap_usage().allocated, db.stats().used_memory);
+    let global = measure(|| (0..count).for_each(|id| drop(add(&db, id).unwrap())));
+    let kept = (heap_usage().allocated - before.0) as f64 + global.bytes_current as f64;
+    let counted = (db.stats().used_memory - before.1) as f64;
+    let (kept, counted) = (kept / count as f64, counted / count as f64);
+    assert!(kept <= bytes, "each costs {kept}");
+    assert!((counted / kept - 1.0).abs() < 0.05, "{counted} of {kept}");
 }
 
 #[test]
-fn a_key_is_one_allocation_and_its_part_of_a_table() {
+fn a_key_is_one_block_and_its_part_of_a_table() {
     const KEYS: usize = 60_000;
-    let beside = |entry: f64| (entry + 22.0, 1.01);
+    let _alone = alone();
+    let beside = |entry: f64| entry + 22.0;
     costs_at_most(beside(88.0), KEYS, |db, id| db.set(key(id), VALUE));
     costs_at_most(beside(96.0), KEYS, |db, id| db.set_ex(key(id), VALUE, HOUR));
-    // These 24 bytes are the most that glibc's smallest block holds.
     costs_at_most(beside(24.0), KEYS, |db, id| db.incr(key(id)));
     costs_at_most(beside(24.0), KEYS, |db, id| db.incrby(key(id), 999_999));
 }
@@ -48,17 +57,18 @@ fn a_key_is_one_allocation_and_its_part_of_a_table() {
 #[test]
 fn elements_cost_little_beside_their_bytes() {
     const ELEMENTS: usize = 30_000;
-    costs_at_most((18.5, 0.02), ELEMENTS, |db, id| db.rpush("list", [key(id)]));
-    costs_at_most((80.0, 0.1), ELEMENTS, |db, id| {
+    let _alone = alone();
+    costs_at_most(18.5, ELEMENTS, |db, id| db.rpush("list", [key(id)]));
+    costs_at_most(80.0, ELEMENTS, |db, id| {
         db.zadd("board", [((id * 7919 % ELEMENTS) as f64, key(id))])
     });
-    costs_at_most((360.0, 2.1), ELEMENTS / 10, |db, id| {
+    costs_at_most(360.0, ELEMENTS / 10, |db, id| {
         let fields = (0..10).map(|field| (format!("field:{field:02}"), key(field)));
         db.hset(key(id), fields)
     });
 }
 
-/// How often a call allocates once the keyspace has met it, and the thread.
+/// How often a call uses the global allocator once the keyspace has met it, and the thread.
 fn allocations(mut call: impl FnMut()) -> u64 {
     call();
     measure(call).count_total
@@ -82,6 +92,7 @@ fn filled() -> Result<Keyspace> {
 
 #[test]
 fn reads_and_writes_in_place_allocate_nothing() -> Result<()> {
+    let _alone = alone();
     type Call = fn(&Keyspace) -> Result<()>;
     let calls: &[(&str, Call)] = &[
         ("get", |db| db.get("string").map(drop)),
@@ -112,6 +123,7 @@ fn reads_and_writes_in_place_allocate_nothing() -> Result<()> {
 
 #[test]
 fn commands_allocate_no_more_than_their_methods() -> Result<()> {
+    let _alone = alone();
     let commands: &[&[&str]] = &[
         &["GET", "string"],
         &["SET", "counter", "1000"],
@@ -131,6 +143,7 @@ fn commands_allocate_no_more_than_their_methods() -> Result<()> {
 
 #[test]
 fn mget_allocates_only_its_result() -> Result<()> {
+    let _alone = alone();
     let db = filled()?;
     let mget = || drop(db.mget(["string", "counter", "missing"]).unwrap());
     assert_eq!(allocations(mget), 1);
@@ -140,6 +153,7 @@ fn mget_allocates_only_its_result() -> Result<()> {
 #[test]
 fn an_insert_into_a_full_cache_allocates_only_its_entry() -> Result<()> {
     const KEYS: usize = 5_000;
+    let _alone = alone();
     let builder = Keyspace::builder().max_keys(KEYS).seed(1);
     let db = builder.eviction(Eviction::Adaptive).build()?;
     let keys = Vec::from_iter((0..4 * KEYS).map(key));

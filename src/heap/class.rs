@@ -3,13 +3,11 @@
 //! They are 8 bytes apart up to 256, and about a sixteenth apart from there. Each is stretched
 //! until its blocks fill a page, so the largest are up to an eighth apart.
 
-/// What a page keeps for its header.
-pub(super) const HEADER_SIZE: usize = 32;
-const MIN_PAGE_SIZE: usize = 32 << 10;
+pub(super) const MIN_PAGE_SIZE: usize = 32 << 10;
 const MIN_BLOCKS_IN_PAGE: usize = 8;
 const STEP: usize = 8;
 const MIN_SIZE: usize = 16;
-const MAX_SIZE: usize = stretched(16_000);
+const MAX_SIZE: usize = 16 << 10;
 
 pub(super) const COUNT: usize = {
     let (mut count, mut size) = (1, MIN_SIZE);
@@ -42,7 +40,7 @@ static BY_STEPS: [Class; MAX_SIZE / STEP + 1] = {
 };
 
 const fn page_size(size: usize) -> usize {
-    let least = (size * MIN_BLOCKS_IN_PAGE + HEADER_SIZE).next_power_of_two();
+    let least = (size * MIN_BLOCKS_IN_PAGE).next_power_of_two();
     if least < MIN_PAGE_SIZE {
         MIN_PAGE_SIZE
     } else {
@@ -52,13 +50,16 @@ const fn page_size(size: usize) -> usize {
 
 /// The largest size of which a page holds as many as of `size`.
 const fn stretched(size: usize) -> usize {
-    let room = page_size(size) - HEADER_SIZE;
+    let room = page_size(size);
     room / (room / size) / STEP * STEP
 }
 
 const fn next_size(size: usize) -> usize {
     let gap = size / 16 / STEP * STEP;
-    stretched(size + if gap < STEP { STEP } else { gap })
+    let next = size + if gap < STEP { STEP } else { gap };
+    // Buffers are often a power of two long, so none of those is passed over.
+    let power = (size + 1).next_power_of_two();
+    stretched(if next < power { next } else { power })
 }
 
 #[derive(Clone, Copy)]
@@ -67,8 +68,12 @@ pub(super) struct Class(u8);
 impl Class {
     /// The smallest class that holds `size` bytes, if any does.
     #[inline(always)]
-    pub(super) fn of(size: usize) -> Option<Self> {
-        (size <= MAX_SIZE).then(|| BY_STEPS[(size + (STEP - 1)) / STEP])
+    pub(super) const fn of(size: usize) -> Option<Self> {
+        if size <= MAX_SIZE {
+            Some(BY_STEPS[(size + (STEP - 1)) / STEP])
+        } else {
+            None
+        }
     }
 
     pub(super) fn all() -> impl Iterator<Item = Self> {
@@ -76,13 +81,13 @@ impl Class {
     }
 
     #[inline(always)]
-    pub(super) fn index(self) -> usize {
-        self.0.into()
+    pub(super) const fn index(self) -> usize {
+        self.0 as usize
     }
 
     #[inline(always)]
-    pub(super) fn size(self) -> usize {
-        SIZES[self.index()].into()
+    pub(super) const fn size(self) -> usize {
+        SIZES[self.index()] as usize
     }
 
     /// A power of two.
@@ -92,6 +97,6 @@ impl Class {
     }
 
     pub(super) fn blocks_in_page(self) -> usize {
-        (self.page_size() - HEADER_SIZE) / self.size()
+        self.page_size() / self.size()
     }
 }

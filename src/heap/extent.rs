@@ -13,6 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::CachePadded;
 
+use super::class::MIN_PAGE_SIZE;
 use super::sanitizer;
 use super::system::{self, REGION_SIZE};
 use crate::sync::fork::StaticMutex;
@@ -21,6 +22,10 @@ use crate::sync::fork::StaticMutex;
 pub(super) const UNIT: usize = 256;
 /// A longer block has a mapping of its own.
 const MAX_LEN: usize = REGION_SIZE / 2;
+/// A region starts with this much room for each page that it may come to hold. A header inside the
+/// page would cost a whole block where their size is a power of two.
+pub(super) const HEADER_SIZE: usize = 32;
+const HEADERS_SIZE: usize = (REGION_SIZE / MIN_PAGE_SIZE * HEADER_SIZE).next_multiple_of(UNIT);
 /// This part of the heap may be dirty, or [`MIN_DIRTY`] if that is more.
 const DIRTY_SHARE: usize = 16;
 const MIN_DIRTY: usize = 512 << 10;
@@ -37,8 +42,12 @@ pub(super) fn used_bytes() -> usize {
     USED.load(Relaxed)
 }
 
+pub(super) fn dirty_bytes() -> usize {
+    FREE.lock().dirty.bytes
+}
+
 #[inline]
-pub(super) fn rounded(len: usize) -> usize {
+pub(super) const fn rounded(len: usize) -> usize {
     len.saturating_add(UNIT - 1) / UNIT * UNIT
 }
 
@@ -81,6 +90,14 @@ pub(super) fn release_all() {
     while FREE.lock().release_shortest() {}
 }
 
+/// The room for the header of the page that starts at `page`.
+#[inline]
+pub(super) fn header_of(page: NonNull<u8>) -> NonNull<u8> {
+    let offset = page.addr().get() % REGION_SIZE;
+    pointer(page.addr().get() - offset + offset / MIN_PAGE_SIZE * HEADER_SIZE)
+}
+
+#[inline]
 fn pointer(address: usize) -> NonNull<u8> {
     NonNull::new(ptr::with_exposed_provenance_mut(address)).expect("no region starts at zero")
 }
@@ -110,11 +127,13 @@ impl FreeExtents {
     }
 
     fn add_region(&mut self) -> Option<()> {
-        let region = system::reserve(REGION_SIZE)?;
-        sanitizer::poison(region, REGION_SIZE);
+        let region = system::reserve_region()?;
+        // SAFETY: the region is new, and longer than its headers.
+        unsafe { system::commit(region, HEADERS_SIZE) }.then_some(())?;
         let start = region.as_ptr().expose_provenance();
-        // Without its last unit, it never merges with a region that happens to follow it.
-        self.clean.insert(start..start + REGION_SIZE - UNIT);
+        let room = start + HEADERS_SIZE..start + REGION_SIZE;
+        sanitizer::poison(pointer(room.start), room.len());
+        self.clean.insert(room);
         Some(())
     }
 

@@ -6,10 +6,11 @@
 //! one for the process, so a value may outlive its keyspace.
 //!
 //! ```text
-//! stripe.rs   a few free blocks of each size, for one running thread at a time
-//! page.rs     pages of equal blocks, for each size class of class.rs, and which to vacate
-//! extent.rs   runs of memory, for pages and for blocks too large for a class
-//! system.rs   the operating system's calls
+//! arc.rs, vec.rs   safe owners of blocks, which values are built from
+//! stripe.rs        a few free blocks of each size, for one running thread at a time
+//! page.rs          pages of equal blocks, for each size class of class.rs, and which to vacate
+//! extent.rs        runs of memory, for pages and for blocks too large for a class
+//! system.rs        the operating system's calls
 //! ```
 //!
 //! Each of these gets its memory from the next, and their locks are taken in that order. They are
@@ -21,8 +22,8 @@
 //! - Every byte has one holder: the caller, a stripe, a page or the free extents. It changes hands
 //!   only under a lock, which orders the last holder's accesses before the next one's.
 //! - The caller gives a block's size back with it, and the size alone says where it came from.
-//! - A page is aligned to its length, so a block's address leads to the page's header. The header
-//!   is touched only under its class's lock, except for one atomic flag.
+//! - A page is aligned to its length, and so is a region, so a block's address leads to its page's
+//!   header. That is touched only under its class's lock, except for one atomic flag.
 //! - A page counts the blocks that callers and stripes hold, and lives until there are none.
 //! - The heap writes to a block only while it is free, to link it to the next.
 //!
@@ -33,6 +34,7 @@
 #![allow(clippy::disallowed_types)]
 #![allow(dead_code, unused_imports)]
 
+mod arc;
 mod class;
 mod extent;
 mod free_list;
@@ -42,11 +44,19 @@ mod stripe;
 mod system;
 #[cfg(all(test, not(shuttle)))]
 mod tests;
+mod vec;
 
 use std::ptr::NonNull;
 
+pub(crate) use arc::Arc;
 use class::Class;
 pub(crate) use page::{Compaction, is_sparse};
+pub(crate) use vec::{BoxedBytes, HeapVec};
+
+/// Every block is aligned like this type.
+#[repr(align(8))]
+struct Aligned;
+const ALIGN: usize = align_of::<Aligned>();
 
 /// A block of `size` bytes, aligned to 8 and not initialised.
 #[inline]
@@ -93,8 +103,11 @@ pub(crate) unsafe fn free_all(blocks: impl IntoIterator<Item = (NonNull<u8>, usi
 
 /// The bytes that a block of `size` takes. Asking for that many costs no more.
 #[inline]
-pub(crate) fn block_size(size: usize) -> usize {
-    Class::of(size).map_or_else(|| extent::rounded(size), Class::size)
+pub(crate) const fn block_size(size: usize) -> usize {
+    match Class::of(size) {
+        Some(class) => class.size(),
+        None => extent::rounded(size),
+    }
 }
 
 /// Empties the stripes that are not in use, and gives all free extents back to the system.
@@ -103,7 +116,37 @@ pub(crate) fn trim() {
     extent::release_all();
 }
 
-/// The bytes of the blocks that callers hold. It is exact while no other thread uses the heap.
-pub(crate) fn allocated_bytes() -> usize {
-    extent::used_bytes().saturating_sub(page::unused_bytes() + stripe::cached_bytes())
+/// What all keyspaces of the process have in larder's heap, from [`heap_usage`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HeapUsage {
+    /// The bytes of keys, values and tables, including values that only a [`Bytes`](crate::Bytes)
+    /// still holds.
+    pub allocated: usize,
+    /// The bytes that larder holds of the system's memory for them, with the free room between.
+    pub resident: usize,
+}
+
+/// Measures the heap that all keyspaces share.
+///
+/// Keys and values do not come from the global allocator, so its statistics and heap profilers
+/// leave them out. This call takes a few microseconds, and is exact while no other thread writes.
+///
+/// ```
+/// use larder::prelude::*;
+///
+/// let db = Keyspace::new();
+/// db.set("page", vec![0; 1 << 20])?;
+/// assert!(larder::heap_usage().allocated >= 1 << 20);
+/// # Ok::<(), larder::Error>(())
+/// ```
+pub fn heap_usage() -> HeapUsage {
+    let (used, unused) = (
+        extent::used_bytes(),
+        page::unused_bytes() + stripe::cached_bytes(),
+    );
+    HeapUsage {
+        allocated: used.saturating_sub(unused),
+        resident: used + extent::dirty_bytes(),
+    }
 }

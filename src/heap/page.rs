@@ -1,7 +1,7 @@
 //! Pages of equal blocks, and the choice of those that compaction should vacate.
 //!
 //! ```text
-//! | header | block | block | ... | never handed out, and so not yet resident |
+//! | block | block | ... | never handed out, and so not yet resident |
 //! ```
 
 use std::cell::UnsafeCell;
@@ -13,9 +13,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
 
-use super::class::{self, Class, HEADER_SIZE};
+use super::class::{self, Class};
 use super::free_list::FreeList;
-use super::{extent, sanitizer, stripe};
+use super::{extent, stripe};
 use crate::sync::fork::StaticMutex;
 
 /// Compaction is due when it could free this part of the heap, and at least [`MIN_GAIN`].
@@ -31,7 +31,7 @@ static RECLAIMABLE: CachePadded<AtomicUsize> = CachePadded::new(AtomicUsize::new
 static PINNED: AtomicUsize = AtomicUsize::new(0);
 static IS_COMPACTING: CachePadded<AtomicBool> = CachePadded::new(AtomicBool::new(false));
 
-const _: () = assert!(size_of::<Header>() <= HEADER_SIZE);
+const _: () = assert!(size_of::<Header>() <= extent::HEADER_SIZE);
 
 struct Header {
     /// Which of its bin's lists the page is in. Whoever holds one of its blocks may read this.
@@ -51,7 +51,7 @@ struct State {
 
 /// Points to a page that has a block in use, or is about to.
 #[derive(Clone, Copy)]
-struct Page(NonNull<Header>);
+struct Page(NonNull<u8>);
 
 // SAFETY: a page belongs to no thread, and its state is behind its bin's lock.
 unsafe impl Send for Page {}
@@ -59,7 +59,6 @@ unsafe impl Send for Page {}
 impl Page {
     fn new(class: Class) -> Self {
         let start = extent::allocate(class.page_size(), class.page_size());
-        sanitizer::unpoison(start, HEADER_SIZE);
         let header = Header {
             is_sparse: AtomicBool::new(false),
             state: UnsafeCell::new(State {
@@ -69,9 +68,9 @@ impl Page {
                 position: 0,
             }),
         };
-        // SAFETY: the extent is new, aligned and longer than a header.
-        unsafe { start.cast().write(header) };
-        Self(start.cast())
+        // SAFETY: the extent is new, so no other page has this room for its header.
+        unsafe { extent::header_of(start).cast().write(header) };
+        Self(start)
     }
 
     /// # Safety
@@ -80,13 +79,13 @@ impl Page {
     unsafe fn of(block: NonNull<u8>, class: Class) -> Self {
         let offset = block.addr().get() & (class.page_size() - 1);
         // SAFETY: a page is aligned to its length, so this is its start.
-        Self(unsafe { block.sub(offset) }.cast())
+        Self(unsafe { block.sub(offset) })
     }
 
     #[inline]
     fn header(&self) -> &Header {
         // SAFETY: the page lives while it has a block in use.
-        unsafe { self.0.as_ref() }
+        unsafe { extent::header_of(self.0).cast().as_ref() }
     }
 
     #[inline]
@@ -154,10 +153,10 @@ impl Bin {
         let page = *self.dense.last()?;
         let state = self.state(page);
         let block = state.free.pop().unwrap_or_else(|| {
-            let offset = HEADER_SIZE + usize::from(state.carved) * class.size();
+            let offset = usize::from(state.carved) * class.size();
             state.carved += 1;
             // SAFETY: a listed page has a free block, and none of those carved so far is free.
-            unsafe { page.0.cast().add(offset) }
+            unsafe { page.0.add(offset) }
         });
         state.used += 1;
         if usize::from(state.used) == blocks_in_page {
@@ -193,9 +192,8 @@ impl Bin {
             self.unlink(page);
             self.pages -= 1;
             self.free_blocks -= blocks_in_page;
-            sanitizer::poison(page.0.cast(), HEADER_SIZE);
             // SAFETY: nobody holds a block of the page, and no list has it.
-            unsafe { extent::free(page.0.cast(), class.page_size()) };
+            unsafe { extent::free(page.0, class.page_size()) };
         }
     }
 

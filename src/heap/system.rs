@@ -3,6 +3,7 @@
 //! | call | does | is safe if |
 //! |---|---|---|
 //! | `reserve` | finds addresses, aligned to the system's pages | |
+//! | `reserve_region` | the same for a region, which is aligned to its length and kept for good | |
 //! | `commit` | makes a range usable, and keeps what it holds | it lies in one reservation |
 //! | `release` | takes the memory behind whole pages, until the next `commit` | nobody uses them |
 //! | `unreserve` | undoes one `reserve` | nobody uses any of it |
@@ -39,6 +40,20 @@ mod platform {
             libc::madvise(start.as_ptr().cast(), len, libc::MADV_NOHUGEPAGE);
         }
         Some(start)
+    }
+
+    pub(crate) fn reserve_region() -> Option<NonNull<u8>> {
+        let start = reserve(2 * REGION_SIZE)?;
+        let before = start.addr().get().wrapping_neg() % REGION_SIZE;
+        // SAFETY: the mapping is new, and these are its whole pages on both sides of the region.
+        unsafe {
+            let region = start.add(before);
+            if before > 0 {
+                unreserve(start, before);
+            }
+            unreserve(region.add(REGION_SIZE), REGION_SIZE - before);
+            Some(region)
+        }
     }
 
     pub(crate) unsafe fn commit(_: NonNull<u8>, _: usize) -> bool {
@@ -83,6 +98,13 @@ mod platform {
         NonNull::new(unsafe { VirtualAlloc(ptr::null(), len, MEM_RESERVE, PAGE_READWRITE) }.cast())
     }
 
+    pub(crate) fn reserve_region() -> Option<NonNull<u8>> {
+        // A reservation cannot be shortened, but its ends cost only addresses.
+        let start = reserve(2 * REGION_SIZE)?;
+        // SAFETY: less than half of it is skipped.
+        Some(unsafe { start.add(start.addr().get().wrapping_neg() % REGION_SIZE) })
+    }
+
     pub(crate) unsafe fn commit(start: NonNull<u8>, len: usize) -> bool {
         // SAFETY: pages that are committed already keep their contents.
         !unsafe { VirtualAlloc(start.as_ptr().cast(), len, MEM_COMMIT, PAGE_READWRITE) }.is_null()
@@ -114,6 +136,12 @@ mod platform {
     pub(crate) fn reserve(len: usize) -> Option<NonNull<u8>> {
         let layout = Layout::from_size_align(len, page_size()).ok()?;
         // SAFETY: nothing shorter than half a region is reserved.
+        NonNull::new(unsafe { System.alloc(layout) })
+    }
+
+    pub(crate) fn reserve_region() -> Option<NonNull<u8>> {
+        let layout = Layout::from_size_align(REGION_SIZE, REGION_SIZE).ok()?;
+        // SAFETY: the size is not zero.
         NonNull::new(unsafe { System.alloc(layout) })
     }
 

@@ -1,7 +1,11 @@
 //! The data structures behind Redis's types. They know nothing of locks, clocks or keys.
 //!
 //! A small collection is packed into one allocation. A large one is made of shared chunks, so a
-//! clone is shallow and a write copies only what it touches. Each knows its heap bytes in O(1).
+//! clone is shallow and a write copies only what it touches.
+//!
+//! All of a value lies in the [heap](crate::heap). Each type has two methods for that: `heap_bytes`
+//! says in O(1) what its blocks take, and `relocate` moves those that a compaction wants and no
+//! clone shares, which changes nothing else.
 
 mod container;
 pub(crate) mod geohash;
@@ -23,8 +27,7 @@ pub(crate) use number::{double, integer, long_double};
 pub(crate) use string::{bitfield, bitmap, lcs, patch, span, text};
 pub(crate) use syntax::{glob, quoting, shebang, slot, word};
 
-use container::{ARC_HEADER, Arc, shared_size, unshared, unshared_slice};
-use container::{dict, ordered_map, packed, rank_tree};
+use container::{deque, dict, ordered_map, packed, rank_tree};
 
 /// What storing a value under a name did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -76,6 +76,14 @@ macro_rules! objects {
                     $(Self::$collection(collection) => collection.heap_bytes()),*
                 }
             }
+
+            #[allow(dead_code)]
+            pub(crate) fn relocate(&mut self) {
+                match self {
+                    Self::Text(text) => text.relocate(),
+                    $(Self::$collection(collection) => collection.relocate()),*
+                }
+            }
         }
 
         $(impl From<$collection> for Object {

@@ -98,3 +98,25 @@ fn a_failed_transaction_restores_the_registers() -> Result<()> {
 fn the_self_test_passes() {
     assert!(Keyspace::new().connect().execute(["PFSELFTEST"]).is_ok());
 }
+
+#[test]
+fn every_command_fits_a_stack_of_64_kib() {
+    let run = || {
+        let mut connection = Keyspace::new().connect();
+        for line in [
+            "PFADD a x y",
+            "PFADD b y z",
+            "PFCOUNT a",
+            "PFDEBUG TODENSE a",
+            "PFCOUNT a b",
+            "PFMERGE c a b",
+            "PFDEBUG GETREG c",
+        ] {
+            let reply = connection.execute(line.split(' '));
+            assert!(!matches!(reply, larder::Reply::Error(_)), "{line}");
+        }
+        connection.execute(["PFCOUNT", "c"])
+    };
+    let thread = std::thread::Builder::new().stack_size(64 << 10).spawn(run);
+    assert_eq!(thread.unwrap().join().unwrap(), larder::Reply::Integer(3));
+}

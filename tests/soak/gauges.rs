@@ -47,7 +47,7 @@ impl Gauges {
         // A rewrite may delete a file that has just been listed.
         let sizes = files.flat_map(|file| file.metadata()).map(|it| it.len());
         Reading {
-            heap: heap.bytes_allocated - heap.bytes_deallocated,
+            heap: heap.bytes_allocated - heap.bytes_deallocated + larder::heap_usage().allocated,
             resident: memory_stats::memory_stats().unwrap().physical_mem,
             disk: sizes.sum::<u64>() as usize,
             threads: entries("/proc/self/task").count(),

@@ -1,4 +1,4 @@
-//! Counts the bytes asked of the allocator.
+//! Counts the bytes asked of the allocator, and those in larder's own heap.
 //!
 //! Every request goes to the system allocator unchanged. The count is a plain thread-local
 //! addition, with no atomic or lock, and misses other threads' work. Timed code pays for it too:
@@ -13,8 +13,12 @@ static ALLOCATOR: MetricAlloc<System> = MetricAlloc::new(System);
 
 /// Runs `work`, and adds to `total` the bytes that it allocated less those that it freed.
 pub fn tally<T>(total: &mut isize, work: impl FnOnce() -> T) -> T {
-    let before = thread_metrics();
+    let before = allocated_bytes();
     let result = work();
-    *total += (thread_metrics() - before).allocated_bytes;
+    *total += allocated_bytes() - before;
     result
+}
+
+fn allocated_bytes() -> isize {
+    thread_metrics().allocated_bytes + larder::heap_usage().allocated as isize
 }

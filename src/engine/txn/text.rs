@@ -5,6 +5,7 @@ use crate::engine::effect::Change;
 use crate::engine::pubsub::Event;
 use crate::engine::store::{Entry, Lane};
 use crate::engine::time::Millis;
+use crate::heap::HeapVec;
 use crate::types::object::Object;
 use crate::types::patch::{Patch, patched};
 use crate::types::text::{MAX_LEN, Text, write_at};
@@ -103,7 +104,8 @@ impl KeyGuard<'_, '_> {
             }),
             _ if is_inline && len <= GROWS_INLINE => {
                 let mut text = old.to_vec();
-                write_at(&mut text, offset, bytes);
+                text.resize(len, 0);
+                text[offset..end].copy_from_slice(bytes);
                 return self.update_text(&text).map(|()| len);
             }
             _ => self.write_out_of_line(len, |text| write_at(text, offset, bytes))?,
@@ -115,7 +117,11 @@ impl KeyGuard<'_, '_> {
         Ok(len)
     }
 
-    fn write_out_of_line(&mut self, len: usize, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+    fn write_out_of_line(
+        &mut self,
+        len: usize,
+        write: impl FnOnce(&mut HeapVec<u8>),
+    ) -> Result<()> {
         let deadline = self.view().deadline();
         let old = self
             .slot()

@@ -6,7 +6,7 @@
 use std::borrow::Borrow;
 use std::{fmt, iter, mem};
 
-use super::{ARC_HEADER, Arc, shared_size, unshared};
+use crate::heap::{Arc, HeapVec};
 
 const MAX_WIDTH: usize = 32;
 const MIN_WIDTH: usize = MAX_WIDTH / 4;
@@ -16,6 +16,8 @@ pub(crate) trait HeapBytes: Clone {
     fn heap_bytes(&self) -> usize {
         0
     }
+
+    fn relocate(&mut self) {}
 }
 
 impl HeapBytes for () {}
@@ -24,7 +26,11 @@ impl HeapBytes for (u64, u64) {}
 
 impl HeapBytes for Arc<[u8]> {
     fn heap_bytes(&self) -> usize {
-        shared_size(self)
+        self.block_size()
+    }
+
+    fn relocate(&mut self) {
+        Arc::<[u8]>::relocate(self);
     }
 }
 
@@ -38,9 +44,9 @@ pub(crate) struct OrderedMap<K, V> {
 /// A leaf has a value for each key, and a branch has a child.
 #[derive(Clone)]
 struct Node<K, V> {
-    keys: Vec<K>,
-    values: Vec<V>,
-    children: Vec<Arc<Self>>,
+    keys: HeapVec<K>,
+    values: HeapVec<V>,
+    children: HeapVec<Arc<Self>>,
 }
 
 impl<K, V> OrderedMap<K, V> {
@@ -58,6 +64,10 @@ impl<K: HeapBytes + Ord, V: HeapBytes> OrderedMap<K, V> {
 
     pub(crate) fn heap_bytes(&self) -> usize {
         self.heap_bytes
+    }
+
+    pub(crate) fn relocate(&mut self) {
+        self.root.iter_mut().for_each(Node::relocate);
     }
 
     pub(crate) fn get<Q: Ord + ?Sized>(&self, key: &Q) -> Option<&V>
@@ -199,30 +209,40 @@ impl<K: HeapBytes + Ord, V: HeapBytes> OrderedMap<K, V> {
     }
 }
 
-impl<K: Clone + Ord, V: Clone> Node<K, V> {
+impl<K: HeapBytes + Ord, V: HeapBytes> Node<K, V> {
     fn with_room(values: usize, children: usize) -> Self {
         Self {
-            keys: Vec::with_capacity(values + children),
-            values: Vec::with_capacity(values),
-            children: Vec::with_capacity(children),
+            keys: HeapVec::with_capacity(values + children),
+            values: HeapVec::with_capacity(values),
+            children: HeapVec::with_capacity(children),
         }
     }
 
     fn own_bytes(&self) -> usize {
-        ARC_HEADER
-            + size_of::<Self>()
-            + self.keys.capacity() * size_of::<K>()
-            + self.values.capacity() * size_of::<V>()
-            + self.children.capacity() * size_of::<Arc<Self>>()
+        let vectors =
+            self.keys.heap_bytes() + self.values.heap_bytes() + self.children.heap_bytes();
+        Arc::<Self>::BLOCK_SIZE + vectors
     }
 
-    /// Puts a node on the books.
+    fn relocate(node: &mut Arc<Self>) {
+        let Some(node) = node.relocate_block() else {
+            return;
+        };
+        node.keys.relocate();
+        node.values.relocate();
+        node.children.relocate();
+        node.keys.iter_mut().for_each(K::relocate);
+        node.values.iter_mut().for_each(V::relocate);
+        node.children.iter_mut().for_each(Self::relocate);
+    }
+
+    /// Adds a node to the count of bytes.
     fn share(self, bytes: &mut usize) -> Arc<Self> {
         *bytes += self.own_bytes();
         Arc::new(self)
     }
 
-    /// Takes a node off the books.
+    /// Subtracts a node from the count of bytes.
     fn take(node: Arc<Self>, bytes: &mut usize) -> Self {
         *bytes -= node.own_bytes();
         Arc::unwrap_or_clone(node)
@@ -250,7 +270,7 @@ impl<K: Clone + Ord, V: Clone> Node<K, V> {
     {
         // Measured before unsharing, since a copy has no spare capacity.
         *bytes -= node.own_bytes();
-        let node = unshared(node);
+        let node = node.make_mut();
         let place = node.search(key);
         let result = if node.children.is_empty() {
             change(node, place)
@@ -329,7 +349,7 @@ impl<K: Clone + Ord, V: Clone> Node<K, V> {
     fn validate(&self) -> (usize, usize) {
         assert_eq!(self.keys.len(), self.values.len() + self.children.len());
         let (mut height, mut bytes) = (None, self.own_bytes());
-        for (key, child) in self.keys.iter().zip(&self.children) {
+        for (key, child) in self.keys.iter().zip(self.children.iter()) {
             assert!(*key == child.keys[0] && (MIN_WIDTH..=MAX_WIDTH).contains(&child.keys.len()));
             let below = child.validate();
             assert_eq!(*height.get_or_insert(below.0 + 1), below.0 + 1);
@@ -367,7 +387,7 @@ mod tests {
             let (clone, cloned_model) = (map.clone(), model.clone());
             for _ in 0..500 {
                 let key = rng.random_range(0..2500);
-                let value: Arc<[u8]> = vec![0; rng.random_range(0..9)].into();
+                let value: Arc<[u8]> = Arc::filled(0, rng.random_range(0..30));
                 if rng.random_bool(0.1) {
                     let swap = |old: &mut Arc<[u8]>| mem::replace(old, value.clone());
                     assert_eq!(map.update(&key, swap), model.get_mut(&key).map(swap));

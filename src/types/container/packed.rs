@@ -5,16 +5,17 @@
 //! move the whole sequence, so owners keep it to a few kilobytes.
 
 use std::ops::Range;
-use std::{fmt, iter, mem};
+use std::{fmt, iter};
 
 use super::equality::same_bytes;
+use crate::heap::{BoxedBytes, HeapVec};
 
 const COUNT_BYTES: usize = size_of::<u32>();
 const LONG: u8 = u8::MAX;
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Packed {
-    bytes: Box<[u8]>,
+    bytes: BoxedBytes,
 }
 
 /// Where an element starts, or where the sequence ends. A change invalidates the positions after it.
@@ -28,7 +29,11 @@ impl Packed {
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
-        self.bytes.len()
+        self.bytes.heap_bytes()
+    }
+
+    pub(crate) fn relocate(&mut self) {
+        self.bytes.relocate();
     }
 
     pub(crate) fn get(&self, index: usize) -> Option<&[u8]> {
@@ -117,27 +122,17 @@ impl Packed {
             *self = Self::default();
             return;
         }
-        let start = COUNT_BYTES + at.0;
-        let old_tail = COUNT_BYTES + self.iter_from(at).position_after(removed).0;
-        let new_tail = start + inserted.iter().copied().map(encoded_len).sum::<usize>();
-        let old_size = COUNT_BYTES + self.end().0;
-        let new_size = old_size - old_tail + new_tail;
-
-        let mut bytes = mem::take(&mut self.bytes).into_vec();
-        if new_size > bytes.len() {
-            bytes.reserve_exact(new_size - bytes.len());
-            bytes.resize(new_size, 0);
-        }
-        if new_tail != old_tail {
-            bytes.copy_within(old_tail..old_size, new_tail);
-            bytes.truncate(new_size);
-        }
-        bytes[..COUNT_BYTES].copy_from_slice(&(count as u32).to_le_bytes());
-        let mut gap = &mut bytes[start..new_tail];
+        let len = inserted.iter().copied().map(encoded_len).sum();
+        let mut gap = if self.bytes.is_empty() {
+            &mut self.bytes.resize_range(0..0, COUNT_BYTES + len)[COUNT_BYTES..]
+        } else {
+            let end = self.iter_from(at).position_after(removed);
+            (self.bytes).resize_range(COUNT_BYTES + at.0..COUNT_BYTES + end.0, len)
+        };
         for element in inserted {
             gap = encode(element, gap);
         }
-        self.bytes = bytes.into_boxed_slice();
+        self.bytes[..COUNT_BYTES].copy_from_slice(&(count as u32).to_le_bytes());
     }
 
     fn elements(&self) -> &[u8] {
@@ -162,7 +157,7 @@ pub(crate) fn encoded_len(element: &[u8]) -> usize {
 
 /// Adds an element to a buffer of its owner's, for [`Iter::over`] to read.
 #[inline]
-pub(crate) fn append(buffer: &mut Vec<u8>, element: &[u8]) {
+pub(crate) fn append(buffer: &mut HeapVec<u8>, element: &[u8]) {
     let start = buffer.len();
     buffer.resize(start + encoded_len(element), 0);
     encode(element, &mut buffer[start..]);
@@ -282,6 +277,6 @@ mod tests {
         assert_eq!(position, packed.position(2));
         assert_eq!(rest.next(), Some(&b"c"[..]));
         assert!(packed.find(b"c", 2).is_none());
-        assert_eq!(packed.heap_bytes(), COUNT_BYTES + 4 * 2);
+        assert_eq!(packed.bytes.len(), COUNT_BYTES + 4 * 2);
     }
 }

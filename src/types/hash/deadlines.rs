@@ -1,5 +1,6 @@
 //! The deadlines of a large hash's fields, by field and by time. Both indexes hold the same pairs.
 
+use crate::heap::Arc;
 use crate::types::dict::Dict;
 use crate::types::rank_tree::RankTree;
 
@@ -20,9 +21,14 @@ impl Deadlines {
         }
     }
 
-    /// Counts the `Box` that holds the deadlines too.
+    /// Counts the `Arc` that holds the deadlines too.
     pub(super) fn heap_bytes(&self) -> usize {
-        size_of::<Self>() + self.by_field.heap_bytes() + self.by_time.heap_bytes()
+        Arc::<Self>::BLOCK_SIZE + self.by_field.heap_bytes() + self.by_time.heap_bytes()
+    }
+
+    pub(super) fn relocate(&mut self) {
+        self.by_field.relocate();
+        self.by_time.relocate();
     }
 
     pub(super) fn earliest(&self) -> Option<i64> {

@@ -13,10 +13,11 @@ use rand::seq::IteratorRandom;
 use rand::{Rng, RngExt};
 use smallvec::SmallVec;
 
+use super::Written;
 use super::dict::Dict;
 use super::equality::are_distinct;
 use super::members::Members;
-use super::{ARC_HEADER, Arc, Written, unshared};
+use crate::heap::Arc;
 use deadlines::Deadlines;
 use rows::Rows;
 
@@ -42,17 +43,30 @@ const _: () = assert!(size_of::<Hash>() <= 24);
 pub(crate) struct Table {
     fields: Dict,
     /// Present only while some field has a deadline.
-    deadlines: Option<Box<Deadlines>>,
+    deadlines: Option<Arc<Deadlines>>,
 }
 
 impl Table {
+    fn relocate(&mut self) {
+        self.fields.relocate();
+        if let Some(deadlines) = self.deadlines.as_mut().and_then(|it| it.relocate_block()) {
+            deadlines.relocate();
+        }
+    }
+
     fn set_deadline(&mut self, field: &[u8], deadline: i64) -> bool {
-        let new = || Box::new(Deadlines::new(&self.fields));
-        self.deadlines.get_or_insert_with(new).set(field, deadline)
+        let new = || Arc::new(Deadlines::new(&self.fields));
+        self.deadlines
+            .get_or_insert_with(new)
+            .make_mut()
+            .set(field, deadline)
     }
 
     fn clear_deadline(&mut self, field: &[u8]) -> bool {
-        let had_one = self.deadlines.as_mut().is_some_and(|all| all.remove(field));
+        let had_one = self
+            .deadlines
+            .as_mut()
+            .is_some_and(|all| all.make_mut().remove(field));
         self.deadlines.take_if(|all| all.earliest().is_none());
         had_one
     }
@@ -103,7 +117,18 @@ impl Hash {
             Self::Packed(rows) => rows.heap_bytes(),
             Self::Table(table) => {
                 let deadlines = table.deadlines.as_deref().map_or(0, Deadlines::heap_bytes);
-                ARC_HEADER + size_of::<Table>() + table.fields.heap_bytes() + deadlines
+                Arc::<Table>::BLOCK_SIZE + table.fields.heap_bytes() + deadlines
+            }
+        }
+    }
+
+    pub(crate) fn relocate(&mut self) {
+        match self {
+            Self::Packed(rows) => rows.relocate(),
+            Self::Table(table) => {
+                if let Some(table) = table.relocate_block() {
+                    table.relocate();
+                }
             }
         }
     }
@@ -178,7 +203,7 @@ impl Hash {
                 }
                 written
             }
-            Self::Table(table) => unshared(table).fields.insert(field, value),
+            Self::Table(table) => table.make_mut().fields.insert(field, value),
         }
     }
 
@@ -186,7 +211,7 @@ impl Hash {
         match self {
             Self::Packed(rows) => rows.remove_with(field, |_| ()).is_some(),
             Self::Table(table) => {
-                let table = unshared(table);
+                let table = table.make_mut();
                 table.clear_deadline(field);
                 table.fields.remove(field)
             }
@@ -206,7 +231,7 @@ impl Hash {
         match self {
             Self::Packed(rows) => rows.set_deadline(field, deadline),
             Self::Table(table) => {
-                table.fields.get(field).is_some() && unshared(table).set_deadline(field, deadline)
+                table.fields.get(field).is_some() && table.make_mut().set_deadline(field, deadline)
             }
         }
     }
@@ -217,7 +242,7 @@ impl Hash {
         match self {
             Self::Packed(rows) => rows.clear_deadline(field),
             Self::Table(table) => {
-                table.deadlines.is_some() && unshared(table).clear_deadline(field)
+                table.deadlines.is_some() && table.make_mut().clear_deadline(field)
             }
         }
     }
@@ -271,9 +296,11 @@ impl Hash {
     /// Gives up the room that was kept for growth.
     pub(crate) fn shrink_to_fit(&mut self) {
         if let Self::Table(table) = self {
-            let Table { fields, deadlines } = unshared(table);
+            let Table { fields, deadlines } = table.make_mut();
             fields.shrink_to_fit();
-            deadlines.iter_mut().for_each(|it| it.shrink_to_fit());
+            deadlines
+                .iter_mut()
+                .for_each(|it| it.make_mut().shrink_to_fit());
         }
     }
 

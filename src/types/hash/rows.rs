@@ -74,6 +74,10 @@ impl Rows {
         self.packed.heap_bytes()
     }
 
+    pub(super) fn relocate(&mut self) {
+        self.packed.relocate();
+    }
+
     pub(crate) fn is_timed(&self) -> bool {
         self.width == Width::Timed
     }

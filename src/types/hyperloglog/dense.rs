@@ -5,7 +5,7 @@ use std::array;
 
 use smallvec::SmallVec;
 
-use super::{HEADER_LEN, Patch, Patches, REGISTERS, Raise, Registers};
+use super::{HEADER_LEN, Patch, Patches, REGISTERS, Raise, Registers, zeros};
 
 const REGISTER_BITS: usize = 6;
 const GROUP_LEN: usize = 3;
@@ -16,7 +16,7 @@ pub(super) const LEN: usize = REGISTERS / GROUP_REGISTERS * GROUP_LEN;
 const MAX_PATCHES: usize = 256;
 
 pub(super) fn unpack(body: &[u8]) -> Registers {
-    let mut registers = [0; REGISTERS];
+    let mut registers = zeros();
     let groups = body.as_chunks().0;
     for (ranks, &group) in registers.as_chunks_mut().0.iter_mut().zip(groups) {
         *ranks = unpack_group(group);

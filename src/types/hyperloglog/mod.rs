@@ -35,8 +35,13 @@ const STALE: u8 = 0x80;
 /// What PFADD and PFMERGE store under a missing key before they go on: one sparse run of zeros.
 pub(crate) const EMPTY: &[u8] = b"HYLL\x01\0\0\0\0\0\0\0\0\0\0\x80\x7f\xff";
 
-type Registers = [u8; REGISTERS];
+/// Boxed, since a few copies of it would fill a small thread's stack.
+type Registers = Box<[u8; REGISTERS]>;
 pub(crate) type Patches = Vec<Patch>;
+
+fn zeros() -> Registers {
+    vec![0; REGISTERS].try_into().expect("it has that length")
+}
 
 /// Why a string is of no use as a HyperLogLog.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -181,13 +186,13 @@ pub(crate) struct Union {
 impl Union {
     pub(crate) fn new() -> Self {
         Self {
-            registers: [0; REGISTERS],
+            registers: zeros(),
             has_dense_source: false,
         }
     }
 
     pub(crate) fn include(&mut self, source: HyperLogLog<'_>) -> Result<(), Invalid> {
-        for (register, &rank) in self.registers.iter_mut().zip(&source.registers()?) {
+        for (register, &rank) in self.registers.iter_mut().zip(source.registers()?.iter()) {
             *register = rank.max(*register);
         }
         self.has_dense_source |= source.is_dense();

@@ -69,7 +69,7 @@ fn push_run(bytes: &mut SmallVec<[u8; 8]>, rank: u8, len: usize) {
 }
 
 pub(super) fn unpack(body: &[u8]) -> Result<Registers, Invalid> {
-    let mut registers = [0; REGISTERS];
+    let mut registers = super::zeros();
     let mut rest = &mut registers[..];
     for run in runs(body) {
         let covered = rest.split_off_mut(..run.len).ok_or(Invalid::Corrupted)?;

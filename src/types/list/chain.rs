@@ -4,18 +4,18 @@
 //! wrap and only their differences count, so a change renumbers nothing but the chunks between it
 //! and one end. Those are detached and attached again, which is also when sparse neighbours merge.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::chunk::Chunk;
 use super::{End, matching_indexes};
-use crate::types::{ARC_HEADER, Arc, unshared};
+use crate::heap::Arc;
+use crate::types::deque::Deque;
 
 const CHUNK_LEN: usize = 256;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Chain {
-    links: VecDeque<Link>,
+    links: Deque<Link>,
     totals: Totals,
 }
 
@@ -58,8 +58,15 @@ impl Chain {
 
     /// Counts the `Arc` that holds the chain too.
     pub(super) fn heap_bytes(&self) -> usize {
-        let links = self.links.capacity() * size_of::<Link>();
-        ARC_HEADER + size_of::<Self>() + links + self.totals.heap_bytes
+        Arc::<Self>::BLOCK_SIZE + self.links.heap_bytes() + self.totals.heap_bytes
+    }
+
+    pub(super) fn relocate(&mut self) {
+        let chunks = self
+            .links
+            .relocate()
+            .filter_map(|link| link.chunk.relocate_block());
+        chunks.for_each(Chunk::relocate);
     }
 
     pub(super) fn get(&self, index: usize) -> Option<&[u8]> {
@@ -139,7 +146,7 @@ impl Chain {
         {
             let elements = chunk.range(0..chunk.len());
             for index in matching_indexes(elements, element, from, limit - removed) {
-                unshared(&mut chunk).remove(index..index + 1);
+                chunk.make_mut().remove(index..index + 1);
                 removed += 1;
             }
             passed.push(chunk);
@@ -149,7 +156,7 @@ impl Chain {
     }
 
     pub(super) fn shrink_to_fit(&mut self) {
-        if !self.links.is_empty() {
+        if self.links.len() > 0 {
             self.edit_outermost(End::Back, Chunk::shrink_to_fit);
         }
         self.links.shrink_to_fit();
@@ -193,7 +200,7 @@ impl Chain {
     fn edit(&mut self, link: usize, change: impl FnOnce(&mut Chunk)) {
         let chunk = &mut self.links[link].chunk;
         self.totals.subtract(chunk);
-        change(unshared(chunk));
+        change(chunk.make_mut());
         self.totals.add(chunk);
     }
 
@@ -223,14 +230,10 @@ impl Chain {
     }
 
     fn detach(&mut self, end: End) -> Option<Arc<Chunk>> {
-        let link = match end {
-            End::Front => self.links.pop_front(),
-            End::Back => self.links.pop_back(),
-        }?;
+        let link = self
+            .links
+            .remove(end.edge(self.links.len().checked_sub(1)?));
         self.totals.subtract(&link.chunk);
-        if self.links.len() < self.links.capacity() / 4 {
-            self.links.shrink_to(self.links.capacity() / 2);
-        }
         Some(link.chunk)
     }
 
@@ -243,7 +246,7 @@ impl Chain {
             {
                 let [front, back] = end.in_list_order([inner, chunk]);
                 chunk = front;
-                unshared(&mut chunk).append(&back);
+                chunk.make_mut().append(&back);
             }
             self.link(end, chunk);
         }
@@ -264,7 +267,7 @@ impl Chain {
     #[cfg(any(test, fuzzing))]
     pub(super) fn validate(&self) {
         let mut totals = Totals::default();
-        for link @ Link { chunk, .. } in &self.links {
+        for link @ Link { chunk, .. } in self.links.iter() {
             assert!((1..=CHUNK_LEN).contains(&chunk.len()));
             assert_eq!(self.first_index(link), totals.len);
             let lengths = chunk.range(0..chunk.len()).map(<[u8]>::len);

@@ -4,23 +4,25 @@
 //! A long element has a shared allocation of its own and takes no room in the buffer, so moving or
 //! copying a chunk never copies it.
 
-use std::collections::{VecDeque, vec_deque};
 use std::ops::Range;
 use std::slice;
 
-use crate::types::{ARC_HEADER, Arc};
+use crate::heap::{Arc, HeapVec};
+use crate::types::deque::{self, Deque};
 
 /// The length byte of an element that has this many bytes or more.
 pub(super) const LONG: u8 = u8::MAX;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Chunk {
-    lengths: Vec<u8>,
+    lengths: HeapVec<u8>,
     /// The short elements, from `head` on.
-    buffer: Vec<u8>,
+    buffer: HeapVec<u8>,
     head: usize,
-    long: VecDeque<Arc<[u8]>>,
+    long: Deque<Arc<[u8]>>,
+    /// The sum of the long elements' lengths, and of what their blocks take.
     long_bytes: usize,
+    long_heap_bytes: usize,
 }
 
 /// How many bytes of short elements, and how many long elements, a run of elements has.
@@ -42,13 +44,14 @@ impl Chunk {
 
     /// Counts the `Arc` that holds the chunk too.
     pub(super) fn heap_bytes(&self) -> usize {
-        ARC_HEADER
-            + size_of::<Self>()
-            + self.lengths.capacity()
-            + self.buffer.capacity()
-            + self.long.capacity() * size_of::<Arc<[u8]>>()
-            + self.long.len() * ARC_HEADER
-            + self.long_bytes
+        let short = self.lengths.heap_bytes() + self.buffer.heap_bytes();
+        Arc::<Self>::BLOCK_SIZE + short + self.long.heap_bytes() + self.long_heap_bytes
+    }
+
+    pub(super) fn relocate(&mut self) {
+        self.lengths.relocate();
+        self.buffer.relocate();
+        self.long.relocate().for_each(|element| element.relocate());
     }
 
     #[inline]
@@ -73,8 +76,7 @@ impl Chunk {
         let before = self.before(index);
         let len = u8::try_from(element.len()).unwrap_or(LONG);
         if len == LONG {
-            self.long.insert(before.long, element.into());
-            self.long_bytes += element.len();
+            self.insert_long(before.long, element.into());
         } else {
             self.insert_short(before.short, element);
         }
@@ -101,9 +103,10 @@ impl Chunk {
             let start = self.head + before.short;
             self.buffer.drain(start..start + run.short);
         }
-        if run.long > 0 {
-            let removed = self.long.drain(before.long..before.long + run.long);
-            self.long_bytes -= removed.map(|element| element.len()).sum::<usize>();
+        for _ in 0..run.long {
+            let element = self.long.remove(before.long);
+            self.long_bytes -= element.len();
+            self.long_heap_bytes -= element.block_size();
         }
         if self.short().len() + usize::from(LONG) < self.buffer.capacity() / 4 {
             self.shrink_to_fit();
@@ -111,10 +114,11 @@ impl Chunk {
     }
 
     pub(super) fn append(&mut self, other: &Self) {
-        self.lengths.extend(&other.lengths);
-        self.buffer.extend(other.short());
-        self.long.extend(other.long.iter().cloned());
-        self.long_bytes += other.long_bytes;
+        self.lengths.extend_from_slice(&other.lengths);
+        self.buffer.extend_from_slice(other.short());
+        for element in other.long.iter() {
+            self.insert_long(self.long.len(), element.clone());
+        }
     }
 
     pub(super) fn shrink_to_fit(&mut self) {
@@ -155,6 +159,12 @@ impl Chunk {
         Extent { short, long }
     }
 
+    fn insert_long(&mut self, index: usize, element: Arc<[u8]>) {
+        self.long_bytes += element.len();
+        self.long_heap_bytes += element.block_size();
+        self.long.insert(index, element);
+    }
+
     fn insert_short(&mut self, offset: usize, element: &[u8]) {
         let used = self.short().len();
         let back_room = self.buffer.capacity() - self.buffer.len();
@@ -180,7 +190,7 @@ impl Chunk {
     }
 
     fn reallocate(&mut self, front_room: usize, back_room: usize) {
-        let mut buffer = Vec::with_capacity(front_room + self.short().len() + back_room);
+        let mut buffer = HeapVec::with_capacity(front_room + self.short().len() + back_room);
         buffer.resize(front_room, 0);
         buffer.extend_from_slice(self.short());
         self.buffer = buffer;
@@ -192,7 +202,7 @@ impl Chunk {
 pub(super) struct Iter<'a> {
     lengths: slice::Iter<'a, u8>,
     short: &'a [u8],
-    long: vec_deque::Iter<'a, Arc<[u8]>>,
+    long: deque::Iter<'a, Arc<[u8]>>,
 }
 
 impl<'a> Iterator for Iter<'a> {

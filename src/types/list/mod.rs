@@ -14,7 +14,7 @@ use either::Either::{Left, Right};
 use smallvec::SmallVec;
 
 use super::packed::Packed;
-use super::{Arc, unshared};
+use crate::heap::Arc;
 use chain::Chain;
 
 const MAX_PACKED_LEN: usize = 32;
@@ -98,6 +98,17 @@ impl List {
         }
     }
 
+    pub(crate) fn relocate(&mut self) {
+        match self {
+            Self::Packed(packed) => packed.relocate(),
+            Self::Chain(chain) => {
+                if let Some(chain) = chain.relocate_block() {
+                    chain.relocate();
+                }
+            }
+        }
+    }
+
     /// Goes by size alone. Redis also packs integers tighter and converts back late.
     pub(crate) fn encoding(&self) -> &'static str {
         let content_bytes = match self {
@@ -138,7 +149,7 @@ impl List {
         match (self, end) {
             (Self::Packed(packed), End::Front) => packed.insert(packed.position(0), &[element]),
             (Self::Packed(packed), End::Back) => packed.push(&[element]),
-            (Self::Chain(chain), _) => unshared(chain).push(end, element),
+            (Self::Chain(chain), _) => chain.make_mut().push(end, element),
         }
     }
 
@@ -160,7 +171,7 @@ impl List {
             Self::Packed(packed) => {
                 packed.remove(packed.position(end.run(count, len).start), count)
             }
-            Self::Chain(chain) => unshared(chain).discard(end, count),
+            Self::Chain(chain) => chain.make_mut().discard(end, count),
         }
         self.pack_if_small();
         count
@@ -174,7 +185,7 @@ impl List {
         self.make_room(0, element);
         match self {
             Self::Packed(packed) => packed.splice(packed.position(index), 1, &[element]),
-            Self::Chain(chain) => unshared(chain).replace(index, element),
+            Self::Chain(chain) => chain.make_mut().replace(index, element),
         }
         Some(true)
     }
@@ -184,7 +195,7 @@ impl List {
         self.make_room(1, element);
         match self {
             Self::Packed(packed) => packed.insert(packed.position(index), &[element]),
-            Self::Chain(chain) => unshared(chain).insert(index, element),
+            Self::Chain(chain) => chain.make_mut().insert(index, element),
         }
     }
 
@@ -198,7 +209,7 @@ impl List {
                 }
                 indexes.len()
             }
-            Self::Chain(chain) => unshared(chain).remove_matching(element, from, limit),
+            Self::Chain(chain) => chain.make_mut().remove_matching(element, from, limit),
         };
         self.pack_if_small();
         removed
@@ -207,7 +218,7 @@ impl List {
     /// Gives up the room that pushing at the back has left.
     pub(crate) fn shrink_to_fit(&mut self) {
         if let Self::Chain(chain) = self {
-            unshared(chain).shrink_to_fit();
+            chain.make_mut().shrink_to_fit();
         }
     }
 

@@ -4,15 +4,13 @@
 //! of a row; each row is a length, the text and padding. Equal rows allow bisection.
 
 use std::cmp::Ordering;
-use std::mem;
 
-/// A length byte and the text of `i64::MIN`.
-const MAX_WIDTH: usize = 21;
+use crate::heap::BoxedBytes;
 
 /// Every text passed in is an integer as [`parse`](crate::types::integer::parse) accepts it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Integers {
-    bytes: Box<[u8]>,
+    bytes: BoxedBytes,
 }
 
 impl Integers {
@@ -21,11 +19,14 @@ impl Integers {
         longest.map_or_else(Self::default, |len| Self::with_width(texts, 1 + len))
     }
 
-    fn with_width<'a>(texts: impl Iterator<Item = &'a [u8]>, width: usize) -> Self {
-        let rows = texts.flat_map(|text| row_of(text).into_iter().take(width));
-        Self {
-            bytes: [width as u8].into_iter().chain(rows).collect(),
+    fn with_width<'a>(texts: impl Iterator<Item = &'a [u8]> + Clone, width: usize) -> Self {
+        let mut bytes = BoxedBytes::default();
+        let room = bytes.resize_range(0..0, 1 + texts.clone().count() * width);
+        room[0] = width as u8;
+        for (row, text) in room[1..].chunks_exact_mut(width).zip(texts) {
+            write_row(row, text);
         }
+        Self { bytes }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -33,7 +34,11 @@ impl Integers {
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        self.bytes.len()
+        self.bytes.heap_bytes()
+    }
+
+    pub(super) fn relocate(&mut self) {
+        self.bytes.relocate();
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &[u8]> + Clone {
@@ -64,18 +69,16 @@ impl Integers {
         }
         let width = self.width();
         let start = 1 + index * width;
-        let mut bytes = mem::take(&mut self.bytes).into_vec();
-        bytes.reserve_exact(width);
-        bytes.splice(start..start, row_of(text).into_iter().take(width));
-        self.bytes = bytes.into();
+        write_row(self.bytes.resize_range(start..start, width), text);
     }
 
     pub(super) fn remove(&mut self, index: usize) {
         let width = self.width();
-        let mut bytes = mem::take(&mut self.bytes).into_vec();
-        if bytes.len() > 1 + width {
-            bytes.drain(1 + index * width..1 + (index + 1) * width);
-            self.bytes = bytes.into();
+        let start = 1 + index * width;
+        if self.len() == 1 {
+            *self = Self::default();
+        } else {
+            self.bytes.resize_range(start..start + width, 0);
         }
     }
 
@@ -92,11 +95,10 @@ fn text_of(row: &[u8]) -> &[u8] {
     &row[1..][..row[0].into()]
 }
 
-fn row_of(text: &[u8]) -> [u8; MAX_WIDTH] {
-    let mut row = [0; MAX_WIDTH];
+fn write_row(row: &mut [u8], text: &[u8]) {
+    row.fill(0);
     row[0] = text.len() as u8;
     row[1..][..text.len()].copy_from_slice(text);
-    row
 }
 
 /// Compares by value. Without leading zeros, more digits mean a greater magnitude.

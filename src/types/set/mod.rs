@@ -15,7 +15,8 @@ use super::dict::Dict;
 use super::equality::are_distinct;
 use super::members::Members;
 use super::packed::Packed;
-use super::{ARC_HEADER, Arc, Written, integer, unshared};
+use super::{Written, integer};
+use crate::heap::Arc;
 use integers::Integers;
 
 // The defaults of Redis's `set-max-intset-entries` and `set-max-listpack-*`.
@@ -110,7 +111,19 @@ impl Set {
         match self {
             Self::Integers(integers) => integers.heap_bytes(),
             Self::Packed(packed) => packed.heap_bytes(),
-            Self::Table(table) => ARC_HEADER + size_of::<Dict>() + table.heap_bytes(),
+            Self::Table(table) => Arc::<Dict>::BLOCK_SIZE + table.heap_bytes(),
+        }
+    }
+
+    pub(crate) fn relocate(&mut self) {
+        match self {
+            Self::Integers(integers) => integers.relocate(),
+            Self::Packed(packed) => packed.relocate(),
+            Self::Table(table) => {
+                if let Some(table) = table.relocate_block() {
+                    table.relocate();
+                }
+            }
         }
     }
 
@@ -158,7 +171,7 @@ impl Set {
         let packs_with = |len| len < MAX_PACKED_LEN && member.len() <= MAX_PACKED_MEMBER;
         match self {
             Self::Table(table) => {
-                return unshared(table).insert(member, &[]) == Written::Added;
+                return table.make_mut().insert(member, &[]) == Written::Added;
             }
             Self::Integers(integers) if is_integer(member) => {
                 let Err(index) = integers.search(member) else {
@@ -194,7 +207,7 @@ impl Set {
                 Some((position, _)) => packed.remove(position, 1),
                 None => return false,
             },
-            Self::Table(table) => return unshared(table).remove(member),
+            Self::Table(table) => return table.make_mut().remove(member),
         }
         true
     }
@@ -213,7 +226,7 @@ impl Set {
     /// Gives up the room that was kept for growth.
     pub(crate) fn shrink_to_fit(&mut self) {
         if let Self::Table(table) = self {
-            unshared(table).shrink_to_fit();
+            table.make_mut().shrink_to_fit();
         }
     }
 

@@ -61,6 +61,11 @@ impl Large {
         self.scores.heap_bytes() + self.order.heap_bytes()
     }
 
+    pub(super) fn relocate(&mut self) {
+        self.scores.relocate();
+        self.order.relocate();
+    }
+
     pub(super) fn score(&self, member: &[u8]) -> Option<f64> {
         self.scores.get(member).map(decode)
     }

@@ -3,9 +3,10 @@
 use super::large::{Large, key_of};
 use super::small::Small;
 use super::{Form, MAX_PACKED_LEN, MAX_PACKED_MEMBER, SortedSet};
+use crate::heap::Arc;
 use crate::types::dict::Dict;
 use crate::types::equality::are_distinct;
-use crate::types::{Arc, Written, rank_tree};
+use crate::types::{Written, rank_tree};
 
 const REPEATED: &str = "a sorted set has a member twice";
 const UNORDERED: &str = "a sorted set's members are out of order";

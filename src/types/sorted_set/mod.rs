@@ -16,8 +16,9 @@ use std::ops::{Bound, Range};
 use either::Either::{Left, Right};
 use rand::{Rng, RngExt};
 
+use super::Written;
 use super::members::Members;
-use super::{ARC_HEADER, Arc, Written, unshared};
+use crate::heap::Arc;
 use large::{Large, Ranking};
 pub(crate) use load::Loader;
 use small::Small;
@@ -102,7 +103,18 @@ impl SortedSet {
     pub(crate) fn heap_bytes(&self) -> usize {
         match &self.0 {
             Form::Small(small) => small.heap_bytes(),
-            Form::Large(large) => ARC_HEADER + size_of::<Large>() + large.heap_bytes(),
+            Form::Large(large) => Arc::<Large>::BLOCK_SIZE + large.heap_bytes(),
+        }
+    }
+
+    pub(crate) fn relocate(&mut self) {
+        match &mut self.0 {
+            Form::Small(small) => small.relocate(),
+            Form::Large(large) => {
+                if let Some(large) = large.relocate_block() {
+                    large.relocate();
+                }
+            }
         }
     }
 
@@ -212,7 +224,7 @@ impl SortedSet {
     pub(crate) fn insert(&mut self, member: &[u8], score: f64, seed: u64) -> Written {
         debug_assert!(!score.is_nan());
         match &mut self.0 {
-            Form::Large(large) => unshared(large).insert(member, score),
+            Form::Large(large) => large.make_mut().insert(member, score),
             Form::Small(small) => {
                 let has_room = small.len() < MAX_PACKED_LEN || small.score(member).is_some();
                 if has_room && member.len() <= MAX_PACKED_MEMBER {
@@ -228,7 +240,7 @@ impl SortedSet {
     pub(crate) fn remove(&mut self, member: &[u8]) -> bool {
         match &mut self.0 {
             Form::Small(small) => small.remove(member),
-            Form::Large(large) => unshared(large).remove(member),
+            Form::Large(large) => large.make_mut().remove(member),
         }
     }
 
@@ -239,7 +251,7 @@ impl SortedSet {
         match &mut self.0 {
             _ if count == 0 => {}
             Form::Large(large) if count == large.len() => *self = Self::default(),
-            Form::Large(large) => unshared(large).remove_range(ranks),
+            Form::Large(large) => large.make_mut().remove_range(ranks),
             Form::Small(small) => small.remove_range(ranks),
         }
         count

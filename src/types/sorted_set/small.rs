@@ -36,6 +36,10 @@ impl Small {
         self.0.heap_bytes()
     }
 
+    pub(super) fn relocate(&mut self) {
+        self.0.relocate();
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = Scored<'_>> {
         self.0
             .pairs()

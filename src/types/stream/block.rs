@@ -7,8 +7,9 @@ use std::fmt;
 use std::ops::{Range, RangeInclusive};
 
 use super::StreamId;
+use crate::heap::{Arc, HeapVec};
 use crate::types::ordered_map::HeapBytes;
-use crate::types::{ARC_HEADER, Arc, integer, packed};
+use crate::types::{integer, packed};
 
 /// Redis's `stream-node-max-entries` and `stream-node-max-bytes`.
 pub(crate) const MAX_ENTRIES: usize = 100;
@@ -17,9 +18,9 @@ const MAX_BYTES: usize = 4096;
 #[derive(Clone)]
 pub(crate) struct Block {
     /// The entries that are left.
-    rows: Vec<Row>,
+    rows: HeapVec<Row>,
     /// The names and values of all that were appended.
-    bytes: Vec<u8>,
+    bytes: HeapVec<u8>,
     /// The first and last that were appended.
     first: Row,
     last: StreamId,
@@ -57,13 +58,13 @@ impl Block {
             shares_names: false,
         };
         let size = fields.iter().copied().map(packed::encoded_len).sum();
-        let mut bytes = Vec::with_capacity(size);
+        let mut bytes = HeapVec::with_capacity(size);
         fields.iter().for_each(|it| packed::append(&mut bytes, it));
         // A listpack's frame, two counters, the names with their number, and a terminator.
         let names = fields.iter().step_by(2).map(|name| element_size(name));
         let header = 7 + 2 * 2 + integer_size(first.fields.into()) + names.sum::<usize>() + 2;
         Self {
-            rows: vec![first],
+            rows: HeapVec::from_iter([first]),
             bytes,
             first,
             last: id,
@@ -220,8 +221,14 @@ impl fmt::Debug for Block {
 
 impl HeapBytes for Arc<Block> {
     fn heap_bytes(&self) -> usize {
-        let rows = self.rows.capacity() * size_of::<Row>();
-        ARC_HEADER + size_of::<Block>() + rows + self.bytes.capacity()
+        Self::BLOCK_SIZE + self.rows.heap_bytes() + self.bytes.heap_bytes()
+    }
+
+    fn relocate(&mut self) {
+        if let Some(block) = self.relocate_block() {
+            block.rows.relocate();
+            block.bytes.relocate();
+        }
     }
 }
 

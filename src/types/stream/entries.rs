@@ -4,8 +4,8 @@ use std::iter;
 use std::ops::RangeInclusive;
 
 use super::{Block, Fields, StreamId};
+use crate::heap::Arc;
 use crate::types::ordered_map::OrderedMap;
-use crate::types::{Arc, unshared};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Entries {
@@ -29,6 +29,10 @@ impl Entries {
 
     pub(super) fn heap_bytes(&self) -> usize {
         self.blocks.heap_bytes()
+    }
+
+    pub(super) fn relocate(&mut self) {
+        self.blocks.relocate();
     }
 
     pub(crate) fn get(&self, id: StreamId) -> Option<Fields<'_>> {
@@ -144,7 +148,7 @@ impl Entries {
 
     #[inline]
     fn edit(&mut self, first: StreamId, change: impl FnOnce(&mut Block)) {
-        self.blocks.update(&first, |block| change(unshared(block)));
+        self.blocks.update(&first, |block| change(block.make_mut()));
     }
 
     #[cfg(any(test, fuzzing))]

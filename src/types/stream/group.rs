@@ -261,11 +261,21 @@ impl HeapBytes for Consumer {
     fn heap_bytes(&self) -> usize {
         self.pending.heap_bytes()
     }
+
+    fn relocate(&mut self) {
+        self.pending.relocate();
+    }
 }
 
 impl HeapBytes for Group {
     fn heap_bytes(&self) -> usize {
         self.consumers.heap_bytes() + self.pending.heap_bytes() + self.by_delivery.heap_bytes()
+    }
+
+    fn relocate(&mut self) {
+        self.consumers.relocate();
+        self.pending.relocate();
+        self.by_delivery.relocate();
     }
 }
 

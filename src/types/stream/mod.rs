@@ -19,7 +19,7 @@ pub use id::StreamId;
 pub(crate) use receipts::Retention;
 
 use super::ordered_map::OrderedMap;
-use crate::types::Arc;
+use crate::heap::Arc;
 use entries::Entries;
 use group::replace;
 use receipts::Receipts;
@@ -29,7 +29,7 @@ pub(crate) type Name = Arc<[u8]>;
 
 /// It reads as empty until its first change creates it.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Stream(Option<Box<Contents>>);
+pub(crate) struct Stream(Option<Arc<Contents>>);
 
 const _: () = assert!(size_of::<Stream>() <= 24);
 
@@ -98,8 +98,16 @@ impl Stream {
     pub(crate) fn heap_bytes(&self) -> usize {
         self.0.as_ref().map_or(0, |it| {
             let parts = it.entries.heap_bytes() + it.receipts.heap_bytes() + it.groups.heap_bytes();
-            size_of::<Contents>() + parts
+            Arc::<Contents>::BLOCK_SIZE + parts
         })
+    }
+
+    pub(crate) fn relocate(&mut self) {
+        if let Some(contents) = self.0.as_mut().and_then(|it| it.relocate_block()) {
+            contents.entries.relocate();
+            contents.receipts.relocate();
+            contents.groups.relocate();
+        }
     }
 
     /// Adds an entry whose ID is above the last. `fields` alternates names and values.
@@ -198,7 +206,9 @@ impl Stream {
 
     #[inline]
     fn create(&mut self) -> &mut Contents {
-        self.0.get_or_insert_with(|| Box::new(EMPTY.clone()))
+        self.0
+            .get_or_insert_with(|| Arc::new(EMPTY.clone()))
+            .make_mut()
     }
 
     /// Panics unless every invariant holds.

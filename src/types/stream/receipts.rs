@@ -31,7 +31,7 @@ struct Producer {
     messages: OrderedMap<u64, Alias>,
 }
 
-/// A name that is on the books elsewhere.
+/// A name whose bytes are counted elsewhere.
 #[derive(Clone)]
 struct Alias(Name);
 
@@ -58,6 +58,11 @@ impl Receipts {
 
     pub(super) fn heap_bytes(&self) -> usize {
         self.producers.heap_bytes() + self.by_age.heap_bytes()
+    }
+
+    pub(super) fn relocate(&mut self) {
+        self.producers.relocate();
+        self.by_age.relocate();
     }
 
     /// The entry that a producer's message became.
@@ -173,5 +178,10 @@ impl HeapBytes for Alias {}
 impl HeapBytes for Producer {
     fn heap_bytes(&self) -> usize {
         self.entries.heap_bytes() + self.messages.heap_bytes()
+    }
+
+    fn relocate(&mut self) {
+        self.entries.relocate();
+        self.messages.relocate();
     }
 }

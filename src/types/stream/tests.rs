@@ -63,7 +63,7 @@ fn entries_come_and_go_like_a_btree_map_and_leave_clones_alone() {
         );
     }
     stream.apply(&StreamChange::Trim(StreamId::ALL));
-    assert_eq!(stream.heap_bytes(), size_of::<Contents>());
+    assert_eq!(stream.heap_bytes(), Arc::<Contents>::BLOCK_SIZE);
 }
 
 #[test]

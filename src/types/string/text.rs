@@ -2,20 +2,18 @@
 
 use std::ops::Deref;
 
-use crate::types::{ARC_HEADER, Arc, unshared};
+use crate::heap::{Arc, HeapVec};
 
 /// The longest key, string or element, as in Redis.
 pub(crate) const MAX_LEN: usize = 512 << 20;
 
 /// Shared bytes with room to grow. A clone copies nothing until one side writes.
 #[derive(Debug, Clone)]
-pub(crate) struct Text(Arc<Vec<u8>>);
+pub(crate) struct Text(Arc<HeapVec<u8>>);
 
 impl Text {
-    const OVERHEAD: usize = size_of::<Vec<u8>>() + ARC_HEADER;
-
     pub(crate) fn with_capacity(bytes: &[u8], capacity: usize) -> Self {
-        let mut buffer = Vec::with_capacity(capacity);
+        let mut buffer = HeapVec::with_capacity(capacity);
         buffer.extend_from_slice(bytes);
         Self(Arc::new(buffer))
     }
@@ -26,11 +24,17 @@ impl Text {
     }
 
     pub(crate) fn heap_bytes_for(capacity: usize) -> usize {
-        Self::OVERHEAD + capacity
+        Arc::<HeapVec<u8>>::BLOCK_SIZE + HeapVec::<u8>::heap_bytes_for(capacity)
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
         Self::heap_bytes_for(self.capacity())
+    }
+
+    pub(crate) fn relocate(&mut self) {
+        if let Some(buffer) = self.0.relocate_block() {
+            buffer.relocate();
+        }
     }
 
     pub(crate) fn capacity(&self) -> usize {
@@ -38,19 +42,20 @@ impl Text {
     }
 
     /// The bytes, unshared and with room for `capacity` of them.
-    pub(crate) fn make_mut(&mut self, capacity: usize) -> &mut Vec<u8> {
+    pub(crate) fn make_mut(&mut self, capacity: usize) -> &mut HeapVec<u8> {
         if !self.0.is_unique() {
             *self = Self::with_capacity(self, capacity);
         }
-        let buffer = unshared(&mut self.0);
-        buffer.reserve_exact(capacity.saturating_sub(buffer.len()));
+        let buffer = self.0.make_mut();
+        let room = capacity.saturating_sub(buffer.len());
+        buffer.reserve_exact(room);
         buffer
     }
 }
 
 impl From<Vec<u8>> for Text {
     fn from(bytes: Vec<u8>) -> Self {
-        Self(Arc::new(bytes))
+        Self::with_capacity(&bytes, bytes.len())
     }
 }
 
@@ -63,7 +68,7 @@ impl Deref for Text {
 }
 
 /// Writes `bytes` at `offset`, padding with zeros up to there.
-pub(crate) fn write_at(buffer: &mut Vec<u8>, offset: usize, bytes: &[u8]) {
+pub(crate) fn write_at(buffer: &mut HeapVec<u8>, offset: usize, bytes: &[u8]) {
     if buffer.len() < offset {
         buffer.resize(offset, 0);
     }

@@ -7,10 +7,10 @@
 //! Clones share the slots and the arena, not the chunk around them. So chunks lie side by side in
 //! their table, where they stay cached, and a lookup waits for memory twice: a slot, then its entry.
 
-use std::{hint, iter, mem};
+use std::{hint, mem};
 
+use crate::heap::{Arc, HeapVec, block_size};
 use crate::types::equality::same_bytes;
-use crate::types::{ARC_HEADER, Arc, shared_size, unshared, unshared_slice};
 
 pub(super) const MAX_SLOTS: usize = 512;
 pub(super) const MAX_ENTRIES: usize = capacity(MAX_SLOTS);
@@ -22,7 +22,7 @@ const LENGTH_BYTES: usize = 2;
 const FIRST_LONG: usize = u16::MAX as usize - MAX_ENTRIES;
 
 // A full arena, with the quarter of garbage and room that `make_room` leaves, can be addressed.
-const _: () = assert!(MAX_ENTRIES * (LENGTH_BYTES + MAX_SHORT) * 5 / 4 < FIRST_LONG);
+const _: () = assert!(block_size(MAX_ENTRIES * (LENGTH_BYTES + MAX_SHORT) * 5 / 4) < FIRST_LONG);
 
 const fn capacity(slots: usize) -> usize {
     slots / 4 * 3
@@ -60,13 +60,13 @@ struct LongEntry {
 
 impl LongEntry {
     fn heap_bytes(&self) -> usize {
-        shared_size(&self.key_and_value)
+        self.key_and_value.block_size()
     }
 }
 
 #[derive(Clone, Default)]
 struct LongEntries {
-    entries: Vec<LongEntry>,
+    entries: HeapVec<LongEntry>,
     /// The sum of what the entries point to.
     bytes: usize,
 }
@@ -87,8 +87,8 @@ impl Chunk {
     pub(super) fn with_capacity(entries: usize) -> Self {
         let slots = (entries * 4).div_ceil(3).next_power_of_two();
         Self {
-            slots: filled(Slot::VACANT, slots.max(MIN_SLOTS)),
-            arena: filled(0, 0),
+            slots: Arc::filled(Slot::VACANT, slots.max(MIN_SLOTS)),
+            arena: new_arena(0),
             long: None,
             used: 0,
             garbage: 0,
@@ -108,10 +108,20 @@ impl Chunk {
     #[inline]
     pub(super) fn heap_bytes(&self) -> usize {
         let long = self.long.as_ref().map_or(0, |long| {
-            let list = long.entries.capacity() * size_of::<LongEntry>();
-            ARC_HEADER + size_of::<LongEntries>() + list + long.bytes
+            Arc::<LongEntries>::BLOCK_SIZE + long.entries.heap_bytes() + long.bytes
         });
-        shared_size(&self.slots) + shared_size(&self.arena) + long
+        self.slots.block_size() + self.arena.block_size() + long
+    }
+
+    pub(super) fn relocate(&mut self) {
+        self.slots.relocate();
+        self.arena.relocate();
+        if let Some(long) = self.long.as_mut().and_then(|it| it.relocate_block()) {
+            long.entries.relocate();
+            long.entries
+                .iter_mut()
+                .for_each(|it| it.key_and_value.relocate());
+        }
     }
 
     /// The slot that holds `key`, and its value.
@@ -157,12 +167,12 @@ impl Chunk {
             slot
         } else {
             self.store_long(LongEntry {
-                key_and_value: [key, value].concat().into(),
+                key_and_value: Arc::concat(key, value),
                 key_len: key.len() as u32,
                 tag,
             })
         };
-        occupy(unshared_slice(&mut self.slots), slot);
+        occupy(self.slots.make_mut(), slot);
         self.len += 1;
     }
 
@@ -172,7 +182,7 @@ impl Chunk {
         let slot = self.slots[index];
         if slot.long_index().is_none() && self.entry(slot).1.len() == value.len() {
             let start = usize::from(slot.place) + LENGTH_BYTES + key.len();
-            unshared_slice(&mut self.arena)[start..][..value.len()].copy_from_slice(value);
+            self.arena.make_mut()[start..][..value.len()].copy_from_slice(value);
         } else {
             self.remove(index);
             self.add(slot.tag, key, value);
@@ -181,7 +191,7 @@ impl Chunk {
 
     pub(super) fn remove(&mut self, index: usize) {
         let slot = self.slots[index];
-        vacate(unshared_slice(&mut self.slots), index);
+        vacate(self.slots.make_mut(), index);
         self.len -= 1;
         if let Some(index) = slot.long_index() {
             self.release_long(index);
@@ -199,7 +209,7 @@ impl Chunk {
     pub(super) fn shrink_to_fit(&mut self) {
         self.compact(self.live_bytes());
         if let Some(long) = &mut self.long {
-            unshared(long).entries.shrink_to_fit();
+            long.make_mut().entries.shrink_to_fit();
         }
     }
 
@@ -220,7 +230,7 @@ impl Chunk {
                     copy
                 }
             };
-            occupy(unshared_slice(&mut target.slots), copy);
+            occupy(target.slots.make_mut(), copy);
             target.len += 1;
         }
     }
@@ -255,8 +265,8 @@ impl Chunk {
 
     #[cold]
     fn resize(&mut self, slots: usize) {
-        let mut new = filled(Slot::VACANT, slots);
-        let slots = unshared_slice(&mut new);
+        let mut new = Arc::filled(Slot::VACANT, slots);
+        let slots = new.make_mut();
         self.occupied().for_each(|slot| occupy(slots, slot));
         self.slots = new;
     }
@@ -269,7 +279,7 @@ impl Chunk {
         }
         let place = usize::from(self.used);
         self.used += size as u16;
-        let room = &mut unshared_slice(&mut self.arena)[place..][..size];
+        let room = &mut self.arena.make_mut()[place..][..size];
         (Slot::new(tag, place), room)
     }
 
@@ -282,18 +292,15 @@ impl Chunk {
         if usize::from(self.garbage) > live / 8 {
             return self.compact(live + size + live / 4);
         }
-        let old = mem::replace(&mut self.arena, filled(0, used + size + live / 8));
-        unshared_slice(&mut self.arena)[..used].copy_from_slice(&old[..used]);
+        let old = mem::replace(&mut self.arena, new_arena(used + size + live / 8));
+        self.arena.make_mut()[..used].copy_from_slice(&old[..used]);
     }
 
     /// Moves the entries that are left to an arena of `size` bytes.
     #[cold]
     fn compact(&mut self, size: usize) {
-        let old = mem::replace(&mut self.arena, filled(0, size));
-        let (slots, arena) = (
-            unshared_slice(&mut self.slots),
-            unshared_slice(&mut self.arena),
-        );
+        let old = mem::replace(&mut self.arena, new_arena(size));
+        let (slots, arena) = (self.slots.make_mut(), self.arena.make_mut());
         // Which slots are in use is a toss-up, so they are listed first, without a branch.
         let (mut short, mut count) = ([0; MAX_SLOTS], 0);
         for (index, slot) in slots.iter().enumerate() {
@@ -312,7 +319,7 @@ impl Chunk {
     }
 
     fn store_long(&mut self, entry: LongEntry) -> Slot {
-        let long = unshared(self.long.get_or_insert_default());
+        let long = self.long.get_or_insert_default().make_mut();
         let slot = Slot::new(entry.tag, FIRST_LONG + long.entries.len());
         long.bytes += entry.heap_bytes();
         long.entries.push(entry);
@@ -322,10 +329,10 @@ impl Chunk {
     /// Frees a long entry whose slot has left the table.
     #[inline(never)]
     fn release_long(&mut self, index: usize) {
-        let LongEntries { entries, bytes } = unshared(self.long.get_or_insert_default());
+        let LongEntries { entries, bytes } = self.long.get_or_insert_default().make_mut();
         *bytes -= entries.swap_remove(index).heap_bytes();
         if let Some(&LongEntry { tag, .. }) = entries.get(index) {
-            let slots = unshared_slice(&mut self.slots);
+            let slots = self.slots.make_mut();
             let moved = probe(slots, tag, Slot::new(tag, FIRST_LONG + entries.len()));
             slots[moved] = Slot::new(tag, FIRST_LONG + index);
         }
@@ -391,8 +398,9 @@ fn vacate(slots: &mut [Slot], mut hole: usize) {
     slots[hole] = Slot::VACANT;
 }
 
-fn filled<T: Copy>(item: T, len: usize) -> Arc<[T]> {
-    iter::repeat_n(item, len).collect()
+/// An arena of at least `size` bytes, which uses the whole of its block.
+fn new_arena(size: usize) -> Arc<[u8]> {
+    Arc::filled(0, Arc::<[u8]>::rounded_len(size))
 }
 
 /// An entry in the arena, length bytes included.

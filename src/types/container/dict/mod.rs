@@ -17,6 +17,7 @@ use std::{fmt, iter, slice};
 use rand::seq::IteratorRandom;
 use rand::{Rng, RngExt};
 
+use crate::heap::HeapVec;
 use crate::types::Written;
 use crate::types::equality::same_bytes;
 use chunk::{Chunk, MAX_ENTRIES, MAX_SLOTS};
@@ -32,8 +33,8 @@ const POSITIONS: u64 = 1 << POSITION_BITS;
 pub(crate) struct Dict {
     hasher: ahash::RandomState,
     /// An index into `parts` for each of a power of two of equal ranges of positions.
-    directory: Vec<u32>,
-    parts: Vec<Part>,
+    directory: HeapVec<u32>,
+    parts: HeapVec<Part>,
     len: usize,
     chunk_bytes: usize,
 }
@@ -78,10 +79,10 @@ impl Dict {
         let chunk = Chunk::with_capacity(0);
         Self {
             hasher,
-            directory: vec![0],
+            directory: HeapVec::from_iter([0]),
             len: 0,
             chunk_bytes: chunk.heap_bytes(),
-            parts: vec![Part::new(chunk, 0, 0)],
+            parts: HeapVec::from_iter([Part::new(chunk, 0, 0)]),
         }
     }
 
@@ -96,9 +97,13 @@ impl Dict {
     /// What the table points to; its owner adds the `Dict` itself.
     #[inline]
     pub(crate) fn heap_bytes(&self) -> usize {
-        self.directory.capacity() * size_of::<u32>()
-            + self.parts.capacity() * size_of::<Part>()
-            + self.chunk_bytes
+        self.directory.heap_bytes() + self.parts.heap_bytes() + self.chunk_bytes
+    }
+
+    pub(crate) fn relocate(&mut self) {
+        self.directory.relocate();
+        self.parts.relocate();
+        self.parts.iter_mut().for_each(|part| part.chunk.relocate());
     }
 
     #[inline]
@@ -336,7 +341,7 @@ impl Dict {
 
     #[cfg(any(test, fuzzing))]
     pub(crate) fn validate(&self) {
-        for part in &self.parts {
+        for part in self.parts.iter() {
             part.chunk.validate();
             for (key, value) in part.chunk.iter() {
                 assert!(part.positions().contains(&self.hash(key).0));

@@ -29,6 +29,10 @@ impl Branch {
         self.first_keys[0]
     }
 
+    pub(super) fn relocate(&mut self) {
+        self.children.iter_mut().for_each(Node::relocate);
+    }
+
     /// The number of items below the children before `index`.
     pub(super) fn items_before(&self, index: usize) -> usize {
         self.counts[..index].iter().sum()

@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::Item;
 use super::keys::Keys;
 use super::node::{MAX_WIDTH, partition_point};
-use crate::types::{Arc, shared_size};
+use crate::heap::{Arc, HeapVec};
 
 const MAX_INLINE: usize = 128;
 
@@ -32,10 +32,10 @@ impl Place {
 #[derive(Clone)]
 #[repr(C)] // Keeps what every visit reads beside the reference count.
 pub(super) struct Leaf {
-    inline: Vec<u8>,
+    inline: HeapVec<u8>,
     /// Bytes of `inline` that belong to removed items.
     garbage: usize,
-    long: Vec<Arc<[u8]>>,
+    long: HeapVec<Arc<[u8]>>,
     keys: Keys,
     places: [Place; MAX_WIDTH],
 }
@@ -53,8 +53,14 @@ impl Leaf {
 
     #[inline]
     pub(super) fn heap_bytes(&self) -> usize {
-        let long = self.long.iter().map(|bytes| shared_size(bytes));
-        self.inline.capacity() + self.long.capacity() * size_of::<Arc<[u8]>>() + long.sum::<usize>()
+        let long = self.long.iter().map(|bytes| bytes.block_size());
+        self.inline.heap_bytes() + self.long.heap_bytes() + long.sum::<usize>()
+    }
+
+    pub(super) fn relocate(&mut self) {
+        self.inline.relocate();
+        self.long.relocate();
+        self.long.iter_mut().for_each(|bytes| bytes.relocate());
     }
 
     #[inline]
@@ -158,10 +164,11 @@ impl Leaf {
     /// Leaves the buffer with no garbage, and with `room` bytes to spare.
     fn reallocate(&mut self, room: usize) {
         if self.garbage == 0 {
-            self.inline.shrink_to(self.inline.len() + room);
+            let len = self.inline.len();
+            self.inline.shrink_to(len + room);
             return self.inline.reserve_exact(room);
         }
-        let new = Vec::with_capacity(self.live_bytes() + room);
+        let new = HeapVec::with_capacity(self.live_bytes() + room);
         let old = mem::replace(&mut self.inline, new);
         for place in &mut self.places[..self.keys.len()] {
             if let Place::Inline { len, start } = *place {
@@ -199,7 +206,7 @@ impl Leaf {
 }
 
 #[inline]
-fn store_inline(buffer: &mut Vec<u8>, bytes: &[u8]) -> Place {
+fn store_inline(buffer: &mut HeapVec<u8>, bytes: &[u8]) -> Place {
     let (len, start) = (bytes.len() as u8, buffer.len() as u16);
     buffer.extend_from_slice(bytes);
     Place::Inline { len, start }
@@ -208,9 +215,9 @@ fn store_inline(buffer: &mut Vec<u8>, bytes: &[u8]) -> Place {
 impl Default for Leaf {
     fn default() -> Self {
         Self {
-            inline: Vec::new(),
+            inline: HeapVec::default(),
             garbage: 0,
-            long: Vec::new(),
+            long: HeapVec::default(),
             keys: Keys::default(),
             places: [Place::Long(0); MAX_WIDTH],
         }

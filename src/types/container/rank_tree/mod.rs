@@ -69,6 +69,10 @@ impl RankTree {
         self.heap_bytes
     }
 
+    pub(crate) fn relocate(&mut self) {
+        self.root.iter_mut().for_each(Node::relocate);
+    }
+
     /// The smallest item.
     pub(crate) fn first(&self) -> Option<Item<'_>> {
         self.root.as_ref().map(Node::first)

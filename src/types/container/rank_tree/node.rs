@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::{Branch, Item, Leaf};
-use crate::types::{ARC_HEADER, Arc, unshared};
+use crate::heap::Arc;
 
 /// A node this wide is full, and is regrouped before the write returns.
 pub(super) const MAX_WIDTH: usize = 64;
@@ -68,11 +68,25 @@ impl Node {
 
     /// Heap bytes, not counting children.
     fn own_bytes(&self) -> usize {
-        ARC_HEADER
-            + match self {
-                Self::Leaf(leaf) => size_of::<Leaf>() + leaf.heap_bytes(),
-                Self::Branch(_) => size_of::<Branch>(),
+        match self {
+            Self::Leaf(leaf) => Arc::<Leaf>::BLOCK_SIZE + leaf.heap_bytes(),
+            Self::Branch(_) => Arc::<Branch>::BLOCK_SIZE,
+        }
+    }
+
+    pub(super) fn relocate(&mut self) {
+        match self {
+            Self::Leaf(leaf) => {
+                if let Some(leaf) = leaf.relocate_block() {
+                    leaf.relocate();
+                }
             }
+            Self::Branch(branch) => {
+                if let Some(branch) = branch.relocate_block() {
+                    branch.relocate();
+                }
+            }
+        }
     }
 
     /// Calls `change` with the target's leaf and its index there (`Err` for the gap where it
@@ -85,7 +99,7 @@ impl Node {
         heap_bytes: &mut usize,
     ) -> isize {
         match self {
-            Self::Branch(branch) => unshared(branch).edit(target, change, heap_bytes),
+            Self::Branch(branch) => branch.make_mut().edit(target, change, heap_bytes),
             Self::Leaf(leaf) => {
                 let place = match target {
                     Target::Item(key, bytes) => leaf.search(key, bytes),
@@ -94,7 +108,7 @@ impl Node {
                 };
                 // Measured before unsharing, since a copy has no spare capacity.
                 *heap_bytes -= leaf.heap_bytes();
-                let leaf = unshared(leaf);
+                let leaf = leaf.make_mut();
                 let old_len = leaf.len();
                 change(leaf, place);
                 *heap_bytes += leaf.heap_bytes();
