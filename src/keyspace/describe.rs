@@ -124,7 +124,7 @@ fn entries_and_groups(f: &mut Formatter<'_>, stream: &Stream) -> fmt::Result {
             writeln!(f, "    {} = {}", Word(field), Word(value))?;
         }
     }
-    let last_id = stream.history.last_id;
+    let last_id = stream.metadata.last_id;
     if stream.entries.last().is_none_or(|(id, _)| id != last_id) {
         writeln!(f, "  last ID {last_id}")?;
     }

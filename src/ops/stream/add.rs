@@ -7,7 +7,7 @@ use twox_hash::{XxHash3_64, XxHash3_128};
 use super::StreamWriter;
 use super::remove::{self, Trim};
 use crate::engine::{Event, Key, Millis, Txn};
-use crate::types::stream::{History, MAX_COUNT, Name, Retention, Stream, StreamChange, StreamId};
+use crate::types::stream::{MAX_COUNT, Metadata, Name, Retention, Stream, StreamChange, StreamId};
 use crate::{Error, Result};
 
 pub(crate) const RETENTION_SECONDS: RangeInclusive<u64> = 1..=86_400;
@@ -78,7 +78,7 @@ pub(crate) fn xadd(
         return Ok(Some(earlier));
     }
 
-    let id = choose_id(id, stream.history.last_id, now)?;
+    let id = choose_id(id, stream.metadata.last_id, now)?;
     stream.append(id, fields);
     stream.notify(Event::stream("xadd"));
     if let Some((producer, message)) = sender {
@@ -160,7 +160,7 @@ pub(crate) fn xsetid(
     max_deleted_id: StreamId,
 ) -> Result<()> {
     let mut stream = txn.write::<Stream>(key)?.ok_or(Error::NoSuchKey)?;
-    let old = stream.history;
+    let old = stream.metadata;
     if last_id < old.max_deleted_id.max(max_deleted_id) {
         return Err(BELOW_DELETED);
     }
@@ -171,7 +171,7 @@ pub(crate) fn xsetid(
     if entries_added < stream.entries.len() as u64 {
         return Err(BELOW_LENGTH);
     }
-    stream.change(StreamChange::History(History {
+    stream.change(StreamChange::Metadata(Metadata {
         last_id,
         entries_added,
         max_deleted_id: if max_deleted_id == StreamId::MIN {

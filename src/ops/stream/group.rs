@@ -42,10 +42,10 @@ impl GroupPosition {
 
     fn within(self, stream: &Stream) -> Progress {
         Progress {
-            last_delivered: self.after.unwrap_or(stream.history.last_id),
+            last_delivered: self.after.unwrap_or(stream.metadata.last_id),
             entries_read: self
                 .entries_read
-                .map(|read| read.min(stream.history.entries_added)),
+                .map(|read| read.min(stream.metadata.entries_added)),
         }
     }
 }

@@ -241,9 +241,9 @@ fn describe(stream: &Stream, now: Millis) -> StreamInfo {
     StreamInfo {
         len: stream.entries.len(),
         blocks: stream.entries.block_count(),
-        last_id: stream.history.last_id,
-        max_deleted_id: Some(stream.history.max_deleted_id).filter(|id| *id != StreamId::MIN),
-        entries_added: stream.history.entries_added,
+        last_id: stream.metadata.last_id,
+        max_deleted_id: Some(stream.metadata.max_deleted_id).filter(|id| *id != StreamId::MIN),
+        entries_added: stream.metadata.entries_added,
         groups: stream.group_count(),
         first_entry: stream.entries.first().map(StreamEntry::new),
         last_entry: stream.entries.last().map(StreamEntry::new),

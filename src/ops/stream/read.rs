@@ -116,7 +116,7 @@ pub(crate) fn resolve(txn: &mut Txn, key: &Key, from: ReadFrom) -> Result<Stream
     let id = match from {
         ReadFrom::After(id) => Some(id),
         ReadFrom::Last => stream.and_then(|it| it.entries.last()?.0.previous()),
-        ReadFrom::End => stream.map(|it| it.history.last_id),
+        ReadFrom::End => stream.map(|it| it.metadata.last_id),
     };
     Ok(id.unwrap_or(StreamId::MIN))
 }

@@ -9,8 +9,8 @@ use super::wire::{Decode, Encode, Reader, invalid, unknown, write_list};
 use crate::engine::Bytes;
 use crate::ops::stream::add::{RETENTION_COUNT, RETENTION_SECONDS};
 use crate::types::stream::{
-    Activity, BLOCK_ENTRIES, Block, Group, GroupChange, History, MAX_COUNT, Name, Outline, Pending,
-    Progress, Retention, Stream, StreamChange, StreamId,
+    Activity, BLOCK_ENTRIES, Block, BlockHeader, Group, GroupChange, MAX_COUNT, Metadata, Name,
+    Pending, Progress, Retention, Stream, StreamChange, StreamId,
 };
 
 /// What an entry of 1 GiB can have.
@@ -20,7 +20,7 @@ impl Encode for Stream {
     fn encode(&self, out: &mut impl Write) -> io::Result<()> {
         let (entries, receipts) = (&self.entries, &self.receipts);
         write_list(entries.block_count(), entries.blocks(StreamId::ALL), out)?;
-        (self.history, receipts.retention, receipts.producer_count()).encode(out)?;
+        (self.metadata, receipts.retention, receipts.producer_count()).encode(out)?;
         for (producer, count, messages) in receipts.by_producer() {
             producer.encode(out)?;
             write_list(count, messages, out)?;
@@ -36,7 +36,7 @@ impl Decode for Stream {
         for _ in 0..input.read::<u64>()? {
             stream.push_block(input.read()?).map_err(invalid)?;
         }
-        apply(&mut stream, StreamChange::History(input.read()?))?;
+        apply(&mut stream, StreamChange::Metadata(input.read()?))?;
         apply(&mut stream, StreamChange::Retention(input.read()?))?;
         for _ in 0..input.read::<u64>()? {
             let producer: Name = input.read()?;
@@ -71,12 +71,12 @@ fn apply(stream: &mut Stream, change: StreamChange) -> io::Result<()> {
 
 impl Encode for Block {
     fn encode(&self, out: &mut impl Write) -> io::Result<()> {
-        let Outline {
+        let BlockHeader {
             first,
             last,
             appended,
             redis_bytes,
-        } = self.outline();
+        } = self.header();
         (first, last, appended, redis_bytes).encode(out)?;
         let names = self.lost_names();
         write_list(names.len(), names, out)?;
@@ -91,7 +91,7 @@ impl Encode for Block {
 impl Decode for Block {
     fn decode(input: &mut Reader<impl BufRead>) -> io::Result<Self> {
         let (first, last, appended, redis_bytes) = input.read()?;
-        let outline = Outline {
+        let header = BlockHeader {
             first,
             last,
             appended,
@@ -102,7 +102,7 @@ impl Decode for Block {
         let len: usize = input.at_most(BLOCK_ENTRIES as u64, "the entries of a block")?;
         let entries = (0..len).map(|_| Ok((input.read()?, read_fields(input)?)));
         let entries = entries.collect::<io::Result<Vec<_>>>()?;
-        Self::restore(outline, &lost_names, &entries).map_err(invalid)
+        Self::restore(header, &lost_names, &entries).map_err(invalid)
     }
 }
 
@@ -177,7 +177,7 @@ impl Encode for StreamChange {
         match self {
             Self::Delete(id) => (1u8, id).encode(out),
             Self::Trim(ids) => (2u8, ids.start(), ids.end()).encode(out),
-            Self::History(history) => (3u8, history).encode(out),
+            Self::Metadata(metadata) => (3u8, metadata).encode(out),
             Self::CreateGroup(name, progress) => (4u8, name, progress).encode(out),
             Self::DestroyGroup(name) => (5u8, name).encode(out),
             Self::Group(name, change) => (6u8, name, change).encode(out),
@@ -198,7 +198,7 @@ impl Decode for StreamChange {
         Ok(match input.read()? {
             1 => Self::Delete(input.read()?),
             2 => Self::Trim(input.read()?..=input.read()?),
-            3 => Self::History(input.read()?),
+            3 => Self::Metadata(input.read()?),
             4 => Self::CreateGroup(input.read()?, input.read()?),
             5 => Self::DestroyGroup(input.read()?),
             6 => Self::Group(input.read()?, input.read()?),
@@ -291,7 +291,7 @@ impl Decode for StreamId {
     }
 }
 
-impl Encode for History {
+impl Encode for Metadata {
     fn encode(&self, out: &mut impl Write) -> io::Result<()> {
         (
             self.last_id,
@@ -302,7 +302,7 @@ impl Encode for History {
     }
 }
 
-impl Decode for History {
+impl Decode for Metadata {
     fn decode(input: &mut Reader<impl BufRead>) -> io::Result<Self> {
         let (last_id, Counter(entries_added), max_deleted_id) = input.read()?;
         Ok(Self {

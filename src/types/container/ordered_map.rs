@@ -189,7 +189,7 @@ impl<K: HeapBytes + Ord, V: HeapBytes> OrderedMap<K, V> {
         let result = Node::edit(root, key, change, bytes);
         if root.keys.len() > MAX_WIDTH {
             let mut above = Node::with_room(0, 2);
-            above.adopt(0, Node::take(root.clone(), bytes), bytes);
+            above.insert_child(0, Node::take(root.clone(), bytes), bytes);
             *root = above.share(bytes);
         } else if root.keys.is_empty() || root.children.len() == 1 {
             *bytes -= root.own_bytes();
@@ -304,34 +304,37 @@ impl<K: HeapBytes + Ord, V: HeapBytes> Node<K, V> {
     fn rebalance(&mut self, index: usize, bytes: &mut usize) {
         let keys = &self.children[index].keys;
         if keys.len() > MAX_WIDTH {
-            let full = self.disown(index, bytes);
-            self.adopt(index, full, bytes);
+            let full = self.remove_child(index, bytes);
+            self.insert_child(index, full, bytes);
         } else if keys.len() < MIN_WIDTH {
             let index = index.saturating_sub(1);
-            let (mut left, mut right) = (self.disown(index, bytes), self.disown(index, bytes));
+            let (mut left, mut right) = (
+                self.remove_child(index, bytes),
+                self.remove_child(index, bytes),
+            );
             left.keys.append(&mut right.keys);
             left.values.append(&mut right.values);
             left.children.append(&mut right.children);
-            self.adopt(index, left, bytes);
+            self.insert_child(index, left, bytes);
         } else if self.keys[index] != keys[0] {
             self.keys[index] = keys[0].clone();
         }
     }
 
-    fn disown(&mut self, index: usize, bytes: &mut usize) -> Self {
+    fn remove_child(&mut self, index: usize, bytes: &mut usize) -> Self {
         self.keys.remove(index);
         Self::take(self.children.remove(index), bytes)
     }
 
     /// Inserts a child at `index`, in two halves if it is too wide.
-    fn adopt(&mut self, index: usize, mut child: Self, bytes: &mut usize) {
+    fn insert_child(&mut self, index: usize, mut child: Self, bytes: &mut usize) {
         if child.keys.len() > MAX_WIDTH {
             let upper = Self {
                 keys: child.keys.split_off(child.keys.len() / 2),
                 values: child.values.split_off(child.values.len() / 2),
                 children: child.children.split_off(child.children.len() / 2),
             };
-            self.adopt(index, upper, bytes);
+            self.insert_child(index, upper, bytes);
         }
         child.shrink();
         self.keys.insert(index, child.keys[0].clone());

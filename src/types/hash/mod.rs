@@ -26,7 +26,7 @@ const MAX_PACKED_LEN: usize = 512;
 const MAX_PACKED_ELEMENT: usize = 64;
 
 /// A name or value held while the hash changes under it.
-type Copied = SmallVec<[u8; MAX_PACKED_ELEMENT]>;
+type ElementCopy = SmallVec<[u8; MAX_PACKED_ELEMENT]>;
 
 /// A field, its value and its deadline.
 pub(crate) type Row<'a> = (&'a [u8], &'a [u8], Option<i64>);

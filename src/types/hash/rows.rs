@@ -6,7 +6,7 @@
 
 use std::iter;
 
-use super::Copied;
+use super::ElementCopy;
 use super::deadlines::decode;
 use crate::types::Written;
 use crate::types::packed::{Iter, Packed, Position};
@@ -149,8 +149,8 @@ impl Rows {
         had_one
     }
 
-    fn take(&mut self, field: &[u8]) -> Copied {
-        self.remove_with(field, Copied::from_slice)
+    fn take(&mut self, field: &[u8]) -> ElementCopy {
+        self.remove_with(field, ElementCopy::from_slice)
             .unwrap_or_default()
     }
 

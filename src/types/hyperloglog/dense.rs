@@ -5,7 +5,7 @@ use std::array;
 
 use smallvec::SmallVec;
 
-use super::{HEADER_LEN, Patch, Patches, REGISTERS, Raise, Registers, zeros};
+use super::{HEADER_LEN, Patch, Patches, REGISTERS, Registers, Update, zeros};
 
 const REGISTER_BITS: usize = 6;
 const GROUP_LEN: usize = 3;
@@ -30,31 +30,31 @@ pub(super) fn pack(registers: &Registers) -> Vec<u8> {
 }
 
 /// The patches, for the whole string, of the groups in which a register rises.
-pub(super) fn raise(body: &[u8], mut raises: impl Iterator<Item = Raise>) -> Patches {
+pub(super) fn raise(body: &[u8], mut updates: impl Iterator<Item = Update>) -> Patches {
     let groups = body.as_chunks().0;
-    let group_of = |raise: &Raise| raise.index / GROUP_REGISTERS;
-    let rises = |raise: &Raise| {
-        raise.rank > unpack_group(groups[group_of(raise)])[raise.index % GROUP_REGISTERS]
+    let group_of = |update: &Update| update.index / GROUP_REGISTERS;
+    let rises = |update: &Update| {
+        update.rank > unpack_group(groups[group_of(update)])[update.index % GROUP_REGISTERS]
     };
     // Once a sketch has seen a few elements for each register, most raise none.
-    let Some(first) = raises.find(rises) else {
+    let Some(first) = updates.find(rises) else {
         return Patches::new();
     };
-    let mut raises: SmallVec<[Raise; 8]> = raises.filter(rises).chain([first]).collect();
+    let mut updates: SmallVec<[Update; 8]> = updates.filter(rises).chain([first]).collect();
 
-    if raises.len() > MAX_PATCHES {
+    if updates.len() > MAX_PATCHES {
         let mut registers = unpack(body);
-        raises.iter().for_each(|it| it.apply(&mut registers));
+        updates.iter().for_each(|it| it.apply(&mut registers));
         return Patches::from_iter(Patch::between(HEADER_LEN, body, &pack(&registers)));
     }
-    raises.sort_unstable_by_key(group_of);
-    let patch = |raises: &[Raise]| {
-        let group = group_of(&raises[0]);
+    updates.sort_unstable_by_key(group_of);
+    let patch = |updates: &[Update]| {
+        let group = group_of(&updates[0]);
         let mut ranks = unpack_group(groups[group]);
-        raises.iter().for_each(|it| it.apply(&mut ranks));
+        updates.iter().for_each(|it| it.apply(&mut ranks));
         Patch::overwrite(HEADER_LEN + group * GROUP_LEN, &pack_group(ranks))
     };
-    let by_group = raises.chunk_by(|a, b| group_of(a) == group_of(b));
+    let by_group = updates.chunk_by(|a, b| group_of(a) == group_of(b));
     by_group.map(patch).collect()
 }
 

@@ -1,13 +1,13 @@
 //! Which register an element belongs to, and its rank there. The same on every target.
 
-use super::{INDEX_BITS, MAX_RANK, REGISTERS, Raise};
+use super::{INDEX_BITS, MAX_RANK, REGISTERS, Update};
 
 const SEED: u64 = 0xadc8_3b19;
 
 /// The low bits of the hash pick the register; the rank is the place of the next set bit.
-pub(super) fn place(element: &[u8]) -> Raise {
+pub(super) fn place(element: &[u8]) -> Update {
     let hash = murmur_64a(element);
-    Raise {
+    Update {
         index: hash as usize % REGISTERS,
         rank: MAX_RANK.min((hash >> INDEX_BITS).trailing_zeros() as u8 + 1),
     }

@@ -54,12 +54,12 @@ pub(crate) enum Invalid {
 
 /// A register and the least value it is to have.
 #[derive(Clone, Copy)]
-struct Raise {
+struct Update {
     index: usize,
     rank: u8,
 }
 
-impl Raise {
+impl Update {
     /// Applies to all the registers, or to the aligned group of them that holds this one.
     fn apply<const N: usize>(self, registers: &mut [u8; N]) {
         let register = &mut registers[self.index % N];
@@ -93,8 +93,8 @@ impl<'a> HyperLogLog<'a> {
         self,
         elements: impl IntoIterator<Item = impl AsRef<[u8]>>,
     ) -> Result<Patches, Invalid> {
-        let raises = elements.into_iter().map(|it| hash::place(it.as_ref()));
-        let mut patches = self.raise(raises)?;
+        let updates = elements.into_iter().map(|it| hash::place(it.as_ref()));
+        let mut patches = self.raise(updates)?;
         if !patches.is_empty() {
             patches.extend(self.mark_stale());
         }
@@ -119,9 +119,9 @@ impl<'a> HyperLogLog<'a> {
         let mut patches = if union.has_dense_source {
             self.rewrite(DENSE, &dense::pack(&union.registers))
         } else {
-            let raises = union.registers.iter().enumerate();
-            let raises = raises.map(|(index, &rank)| Raise { index, rank });
-            self.raise(raises.filter(|raise| raise.rank > 0))?
+            let updates = union.registers.iter().enumerate();
+            let updates = updates.map(|(index, &rank)| Update { index, rank });
+            self.raise(updates.filter(|update| update.rank > 0))?
         };
         patches.extend(self.mark_stale());
         Ok(patches)
@@ -145,17 +145,17 @@ impl<'a> HyperLogLog<'a> {
         (!self.is_dense()).then(|| sparse::describe(self.body))
     }
 
-    fn raise(self, mut raises: impl Iterator<Item = Raise>) -> Result<Patches, Invalid> {
+    fn raise(self, mut updates: impl Iterator<Item = Update>) -> Result<Patches, Invalid> {
         if self.is_dense() {
-            return Ok(dense::raise(self.body, raises));
+            return Ok(dense::raise(self.body, updates));
         }
         let max_len = SPARSE_MAX_BYTES - HEADER_LEN;
         let mut body = self.body.to_vec();
-        while let Some(raise) = raises.next() {
-            if sparse::raise(&mut body, raise, max_len)? == sparse::Outcome::NeedsDense {
+        while let Some(update) = updates.next() {
+            if sparse::raise(&mut body, update, max_len)? == sparse::Outcome::NeedsDense {
                 let mut registers = sparse::unpack(&body)?;
-                raise.apply(&mut registers);
-                raises.for_each(|raise| raise.apply(&mut registers));
+                update.apply(&mut registers);
+                updates.for_each(|update| update.apply(&mut registers));
                 return Ok(self.rewrite(DENSE, &dense::pack(&registers)));
             }
         }
@@ -211,9 +211,9 @@ pub(crate) fn self_test() -> bool {
         // A longer sparse string would be slow to fill.
         let fits_sparse = len <= 1000;
         for element in 0..len {
-            let raise = hash::place(&element.to_le_bytes());
-            raise.apply(&mut expected.registers);
-            if fits_sparse && sparse::raise(&mut runs, raise, usize::MAX).is_err() {
+            let update = hash::place(&element.to_le_bytes());
+            update.apply(&mut expected.registers);
+            if fits_sparse && sparse::raise(&mut runs, update, usize::MAX).is_err() {
                 return false;
             }
         }

@@ -13,7 +13,7 @@ use std::iter;
 
 use smallvec::SmallVec;
 
-use super::{Invalid, REGISTERS, Raise, Registers};
+use super::{Invalid, Registers, Update, zeros};
 
 const LONG_ZEROS: u8 = 0x40;
 const RANKED: u8 = 0x80;
@@ -69,7 +69,7 @@ fn push_run(bytes: &mut SmallVec<[u8; 8]>, rank: u8, len: usize) {
 }
 
 pub(super) fn unpack(body: &[u8]) -> Result<Registers, Invalid> {
-    let mut registers = super::zeros();
+    let mut registers = zeros();
     let mut rest = &mut registers[..];
     for run in runs(body) {
         let covered = rest.split_off_mut(..run.len).ok_or(Invalid::Corrupted)?;
@@ -110,17 +110,21 @@ pub(super) enum Outcome {
 }
 
 /// Raises one register. Like Redis, this notices damage only up to that register.
-pub(super) fn raise(body: &mut Vec<u8>, raise: Raise, max_len: usize) -> Result<Outcome, Invalid> {
-    if raise.rank > MAX_RANK {
+pub(super) fn raise(
+    body: &mut Vec<u8>,
+    update: Update,
+    max_len: usize,
+) -> Result<Outcome, Invalid> {
+    if update.rank > MAX_RANK {
         return Ok(Outcome::NeedsDense);
     }
-    let (previous_start, run, before) = locate(body, raise.index).ok_or(Invalid::Corrupted)?;
-    if run.rank >= raise.rank {
+    let (previous_start, run, before) = locate(body, update.index).ok_or(Invalid::Corrupted)?;
+    if run.rank >= update.rank {
         return Ok(Outcome::Done);
     }
     let mut split = SmallVec::new();
     push_run(&mut split, run.rank, before);
-    push_run(&mut split, raise.rank, 1);
+    push_run(&mut split, update.rank, 1);
     push_run(&mut split, run.rank, run.len - before - 1);
 
     let growth = split.len().saturating_sub(run.end - run.start);

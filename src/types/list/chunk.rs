@@ -27,7 +27,7 @@ pub(super) struct Chunk {
 
 /// How many bytes of short elements, and how many long elements, a run of elements has.
 #[derive(Clone, Copy)]
-struct Extent {
+struct Sizes {
     short: usize,
     long: usize,
 }
@@ -95,7 +95,7 @@ impl Chunk {
     }
 
     pub(super) fn remove(&mut self, indexes: Range<usize>) {
-        let (before, run) = (self.before(indexes.start), self.extent(indexes.clone()));
+        let (before, run) = (self.before(indexes.start), self.sizes(indexes.clone()));
         self.lengths.drain(indexes);
         if before.short == 0 {
             self.head += run.short;
@@ -136,19 +136,19 @@ impl Chunk {
 
     /// What lies before `index`, counted from the nearer end.
     #[inline(always)]
-    fn before(&self, index: usize) -> Extent {
+    fn before(&self, index: usize) -> Sizes {
         if index <= self.len() / 2 {
-            return self.extent(0..index);
+            return self.sizes(0..index);
         }
-        let after = self.extent(index..self.len());
-        Extent {
+        let after = self.sizes(index..self.len());
+        Sizes {
             short: self.short().len() - after.short,
             long: self.long.len() - after.long,
         }
     }
 
     #[inline]
-    fn extent(&self, indexes: Range<usize>) -> Extent {
+    fn sizes(&self, indexes: Range<usize>) -> Sizes {
         let lengths = &self.lengths[indexes];
         let sum: u32 = lengths.iter().copied().map(u32::from).sum();
         let long = match self.long.len() {
@@ -156,7 +156,7 @@ impl Chunk {
             _ => lengths.iter().filter(|&&len| len == LONG).count(),
         };
         let short = sum as usize - long * usize::from(LONG);
-        Extent { short, long }
+        Sizes { short, long }
     }
 
     fn insert_long(&mut self, index: usize, element: Arc<[u8]>) {

@@ -30,7 +30,7 @@ pub(crate) struct Block {
 
 /// What decides where a block ends and when it is trimmed. Removed entries count.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Outline {
+pub(crate) struct BlockHeader {
     pub(crate) first: StreamId,
     pub(crate) last: StreamId,
     pub(crate) appended: usize,
@@ -73,21 +73,21 @@ impl Block {
         }
     }
 
-    /// The block that has this outline, [lost names](Self::lost_names) and entries, or what is
+    /// The block that has this header, [lost names](Self::lost_names) and entries, or what is
     /// wrong with them. Each entry has a field, and its names and values alternate.
     pub(crate) fn restore<B: AsRef<[u8]>>(
-        outline: Outline,
+        header: BlockHeader,
         lost_names: &[B],
         entries: &[(StreamId, Vec<B>)],
     ) -> Result<Self, &'static str> {
         let mut fields = Vec::from_iter(lost_names.iter().flat_map(|name| [name.as_ref(), &[]]));
         let mut entries = entries.iter();
         if lost_names.is_empty() {
-            let first = entries.next().filter(|(id, _)| *id == outline.first);
+            let first = entries.next().filter(|(id, _)| *id == header.first);
             let (_, first) = first.ok_or("a stream's block lacks its first entry")?;
             fields.extend(first.iter().map(B::as_ref));
         }
-        let mut block = Self::new(outline.first, &fields);
+        let mut block = Self::new(header.first, &fields);
         if !lost_names.is_empty() {
             block.rows.clear();
         }
@@ -101,20 +101,20 @@ impl Block {
             fields.extend(next.iter().map(B::as_ref));
             block.push(*id, &fields);
         }
-        if outline.last < block.last
-            || !(block.appended..=MAX_ENTRIES).contains(&outline.appended)
-            || outline.redis_bytes > MAX_BYTES
+        if header.last < block.last
+            || !(block.appended..=MAX_ENTRIES).contains(&header.appended)
+            || header.redis_bytes > MAX_BYTES
         {
-            return Err("a stream's block does not fit its outline");
+            return Err("a stream's block does not fit its header");
         }
-        (block.last, block.appended) = (outline.last, outline.appended);
-        block.redis_bytes = block.redis_bytes.max(outline.redis_bytes);
+        (block.last, block.appended) = (header.last, header.appended);
+        block.redis_bytes = block.redis_bytes.max(header.redis_bytes);
         block.shrink();
         Ok(block)
     }
 
-    pub(crate) fn outline(&self) -> Outline {
-        Outline {
+    pub(crate) fn header(&self) -> BlockHeader {
+        BlockHeader {
             first: self.first.id,
             last: self.last,
             appended: self.appended,
@@ -212,7 +212,7 @@ impl fmt::Debug for Block {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let entries = self.iter().map(|(id, fields)| (id, Vec::from_iter(fields)));
         f.debug_struct("Block")
-            .field("outline", &self.outline())
+            .field("header", &self.header())
             .field("lost_names", &Vec::from_iter(self.lost_names()))
             .field("entries", &Vec::from_iter(entries))
             .finish()

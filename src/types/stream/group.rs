@@ -14,9 +14,9 @@ use crate::types::ordered_map::{HeapBytes, OrderedMap};
 pub(crate) struct Group {
     pub(crate) progress: Progress,
     consumers: OrderedMap<Name, Consumer>,
-    pending: OrderedMap<StreamId, (Pending, Turn)>,
-    by_delivery: OrderedMap<Turn, StreamId>,
-    turns: u64,
+    pending: OrderedMap<StreamId, (Pending, DeliveryKey)>,
+    by_delivery: OrderedMap<DeliveryKey, StreamId>,
+    next_serial: u64,
     released: usize,
 }
 
@@ -52,7 +52,7 @@ pub(crate) struct Pending {
 
 /// A place in the order of delivery. Released entries come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Turn {
+struct DeliveryKey {
     delivered_at: i64,
     is_owned: bool,
     serial: u64,
@@ -183,21 +183,21 @@ impl Group {
             Some(owner) => _ = self.consumers.update(owner, |it| it.pending.insert(id, ())),
             None => self.released += 1,
         }
-        self.turns += 1;
-        let turn = Turn {
+        self.next_serial += 1;
+        let delivery_key = DeliveryKey {
             delivered_at: pending.delivered_at,
             is_owned: pending.owner.is_some(),
-            serial: self.turns,
+            serial: self.next_serial,
         };
-        self.by_delivery.insert(turn, id);
-        self.pending.insert(id, (pending, turn));
+        self.by_delivery.insert(delivery_key, id);
+        self.pending.insert(id, (pending, delivery_key));
     }
 
     fn acknowledge(&mut self, id: StreamId) -> bool {
-        let Some((pending, turn)) = self.pending.remove(&id) else {
+        let Some((pending, delivery_key)) = self.pending.remove(&id) else {
             return false;
         };
-        self.by_delivery.remove(&turn);
+        self.by_delivery.remove(&delivery_key);
         match &pending.owner {
             Some(owner) => _ = self.consumers.update(owner, |it| it.pending.remove(&id)),
             None => self.released -= 1,
@@ -224,7 +224,7 @@ impl Group {
     }
 }
 
-/// Shows the order of the turns, since their numbers mean nothing else.
+/// Shows the order of delivery, since the serial numbers mean nothing else.
 impl fmt::Debug for Group {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Group")
@@ -254,8 +254,8 @@ impl Pending {
     }
 }
 
-impl HeapBytes for Turn {}
-impl HeapBytes for (Pending, Turn) {}
+impl HeapBytes for DeliveryKey {}
+impl HeapBytes for (Pending, DeliveryKey) {}
 
 impl HeapBytes for Consumer {
     fn heap_bytes(&self) -> usize {

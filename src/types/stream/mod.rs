@@ -13,7 +13,7 @@ mod tests;
 
 use std::ops::{Deref, RangeInclusive};
 
-pub(crate) use block::{Block, Fields, MAX_ENTRIES as BLOCK_ENTRIES, Outline};
+pub(crate) use block::{Block, BlockHeader, Fields, MAX_ENTRIES as BLOCK_ENTRIES};
 pub(crate) use group::{Activity, Consumer, Group, GroupChange, Pending, Progress};
 pub use id::StreamId;
 pub(crate) use receipts::Retention;
@@ -36,14 +36,14 @@ const _: () = assert!(size_of::<Stream>() <= 24);
 #[derive(Clone, Debug)]
 pub(crate) struct Contents {
     pub(crate) entries: Entries,
-    pub(crate) history: History,
+    pub(crate) metadata: Metadata,
     pub(crate) receipts: Receipts,
     groups: OrderedMap<Name, Group>,
 }
 
 /// What a stream remembers of entries that may be gone.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct History {
+pub(crate) struct Metadata {
     pub(crate) last_id: StreamId,
     pub(crate) entries_added: u64,
     /// The greatest ID that was deleted by name, or `0-0`. Trimming does not count.
@@ -55,7 +55,7 @@ pub(crate) enum StreamChange {
     Delete(StreamId),
     /// The entries with these IDs are gone, as are the emptied blocks that end among them.
     Trim(RangeInclusive<StreamId>),
-    History(History),
+    Metadata(Metadata),
     CreateGroup(Name, Progress),
     DestroyGroup(Name),
     Group(Name, GroupChange),
@@ -76,7 +76,7 @@ pub(crate) const MAX_COUNT: u64 = i64::MAX as u64;
 
 static EMPTY: Contents = Contents {
     entries: Entries::NONE,
-    history: History {
+    metadata: Metadata {
         last_id: StreamId::MIN,
         entries_added: 0,
         max_deleted_id: StreamId::MIN,
@@ -114,14 +114,14 @@ impl Stream {
     #[inline]
     pub(crate) fn append(&mut self, id: StreamId, fields: &[&[u8]]) {
         let Contents {
-            entries, history, ..
+            entries, metadata, ..
         } = self.create();
         entries.append(id, fields);
-        history.last_id = id;
-        history.entries_added = MAX_COUNT.min(history.entries_added + 1);
+        metadata.last_id = id;
+        metadata.entries_added = MAX_COUNT.min(metadata.entries_added + 1);
     }
 
-    /// Adds a whole block after all others. The history must be set afterwards.
+    /// Adds a whole block after all others. The metadata must be set afterwards.
     pub(crate) fn push_block(&mut self, block: Block) -> Result<(), &'static str> {
         self.create().entries.push_block(block)
     }
@@ -144,7 +144,7 @@ impl Stream {
     pub(crate) fn check(&self, change: &StreamChange) -> Result<(), &'static str> {
         match change {
             StreamChange::Trim(ids) if ids.is_empty() => Err("a range of IDs runs backwards"),
-            StreamChange::History(new)
+            StreamChange::Metadata(new)
                 if self.entries.last().is_some_and(|(id, _)| new.last_id < id) =>
             {
                 Err("a stream's last ID is below an entry's")
@@ -169,20 +169,20 @@ impl Stream {
     pub(crate) fn apply(&mut self, change: &StreamChange) -> bool {
         let Contents {
             entries,
-            history,
+            metadata,
             receipts,
             groups,
         } = self.create();
         match change {
             &StreamChange::Delete(id) if entries.contains(id) => {
                 entries.remove(id..=id, |_| true);
-                history.max_deleted_id = history.max_deleted_id.max(id);
+                metadata.max_deleted_id = metadata.max_deleted_id.max(id);
             }
             StreamChange::Delete(_) => return false,
             StreamChange::Trim(ids) => {
                 entries.remove(ids.clone(), |block| ids.contains(block.span().end()));
             }
-            StreamChange::History(new) => return replace(history, *new),
+            StreamChange::Metadata(new) => return replace(metadata, *new),
             StreamChange::CreateGroup(name, progress) => {
                 let mut group = Group::default();
                 group.progress = *progress;
@@ -269,28 +269,28 @@ impl Contents {
     /// How many entries a group has yet to read, unless deletions hide that.
     pub(crate) fn lag(&self, progress: Progress) -> Option<i64> {
         let (first, len) = (self.first_id(), self.entries.len() as i64);
-        if len == 0 || progress.last_delivered.max(self.history.max_deleted_id) < first {
+        if len == 0 || progress.last_delivered.max(self.metadata.max_deleted_id) < first {
             return Some(len);
         }
         let read = (self.trusted_count(progress))
             .or_else(|| self.added_up_to(progress.last_delivered, first))?;
-        Some(self.history.entries_added as i64 - read as i64)
+        Some(self.metadata.entries_added as i64 - read as i64)
     }
 
     /// A group's own count of what it has read, unless an entry ahead of it was deleted.
     fn trusted_count(&self, progress: Progress) -> Option<u64> {
-        let deleted = self.history.max_deleted_id;
+        let deleted = self.metadata.max_deleted_id;
         let is_unbroken = deleted == StreamId::MIN || deleted < progress.last_delivered;
         progress.entries_read.filter(|_| is_unbroken)
     }
 
     /// How many entries had been added up to `id`, where either end of the stream tells.
     pub(crate) fn added_up_to(&self, id: StreamId, first: StreamId) -> Option<u64> {
-        let History {
+        let Metadata {
             last_id,
             entries_added,
             max_deleted_id,
-        } = self.history;
+        } = self.metadata;
         if id == last_id {
             Some(entries_added)
         } else if (max_deleted_id..=first).contains(&id) && max_deleted_id < first {

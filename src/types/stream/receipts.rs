@@ -21,19 +21,19 @@ pub(crate) struct Receipts {
     pub(crate) duplicates: u64,
     producers: OrderedMap<Name, Producer>,
     /// The producer of each receipt, by its entry's time and its number.
-    by_age: OrderedMap<(u64, u64), Alias>,
+    by_age: OrderedMap<(u64, u64), UncountedName>,
 }
 
 #[derive(Clone, Default)]
 struct Producer {
     entries: OrderedMap<Name, StreamId>,
     /// The message of each receipt, by its number.
-    messages: OrderedMap<u64, Alias>,
+    messages: OrderedMap<u64, UncountedName>,
 }
 
 /// A name whose bytes are counted elsewhere.
 #[derive(Clone)]
-struct Alias(Name);
+struct UncountedName(Name);
 
 impl Receipts {
     /// No receipts, and Redis's default retention.
@@ -108,10 +108,12 @@ impl Receipts {
             }
         };
         self.added += 1;
-        self.by_age.insert((id.millis, self.added), Alias(name));
+        self.by_age
+            .insert((id.millis, self.added), UncountedName(name));
         let surplus = self.producers.update(producer, |it| {
             it.entries.insert(message.clone(), id);
-            it.messages.insert(self.added, Alias(message.clone()));
+            it.messages
+                .insert(self.added, UncountedName(message.clone()));
             let (oldest, _) = it.messages.first()?;
             (it.messages.len() > self.retention.per_producer).then_some(*oldest)
         });
@@ -121,14 +123,14 @@ impl Receipts {
     }
 
     fn first_expired(&self, now: i64) -> Option<(Name, u64)> {
-        let (&(millis, number), Alias(producer)) = self.by_age.first()?;
+        let (&(millis, number), UncountedName(producer)) = self.by_age.first()?;
         let age = u64::try_from(now).ok()?.checked_sub(millis)?;
         (age / 1000 >= self.retention.seconds.into()).then(|| (producer.clone(), number))
     }
 
     fn remove(&mut self, producer: &[u8], number: u64) {
         let left = self.producers.update(producer, |it| {
-            let Alias(message) = it.messages.remove(&number)?;
+            let UncountedName(message) = it.messages.remove(&number)?;
             let id = it.entries.remove(&message)?;
             self.by_age.remove(&(id.millis, number));
             Some(it.entries.len())
@@ -154,7 +156,8 @@ impl Receipts {
 impl Producer {
     fn receipts(&self) -> impl Iterator<Item = (&Name, StreamId)> {
         let messages = self.messages.iter();
-        messages.filter_map(|(_, Alias(message))| Some((message, *self.entries.get(message)?)))
+        messages
+            .filter_map(|(_, UncountedName(message))| Some((message, *self.entries.get(message)?)))
     }
 }
 
@@ -173,7 +176,7 @@ impl fmt::Debug for Receipts {
     }
 }
 
-impl HeapBytes for Alias {}
+impl HeapBytes for UncountedName {}
 
 impl HeapBytes for Producer {
     fn heap_bytes(&self) -> usize {

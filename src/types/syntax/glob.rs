@@ -1,6 +1,6 @@
 //! Glob patterns, as KEYS matches them: `*`, `?`, `[a-z]`, `[^abc]` and `\` to escape.
 //!
-//! Stars cut a pattern into stretches, and each takes the earliest place where it fits, so nothing
+//! Stars cut a pattern into segments, and each takes the earliest place where it fits, so nothing
 //! is retried. A match takes time in proportion to the text, however long the pattern is.
 
 use crate::{Error, Result};
@@ -8,16 +8,16 @@ use crate::{Error, Result};
 /// Redis matches nothing once it has to look past this many runs of `*`.
 const MAX_STARS: usize = 1000;
 /// The most bytes of pattern that one byte of text is compared with. It limits a class, and a
-/// stretch between two stars unless that is plain text, which has a linear search.
+/// segment between two stars unless that is plain text, which has a linear search.
 const MAX_COMPARED: usize = 256;
 
 /// A pattern that is known to be quick to match.
 #[derive(Debug, Clone)]
 pub(crate) struct Glob {
     /// Before the first star.
-    head: Stretch,
+    head: Segment,
     /// After each run of stars. The last one ends the text.
-    after_stars: Vec<Stretch>,
+    after_stars: Vec<Segment>,
     /// Redis lets no run of stars match the empty key, but treats a lone one as "all keys".
     matches_empty: bool,
 }
@@ -25,17 +25,17 @@ pub(crate) struct Glob {
 impl Glob {
     pub(crate) fn new(mut pattern: &[u8]) -> Result<Self> {
         let matches_empty = matches!(pattern, b"" | b"*");
-        let head = Stretch::split_off(&mut pattern)?;
+        let head = Segment::split_off(&mut pattern)?;
         let mut after_stars = Vec::new();
         while !pattern.is_empty() && after_stars.len() <= MAX_STARS {
             while let [b'*', rest @ ..] = pattern {
                 pattern = rest;
             }
-            let stretch = Stretch::split_off(&mut pattern)?;
-            if !pattern.is_empty() && !stretch.is_plain && stretch.pattern.len() > MAX_COMPARED {
+            let segment = Segment::split_off(&mut pattern)?;
+            if !pattern.is_empty() && !segment.is_plain && segment.pattern.len() > MAX_COMPARED {
                 return Err(Error::PatternTooComplex);
             }
-            after_stars.push(stretch);
+            after_stars.push(segment);
         }
         Ok(Self {
             head,
@@ -64,14 +64,14 @@ impl Glob {
 
 /// A part of a pattern that has no star.
 #[derive(Debug, Clone)]
-struct Stretch {
+struct Segment {
     pattern: Box<[u8]>,
     /// How many bytes it matches.
     width: usize,
     is_plain: bool,
 }
 
-impl Stretch {
+impl Segment {
     fn split_off(pattern: &mut &[u8]) -> Result<Self> {
         let (whole, mut width) = (*pattern, 0);
         while !matches!(pattern, [] | [b'*', ..]) {

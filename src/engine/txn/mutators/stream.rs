@@ -32,7 +32,7 @@ impl Writer<'_, '_, Stream> {
     }
 
     pub(in crate::engine) fn append_again(&mut self, id: StreamId, fields: &[Bytes]) -> Result<()> {
-        if id <= self.history.last_id {
+        if id <= self.metadata.last_id {
             return Err(Error::IdNotIncreasing);
         }
         self.append(id, &fields.iter().map(|it| &**it).collect::<Vec<_>>());

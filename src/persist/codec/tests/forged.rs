@@ -58,7 +58,7 @@ fn malformed_bytes_are_refused_with_their_cause() {
             "0b 02 01 00 03 00 02 00 01 'f 00 02 00 04 00 02 00 01 'f 00".into(),
             "blocks are out of order",
         ),
-        ("0b 01 02 00 01 00 02 00 01 'f 00".into(), "outline"),
+        ("0b 01 02 00 01 00 02 00 01 'f 00".into(), "header"),
         (
             format!("0b 01 0a 00 0a 00 01 00 00 01 0a 00 01 'f 'v {TAIL}"),
             "below an entry's",

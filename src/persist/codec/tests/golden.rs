@@ -8,7 +8,7 @@ use crate::persist::codec::{ENCODING, decode_effects};
 use crate::types::list::End;
 use crate::types::patch::Patch;
 use crate::types::stream::{
-    Activity, GroupChange, History, Name, Pending, Progress, Retention, StreamChange, StreamId,
+    Activity, GroupChange, Metadata, Name, Pending, Progress, Retention, StreamChange, StreamId,
 };
 
 /// Commands that make the key `k`, with `LONG` for a word of 65 letters, and the value's bytes.
@@ -183,7 +183,7 @@ fn element_changes() -> Vec<(Change, &'static str)> {
 fn stream_changes() -> Vec<(Change, &'static str)> {
     let name = |text: &str| Name::from(text.as_bytes());
     let (id, later) = (StreamId::new(1, 2), StreamId::new(60, 0));
-    let history = History {
+    let metadata = Metadata {
         last_id: later,
         entries_added: 7,
         max_deleted_id: id,
@@ -210,7 +210,7 @@ fn stream_changes() -> Vec<(Change, &'static str)> {
     let changes = [
         (StreamChange::Delete(id), "0e 01 01 02"),
         (StreamChange::Trim(id..=later), "0e 02 01 02 3c 00"),
-        (StreamChange::History(history), "0e 03 3c 00 07 01 02"),
+        (StreamChange::Metadata(metadata), "0e 03 3c 00 07 01 02"),
         (
             StreamChange::CreateGroup(name("h"), Progress::default()),
             "0e 04 'h 00 00 00",

@@ -1,4 +1,4 @@
-//! Streams: their nodes of entries, their history, their groups and their receipts.
+//! Streams: their nodes of entries, their metadata, their groups and their receipts.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::persist::rdb::input::Input;
 use crate::persist::rdb::listpack;
 use crate::types::integer;
 use crate::types::stream::{
-    Activity, BLOCK_ENTRIES, Block, GroupChange, History, MAX_COUNT, Name, Outline, Pending,
+    Activity, BLOCK_ENTRIES, Block, BlockHeader, GroupChange, MAX_COUNT, Metadata, Name, Pending,
     Progress, Retention, Stream, StreamChange, StreamId,
 };
 
@@ -78,7 +78,7 @@ fn add_node(
             continue;
         }
         let id = StreamId::new(millis, sequence);
-        (id > stream.history.last_id && !fields.is_empty()).then_some(())?;
+        (id > stream.metadata.last_id && !fields.is_empty()).then_some(())?;
         if stream.entries.len() == before {
             begin_block(stream, id, fields, deleted).ok()?;
         } else {
@@ -96,39 +96,39 @@ fn begin_block(
     fields: &[&[u8]],
     deleted: usize,
 ) -> Result<(), &'static str> {
-    let outline = Outline {
+    let header = BlockHeader {
         first: id,
         last: id,
         appended: BLOCK_ENTRIES.min(deleted.saturating_add(1)),
         redis_bytes: 0,
     };
-    stream.push_block(Block::restore(outline, &[], &[(id, fields.to_vec())])?)?;
+    stream.push_block(Block::restore(header, &[], &[(id, fields.to_vec())])?)?;
     let last_id = id;
-    stream.apply(&StreamChange::History(History {
+    stream.apply(&StreamChange::Metadata(Metadata {
         last_id,
-        ..stream.history
+        ..stream.metadata
     }));
     Ok(())
 }
 
 fn read_history(input: &mut Input, stream: &mut Stream, version: u16) -> Result<()> {
     let (len, last_id) = (input.number()?, id(input)?);
-    let agrees = len == stream.entries.len() as u64 && last_id >= stream.history.last_id;
+    let agrees = len == stream.entries.len() as u64 && last_id >= stream.metadata.last_id;
     input.ensure(
         agrees,
         "a stream's length or last ID disagrees with its entries",
     )?;
-    let mut history = History {
+    let mut metadata = Metadata {
         last_id,
         entries_added: len,
         max_deleted_id: StreamId::MIN,
     };
     if version >= version::STREAM_HISTORY {
         let _first_id = id(input)?;
-        history.max_deleted_id = id(input)?;
-        history.entries_added = counter(input)?;
+        metadata.max_deleted_id = id(input)?;
+        metadata.entries_added = counter(input)?;
     }
-    stream.apply(&StreamChange::History(history));
+    stream.apply(&StreamChange::Metadata(metadata));
     Ok(())
 }
 

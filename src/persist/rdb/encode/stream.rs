@@ -13,7 +13,7 @@ use crate::types::stream::{
 pub(super) fn oldest_version(stream: &Stream) -> u16 {
     let groups = || stream.groups().map(|(_, group)| group);
     let mut consumers = groups().flat_map(Group::consumers);
-    let (history, receipts) = (&stream.history, &stream.receipts);
+    let (metadata, receipts) = (&stream.metadata, &stream.receipts);
     if groups().any(|group| group.released_count() > 0) {
         version::RELEASED_ENTRIES
     } else if receipts.added > 0 || receipts.retention != Stream::default().receipts.retention {
@@ -21,8 +21,8 @@ pub(super) fn oldest_version(stream: &Stream) -> u16 {
     } else if consumers.any(|(_, it)| it.activity.active != Some(it.activity.seen)) {
         version::CONSUMER_ACTIVITY
     } else if stream.group_count() > 0
-        || history.entries_added != stream.entries.len() as u64
-        || history.max_deleted_id != StreamId::MIN
+        || metadata.entries_added != stream.entries.len() as u64
+        || metadata.max_deleted_id != StreamId::MIN
     {
         version::STREAM_HISTORY
     } else {
@@ -43,11 +43,11 @@ impl<W: Write> Output<W> {
             self.string(&node(&entries))?;
         }
         self.count(stream.entries.len())?;
-        self.id(stream.history.last_id)?;
+        self.id(stream.metadata.last_id)?;
         if version >= version::STREAM_HISTORY {
             self.id(stream.first_id())?;
-            self.id(stream.history.max_deleted_id)?;
-            self.number(stream.history.entries_added)?;
+            self.id(stream.metadata.max_deleted_id)?;
+            self.number(stream.metadata.entries_added)?;
         }
         self.count(stream.group_count())?;
         for (name, group) in stream.groups() {
@@ -60,7 +60,7 @@ impl<W: Write> Output<W> {
         Ok(())
     }
 
-    /// Only for the versions that have a stream's history.
+    /// Only for the versions that have a stream's metadata.
     fn group(&mut self, group: &Group, version: u16) -> Result<()> {
         self.id(group.progress.last_delivered)?;
         self.number(group.progress.entries_read.unwrap_or(u64::MAX))?;

@@ -159,7 +159,7 @@ impl Chunk {
             self.resize(self.slots.len() * 2);
         }
         let slot = if key.len() + value.len() <= MAX_SHORT {
-            let (slot, entry) = self.allot(tag, LENGTH_BYTES + key.len() + value.len());
+            let (slot, entry) = self.reserve(tag, LENGTH_BYTES + key.len() + value.len());
             entry[..LENGTH_BYTES].copy_from_slice(&[key.len() as u8, value.len() as u8]);
             let (for_key, for_value) = entry[LENGTH_BYTES..].split_at_mut(key.len());
             for_key.copy_from_slice(key);
@@ -214,7 +214,7 @@ impl Chunk {
     }
 
     /// Copies each entry into the one of `targets` that `choose` picks for its key. They have room.
-    pub(super) fn deal(&self, targets: &mut [Self], choose: impl Fn(&[u8]) -> usize) {
+    pub(super) fn distribute(&self, targets: &mut [Self], choose: impl Fn(&[u8]) -> usize) {
         let share = self.live_bytes() / targets.len();
         for target in &mut *targets {
             target.make_room(share);
@@ -225,7 +225,7 @@ impl Chunk {
                 Some(index) => target.store_long(self.long_entries()[index].clone()),
                 None => {
                     let entry = short_entry(&self.arena, slot);
-                    let (copy, room) = target.allot(slot.tag, entry.len());
+                    let (copy, room) = target.reserve(slot.tag, entry.len());
                     room.copy_from_slice(entry);
                     copy
                 }
@@ -273,7 +273,7 @@ impl Chunk {
 
     /// The next `size` bytes of the arena, and a slot that points to them.
     #[inline(always)]
-    fn allot(&mut self, tag: u16, size: usize) -> (Slot, &mut [u8]) {
+    fn reserve(&mut self, tag: u16, size: usize) -> (Slot, &mut [u8]) {
         if usize::from(self.used) + size > self.arena.len() {
             self.make_room(size);
         }
@@ -301,7 +301,7 @@ impl Chunk {
     fn compact(&mut self, size: usize) {
         let old = mem::replace(&mut self.arena, new_arena(size));
         let (slots, arena) = (self.slots.make_mut(), self.arena.make_mut());
-        // Which slots are in use is a toss-up, so they are listed first, without a branch.
+        // Which slots are in use is unpredictable, so they are listed first, without a branch.
         let (mut short, mut count) = ([0; MAX_SLOTS], 0);
         for (index, slot) in slots.iter().enumerate() {
             short[count % MAX_SLOTS] = index as u16;
@@ -389,7 +389,7 @@ fn vacate(slots: &mut [Slot], mut hole: usize) {
     while !slots[index].is_vacant() {
         let slot = slots[index];
         let from_home = index.wrapping_sub(slot.tag.into()) & mask;
-        // The hole may hold anything until the end, which spares a branch that is a toss-up.
+        // The hole may hold anything until the end, which spares an unpredictable branch.
         slots[hole] = slot;
         let moves = from_home >= index.wrapping_sub(hole) & mask;
         hole = hint::select_unpredictable(moves, index, hole);

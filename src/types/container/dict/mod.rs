@@ -32,22 +32,22 @@ const POSITIONS: u64 = 1 << POSITION_BITS;
 #[derive(Clone)]
 pub(crate) struct Dict {
     hasher: ahash::RandomState,
-    /// An index into `parts` for each of a power of two of equal ranges of positions.
+    /// An index into `buckets` for each of a power of two of equal ranges of positions.
     directory: HeapVec<u32>,
-    parts: HeapVec<Part>,
+    buckets: HeapVec<Bucket>,
     len: usize,
     chunk_bytes: usize,
 }
 
 /// A chunk and the positions that it owns: those whose first `depth` bits are those of `start`.
 #[derive(Clone)]
-struct Part {
+struct Bucket {
     chunk: Chunk,
     start: u32,
     depth: u32,
 }
 
-impl Part {
+impl Bucket {
     fn new(chunk: Chunk, start: u64, depth: u32) -> Self {
         Self {
             chunk,
@@ -82,7 +82,7 @@ impl Dict {
             directory: HeapVec::from_iter([0]),
             len: 0,
             chunk_bytes: chunk.heap_bytes(),
-            parts: HeapVec::from_iter([Part::new(chunk, 0, 0)]),
+            buckets: HeapVec::from_iter([Bucket::new(chunk, 0, 0)]),
         }
     }
 
@@ -97,19 +97,21 @@ impl Dict {
     /// What the table points to; its owner adds the `Dict` itself.
     #[inline]
     pub(crate) fn heap_bytes(&self) -> usize {
-        self.directory.heap_bytes() + self.parts.heap_bytes() + self.chunk_bytes
+        self.directory.heap_bytes() + self.buckets.heap_bytes() + self.chunk_bytes
     }
 
     pub(crate) fn relocate(&mut self) {
         self.directory.relocate();
-        self.parts.relocate();
-        self.parts.iter_mut().for_each(|part| part.chunk.relocate());
+        self.buckets.relocate();
+        self.buckets
+            .iter_mut()
+            .for_each(|bucket| bucket.chunk.relocate());
     }
 
     #[inline]
     pub(crate) fn get(&self, key: &[u8]) -> Option<&[u8]> {
         let (position, tag) = self.hash(key);
-        let (_, value) = self.parts[self.owner(position)].chunk.find(tag, key)?;
+        let (_, value) = self.buckets[self.owner(position)].chunk.find(tag, key)?;
         Some(value)
     }
 
@@ -126,21 +128,21 @@ impl Dict {
         replaces: impl FnOnce(&[u8]) -> bool,
     ) -> Written {
         let (position, tag) = self.hash(key);
-        let mut part = self.owner(position);
-        match self.parts[part].chunk.find(tag, key) {
+        let mut bucket = self.owner(position);
+        match self.buckets[bucket].chunk.find(tag, key) {
             Some((slot, old)) => {
                 if !replaces(old) {
                     return Written::Unchanged;
                 }
-                self.edit(part, |chunk| chunk.replace(slot, key, value));
+                self.edit(bucket, |chunk| chunk.replace(slot, key, value));
                 Written::Replaced
             }
             None => {
-                while self.parts[part].chunk.len() == MAX_ENTRIES {
-                    self.split(part);
-                    part = self.owner(position);
+                while self.buckets[bucket].chunk.len() == MAX_ENTRIES {
+                    self.split(bucket);
+                    bucket = self.owner(position);
                 }
-                self.edit(part, |chunk| chunk.add(tag, key, value));
+                self.edit(bucket, |chunk| chunk.add(tag, key, value));
                 self.len += 1;
                 Written::Added
             }
@@ -158,39 +160,39 @@ impl Dict {
         read: impl FnOnce(&[u8]) -> T,
     ) -> Option<T> {
         let (position, tag) = self.hash(key);
-        let part = self.owner(position);
-        let (slot, value) = self.parts[part].chunk.find(tag, key)?;
+        let bucket = self.owner(position);
+        let (slot, value) = self.buckets[bucket].chunk.find(tag, key)?;
         let result = read(value);
-        self.edit(part, |chunk| chunk.remove(slot));
+        self.edit(bucket, |chunk| chunk.remove(slot));
         self.len -= 1;
-        while let Some((part, sibling)) = self.sparse_siblings(position) {
-            self.merge(part, sibling);
+        while let Some((bucket, sibling)) = self.sparse_siblings(position) {
+            self.merge(bucket, sibling);
         }
         Some(result)
     }
 
     /// Gives up the room that was kept for growth.
     pub(crate) fn shrink_to_fit(&mut self) {
-        for part in 0..self.parts.len() {
-            self.edit(part, Chunk::shrink_to_fit);
+        for bucket in 0..self.buckets.len() {
+            self.edit(bucket, Chunk::shrink_to_fit);
         }
-        self.parts.shrink_to_fit();
+        self.buckets.shrink_to_fit();
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> + Clone {
-        self.parts.iter().flat_map(|part| part.chunk.iter())
+        self.buckets.iter().flat_map(|bucket| bucket.chunk.iter())
     }
 
     /// A uniformly chosen entry.
     pub(crate) fn random(&self, rng: &mut impl Rng) -> Option<(&[u8], &[u8])> {
         // Every chunk is drawn from as if it had the same number of slots, or small ones would win.
-        let slots = match &self.parts[..] {
+        let slots = match &self.buckets[..] {
             [only] => only.chunk.slot_count(),
             _ => MAX_SLOTS,
         };
         while !self.is_empty() {
-            let draw = rng.random_range(0..self.parts.len() * MAX_SLOTS);
-            let chunk = &self.parts[draw / MAX_SLOTS].chunk;
+            let draw = rng.random_range(0..self.buckets.len() * MAX_SLOTS);
+            let chunk = &self.buckets[draw / MAX_SLOTS].chunk;
             if let Some(entry) = chunk.entry_at(draw & (slots - 1)) {
                 return Some(entry);
             }
@@ -222,13 +224,13 @@ impl Dict {
     ) -> u64 {
         let mut visited = 0;
         while cursor < POSITIONS {
-            let part = &self.parts[self.owner(cursor)];
+            let bucket = &self.buckets[self.owner(cursor)];
             // Each pass hashes the whole chunk, so it takes at least a sixteenth of it.
             let wanted = (count - visited).min(MAX_ENTRIES) as u64;
-            let sixteenths = (wanted * 16).div_ceil(part.chunk.len().max(1) as u64);
-            let width = (part.width() * sixteenths / 16).max(part.width().div_ceil(16));
-            let step = cursor..part.positions().end.min(cursor + width);
-            for (key, value) in part.chunk.iter() {
+            let sixteenths = (wanted * 16).div_ceil(bucket.chunk.len().max(1) as u64);
+            let width = (bucket.width() * sixteenths / 16).max(bucket.width().div_ceil(16));
+            let step = cursor..bucket.positions().end.min(cursor + width);
+            for (key, value) in bucket.chunk.iter() {
                 if step.contains(&self.hash(key).0) {
                     visit(key, value);
                     visited += 1;
@@ -262,8 +264,8 @@ impl Dict {
     }
 
     #[inline(always)]
-    fn edit(&mut self, part: usize, change: impl FnOnce(&mut Chunk)) {
-        let chunk = &mut self.parts[part].chunk;
+    fn edit(&mut self, bucket: usize, change: impl FnOnce(&mut Chunk)) {
+        let chunk = &mut self.buckets[bucket].chunk;
         self.chunk_bytes -= chunk.heap_bytes();
         change(chunk);
         self.chunk_bytes += chunk.heap_bytes();
@@ -271,86 +273,93 @@ impl Dict {
 
     #[cold]
     fn split(&mut self, index: usize) {
-        let whole = self.take_part(index);
+        let whole = self.take_bucket(index);
         if self.directory.len() == 1 << whole.depth {
-            self.directory = self.directory.iter().flat_map(|&part| [part; 2]).collect();
+            self.directory = self
+                .directory
+                .iter()
+                .flat_map(|&bucket| [bucket; 2])
+                .collect();
         }
         let start = u64::from(whole.start);
         let middle = start + whole.width() / 2;
         let mut halves = [MAX_ENTRIES; 2].map(Chunk::with_capacity);
         let half_of = |key: &[u8]| usize::from(self.hash(key).0 >= middle);
-        whole.chunk.deal(&mut halves, half_of);
+        whole.chunk.distribute(&mut halves, half_of);
         for (half, start) in halves.into_iter().zip([start, middle]) {
-            self.add_part(Part::new(half, start, whole.depth + 1));
+            self.add_bucket(Bucket::new(half, start, whole.depth + 1));
         }
     }
 
-    /// The part that owns `position` and the other half of its range, if they should merge.
+    /// The bucket that owns `position` and the other half of its range, if they should merge.
     #[inline]
     fn sparse_siblings(&self, position: u64) -> Option<(usize, usize)> {
         let index = self.owner(position);
-        let part = &self.parts[index];
-        if part.depth == 0 || part.chunk.len() > SPARSE {
+        let bucket = &self.buckets[index];
+        if bucket.depth == 0 || bucket.chunk.len() > SPARSE {
             return None;
         }
-        let other = self.owner(position ^ part.width());
-        let sibling = &self.parts[other];
-        (sibling.depth == part.depth && sibling.chunk.len() <= SPARSE).then_some((index, other))
+        let other = self.owner(position ^ bucket.width());
+        let sibling = &self.buckets[other];
+        (sibling.depth == bucket.depth && sibling.chunk.len() <= SPARSE).then_some((index, other))
     }
 
     #[cold]
     fn merge(&mut self, one: usize, other: usize) {
-        // The later one goes first, because taking a part moves the last into its place.
-        let [one, other] = [one.max(other), one.min(other)].map(|index| self.take_part(index));
+        // The later one goes first, because taking a bucket moves the last into its place.
+        let [one, other] = [one.max(other), one.min(other)].map(|index| self.take_bucket(index));
         let mut whole = Chunk::with_capacity(one.chunk.len() + other.chunk.len());
         for half in [&one, &other] {
-            half.chunk.deal(slice::from_mut(&mut whole), |_| 0);
+            half.chunk.distribute(slice::from_mut(&mut whole), |_| 0);
         }
         let start = one.start.min(other.start);
-        self.add_part(Part::new(whole, start.into(), one.depth - 1));
+        self.add_bucket(Bucket::new(whole, start.into(), one.depth - 1));
 
         let mut pairs = self.directory.chunks_exact(2);
         if pairs.all(|pair| pair[0] == pair[1]) {
             self.directory = self.directory.iter().copied().step_by(2).collect();
-            self.parts.shrink_to_fit();
+            self.buckets.shrink_to_fit();
         }
     }
 
-    fn add_part(&mut self, part: Part) {
-        self.chunk_bytes += part.chunk.heap_bytes();
-        self.parts.push(part);
-        self.register(self.parts.len() - 1);
+    fn add_bucket(&mut self, bucket: Bucket) {
+        self.chunk_bytes += bucket.chunk.heap_bytes();
+        self.buckets.push(bucket);
+        self.register(self.buckets.len() - 1);
     }
 
-    /// Takes a part out. Its positions have no owner until `add_part` gives them one.
-    fn take_part(&mut self, index: usize) -> Part {
-        let part = self.parts.swap_remove(index);
-        self.chunk_bytes -= part.chunk.heap_bytes();
-        if index < self.parts.len() {
+    /// Takes a bucket out. Its positions have no owner until `add_bucket` gives them one.
+    fn take_bucket(&mut self, index: usize) -> Bucket {
+        let bucket = self.buckets.swap_remove(index);
+        self.chunk_bytes -= bucket.chunk.heap_bytes();
+        if index < self.buckets.len() {
             self.register(index);
         }
-        part
+        bucket
     }
 
-    /// Points the directory at a part for all the positions that it owns.
+    /// Points the directory at a bucket for all the positions that it owns.
     fn register(&mut self, index: usize) {
-        let Range { start, end } = self.parts[index].positions();
+        let Range { start, end } = self.buckets[index].positions();
         let owned = self.directory_index(start)..self.directory_index(end);
         self.directory[owned].fill(index as u32);
     }
 
     #[cfg(any(test, fuzzing))]
     pub(crate) fn validate(&self) {
-        for part in self.parts.iter() {
-            part.chunk.validate();
-            for (key, value) in part.chunk.iter() {
-                assert!(part.positions().contains(&self.hash(key).0));
+        for bucket in self.buckets.iter() {
+            bucket.chunk.validate();
+            for (key, value) in bucket.chunk.iter() {
+                assert!(bucket.positions().contains(&self.hash(key).0));
                 assert_eq!(self.get(key), Some(value));
             }
         }
-        assert_eq!(self.parts.iter().map(Part::width).sum::<u64>(), POSITIONS);
+        assert_eq!(
+            self.buckets.iter().map(Bucket::width).sum::<u64>(),
+            POSITIONS
+        );
         assert_eq!(self.iter().count(), self.len);
-        let chunk_bytes = self.parts.iter().map(|part| part.chunk.heap_bytes());
+        let chunk_bytes = self.buckets.iter().map(|bucket| bucket.chunk.heap_bytes());
         assert_eq!(chunk_bytes.sum::<usize>(), self.chunk_bytes);
     }
 }

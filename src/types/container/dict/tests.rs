@@ -48,8 +48,8 @@ fn a_write_to_a_clone_copies_one_chunk() {
     let mut clone = original.clone();
     clone.insert(&[0; 4], b"other");
     assert_eq!(original.get(&[0; 4]), Some(&b"value"[..]));
-    let unshared = |part: &&Part| !part.chunk.is_shared();
-    assert_eq!(clone.parts.iter().filter(unshared).count(), 1);
+    let unshared = |bucket: &&Bucket| !bucket.chunk.is_shared();
+    assert_eq!(clone.buckets.iter().filter(unshared).count(), 1);
     clone.validate();
 }
 
@@ -88,7 +88,7 @@ fn removing_in_scan_order_gives_the_memory_back() {
 #[test]
 fn random_picks_do_not_favour_sparse_chunks() {
     let mut dict = numbered(0..1200);
-    let chunk = dict.parts[0].chunk.clone();
+    let chunk = dict.buckets[0].chunk.clone();
     for (key, _) in chunk.iter().skip(20) {
         dict.remove(key);
     }

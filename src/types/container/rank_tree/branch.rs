@@ -8,7 +8,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::keys::Keys;
-use super::node::{MAX_WIDTH, Node, Target, partition_point, regroup};
+use super::node::{MAX_WIDTH, Node, Target, partition_point, redistribute};
 use super::{Item, Leaf};
 
 /// Three columns with a row per child. None outgrows its inline room.
@@ -82,7 +82,7 @@ impl Branch {
             self.first_keys.set(index, child.first_key());
             self.counts[index] = self.counts[index].wrapping_add_signed(gained);
         } else {
-            self.regroup_pair(index.saturating_sub(1), heap_bytes);
+            self.rebalance_pair(index.saturating_sub(1), heap_bytes);
         }
         gained
     }
@@ -96,9 +96,9 @@ impl Branch {
 
     /// Replaces the child at `left` and the next one by balanced nodes.
     #[cold]
-    fn regroup_pair(&mut self, left: usize, heap_bytes: &mut usize) {
+    fn rebalance_pair(&mut self, left: usize, heap_bytes: &mut usize) {
         let pair = left..left + 2;
-        let nodes = regroup(&self.children[pair.clone()], heap_bytes);
+        let nodes = redistribute(&self.children[pair.clone()], heap_bytes);
         self.first_keys.remove(pair.clone());
         self.counts.drain(pair.clone());
         self.children.drain(pair);

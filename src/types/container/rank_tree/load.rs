@@ -4,7 +4,7 @@ use std::mem;
 
 use super::RankTree;
 use super::leaf::Leaf;
-use super::node::{self, FRESH_WIDTH, Node};
+use super::node::{self, INITIAL_WIDTH, Node};
 
 #[derive(Default)]
 pub(crate) struct Loader {
@@ -20,7 +20,7 @@ impl Loader {
         if self.len > 0 && self.last.get(self.last.len() - 1) >= (key, bytes) {
             return false;
         }
-        if self.last.len() == FRESH_WIDTH {
+        if self.last.len() == INITIAL_WIDTH {
             self.seal();
         }
         self.last.insert(self.last.len(), key, bytes);
@@ -36,7 +36,7 @@ impl Loader {
         if let Some(start) = self.full.len().checked_sub(2) {
             let pair = self.full.split_off(start);
             self.full
-                .extend(node::regroup(&pair, &mut node::own_bytes(&pair)));
+                .extend(node::redistribute(&pair, &mut node::own_bytes(&pair)));
         }
         RankTree::from_leaves(self.full, self.len)
     }

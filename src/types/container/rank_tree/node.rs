@@ -1,18 +1,18 @@
 //! What leaves and branches share: the descent of a write, and the rule that keeps them balanced.
 //!
 //! A node's width is its number of items or children. A node that becomes full or sparse is
-//! pooled with a neighbour, and the pool is dealt evenly into one, two or three new nodes.
+//! joined with a neighbour, and their contents are spread evenly over one, two or three new nodes.
 
 use std::ops::Range;
 
 use super::{Branch, Item, Leaf};
 use crate::heap::Arc;
 
-/// A node this wide is full, and is regrouped before the write returns.
+/// A node this wide is full, and is split before the write returns.
 pub(super) const MAX_WIDTH: usize = 64;
 const MIN_WIDTH: usize = MAX_WIDTH / 4;
 /// New nodes are no wider than this, so that they take several inserts before they are full.
-pub(super) const FRESH_WIDTH: usize = MAX_WIDTH - MAX_WIDTH / 8;
+pub(super) const INITIAL_WIDTH: usize = MAX_WIDTH - MAX_WIDTH / 8;
 
 #[derive(Clone)]
 pub(super) enum Node {
@@ -127,7 +127,7 @@ impl Node {
     #[cold]
     pub(super) fn adjust_height(&mut self, heap_bytes: &mut usize) {
         if self.width() == MAX_WIDTH {
-            *self = Branch::from_iter(regroup(std::slice::from_ref(self), heap_bytes)).into();
+            *self = Branch::from_iter(redistribute(std::slice::from_ref(self), heap_bytes)).into();
             *heap_bytes += self.own_bytes();
         } else if let Self::Branch(branch) = &*self
             && let [only] = branch.children()
@@ -177,12 +177,12 @@ pub(super) fn own_bytes(nodes: &[Node]) -> usize {
 
 /// The widths of the fewest new nodes that share `total` evenly.
 pub(super) fn even_widths(total: usize) -> impl Iterator<Item = usize> {
-    let nodes = total.div_ceil(FRESH_WIDTH);
+    let nodes = total.div_ceil(INITIAL_WIDTH);
     (0..nodes).map(move |index| (total + index) / nodes)
 }
 
-/// Deals the contents of adjacent siblings into the balanced nodes that replace them.
-pub(super) fn regroup(siblings: &[Node], heap_bytes: &mut usize) -> Vec<Node> {
+/// Spreads the contents of adjacent siblings over the balanced nodes that replace them.
+pub(super) fn redistribute(siblings: &[Node], heap_bytes: &mut usize) -> Vec<Node> {
     let mut start = 0;
     let nodes: Vec<Node> = even_widths(siblings.iter().map(Node::width).sum())
         .map(|width| {
