@@ -1,243 +1,324 @@
-//! Hit ratios on recorded traces, beside those of reference policies and of the peers.
+//! Hit ratios on recorded traces, on steady popularity, and after shifts in the workload.
 //!
-//! The traces' folder holds `NAME.txt.gz` files and `reference.tsv`, which has a line per trace and
-//! capacity and a column per reference. The references are read from it, not measured again.
+//! The traces' folder and its subfolder `more` hold the traces and a `reference.tsv` each, with a
+//! line for each trace and capacity and a column for each other policy. Those figures are read, not
+//! measured again. The generated workloads need no files.
 
-use std::collections::HashMap;
-use std::fs;
-use std::ops::Range;
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use comfy_table::Table;
+use flate2::read::MultiGzDecoder;
 use larder::prelude::*;
 
-use crate::contender::{self, Contender};
+use crate::delimited::Layout;
 use crate::options::Options;
+use crate::replay::{Capacity, Entrant, Requests};
 use crate::report::{self, Report, Target};
-use crate::statistics::mean;
-use crate::trace::Trace;
-use crate::{chart, output};
+use crate::shifts::Shift;
+use crate::statistics::{mean, median};
+use crate::{curves, output, workload};
 
-/// The columns of `reference.tsv` that are shown.
-const REFERENCES: [&str; 5] = ["lru", "redis_lfu", "quick_cache", "moka", "belady"];
-
-/// A policy, its reference, and the least points by which its mean is to lead that one's.
-const TARGETS: [(&str, &str, f64); 4] = [
-    ("adaptive", "quick_cache", 2.5),
-    ("adaptive", "moka", 2.5),
-    ("allkeys-lru", "lru", -0.5),
-    ("allkeys-lfu", "redis_lfu", -1.0),
+const MEASURED: [Eviction; 3] = [
+    Eviction::Adaptive,
+    Eviction::AllKeysLru,
+    Eviction::AllKeysLfu,
 ];
-/// The same, on each single trace.
-const TRACE_TARGET: (&str, &str, f64) = ("adaptive", "lru", -0.5);
+/// The policies of the references that `adaptive` is held against.
+#[rustfmt::skip]
+const OTHERS: [&str; 10] =
+    ["lru", "quick_cache", "moka", "s3_fifo", "sieve", "arc", "lirs", "w_tinylfu", "lhd", "gdsf"];
+/// The columns that are shown and drawn beside ours.
+const SHOWN: [&str; 4] = ["quick_cache", "moka", "lru", "optimum"];
+/// moka holds up to 32 keys too many, which flatters it in a smaller cache than this.
+const LEAST_COMPARED_CAPACITY: usize = 100;
 
-/// The columns that are drawn, and their labels.
-const CHARTED: [(&str, &str); 5] = [
-    ("adaptive", "larder"),
-    ("quick_cache", "quick_cache"),
-    ("moka", "moka"),
-    ("lru", "LRU"),
-    ("belady", "optimum"),
-];
-
-/// A quick run leaves out the traces that are longer than this.
-const QUICK_ACCESSES: usize = 200_000;
-
-/// A line of `reference.tsv`.
+/// One trace and capacity, with the hit percent of each policy.
 struct Case {
     trace: String,
-    accesses: usize,
-    distinct: usize,
     capacity: usize,
-    references: Vec<f64>,
-}
-
-/// The hit percent of one policy or reference in each case.
-struct Column {
-    name: String,
-    percents: Vec<f64>,
+    has_sizes: bool,
+    /// Whether it is in the folder itself, not in `more`.
+    is_main: bool,
+    percents: BTreeMap<String, f64>,
 }
 
 pub fn run(options: &Options) -> Result<Report> {
     let mut report = Report::default();
+    recorded(options, &mut report)?;
+    steady(options, &mut report)?;
+    shifting(options, &mut report)?;
+    Ok(report)
+}
+
+fn recorded(options: &Options, report: &mut Report) -> Result<()> {
     // A relative path starts at the crate, wherever the program was started.
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(&options.traces);
     if !folder.try_exists()? {
         report.paragraph(format!(
-            "Skipped: there is no folder {}. Name the traces' folder with `--traces`.",
+            "No recorded traces: there is no folder {}. Name theirs with `--traces`.",
             options.traces.display()
         ));
-        return Ok(report);
+        return Ok(());
     }
-
-    let reference = folder.join("reference.tsv");
-    let all_cases =
-        read_cases(&reference).with_context(|| format!("cannot read {}", reference.display()))?;
-    let longest = options.full_or_quick(usize::MAX, QUICK_ACCESSES);
-    let cases: Vec<_> = all_cases
-        .iter()
-        .filter(|case| case.accesses <= longest && options.picks_row(&case.label()))
-        .collect();
+    let mut cases = Vec::new();
+    read_references(&folder, true, &mut cases)?;
+    read_references(&folder.join("more"), false, &mut cases)?;
+    let all = cases.len();
+    let largest = options.full_or_quick(usize::MAX, 1 << 20);
+    cases.retain(|case| {
+        let bytes = case.path(&folder).metadata().map_or(0, |file| file.len());
+        bytes as usize <= largest && options.picks_row(&case.label())
+    });
     if cases.is_empty() {
-        return Ok(report);
+        return Ok(());
+    }
+    for same_trace in cases.chunk_by_mut(|a, b| a.trace == b.trace) {
+        let path = same_trace[0].path(&folder);
+        let requests = read_trace(&path, same_trace[0].has_sizes)
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        same_trace
+            .iter_mut()
+            .try_for_each(|it| it.measure(&requests))?;
     }
 
-    let mut columns = measure(&cases, &folder)?;
-    columns.extend(REFERENCES.iter().enumerate().map(|(index, name)| Column {
-        name: name.to_string(),
-        percents: cases.iter().map(|case| case.references[index]).collect(),
-    }));
-    let caption = format!(
-        "Hit percent from an empty cache: get, then set on a miss. The columns from `{}` on are \
-         those of reference.tsv.",
-        REFERENCES[0]
-    );
-    report.table(caption, percents(&cases, &columns));
-    let caption = format!(
-        "Means over {} of the {} cases:",
-        cases.len(),
-        all_cases.len()
-    );
-    report.table(caption, scores(&cases, &columns)?);
-    if let Some(folder) = &options.charts {
-        chart::hit_ratios(&folder.join("hit-ratio.svg"), &curves(&cases, &columns))?;
+    let caption = "Hit percent from an empty cache: get, then set on a miss. The columns from \
+                   `quick_cache` on are those of reference.tsv.";
+    report.table(caption, percents(&cases));
+    let caption = format!("Means over {} of the {all} cases:", cases.len());
+    report.table(caption, scores(&cases));
+    match &options.charts {
+        Some(folder) => curves::draw(&folder.join("hit-ratio.svg"), &panels(&cases)),
+        None => Ok(()),
     }
-    Ok(report)
 }
 
-/// Replays every case through each policy that may evict any key.
-fn measure(cases: &[&Case], folder: &Path) -> Result<Vec<Column>> {
-    let mut columns: Vec<_> = Eviction::ALL
-        .iter()
-        .copied()
-        .filter(|&policy| policy != Eviction::NoEviction && !contender::is_volatile(policy))
-        .map(|policy| (policy, Vec::new()))
-        .collect();
-    for same_trace in cases.chunk_by(|a, b| a.trace == b.trace) {
-        let trace = same_trace[0].read_trace(folder)?;
-        for case in same_trace {
-            for (policy, percents) in &mut columns {
-                let hits = contender::larder(case.capacity, *policy)?.read_through(trace.all());
-                percents.push(100.0 * hits as f64 / trace.len() as f64);
-            }
-        }
+fn percents(cases: &[Case]) -> Table {
+    let columns = Vec::from_iter(MEASURED.map(Eviction::name).into_iter().chain(SHOWN));
+    let mut table = output::table([""].iter().chain(&columns));
+    for case in cases {
+        let cells = columns
+            .iter()
+            .map(|&it| format!("{:.2}", case.percents[it]));
+        table.add_row([case.label()].into_iter().chain(cells));
     }
-    let column = |(policy, percents): (Eviction, _)| Column {
-        name: policy.to_string(),
-        percents,
-    };
-    Ok(columns.into_iter().map(column).collect())
-}
-
-fn percents(cases: &[&Case], columns: &[Column]) -> Table {
-    let row = |label: String, cell: &dyn Fn(&Column) -> String| -> Vec<String> {
-        [label]
-            .into_iter()
-            .chain(columns.iter().map(cell))
-            .collect()
-    };
-    let mut table = output::table(row(String::new(), &|column| column.name.clone()));
-    for (index, case) in cases.iter().enumerate() {
-        table.add_row(row(case.label(), &|column| {
-            format!("{:.2}", column.percents[index])
-        }));
-    }
-    table.add_row(row("mean".into(), &|column| {
-        format!("{:.2}", mean(&column.percents))
-    }));
     table
 }
 
-fn scores(cases: &[&Case], columns: &[Column]) -> Result<Table> {
+fn scores(cases: &[Case]) -> Table {
     let mut table = report::scorecard();
-    let mut score = |(policy, reference, lead), rows: Range<usize>, place: &str| {
-        let mean_of = |name: &str| {
-            let column = columns.iter().find(|column| column.name == name);
-            let column = column.with_context(|| format!("no column {name}"))?;
-            anyhow::Ok(mean(&column.percents[rows.clone()]))
+    let mut score = |label: &str, figure, least| {
+        table.add_row(report::score(label, figure, Some(Target::AtLeast(least))));
+    };
+    let main = Vec::from_iter(cases.iter().filter(|case| case.is_main));
+    if !main.is_empty() {
+        score(
+            "adaptive on the main traces",
+            mean_of(&main, "adaptive"),
+            59.0,
+        );
+        for (ours, theirs, least) in [
+            ("allkeys-lru", "lru", -0.5),
+            ("allkeys-lfu", "redis_lfu", -1.0),
+        ] {
+            let lead = mean_of(&main, ours) - mean_of(&main, theirs);
+            score(&format!("{ours} less {theirs} on them"), lead, least);
+        }
+    }
+    for same_trace in cases.chunk_by(|a, b| a.trace == b.trace) {
+        let compared = same_trace
+            .iter()
+            .filter(|it| it.capacity >= LEAST_COMPARED_CAPACITY);
+        let compared = Vec::from_iter(compared);
+        let Some(Case {
+            trace, has_sizes, ..
+        }) = compared.first()
+        else {
+            continue;
         };
-        table.add_row(report::score(
-            &format!("{policy} less {reference}{place}, points"),
-            mean_of(policy)? - mean_of(reference)?,
-            Some(Target::AtLeast(lead)),
-        ));
+        let ours = mean_of(&compared, "adaptive");
+        let others = OTHERS.map(|name| (name, mean_of(&compared, name)));
+        let best = others.into_iter().max_by(|a, b| a.1.total_cmp(&b.1));
+        let (name, theirs) = best.expect("there are others");
+        score(
+            &format!("adaptive less the best other ({name}) on {trace}"),
+            ours - theirs,
+            -1.0,
+        );
+        if *has_sizes {
+            score(&format!("adaptive on {trace}"), ours, 40.0);
+        }
+    }
+    table
+}
+
+fn mean_of(cases: &[&Case], policy: &str) -> f64 {
+    mean(&Vec::from_iter(cases.iter().map(|it| it.percents[policy])))
+}
+
+fn panels(cases: &[Case]) -> Vec<curves::Panel> {
+    let panel = |same_trace: &[Case]| {
+        let curve = |name: &str| {
+            let label = if name == "adaptive" { "larder" } else { name };
+            (
+                label.into(),
+                same_trace.iter().map(|it| it.percents[name]).collect(),
+            )
+        };
+        curves::Panel {
+            title: same_trace[0].trace.clone(),
+            capacities: same_trace.iter().map(|it| it.capacity as f64).collect(),
+            capacity_label: if same_trace[0].has_sizes {
+                |bytes| format!("{:.0} MB", bytes / 1e6)
+            } else {
+                |keys| format!("{keys:.0}")
+            },
+            percents: ["adaptive"].into_iter().chain(SHOWN).map(curve).collect(),
+        }
+    };
+    cases
+        .chunk_by(|a, b| a.trace == b.trace)
+        .map(panel)
+        .collect()
+}
+
+/// Adds the lines of the folder's `reference.tsv`, or their columns to the cases that are there.
+fn read_references(folder: &Path, is_main: bool, cases: &mut Vec<Case>) -> Result<()> {
+    let path = folder.join("reference.tsv");
+    let mut read = || {
+        let mut reader = csv::ReaderBuilder::new()
+            .delimiter(b'\t')
+            .from_path(&path)?;
+        for row in reader.deserialize() {
+            let row: BTreeMap<String, String> = row?;
+            let field = |name| row.get(name).with_context(|| format!("no column {name}"));
+            let (trace, capacity) = (field("trace")?, field("capacity")?.parse()?);
+            let percents = row
+                .iter()
+                .filter_map(|(name, it)| Some((name.clone(), it.parse().ok()?)));
+            match cases
+                .iter_mut()
+                .find(|it| (&it.trace, it.capacity) == (trace, capacity))
+            {
+                Some(case) => case.percents.extend(percents),
+                None => cases.push(Case {
+                    trace: trace.clone(),
+                    capacity,
+                    has_sizes: folder.join(format!("{trace}.csv.gz")).exists(),
+                    is_main,
+                    percents: percents.collect(),
+                }),
+            }
+        }
         anyhow::Ok(())
     };
-    for target in TARGETS {
-        score(target, 0..cases.len(), "")?;
-    }
-    let mut first = 0;
-    for same_trace in cases.chunk_by(|a, b| a.trace == b.trace) {
-        let (end, place) = (
-            first + same_trace.len(),
-            format!(" on {}", same_trace[0].trace),
-        );
-        score(TRACE_TARGET, first..end, &place)?;
-        first = end;
-    }
-    Ok(table)
+    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-fn curves<'a>(cases: &[&'a Case], columns: &'a [Column]) -> Vec<chart::Curves<'a>> {
-    let mut end = 0;
-    let curves = cases.chunk_by(|a, b| a.trace == b.trace).map(|same_trace| {
-        end += same_trace.len();
-        let percents = CHARTED.iter().filter_map(|&(name, label)| {
-            let column = columns.iter().find(|column| column.name == name)?;
-            Some((label, &column.percents[end - same_trace.len()..end]))
-        });
-        chart::Curves {
-            trace: &same_trace[0].trace,
-            capacities: same_trace.iter().map(|it| it.capacity as f64).collect(),
-            percents: percents.collect(),
-        }
-    });
-    curves.collect()
-}
-
-fn read_cases(path: &Path) -> Result<Vec<Case>> {
-    let text = fs::read_to_string(path)?;
-    let mut lines = text.lines().filter(|line| !line.is_empty());
-    let header = lines.next().context("it is empty")?;
-    let case = |line: &str| {
-        let fields = header.split('\t').zip(line.split('\t')).collect();
-        Case::parse(&fields).with_context(|| format!("in the line {line:?}"))
+fn read_trace(path: &Path, has_sizes: bool) -> Result<Requests> {
+    let mut text = Vec::new();
+    MultiGzDecoder::new(File::open(path)?).read_to_end(&mut text)?;
+    let layout = Layout {
+        key: has_sizes.then(|| "key".into()),
+        size: has_sizes.then(|| "size".into()),
+        delimiter: None,
     };
-    lines.map(case).collect()
+    layout.parse(&text)
 }
 
 impl Case {
-    fn parse(fields: &HashMap<&str, &str>) -> Result<Self> {
-        let field = |name: &str| {
-            fields
-                .get(name)
-                .with_context(|| format!("no {name} column"))
-        };
-        Ok(Self {
-            trace: field("trace")?.to_string(),
-            accesses: field("accesses")?.parse()?,
-            distinct: field("distinct")?.parse()?,
-            capacity: field("capacity")?.parse()?,
-            references: REFERENCES
-                .iter()
-                .map(|name| Ok(field(name)?.parse()?))
-                .collect::<Result<_>>()?,
-        })
-    }
-
     fn label(&self) -> String {
-        format!("{}, room for {}", self.trace, self.capacity)
+        let unit = if self.has_sizes { " bytes" } else { "" };
+        format!("{}, room for {}{unit}", self.trace, self.capacity)
     }
 
-    fn read_trace(&self, folder: &Path) -> Result<Trace> {
-        let path = folder.join(format!("{}.txt.gz", self.trace));
-        let trace = Trace::read(&path)?;
-        ensure!(
-            (trace.len(), trace.distinct_keys()) == (self.accesses, self.distinct),
-            "{} is not the trace that reference.tsv describes",
-            path.display()
-        );
-        Ok(trace)
+    fn path(&self, folder: &Path) -> PathBuf {
+        let folder = folder.join(if self.is_main { "" } else { "more" });
+        let format = if self.has_sizes { "csv" } else { "txt" };
+        folder.join(format!("{}.{format}.gz", self.trace))
     }
+
+    fn measure(&mut self, requests: &Requests) -> Result<()> {
+        let capacity = match requests.sizes {
+            Some(_) => Capacity::Bytes(self.capacity),
+            None => Capacity::Keys(self.capacity),
+        };
+        for policy in MEASURED {
+            let outcome = Entrant::Larder(policy).replay(requests, capacity, drop)?;
+            self.percents
+                .insert(policy.to_string(), outcome.hit_percent());
+        }
+        Ok(())
+    }
+}
+
+fn steady(options: &Options, report: &mut Report) -> Result<()> {
+    const LEAD: Target = Target::AtLeast(-0.3);
+    let keys = options.full_or_quick(1_000_000, 100_000);
+    let mut table = output::table([
+        "",
+        "adaptive",
+        "quick_cache",
+        "moka",
+        "lead",
+        "target",
+        "met",
+    ]);
+    for skew in [0.8, 0.9, 1.0, 1.1] {
+        for percent in [1, 10] {
+            let label = format!("Zipf {skew:.1}, room for {percent}%");
+            if !options.picks_row(&label) {
+                continue;
+            }
+            let requests = workload::zipf_with_skew(skew, keys, 10 * keys, 0).into();
+            let hit_percent = |entrant: Entrant| {
+                let capacity = Capacity::Keys(keys * percent / 100);
+                anyhow::Ok(entrant.replay(&requests, capacity, drop)?.hit_percent())
+            };
+            let ours = hit_percent(Entrant::Larder(Eviction::Adaptive))?;
+            let (quick_cache, moka) = (
+                hit_percent(Entrant::QuickCache)?,
+                hit_percent(Entrant::Moka)?,
+            );
+            let mut row = report::score(&label, ours - quick_cache.max(moka), Some(LEAD)).to_vec();
+            row.splice(1..1, [ours, quick_cache, moka].map(|it| format!("{it:.2}")));
+            table.add_row(row);
+        }
+    }
+    let caption = format!(
+        "Hit percent of {} accesses to {keys} keys, from an empty cache:",
+        10 * keys
+    );
+    report.table(caption, table);
+    Ok(())
+}
+
+fn shifting(options: &Options, report: &mut Report) -> Result<()> {
+    let shifts = options.full_or_quick(300, 30);
+    let mut table = output::table(["", "median", "worst", "over 1", "met"]);
+    for keys in [500_usize, 2000, 20_000] {
+        let label = format!("shifts, room for {keys}");
+        if !options.picks_row(&label) {
+            continue;
+        }
+        // The tests have the first seeds.
+        let seeds = (keys as u64..).take(shifts / keys.div_ceil(5000));
+        let shares = seeds.map(|seed| Shift::random(keys, seed).share_of_allowed_misses());
+        let shares = shares.collect::<larder::Result<Vec<_>>>()?;
+        let over = shares.iter().filter(|&&share| share > 1.0).count();
+        table.add_row([
+            label,
+            format!("{:.2}", median(shares.iter().copied())),
+            format!("{:.2}", shares.iter().copied().fold(0.0, f64::max)),
+            format!("{over} of {}", shares.len()),
+            report::verdict(over == 0),
+        ]);
+    }
+    let caption = "Misses in the ten turnovers after a generated shift of keys, sizes and pattern, as \
+                   a share of twice exact LRU's plus 3% of the reads:";
+    report.table(caption, table);
+    Ok(())
 }

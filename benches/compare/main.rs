@@ -14,10 +14,19 @@
 
 #[path = "../../examples/replay/src/contender.rs"]
 mod contender;
+#[path = "../../examples/replay/src/curves.rs"]
+mod curves;
+#[path = "../../examples/replay/src/delimited.rs"]
+mod delimited;
 #[path = "../../examples/replay/src/heap.rs"]
 mod heap;
 #[path = "../../examples/replay/src/output.rs"]
 mod output;
+#[expect(dead_code, reason = "only hit ratios are taken from it")]
+#[path = "../../examples/replay/src/replay.rs"]
+mod replay;
+#[path = "../../tests/integration/shifts/generator.rs"]
+mod shifts;
 #[path = "../../examples/replay/src/trace.rs"]
 mod trace;
 #[path = "../../examples/replay/src/workload.rs"]

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use ahash::RandomState;
 use larder::prelude::*;
-use quick_cache::UnitWeighter;
 use quick_cache::sync::DefaultLifecycle;
+use quick_cache::{UnitWeighter, Weighter};
 
 use crate::trace::Batch;
 use crate::workload::VALUE;
@@ -18,7 +18,7 @@ use crate::workload::VALUE;
 pub const SEED: u64 = 1;
 
 pub type Shared = Arc<[u8]>;
-pub type QuickCache = quick_cache::sync::Cache<Shared, Shared, UnitWeighter, RandomState>;
+pub type QuickCache<W = UnitWeighter> = quick_cache::sync::Cache<Shared, Shared, W, RandomState>;
 pub type Moka = moka::sync::Cache<Shared, Shared, RandomState>;
 
 pub trait Contender: Sync {
@@ -31,6 +31,7 @@ pub trait Contender: Sync {
     fn settled_len(&self) -> usize;
 
     /// Gets each key, sets it on a miss, and returns the number of hits.
+    #[allow(dead_code, reason = "the benchmarks use it")]
     fn read_through(&self, batch: Batch<'_>) -> usize {
         let mut hits = 0;
         for key in batch.keys() {
@@ -42,14 +43,6 @@ pub trait Contender: Sync {
         }
         hits
     }
-}
-
-pub fn larder(capacity: usize, policy: Eviction) -> larder::Result<Keyspace> {
-    Keyspace::builder()
-        .max_keys(capacity)
-        .eviction(policy)
-        .seed(SEED)
-        .build()
 }
 
 /// Whether the policy evicts only keys that have a TTL.
@@ -72,17 +65,21 @@ pub fn hasher() -> RandomState {
     RandomState::with_seeds(SEED, SEED + 1, SEED + 2, SEED + 3)
 }
 
+/// A key that does not fit stays a miss. Any other failure is a fault.
+pub fn unless_refused(written: larder::Result<()>) {
+    match written {
+        Ok(()) | Err(larder::Error::OutOfMemory | larder::Error::ExceedsLimit { .. }) => {}
+        Err(error) => panic!("a plain set failed: {error}"),
+    }
+}
+
 impl Contender for Keyspace {
     fn lookup(&self, key: &[u8]) -> bool {
         black_box(self.get(key).expect("every key holds a string")).is_some()
     }
 
     fn store(&self, key: &[u8], value: &[u8]) {
-        match self.set(key, value) {
-            // Under `noeviction` a full keyspace refuses the key, which stays a miss.
-            Ok(()) | Err(larder::Error::OutOfMemory) => {}
-            Err(error) => panic!("a plain set failed: {error}"),
-        }
+        unless_refused(self.set(key, value));
     }
 
     fn settled_len(&self) -> usize {
@@ -90,7 +87,7 @@ impl Contender for Keyspace {
     }
 }
 
-impl Contender for QuickCache {
+impl<W: Weighter<Shared, Shared> + Clone + Send + Sync> Contender for QuickCache<W> {
     fn lookup(&self, key: &[u8]) -> bool {
         black_box(self.get(key)).is_some()
     }

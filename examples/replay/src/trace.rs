@@ -1,18 +1,7 @@
-//! A sequence of accesses, and the file format that holds one.
+//! A sequence of accesses.
 //!
 //! The keys lie end to end in order of access, so fetching the next one costs every cache the same
 //! and next to nothing.
-
-use std::collections::HashSet;
-use std::fs;
-use std::io::Read;
-use std::path::Path;
-
-use anyhow::{Context, Result, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
-
-const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
 #[derive(Debug, PartialEq)]
 pub struct Trace {
@@ -29,42 +18,13 @@ pub struct Batch<'a> {
 }
 
 impl Trace {
-    pub fn read(path: &Path) -> Result<Self> {
-        let read = || Self::parse(&fs::read(path)?);
-        read().with_context(|| format!("cannot read the trace {}", path.display()))
-    }
-
-    /// Parses a file's contents, plain or gzipped. Each line that is not blank is a key: any bytes,
-    /// less the white space at their end.
-    pub fn parse(file: &[u8]) -> Result<Self> {
-        let contents: Box<dyn Read> = if file.starts_with(GZIP_MAGIC) {
-            Box::new(MultiGzDecoder::new(file))
-        } else {
-            Box::new(file)
-        };
-        let mut text = Vec::new();
-        DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(contents)
-            .read_to_end(&mut text)
-            .context("its compressed data is cut short or damaged")?;
-
-        let trace: Self = text
-            .split(|byte| matches!(byte, b'\r' | b'\n'))
-            .map(<[u8]>::trim_ascii_end)
-            .filter(|key| !key.is_empty())
-            .collect();
-        ensure!(trace.len() > 0, "it is empty; expected one key per line");
-        Ok(trace)
+    pub fn push(&mut self, key: &[u8]) {
+        self.bytes.extend_from_slice(key);
+        self.bounds.push(self.bytes.len());
     }
 
     pub fn len(&self) -> usize {
         self.bounds.len() - 1
-    }
-
-    pub fn distinct_keys(&self) -> usize {
-        self.all().keys().collect::<HashSet<_>>().len()
     }
 
     pub fn all(&self) -> Batch<'_> {
@@ -83,14 +43,20 @@ impl Trace {
     }
 }
 
+impl Default for Trace {
+    fn default() -> Self {
+        Self {
+            bytes: Vec::new(),
+            bounds: vec![0],
+        }
+    }
+}
+
 impl<K: AsRef<[u8]>> FromIterator<K> for Trace {
     fn from_iter<I: IntoIterator<Item = K>>(keys: I) -> Self {
-        let (mut bytes, mut bounds) = (Vec::new(), vec![0]);
-        for key in keys {
-            bytes.extend_from_slice(key.as_ref());
-            bounds.push(bytes.len());
-        }
-        Self { bytes, bounds }
+        let mut trace = Self::default();
+        keys.into_iter().for_each(|key| trace.push(key.as_ref()));
+        trace
     }
 }
 

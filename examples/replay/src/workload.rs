@@ -23,7 +23,11 @@ pub fn key(mut id: usize) -> [u8; 16] {
 
 /// Draws `accesses` times from the keys numbered below `keys`; key 0 is the most popular.
 pub fn zipf(keys: usize, accesses: usize, seed: u64) -> Trace {
-    let ranks = Zipf::new(keys as f64, SKEW).expect("there is at least one key");
+    zipf_with_skew(SKEW, keys, accesses, seed)
+}
+
+pub fn zipf_with_skew(skew: f64, keys: usize, accesses: usize, seed: u64) -> Trace {
+    let ranks = Zipf::new(keys as f64, skew).expect("there is at least one key");
     Xoshiro256PlusPlus::seed_from_u64(seed)
         .sample_iter(ranks)
         .map(|rank| key(rank as usize - 1))
