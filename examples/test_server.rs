@@ -8,20 +8,21 @@
 //! ```
 
 use std::fs::File;
-use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::Duration;
-use std::{io, thread};
 
 use anyhow::Context;
 use clap::Parser;
 use larder::persistence::{Durability, Fsync};
 use larder::rdb::ImportOptions;
 use larder::replication::{Feed, Replica};
-use larder::{Connection, Error, Keyspace};
+use larder::testing::Server;
+use larder::{Error, Keyspace};
 
 /// A primary that is silent for this long is taken for dead.
-const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_SILENCE: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_millis(100);
 
 /// Serves a keyspace on 127.0.0.1, and prints one line when it is ready.
@@ -54,13 +55,18 @@ struct Options {
 
 fn main() -> anyhow::Result<()> {
     let options = Options::parse();
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, options.port))?;
     let db = open(&options)?;
     if let Some(path) = &options.rdb {
         import(&db, path, options.skip_unsupported)
             .with_context(|| format!("cannot import {}", path.display()))?;
     }
-    let address = listener.local_addr()?;
+    let primary = db.clone();
+    let server = Server::builder()
+        .port(options.port)
+        .no_password()
+        .hand_over(Feed::is_request, move |socket| feed(&primary, socket))
+        .start(&db)?;
+    let address = server.address();
     db.on_replicaof(move |db, host, port| match host {
         "127.0.0.1" | "localhost" => follow(db, port, address),
         _ => Err(Error::InvalidArgument("test_server follows only 127.0.0.1")),
@@ -69,16 +75,9 @@ fn main() -> anyhow::Result<()> {
         follow(&db, port, address)?;
     }
     println!("larder is listening on {address}");
-    for socket in listener.incoming() {
-        let started = socket.and_then(|socket| {
-            let (db, connection) = (db.clone(), db.connect());
-            thread::Builder::new().spawn(move || serve(&db, connection, &socket))
-        });
-        if let Err(error) = started {
-            eprintln!("a client was turned away: {error}");
-        }
+    loop {
+        thread::park();
     }
-    Ok(())
 }
 
 fn open(options: &Options) -> larder::Result<Keyspace> {
@@ -108,17 +107,13 @@ fn import(db: &Keyspace, path: &Path, skips: bool) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// An error means that the client is gone, which concerns nobody else.
-fn serve(db: &Keyspace, connection: Connection, socket: &TcpStream) -> io::Result<()> {
-    socket.set_nodelay(true)?;
-    let (hang_up, mut first) = (|| _ = socket.shutdown(Shutdown::Both), [0]);
-    socket.peek(&mut first)?;
-    if !Feed::is_request(&first) {
-        return connection.serve(socket, socket, hang_up);
-    }
-    drop(connection);
-    eprintln!("{}", Feed::new(db).serve(socket, socket, hang_up));
-    Ok(())
+/// Serves a replica, on a thread of its own.
+fn feed(db: &Keyspace, socket: TcpStream) {
+    let feed = Feed::new(db);
+    thread::spawn(move || {
+        let hang_up = || _ = socket.shutdown(Shutdown::Both);
+        eprintln!("{}", feed.serve(&socket, &socket, hang_up));
+    });
 }
 
 /// Makes `db` a replica, and keeps it connected for as long as it is one.
@@ -131,7 +126,7 @@ fn follow(db: &Keyspace, port: u16, own: SocketAddr) -> larder::Result<()> {
     let connect = move || {
         let socket = TcpStream::connect(primary)?;
         socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(PATIENCE)).map(|()| socket)
+        socket.set_read_timeout(Some(MAX_SILENCE)).map(|()| socket)
     };
     thread::spawn(move || {
         while replica.is_following() {

@@ -122,6 +122,8 @@ mod persist;
 mod redis_link;
 pub mod replication;
 mod sync;
+#[cfg(feature = "test-server")]
+mod test_server;
 mod types;
 
 #[doc(no_inline)]
@@ -253,7 +255,8 @@ pub mod script {
 
 /// Testing code that expects Redis: making things go wrong, and seeing what it did.
 ///
-/// Start from [`Keyspace::inject`], [`Keyspace::record_commands`] and [`Keyspace::describe`].
+/// With the feature `test-server`, `Server` gives any client a URL. For the rest, start from
+/// [`Keyspace::inject`], [`Keyspace::record_commands`] and [`Keyspace::describe`].
 /// [`ManualClock`], [`Builder::seed`] and [`Builder::cluster_rules`] control the rest.
 pub mod testing {
     #[cfg(feature = "redis")]
@@ -261,6 +264,10 @@ pub mod testing {
     #[cfg(feature = "tokio")]
     pub use crate::adapters::TokioClock;
     pub use crate::command::{CommandRecord, Fault, InjectedFault, RecordedCommand};
+    #[doc(no_inline)]
+    pub use crate::engine::ManualClock;
+    #[cfg(feature = "test-server")]
+    pub use crate::test_server::{Server, ServerBuilder};
 }
 
 /// What most programs need: `use larder::prelude::*`.

@@ -1,7 +1,5 @@
 //! Where larder meets other crates: redis-rs's connections, and tokio's streams and time.
 
-#[cfg(feature = "tokio")]
-mod bell;
 mod connection_like;
 #[cfg(feature = "tokio")]
 mod multiplexed;

@@ -10,11 +10,10 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::bell::Bell;
 use super::offload::Closer;
 use crate::Connection;
 use crate::command::{Next, Responder, check_backlog, recycle};
-use crate::sync::Arc;
+use crate::sync::{Arc, Oneshot};
 
 const READ_SIZE: usize = 16 << 10;
 
@@ -45,33 +44,34 @@ impl Connection {
     /// ```
     pub async fn serve_async(self, stream: impl AsyncRead + AsyncWrite) -> io::Result<()> {
         let closer = Closer::of(self.keyspace());
-        let mut link = Link {
+        let mut transport = Transport {
             stream: pin!(stream),
             requests: Vec::new(),
             input_ended: false,
         };
-        let answered = link.answer(self).await;
+        let answered = transport.answer(self).await;
         closer.finish().await?;
         answered?;
         // It fails if the client has gone, which is one of the ways to end.
-        let _ = link.stream.shutdown().await;
+        let _ = transport.stream.shutdown().await;
         Ok(())
     }
 }
 
-struct Link<'a, S> {
+struct Transport<'a, S> {
     stream: Pin<&'a mut S>,
     /// Read, and not yet given to the responder.
     requests: Vec<u8>,
     input_ended: bool,
 }
 
-impl<S: AsyncRead + AsyncWrite> Link<'_, S> {
+impl<S: AsyncRead + AsyncWrite> Transport<'_, S> {
     async fn answer(&mut self, connection: Connection) -> io::Result<()> {
-        let bell = Arc::new(Bell::default());
-        let mut responder = Responder::new(connection, bell.clone().into());
+        let woken = Arc::new(Oneshot::default());
+        let mut responder = Responder::new(connection, woken.clone().into());
         let mut replies = Vec::new();
         loop {
+            woken.take();
             let next = responder.respond(&mut replies);
             if !replies.is_empty() {
                 self.send(&replies).await?;
@@ -79,9 +79,9 @@ impl<S: AsyncRead + AsyncWrite> Link<'_, S> {
             }
             match next {
                 Next::Respond => {}
-                Next::Wait => bell.rung().await,
+                Next::Wait => woken.wait().await,
                 Next::Confirm => poll_fn(|context| responder.poll_log(context.waker())).await,
-                Next::Receive if self.wait(&bell).await? => {
+                Next::Receive if self.wait(&woken).await? => {
                     responder.receive(&self.requests);
                     recycle(&mut self.requests);
                 }
@@ -101,16 +101,16 @@ impl<S: AsyncRead + AsyncWrite> Link<'_, S> {
         .await
     }
 
-    /// Waits for input or the bell. False at the end of input.
-    async fn wait(&mut self, bell: &Bell) -> io::Result<bool> {
-        let mut rung = pin!(bell.rung());
+    /// Waits for input or a wake-up. False at the end of input.
+    async fn wait(&mut self, woken: &Oneshot<()>) -> io::Result<bool> {
+        let mut wake_up = pin!(woken.wait());
         poll_fn(|context| {
             // The end goes first, or a client that has left might still be sent an element.
             if self.requests.is_empty()
                 && !self.input_ended
                 && self.poll_receive(context)?.is_pending()
             {
-                return rung.as_mut().poll(context).map(|()| Ok(true));
+                return wake_up.as_mut().poll(context).map(|()| Ok(true));
             }
             Poll::Ready(Ok(!self.requests.is_empty()))
         })

@@ -9,8 +9,7 @@ use std::time::SystemTime;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep_until};
 
-use super::bell::Bell;
-use crate::sync::Arc;
+use crate::sync::{Arc, Oneshot};
 use crate::{Clock, ClockObserver, ManualClock};
 
 /// A clock that starts at the real time and moves with a tokio runtime's.
@@ -60,10 +59,10 @@ impl TokioClock {
         start_instant.checked_add(time.duration_since(start_time).unwrap_or_default())
     }
 
-    async fn keep_timer(self, observer: ClockObserver, bell: Arc<Bell>) {
+    async fn keep_timer(self, observer: ClockObserver, woken: Arc<Oneshot<()>>) {
         let alarm = Waker::from(Arc::new(Alarm {
             observer: observer.clone(),
-            bell: bell.clone(),
+            woken: woken.clone(),
         }));
         while !observer.is_closed() {
             let due = observer.settle().and_then(|time| self.instant_of(time));
@@ -73,7 +72,8 @@ impl TokioClock {
                 polled.is_ready()
             });
             if !has_fired {
-                bell.rung().await;
+                woken.wait().await;
+                woken.take();
             }
         }
     }
@@ -87,9 +87,9 @@ impl Clock for TokioClock {
     }
 
     fn observe(&self, observer: ClockObserver) -> bool {
-        let bell = Arc::new(Bell::default());
-        observer.request_alarms(bell.clone().into());
-        self.runtime.spawn(self.clone().keep_timer(observer, bell));
+        let woken = Arc::new(Oneshot::default());
+        observer.request_alarms(woken.clone().into());
+        self.runtime.spawn(self.clone().keep_timer(observer, woken));
         false
     }
 }
@@ -97,12 +97,12 @@ impl Clock for TokioClock {
 /// Settles as the timer fires. The task would get its turn only after the test had gone on.
 struct Alarm {
     observer: ClockObserver,
-    bell: Arc<Bell>,
+    woken: Arc<Oneshot<()>>,
 }
 
 impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
         self.observer.settle();
-        self.bell.clone().wake();
+        self.woken.set(());
     }
 }

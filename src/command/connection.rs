@@ -3,11 +3,14 @@
 use std::fmt;
 use std::future::poll_fn;
 
-use super::dispatch;
+use super::dispatch::Dispatcher;
+use super::groups::{handlers, server_state};
+use super::intercept;
 use super::reply::Reply;
 use super::resp::Protocol;
-use super::session::Session;
-use super::unconfirmed::Unconfirmed;
+use super::session::{BlockedCommand, Session};
+use super::state::Socket;
+use super::unsynced::UnsyncedReplies;
 use crate::keyspace::with_slices;
 use crate::{Keyspace, ToBytes};
 
@@ -41,8 +44,14 @@ impl Keyspace {
     /// assert_eq!(connection.execute(["PING"]).as_str(), Some("PONG"));
     /// ```
     pub fn connect(&self) -> Connection {
+        self.connect_over(None)
+    }
+
+    pub(crate) fn connect_over(&self, socket: Option<Socket>) -> Connection {
+        let server = server_state(self);
+        let client = server.open(socket, self.engine().time());
         Connection {
-            session: Session::open(self),
+            session: Session::new(client, server, self),
             db: self.clone(),
         }
     }
@@ -65,9 +74,9 @@ impl Connection {
     /// ```
     pub fn execute(&mut self, command: impl IntoIterator<Item: ToBytes>) -> Reply {
         let mut reply = with_slices(command, |argv| self.execute_words(argv));
-        while let Some(parked) = self.session.parked.take() {
-            parked.wait.block();
-            reply = parked.deliver(&mut self.session);
+        while let Some(blocked) = self.session.blocked.take() {
+            blocked.wait.block();
+            reply = self.deliver(blocked);
         }
         reply
     }
@@ -88,15 +97,15 @@ impl Connection {
         let engine = self.db.engine().clone();
         let (mut reply, mut ticket) =
             engine.defer(|| with_slices(command, |argv| self.execute_words(argv)));
-        while let Some(parked) = self.session.parked.take() {
-            poll_fn(|context| parked.wait.poll(context)).await;
-            let (late, its_ticket) = engine.defer(|| parked.deliver(&mut self.session));
+        while let Some(blocked) = self.session.blocked.take() {
+            poll_fn(|context| blocked.wait.poll(context)).await;
+            let (late, its_ticket) = engine.defer(|| self.deliver(blocked));
             (reply, ticket) = (late, ticket.max(its_ticket));
         }
-        let mut unconfirmed = Unconfirmed::new();
-        unconfirmed.add((), ticket);
-        poll_fn(|context| unconfirmed.poll(&engine, context.waker())).await;
-        unconfirmed.confirm(&engine, |(), error| reply = error);
+        let mut unsynced = UnsyncedReplies::new();
+        unsynced.add((), ticket);
+        poll_fn(|context| unsynced.poll(&engine, context.waker())).await;
+        unsynced.confirm(&engine, |(), error| reply = error);
         reply
     }
 
@@ -117,14 +126,14 @@ impl Connection {
         &mut self,
         commands: impl IntoIterator<Item: IntoIterator<Item: ToBytes>>,
     ) -> Vec<Reply> {
-        let (engine, mut unconfirmed) = (self.db.engine().clone(), Unconfirmed::new());
+        let (engine, mut unsynced) = (self.db.engine().clone(), UnsyncedReplies::new());
         let execute = |(index, command)| {
             let (reply, ticket) = engine.defer(|| self.execute(command));
-            unconfirmed.add(index, ticket);
+            unsynced.add(index, ticket);
             reply
         };
         let mut replies: Vec<_> = commands.into_iter().enumerate().map(execute).collect();
-        unconfirmed.confirm(&engine, |index, error| replies[index] = error);
+        unsynced.confirm(&engine, |index, error| replies[index] = error);
         replies
     }
 
@@ -176,7 +185,30 @@ impl Connection {
 
     #[inline]
     pub(super) fn execute_words(&mut self, argv: &[&[u8]]) -> Reply {
-        dispatch::execute(self.db.engine(), &mut self.session, argv)
+        let (dispatcher, session) = self.parts();
+        if !(session.client.is_plain() && session.server.hooks.is_empty()) {
+            return intercept::execute(dispatcher, session, argv);
+        }
+        let admitted = dispatcher.admit(session, argv);
+        dispatcher.perform::<false>(session, admitted, argv)
+    }
+
+    /// The reply of a command whose wait has ended, unless the connection has been closed.
+    pub(super) fn resume(&mut self, command: &BlockedCommand) -> Option<Reply> {
+        let (dispatcher, session) = self.parts();
+        intercept::resume(dispatcher, session, command)
+    }
+
+    /// That reply, for a caller who has it as soon as this returns.
+    fn deliver(&mut self, command: BlockedCommand) -> Reply {
+        let reply = self.resume(&command).inspect(|_| command.wait.keep());
+        reply.unwrap_or_else(intercept::closed)
+    }
+
+    #[inline(always)]
+    pub(super) fn parts(&mut self) -> (Dispatcher<'_>, &mut Session) {
+        let (engine, handlers) = (&**self.db.engine(), handlers());
+        (Dispatcher { engine, handlers }, &mut self.session)
     }
 }
 

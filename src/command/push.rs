@@ -1,14 +1,17 @@
-//! Messages for a connection that has subscribed, which come apart from its replies.
+//! What is pushed to a connection, apart from its replies.
 
 use std::future::poll_fn;
 use std::time::Duration;
 
-use super::{Connection, Reply};
+use super::connection::Connection;
+use super::reply::Reply;
+use super::resp::ReplyParser;
 use crate::Result;
 use crate::engine::{Message, Subscriber};
 
-/// Receiving what `SUBSCRIBE`, `PSUBSCRIBE` and `SSUBSCRIBE` asked for. Each message is the
-/// [`Reply::Push`] that Redis would send, and waits here rather than among the replies.
+/// Receiving what `SUBSCRIBE`, `PSUBSCRIBE`, `SSUBSCRIBE`, `CLIENT TRACKING` and `MONITOR` asked
+/// for. Each message is the [`Reply::Push`] that Redis would send, or for `MONITOR` the
+/// [`Reply::Status`], and waits here rather than among the replies.
 ///
 /// ```
 /// # use larder::prelude::*;
@@ -52,6 +55,10 @@ impl Connection {
 /// The push that carries the message to a Redis client.
 impl From<Message> for Reply {
     fn from(message: Message) -> Self {
+        if message.is_direct() {
+            let parsed = ReplyParser::new().parse(message.payload());
+            return parsed.ok().flatten().expect("it is an encoded reply").0;
+        }
         let kind = match message.pattern() {
             Some(_) => "pmessage",
             None if message.is_sharded() => "smessage",

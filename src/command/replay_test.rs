@@ -18,9 +18,10 @@ use std::time::Duration;
 
 use rand::prelude::*;
 
+use super::groups::handlers;
 use super::refusal::READ_ONLY;
-use super::table::{self, flag};
-use super::{Connection, Reply, dispatch};
+use super::table::flag;
+use super::{Connection, Reply};
 use crate::engine::{Engine, Entry, Millis, Scope};
 use crate::keyspace::mirror::Mirror;
 use crate::keyspace::silent_clock::SilentClock;
@@ -78,7 +79,7 @@ fn a_replica_reads_as_its_primary_does_and_changes_nothing() {
         let varies = ["RAND", "SCAN", "DBSIZE"]
             .iter()
             .any(|it| name.contains(it));
-        let row = table::find(name.as_bytes());
+        let row = handlers().table.find(name.as_bytes());
         !varies && row.is_some_and(|row| row.has(flag::READONLY))
     };
     for (seed, group) in (0..4 * EPISODES).zip(["hash", "", "stream", ""].iter().cycle()) {
@@ -106,7 +107,10 @@ fn a_replica_reads_as_its_primary_does_and_changes_nothing() {
                 let lifetime = screen::lifetime(rng.random_range(0..10_000)) as u64;
                 clock.advance(Duration::from_millis(lifetime << rng.random_range(0..10)));
             }
-            let may_block = table::find(&step.argv[0]).is_some_and(|it| it.has(flag::BLOCKING));
+            let may_block = handlers()
+                .table
+                .find(&step.argv[0])
+                .is_some_and(|it| it.has(flag::BLOCKING));
             // Inside a transaction it does not wait.
             let run = |db: &Keyspace| match may_block {
                 true => {
@@ -167,7 +171,7 @@ fn check_lines(is_chosen: impl Fn(&Line) -> bool) {
 
 /// `PFCOUNT` stores its count.
 fn is_write(name: &str) -> bool {
-    let row = table::find(name.as_bytes());
+    let row = handlers().table.find(name.as_bytes());
     name == "PFCOUNT" || row.is_some_and(|row| row.has(flag::WRITE))
 }
 
@@ -193,7 +197,11 @@ fn check_episode(seed: u64, steps: &[Step]) {
         db.engine().validate();
         assert_eq!(snapshot(db.engine()), before, "undone at {context}");
 
-        if table::find(step.argument(0)).is_some_and(|row| row.has(flag::BLOCKING)) {
+        if handlers()
+            .table
+            .find(step.argument(0))
+            .is_some_and(|row| row.has(flag::BLOCKING))
+        {
             // Inside a transaction it does not wait.
             connection.execute(["MULTI"]);
             connection.execute(&step.argv);
@@ -214,16 +222,16 @@ fn small(seed: u64) -> Builder {
 
 fn run_and_undo(connection: &mut Connection, argv: &Argv) {
     let argv: Vec<&[u8]> = argv.iter().map(Vec::as_slice).collect();
-    let Ok(row) = dispatch::resolve(&argv) else {
+    let Ok(row) = handlers().table.resolve(&argv) else {
         return;
     };
     // Whole databases are out of the reach of `atomically`, and are not kept for undoing.
     if !row.accepts(argv.len()) || row.key_positions(&argv).is_empty() {
         return;
     }
-    let (engine, session) = (connection.db.engine(), &mut connection.session);
-    let undone = engine.transact(Scope::Everything, |txn| {
-        Ok(txn.all_or_nothing(|txn| Err::<(), _>(dispatch::run(engine, session, txn, row, &argv))))
+    let (dispatcher, session) = connection.parts();
+    let undone = dispatcher.engine.transact(Scope::Everything, |txn| {
+        Ok(txn.all_or_nothing(|txn| Err::<(), _>(dispatcher.run(session, txn, row, &argv))))
     });
     assert!(undone.is_ok_and(|outcome| outcome.is_err()));
 }

@@ -8,10 +8,11 @@ use std::ops::Range;
 use std::task::{Context, Waker};
 
 use super::args::is_keyword;
-use super::blocking::Parked;
+use super::connection::Connection;
+use super::reply::Reply;
 use super::resp::{MAX_BULK_LEN, Protocol, RequestParser, encode_reply};
-use super::unconfirmed::Unconfirmed;
-use super::{Connection, Reply};
+use super::session::{BlockedCommand, Session};
+use super::unsynced::UnsyncedReplies;
 use crate::keyspace::Few;
 
 /// The most input that may wait to be run, as Redis's `client-query-buffer-limit`.
@@ -44,10 +45,10 @@ pub(crate) struct Responder {
     /// How much of the input has been run.
     consumed: usize,
     /// A blocked command whose reply is in the output. If that cannot be sent, nothing is lost.
-    unsent: Option<Parked>,
+    unsent: Option<BlockedCommand>,
     /// Output that waits for the log, and the places of the writes' replies in it.
     withheld: Vec<u8>,
-    unconfirmed: Unconfirmed<Range<usize>>,
+    unsynced: UnsyncedReplies<Range<usize>>,
 }
 
 impl Responder {
@@ -62,7 +63,7 @@ impl Responder {
             consumed: 0,
             unsent: None,
             withheld: Vec::new(),
-            unconfirmed: Unconfirmed::new(),
+            unsynced: UnsyncedReplies::new(),
         }
     }
 
@@ -85,9 +86,9 @@ impl Responder {
     /// Runs the requests that are complete, and appends their replies and any pushes to `output`.
     pub(crate) fn respond(&mut self, output: &mut Vec<u8>) -> Next {
         let (engine, start) = (self.connection.db.engine().clone(), output.len());
-        if !self.unconfirmed.is_empty() {
+        if !self.unsynced.is_empty() {
             let mut replies = mem::take(&mut self.withheld);
-            self.unconfirmed.confirm(&engine, |place, error| {
+            self.unsynced.confirm(&engine, |place, error| {
                 let mut line = Vec::new();
                 encode_reply(&error, Protocol::Resp2, &mut line);
                 // A reply that `CLIENT REPLY` has withheld stays so.
@@ -128,7 +129,7 @@ impl Responder {
             let reply = within_limit(reply);
             let from = output.len() - start;
             encode_reply(&reply, self.connection.protocol(), output);
-            self.unconfirmed.add(from..output.len() - start, ticket);
+            self.unsynced.add(from..output.len() - start, ticket);
         };
         let Connection { session, db } = &self.connection;
         session
@@ -138,7 +139,7 @@ impl Responder {
             .bytes_out
             .add((output.len() - start) as i64);
         session.client.last_active(db.engine().time());
-        if self.unconfirmed.is_empty() {
+        if self.unsynced.is_empty() {
             return next;
         }
         self.withheld = output.split_off(start);
@@ -146,29 +147,28 @@ impl Responder {
     }
 
     /// After [`Next::Confirm`], ready once responding will not block.
-    #[cfg(feature = "tokio")]
+    #[cfg(any(feature = "tokio", feature = "test-server"))]
     pub(crate) fn poll_log(&self, waker: &Waker) -> std::task::Poll<()> {
-        self.unconfirmed.poll(self.connection.db.engine(), waker)
+        self.unsynced.poll(self.connection.db.engine(), waker)
     }
 
     /// The next reply, or what has to happen first.
     fn next_reply(&mut self) -> Result<Reply, Next> {
         let session = &mut self.connection.session;
-        let Some(parked) = &session.parked else {
+        let Some(blocked) = &session.blocked else {
             return self.run_request();
         };
         let context = &mut Context::from_waker(&self.waker);
-        if parked.wait.poll(context).is_pending() {
-            return Err(if parked.is_for_disk {
+        if blocked.wait.poll(context).is_pending() {
+            return Err(if blocked.is_for_disk {
                 Next::Wait
             } else {
                 Next::Receive
             });
         }
-        let parked = session.parked.take().ok_or(Next::Receive)?;
-        let reply = parked
-            .reply(session)
-            .inspect(|_| self.unsent = Some(parked));
+        let blocked = session.blocked.take().ok_or(Next::Receive)?;
+        let reply = self.connection.resume(&blocked);
+        let reply = reply.inspect(|_| self.unsent = Some(blocked));
         Ok(reply.unwrap_or(Reply::SILENCE))
     }
 
@@ -184,13 +184,15 @@ impl Responder {
     /// The reply to the next request, if all of that has arrived.
     fn run_request(&mut self) -> Result<Reply, Next> {
         let session = &self.connection.session;
-        let request = match self.parser.parse(&self.input[self.consumed..]) {
+        let input = &self.input[self.consumed..];
+        if session.server.users.must_log_in(&session.client)
+            && let Err(error) = RequestParser::check_unauthenticated(input)
+        {
+            return Ok(protocol_error(session, error));
+        }
+        let request = match self.parser.parse(input) {
             Ok(request) => request.ok_or(Next::Receive)?,
-            Err(error) => {
-                session.server.counters.count_error(b"ERR");
-                session.close();
-                return Ok(error.into());
-            }
+            Err(error) => return Ok(protocol_error(session, error.into())),
         };
         let argv: Few<_> = request.arguments().collect();
         self.consumed += request.consumed();
@@ -214,11 +216,42 @@ impl Responder {
     }
 }
 
+/// What a driver needs to know that serves several connections on one thread.
+#[cfg(feature = "test-server")]
+impl Responder {
+    /// Has `serve_others` called now and then while a script of this connection is busy.
+    pub(crate) fn while_busy(&mut self, serve_others: super::session::WhileBusy) {
+        self.connection.session.while_busy = Some(serve_others);
+    }
+
+    /// Whether a command has begun and is not over. Going on with it may need a shard's lock.
+    pub(crate) fn is_in_command(&self) -> bool {
+        let is_blocked = self.connection.session.blocked.is_some();
+        is_blocked || self.unsent.is_some() || !self.unsynced.is_empty()
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.connection.is_closed()
+    }
+
+    /// Whether the client may run every command on every key.
+    pub(crate) fn has_all_rights(&self) -> bool {
+        self.connection.session.client.is_plain()
+    }
+}
+
+#[cold]
+fn protocol_error(session: &Session, error: Reply) -> Reply {
+    session.server.counters.count_error(b"ERR");
+    session.close();
+    error
+}
+
 /// What a blocked command was served goes back to its key, and no task's thread waits for that.
 impl Drop for Responder {
     fn drop(&mut self) {
         let Connection { session, db } = &mut self.connection;
-        let abandoned = (self.unsent.take(), session.parked.take());
+        let abandoned = (self.unsent.take(), session.blocked.take());
         db.engine().without_waiting(|| drop(abandoned));
     }
 }

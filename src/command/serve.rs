@@ -4,13 +4,14 @@
 //! end of it or a wake-up, and a client that sends everything before it reads cannot deadlock.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::mem;
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
-use super::Connection;
+use super::connection::Connection;
 use super::responder::{BATCH, MAX_INPUT, Next, Responder};
-use crate::sync::{Arc, Condvar, Instant, Mutex, OnDrop, thread};
+use crate::sync::Ordering::Relaxed;
+use crate::sync::{Arc, AtomicUsize, Instant, Mutex, OnDrop, Oneshot, WorkQueue};
+use crate::sync::{block_on, block_until, thread};
 
 const READ_SIZE: usize = 64 << 10;
 
@@ -45,7 +46,7 @@ impl Connection {
     /// # std::io::Result::Ok(())
     /// ```
     ///
-    /// Over a socket of your own. There is no authentication, so keep it private.
+    /// Over a socket of your own. Anybody who can reach it is served, unless you set `requirepass`.
     ///
     /// ```
     /// # use larder::prelude::*;
@@ -67,45 +68,51 @@ impl Connection {
         let inbox = Arc::new(Inbox::default());
         let waker = Waker::from(inbox.clone());
         let read = || {
-            let _ending = OnDrop(|| inbox.update(|mail| mail.input_ended = true));
+            let _ending = OnDrop(|| inbox.chunks.close());
             if let Err(error) = inbox.fill_from(input) {
-                inbox.update(|mail| mail.read_error = Some(error));
+                inbox.read_error.set(error);
                 hang_up();
             }
         };
         thread::scope(|scope| {
             let _ending = OnDrop(|| {
-                inbox.update(|mail| mail.serving_ended = true);
+                inbox.chunks.close();
+                inbox.has_room.set(());
                 hang_up();
             });
             thread::Builder::new()
                 .name("larder-reader".into())
                 .spawn_scoped(scope, read)?;
             let served = answer(Responder::new(self, waker), &inbox, output);
-            inbox.mail.lock().read_error.take().map_or(served, Err)
+            inbox.read_error.take().map_or(served, Err)
         })
     }
 }
 
 fn answer(mut responder: Responder, inbox: &Inbox, mut output: impl Write) -> io::Result<()> {
-    let (mut requests, mut replies) = (Vec::new(), Vec::new());
+    let mut replies = Vec::new();
     loop {
         let next = responder.respond(&mut replies);
         if !replies.is_empty() {
-            inbox.mail.lock().writing_since = Some(Instant::now());
+            *inbox.writing_since.lock() = Some(Instant::now());
             output.write_all(&replies)?;
             output.flush()?;
-            inbox.mail.lock().writing_since = None;
+            *inbox.writing_since.lock() = None;
             recycle(&mut replies);
         }
         match next {
             Next::Respond | Next::Confirm => {}
-            Next::Wait => inbox.wait_for_waker(),
-            Next::Receive if inbox.wait(&mut requests) => {
-                responder.receive(&requests);
-                recycle(&mut requests);
+            Next::Wait => {
+                block_on(inbox.woken.wait());
+                inbox.woken.take();
             }
-            Next::Receive | Next::Close => return Ok(()),
+            // The end of input goes before a wake-up, or a client that has left might still be sent
+            // an element.
+            Next::Receive => match inbox.take() {
+                Some(chunks) => chunks.iter().for_each(|chunk| responder.receive(chunk)),
+                None => return Ok(()),
+            },
+            Next::Close => return Ok(()),
         }
     }
 }
@@ -128,46 +135,23 @@ pub(crate) fn recycle(buffer: &mut Vec<u8>) {
 /// Where the two threads meet.
 #[derive(Default)]
 struct Inbox {
-    mail: Mutex<Mail>,
-    changed: Condvar,
-}
-
-#[derive(Default)]
-struct Mail {
-    bytes: Vec<u8>,
-    woken: bool,
-    input_ended: bool,
-    read_error: Option<io::Error>,
-    writing_since: Option<Instant>,
-    serving_ended: bool,
+    /// What has been read. It is closed at the end of input, and when serving ends.
+    chunks: WorkQueue<Vec<u8>>,
+    /// The bytes in `chunks`.
+    unread: AtomicUsize,
+    has_room: Oneshot<()>,
+    woken: Oneshot<()>,
+    read_error: Oneshot<io::Error>,
+    writing_since: Mutex<Option<Instant>>,
 }
 
 impl Inbox {
-    fn update(&self, change: impl FnOnce(&mut Mail)) {
-        change(&mut self.mail.lock());
-        self.changed.notify_all();
-    }
-
-    /// Waits for input or a wake-up, and swaps the input for `empty`. False at the end of input.
-    fn wait(&self, empty: &mut Vec<u8>) -> bool {
-        let mut mail = self.mail.lock();
-        while mail.bytes.is_empty() {
-            // The end goes first, or a client that has left might still be sent an element.
-            if mail.input_ended {
-                return false;
-            } else if mem::take(&mut mail.woken) {
-                break;
-            }
-            self.changed.wait(&mut mail);
-        }
-        mem::swap(&mut mail.bytes, empty);
-        self.changed.notify_all();
-        true
-    }
-
-    fn wait_for_waker(&self) {
-        let is_asleep = |mail: &mut Mail| !mem::take(&mut mail.woken);
-        self.changed.wait_while(&mut self.mail.lock(), is_asleep);
+    /// Waits for input or a wake-up. `None` at the end of input.
+    fn take(&self) -> Option<Vec<Vec<u8>>> {
+        let chunks = self.chunks.take(usize::MAX, None)?;
+        (self.unread).fetch_sub(chunks.iter().map(Vec::len).sum(), Relaxed);
+        self.has_room.set(());
+        Some(chunks)
     }
 
     fn fill_from(&self, mut input: impl Read) -> io::Result<()> {
@@ -175,7 +159,10 @@ impl Inbox {
         while self.wait_for_room()? {
             match input.read(&mut buffer) {
                 Ok(0) => break,
-                Ok(len) => self.update(|mail| mail.bytes.extend_from_slice(&buffer[..len])),
+                Ok(len) => {
+                    self.unread.fetch_add(len, Relaxed);
+                    let _unless_serving_has_ended = self.chunks.push(buffer[..len].into());
+                }
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
             }
@@ -185,18 +172,19 @@ impl Inbox {
 
     /// Holds back a client that sends faster than its commands run. False once serving has ended.
     fn wait_for_room(&self) -> io::Result<bool> {
-        let is_stalled = |mail: &Mail| mail.writing_since.is_some_and(|it| it.elapsed() >= STALL);
-        let mut mail = self.mail.lock();
-        while mail.bytes.len() >= BATCH && !mail.serving_ended && !is_stalled(&mail) {
-            self.changed.wait_for(&mut mail, STALL);
+        let is_stalled = || (self.writing_since.lock()).is_some_and(|it| it.elapsed() >= STALL);
+        while self.unread.load(Relaxed) >= BATCH && !self.chunks.is_closed() && !is_stalled() {
+            block_until(Some(Instant::now() + STALL), self.has_room.wait());
+            self.has_room.take();
         }
-        check_backlog(mail.bytes.len())?;
-        Ok(!mail.serving_ended)
+        check_backlog(self.unread.load(Relaxed))?;
+        Ok(!self.chunks.is_closed())
     }
 }
 
 impl Wake for Inbox {
     fn wake(self: Arc<Self>) {
-        self.update(|mail| mail.woken = true);
+        self.woken.set(());
+        self.chunks.interrupt();
     }
 }

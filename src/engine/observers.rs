@@ -48,7 +48,7 @@ pub(crate) trait EffectSink: Send + Sync {
 /// Hears of every change in this process, after its transaction has unlocked.
 pub(crate) trait Tracker: Send + Sync {
     /// Called with no lock held, before the call that made the change returns.
-    fn committed(&self, effect: &Effect);
+    fn committed(&self, effects: &[Effect]);
 }
 
 /// Dropping it ends the tracking.
@@ -142,7 +142,7 @@ impl Engine {
     pub(super) fn tell_trackers(&self, effects: &[Effect]) {
         let trackers = self.observers.trackers.lock().clone();
         for tracker in trackers.iter() {
-            contain_panic(|| effects.iter().for_each(|it| tracker.committed(it)));
+            contain_panic(|| tracker.committed(effects));
         }
     }
 

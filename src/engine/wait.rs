@@ -128,10 +128,6 @@ impl<T: Send> Wait<T> {
         }
     }
 
-    pub(crate) fn engine(&self) -> &Engine {
-        &self.engine
-    }
-
     /// The side that waiters may end.
     pub(crate) fn waiter(&self) -> Arc<Waiter> {
         self.waiter.clone()

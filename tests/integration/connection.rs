@@ -225,7 +225,7 @@ fn config_set_changes_nothing_if_any_value_is_refused() {
     let mut connection = db.connect();
     let before = run(&mut connection, "CONFIG GET *");
     for refused in [
-        "requirepass secret",
+        "timeout 5",
         "appendonly yes",
         "maxmemory-policy allkeys-lrm",
         "maxkeys -1",

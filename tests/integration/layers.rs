@@ -13,7 +13,7 @@ const LAYERS: [&[&str]; 9] = [
     &["persist"],
     &["keyspace"],
     &["command", "lock"],
-    &["replication", "cache", "adapters"],
+    &["replication", "cache", "adapters", "test_server"],
 ];
 
 fn rank(layer: &str) -> Option<usize> {
@@ -125,10 +125,28 @@ const ENGINE: [&[&str]; 10] = [
     &["background", "replication", "validate"],
 ];
 
-/// `root` is the relative path from `place` to the engine's root.
-fn check_engine(place: &Path, root: &str, module: &str) {
+/// The modules of the command front end. No handler is known before `groups`.
+const COMMAND: [&[&str]; 14] = [
+    &["reply"],
+    &["resp", "refusal"],
+    &["args", "unsynced"],
+    &["table", "script"],
+    &["fault"],
+    &["state"],
+    &["session"],
+    &["handler", "observe"],
+    &["dispatch"],
+    &["intercept"],
+    &["groups"],
+    &["connection", "eval", "harness"],
+    &["push", "responder"],
+    &["serve"],
+];
+
+/// `root` is the relative path from `place` to the root of `layer`, whose modules have `order`.
+fn check_module(place: &Path, root: &str, module: &str, layer: &str, order: &[&[&str]]) {
     let rank = |name| {
-        let row = ENGINE.iter().position(|row| row.contains(&name));
+        let row = order.iter().position(|row| row.contains(&name));
         row.unwrap_or_else(|| panic!("{}: {name} has no place in the order", place.display()))
     };
     if place.is_dir() {
@@ -136,13 +154,23 @@ fn check_engine(place: &Path, root: &str, module: &str) {
             let name = entry.file_name().into_string().unwrap();
             let step = if name == "mod.rs" { "" } else { "super::" };
             if !name.contains("test") {
-                check_engine(&entry.path(), &format!("{root}{step}"), module);
+                check_module(
+                    &entry.path(),
+                    &format!("{root}{step}"),
+                    module,
+                    layer,
+                    order,
+                );
             }
         }
         return;
     }
+    if place.extension().is_none_or(|it| it != "rs") {
+        return;
+    }
     let code = code(place);
-    let from_root = ["crate::engine::", root].map(|it| code.split(it).skip(1));
+    let from_crate = format!("crate::{layer}::");
+    let from_root = [&from_crate, root].map(|it| code.split(it).skip(1));
     for path in from_root.into_iter().flatten().flat_map(paths) {
         // A waiter is a transaction that is put off, and it queues in the shards of its keys.
         let is_excepted = (module, path) == ("shard", "txn::WaitQueue");
@@ -153,14 +181,23 @@ fn check_engine(place: &Path, root: &str, module: &str) {
     }
 }
 
-#[test]
-fn each_module_of_the_engine_uses_only_those_above_it() {
-    let engine = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/engine");
-    for entry in fs::read_dir(engine).unwrap().map(Result::unwrap) {
+fn check_modules(layer: &str, order: &[&[&str]]) {
+    let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    for entry in fs::read_dir(src.join(layer)).unwrap().map(Result::unwrap) {
         let place = entry.path();
         let module = place.file_stem().unwrap().to_str().unwrap();
-        if module != "mod" {
-            check_engine(&place, "super::", module);
+        if module != "mod" && !module.contains("test") {
+            check_module(&place, "super::", module, layer, order);
         }
     }
+}
+
+#[test]
+fn each_module_of_the_engine_uses_only_those_above_it() {
+    check_modules("engine", &ENGINE);
+}
+
+#[test]
+fn each_module_of_the_commands_uses_only_those_above_it() {
+    check_modules("command", &COMMAND);
 }

@@ -93,7 +93,13 @@ struct Reporter {
 }
 
 impl Tracker for Reporter {
-    fn committed(&self, effect: &Effect) {
+    fn committed(&self, effects: &[Effect]) {
+        effects.iter().for_each(|effect| self.report(effect));
+    }
+}
+
+impl Reporter {
+    fn report(&self, effect: &Effect) {
         match effect {
             Effect::Flush { db } if *db == self.db => self.observer.all_changed(0),
             Effect::Swap { first, second } if [*first, *second].contains(&self.db) => {

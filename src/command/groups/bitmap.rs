@@ -2,7 +2,7 @@
 
 use std::ops::Bound;
 
-use super::vocabulary::*;
+use super::prelude::*;
 use crate::Error;
 use crate::keyspace::Few;
 use crate::ops::bitmap;

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::list::ENDS;
+use super::prelude::*;
 use super::sorted_set::EXTREMES;
-use super::vocabulary::*;
-use crate::command::blocking::Demand;
+use crate::command::session::BlockingCall;
 use crate::command::table::counted_keys;
 use crate::engine::{Key, to_millis};
 use crate::keyspace::Few;
@@ -32,51 +32,59 @@ pub(super) const SORTED_SET_COMMANDS: &[Command] = &[
     Command::new("bzpopmin", -3, POP | FAST, Blocking(|_, args| bzpop(args, Min))).keys(1, -2, 1),
 ];
 
-fn bpop(args: Args, end: End) -> Outcome<Demand> {
+fn bpop(args: Args, end: End) -> Outcome<BlockingCall> {
     let (keys, timeout) = keys_and_timeout(args)?;
-    Ok(Demand::new(blocking::bpop(&keys, end), timeout))
+    Ok(BlockingCall::new(blocking::bpop(&keys, end), timeout))
 }
 
-fn blmpop(_: &mut Txn, mut args: Args) -> Outcome<Demand> {
+fn blmpop(_: &mut Txn, mut args: Args) -> Outcome<BlockingCall> {
     let mut timeout = args;
     args.bytes()?;
     let (keys, end, count) = args.multi_pop(ENDS)?;
     let request = blocking::blmpop(&keys, end, count);
-    Ok(Demand::new(request, seconds(&mut timeout)?))
+    Ok(BlockingCall::new(request, seconds(&mut timeout)?))
 }
 
-fn blmove(_: &mut Txn, mut args: Args) -> Outcome<Demand> {
+fn blmove(_: &mut Txn, mut args: Args) -> Outcome<BlockingCall> {
     let (source, destination) = (args.key()?, args.key()?);
     let ends = (args.one_of(ENDS)?, args.one_of(ENDS)?);
     moving(source, destination, ends, args)
 }
 
-fn brpoplpush(_: &mut Txn, mut args: Args) -> Outcome<Demand> {
+fn brpoplpush(_: &mut Txn, mut args: Args) -> Outcome<BlockingCall> {
     moving(args.key()?, args.key()?, (Back, Front), args)
 }
 
-fn moving(source: Key, destination: Key, ends: (End, End), mut args: Args) -> Outcome<Demand> {
+fn moving(
+    source: Key,
+    destination: Key,
+    ends: (End, End),
+    mut args: Args,
+) -> Outcome<BlockingCall> {
     let request = blocking::blmove(source, destination, ends.0, ends.1);
-    Ok(Demand {
+    Ok(BlockingCall {
         otherwise: Reply::Null,
-        ..Demand::new(request, seconds(&mut args)?)
+        ..BlockingCall::new(request, seconds(&mut args)?)
     })
 }
 
-fn bzpop(args: Args, end: Extreme) -> Outcome<Demand> {
+fn bzpop(args: Args, end: Extreme) -> Outcome<BlockingCall> {
     let (keys, timeout) = keys_and_timeout(args)?;
     let flat = |(key, member, score)| {
         Reply::array([Reply::Bulk(key), Reply::Bulk(member), Reply::from(score)])
     };
-    Ok(Demand::new(blocking::bzpop(&keys, end).map(flat), timeout))
+    Ok(BlockingCall::new(
+        blocking::bzpop(&keys, end).map(flat),
+        timeout,
+    ))
 }
 
-fn bzmpop(_: &mut Txn, mut args: Args) -> Outcome<Demand> {
+fn bzmpop(_: &mut Txn, mut args: Args) -> Outcome<BlockingCall> {
     let mut timeout = args;
     args.bytes()?;
     let (keys, end, count) = args.multi_pop(EXTREMES)?;
     let request = blocking::bzmpop(&keys, end, count);
-    Ok(Demand::new(request, seconds(&mut timeout)?))
+    Ok(BlockingCall::new(request, seconds(&mut timeout)?))
 }
 
 fn keys_and_timeout(mut args: Args<'_>) -> Outcome<(Few<Key<'_>>, Option<Duration>)> {

@@ -1,6 +1,6 @@
 //! The arguments and replies of deadlines, for keys and for the fields of hashes.
 
-use super::vocabulary::*;
+use super::prelude::*;
 use crate::Error;
 use crate::engine::Millis;
 use crate::ops::expiry::{ExpireIf, NewDeadline, Ttl, When};

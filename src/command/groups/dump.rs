@@ -1,6 +1,6 @@
 //! The commands that move a key's value in and out as bytes.
 
-use super::vocabulary::*;
+use super::prelude::*;
 use crate::engine::PastUse;
 use crate::error::RdbFault;
 use crate::ops::expiry::{NewDeadline, When};

@@ -1,7 +1,7 @@
 //! The generic commands, which work on keys of any type.
 
 use super::deadline::{CONDITIONS, Unit, ttl_reply};
-use super::vocabulary::*;
+use super::prelude::*;
 use super::{object, scan, sort};
 use crate::Error;
 use crate::command::args::{self, INT};

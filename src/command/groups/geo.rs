@@ -1,7 +1,7 @@
 //! The geo commands.
 
+use super::prelude::*;
 use super::sorted_set::AddFlags;
-use super::vocabulary::*;
 use crate::engine::Key;
 use crate::keyspace::Few;
 use crate::ops::geo::{self, Center, Limit, Order, Place, Search, Stored};

@@ -3,8 +3,8 @@
 
 use super::deadline::Unit;
 use super::hash_fields::{hexpire, hexpiretime, hgetdel, hgetex, hpersist, hsetex, httl};
+use super::prelude::*;
 use super::scan;
-use super::vocabulary::*;
 use crate::Error;
 use crate::ops::expiry::NewDeadline;
 use crate::ops::hash::{self, Condition};

@@ -4,7 +4,7 @@
 //! a key of the wrong type before anything that is wrong with their arguments.
 
 use super::deadline::{CONDITIONS, UNITS, Unit, ttl_reply};
-use super::vocabulary::*;
+use super::prelude::*;
 use crate::engine::{Key, Millis};
 use crate::ops::expiry::{ExpireIf, NewDeadline, Ttl, When};
 use crate::ops::hash::{self, Condition, ExpireOutcome};

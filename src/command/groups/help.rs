@@ -1,6 +1,6 @@
 //! The reply to a `HELP` subcommand.
 
-use super::vocabulary::{Outcome, Reply};
+use super::prelude::{Outcome, Reply};
 
 /// Each subcommand's usage and meaning.
 pub(super) type Help = &'static [(&'static str, &'static str)];

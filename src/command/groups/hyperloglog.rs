@@ -1,6 +1,6 @@
 //! The HyperLogLog commands.
 
-use super::vocabulary::*;
+use super::prelude::*;
 use crate::Error;
 use crate::engine::Key;
 use crate::ops::hyperloglog;

@@ -2,7 +2,7 @@
 //! or floats according to its increment.
 
 use super::deadline::{UNITS, Unit};
-use super::vocabulary::*;
+use super::prelude::*;
 use crate::Error;
 use crate::engine::Key;
 use crate::ops::expiry::NewDeadline;

@@ -1,6 +1,6 @@
 //! The list commands.
 
-use super::vocabulary::*;
+use super::prelude::*;
 use crate::Error;
 use crate::command::table::counted_keys;
 use crate::engine::Key;

@@ -1,5 +1,6 @@
 //! The rows of the command table and their handlers, in Redis's groups.
 
+mod acl;
 mod bitmap;
 mod blocking;
 mod cluster;
@@ -15,7 +16,10 @@ mod hyperloglog;
 mod increx;
 mod list;
 mod object;
+mod persistence;
 mod pubsub;
+mod replication;
+mod report;
 mod scan;
 mod scripting;
 mod server;
@@ -25,26 +29,32 @@ mod sorted_set;
 mod stream;
 mod string;
 mod transactions;
-mod wait;
 
-use super::table::Command;
+use std::sync::LazyLock;
+
+use super::handler::{Command, Handlers};
+use super::state::ServerState;
+use crate::Keyspace;
+use crate::sync::Arc;
 
 /// What every group's rows and handlers are written with.
-mod vocabulary {
-    pub(super) use super::help::{Help, help};
+mod prelude {
     pub(super) use crate::command::args::{Args, Words, is_keyword, size, until_nul, zero_is_all};
+    pub(super) use crate::command::groups::help::{Help, help};
+    pub(super) use crate::command::handler::{Command, Handler::*};
     pub(super) use crate::command::refusal::{Outcome, Refusal};
     pub(super) use crate::command::reply::Reply;
     pub(super) use crate::command::session::Session;
-    pub(super) use crate::command::table::{Command, Handler::*, flag::*};
+    pub(super) use crate::command::table::flag::*;
     pub(super) use crate::engine::{Txn, View};
 }
 
-pub(super) const ALL: &[(&str, &[Command])] = &[
+const ALL: &[(&str, &[Command])] = &[
     ("string", string::COMMANDS),
     ("generic", generic::COMMANDS),
     ("generic", dump::COMMANDS),
-    ("generic", wait::COMMANDS),
+    ("generic", replication::GENERIC_COMMANDS),
+    ("generic", persistence::GENERIC_COMMANDS),
     ("list", list::COMMANDS),
     ("list", blocking::LIST_COMMANDS),
     ("hash", hash::COMMANDS),
@@ -60,5 +70,25 @@ pub(super) const ALL: &[(&str, &[Command])] = &[
     ("scripting", scripting::COMMANDS),
     ("connection", connection::COMMANDS),
     ("server", server::COMMANDS),
+    ("server", acl::COMMANDS),
+    ("server", replication::SERVER_COMMANDS),
+    ("server", persistence::SERVER_COMMANDS),
     ("cluster", cluster::COMMANDS),
 ];
+
+#[inline(always)]
+pub(super) fn handlers() -> &'static Handlers {
+    static HANDLERS: LazyLock<Handlers> = LazyLock::new(|| Handlers::new(ALL));
+    &HANDLERS
+}
+
+/// What the keyspace's connections share, which is created on first use.
+pub(super) fn server_state(db: &Keyspace) -> Arc<ServerState> {
+    let instance = db.instance();
+    let server = instance.server.get().unwrap_or_else(|| {
+        // The clock is users' code, which may connect.
+        let server = ServerState::new(instance, &handlers().table, db.engine().time());
+        instance.server.get_or_init(|| Arc::new(server))
+    });
+    server.clone()
+}

@@ -1,6 +1,6 @@
 //! The subcommands of `OBJECT`.
 
-use super::vocabulary::*;
+use super::prelude::*;
 use crate::ops::object;
 
 #[rustfmt::skip]

@@ -1,6 +1,6 @@
 //! Subscribing, publishing, and `PUBSUB`.
 
-use super::vocabulary::*;
+use super::prelude::*;
 use crate::engine::Topic::{self, Channel, Pattern, ShardChannel};
 use crate::engine::{Message, SubscriptionCounts};
 

@@ -1,6 +1,6 @@
 //! The arguments and the reply that `SCAN`, `HSCAN`, `SSCAN` and `ZSCAN` share.
 
-use super::vocabulary::*;
+use super::prelude::*;
 use crate::command::args::parse_unsigned;
 use crate::ops::members::{Page, Step};
 use crate::types::glob::Glob;

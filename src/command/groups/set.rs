@@ -1,7 +1,7 @@
 //! The set commands.
 
+use super::prelude::*;
 use super::scan;
-use super::vocabulary::*;
 use crate::command::table::counted_keys;
 use crate::ops::members;
 use crate::ops::set::{self, Combination, Combination::*};

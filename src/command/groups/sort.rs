@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use super::vocabulary::*;
+use super::prelude::*;
 use crate::Error;
 use crate::engine::Key;
 use crate::keyspace::Few;

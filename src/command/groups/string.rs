@@ -2,7 +2,7 @@
 
 use super::deadline::{DeadlineOption, KEEPTTL, PERSIST, Unit};
 use super::increx::increx;
-use super::vocabulary::*;
+use super::prelude::*;
 use crate::Error;
 use crate::command::table::counted_keys;
 use crate::engine::Key;

@@ -5,9 +5,10 @@ use std::mem;
 use smallvec::SmallVec;
 
 use super::connection::database;
-use super::vocabulary::*;
-use crate::command::dispatch;
-use crate::command::multi::Queue;
+use super::prelude::*;
+use crate::command::dispatch::Dispatcher;
+use crate::command::handler::Handlers;
+use crate::command::session::Queue;
 use crate::engine::{Scope, Watch};
 use crate::keyspace::Few;
 
@@ -16,7 +17,7 @@ const FLAGS: Flags = NOSCRIPT | LOADING | STALE | FAST | ALLOW_BUSY;
 #[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("discard", 1, FLAGS, Session(discard)),
-    Command::new("exec", 1, NOSCRIPT | LOADING | STALE | SKIP_SLOWLOG, Session(exec)),
+    Command::new("exec", 1, NOSCRIPT | LOADING | STALE | SKIP_SLOWLOG, Exec(exec)),
     Command::new("multi", 1, FLAGS, Session(multi)),
     Command::new("unwatch", 1, FLAGS, Session(unwatch)),
     Command::new("watch", -2, FLAGS, Session(watch)).keys(1, -1, 1),
@@ -58,7 +59,7 @@ fn unwatch(session: &mut Session, _: Args) -> Outcome {
     Ok(Reply::ok())
 }
 
-fn exec(session: &mut Session, args: Args) -> Outcome {
+fn exec(handlers: &'static Handlers, session: &mut Session, args: Args) -> Outcome {
     if !mem::take(&mut session.multi.is_open) {
         return Err(Refusal::Err("EXEC without MULTI"));
     }
@@ -66,25 +67,32 @@ fn exec(session: &mut Session, args: Args) -> Outcome {
         mem::take(&mut session.multi.queue),
         session.multi.watch.take(),
     );
-    let outcome = if mem::take(&mut session.multi.is_spoiled) {
+    let outcome = if mem::take(&mut session.multi.has_errors) {
         let aborted = "EXECABORT Transaction discarded because of previous errors.";
         Err(Refusal::Line(aborted.into()))
     } else {
-        run_queue(session, &queue, watch.as_ref(), args)
+        run_queue(handlers, session, &queue, watch.as_ref(), args)
     };
     session.multi.queue = queue;
     session.end_multi();
     outcome
 }
 
-fn run_queue(session: &mut Session, queue: &Queue, watch: Option<&Watch>, args: Args) -> Outcome {
+fn run_queue(
+    handlers: &'static Handlers,
+    session: &mut Session,
+    queue: &Queue,
+    watch: Option<&Watch>,
+    args: Args,
+) -> Outcome {
     let engine = args.engine;
+    let dispatcher = Dispatcher { engine, handlers };
     let mut words = SmallVec::<[_; 16]>::new();
     words.extend(queue.words());
     let (mut keys, mut everything, mut db) = (Few::new(), false, args.db);
     keys.extend(watch.into_iter().flat_map(Watch::keys));
     for (row, argv) in queue.commands(&words) {
-        everything |= row.needs_every_shard(argv);
+        everything |= (row.reaches_any_key)(argv);
         row.for_each_key(argv, |name| keys.push(engine.key(db, name)));
         if row.name == "select" {
             let rest = &argv[1..];
@@ -107,7 +115,7 @@ fn run_queue(session: &mut Session, queue: &Queue, watch: Option<&Watch>, args: 
         let mut replies = Vec::with_capacity(queue.len());
         session.with_time_frozen(|session| {
             for (row, argv) in queue.commands(&words) {
-                let reply = dispatch::call_within(engine, session, txn, row, argv);
+                let reply = dispatcher.call_within(session, txn, row, argv);
                 session.server.counters.count_if_error(&reply);
                 match reply {
                     // Redis would send an array that is an element short.

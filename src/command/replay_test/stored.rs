@@ -9,8 +9,9 @@ use super::generator::Generator;
 use super::grammar::{Grammar, Line};
 use super::server::Step;
 use super::{is_write, screen, small, snapshot};
-use crate::command::table::{self, Row, flag};
-use crate::command::{Connection, dispatch};
+use crate::command::Connection;
+use crate::command::groups::handlers;
+use crate::command::table::{Row, flag};
 use crate::engine::{DenyReason, Engine, Scope, Txn};
 use crate::persist::MemoryStore;
 use crate::{Bytes, Error, Keyspace, ManualClock, Reply};
@@ -36,7 +37,9 @@ fn cover(
 ) {
     let grammar = Grammar::load();
     let can_work = |row: &Row| cfg!(feature = "lua") || !is_scripting(row);
-    let wanted = table::rows()
+    let wanted = handlers()
+        .table
+        .rows()
         .iter()
         .filter(|row| is_wanted(row) && can_work(row));
     let mut left: BTreeSet<String> = wanted.map(|row| row.name.to_owned()).collect();
@@ -83,7 +86,9 @@ fn is_scripting(row: &Row) -> bool {
 
 fn row_of(step: &Step) -> Option<&'static Row> {
     let argv = Vec::from_iter(step.argv.iter().map(Vec::as_slice));
-    dispatch::resolve(&argv)
+    handlers()
+        .table
+        .resolve(&argv)
         .ok()
         .filter(|row| row.accepts(argv.len()))
 }
@@ -209,8 +214,8 @@ fn suspend_before_each(seed: u64, steps: &[Step]) -> Vec<String> {
         let reply = if row.has(flag::WRITE) {
             // The typed methods have no table to refuse them, only the operation itself.
             let argv = Vec::from_iter(step.argv.iter().map(Vec::as_slice));
-            let session = &mut connection.session;
-            let run = |txn: &mut Txn| Ok(dispatch::call_within(engine, session, txn, row, &argv));
+            let (dispatcher, session) = connection.parts();
+            let run = |txn: &mut Txn| Ok(dispatcher.call_within(session, txn, row, &argv));
             engine.transact(Scope::Everything, run).unwrap()
         } else {
             execute(&mut connection, step)

@@ -32,6 +32,9 @@ pub use request_parser::{Request, RequestParser};
 
 use crate::Reply;
 
+/// The version of Redis whose behaviour larder has.
+pub(super) const REDIS_VERSION: &str = "8.8.0";
+
 /// The longest bulk string that the parsers accept: 512 MiB, as in Redis.
 pub const MAX_BULK_LEN: usize = 512 << 20;
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::cursor::{self, Cursor};
 use super::{MAX_LINE_LEN, ProtocolError};
+use crate::Reply;
 use crate::types::{integer, quoting};
 
 /// The room for arguments that is kept from one request to the next.
@@ -94,6 +95,27 @@ impl RequestParser {
             arguments: &self.arguments,
             consumed: self.cursor.position(),
         }))
+    }
+
+    /// Applies Redis's limits for a client that has yet to give its password to the request at the
+    /// start of `input`, so that a stranger cannot make the host buffer much.
+    #[cold]
+    pub(crate) fn check_unauthenticated(input: &[u8]) -> Result<(), Reply> {
+        let mut parser = Self::new();
+        let _reported_by_parse = parser.advance(input);
+        let (count, awaited) = match parser.state {
+            State::Length { count } => (count, 0),
+            State::Payload { count, len } => (count, len),
+            _ => return Ok(()),
+        };
+        let lens = parser.arguments.iter().map(Range::len);
+        let excess = match (count, lens.fold(awaited, usize::max)) {
+            (11.., _) => "multibulk",
+            (_, 16_385..) => "bulk",
+            _ => return Ok(()),
+        };
+        let line = format!("ERR Protocol error: unauthenticated {excess} length");
+        Err(Reply::error(line))
     }
 
     /// Reads as far as `input` goes, and returns whether the request is complete.

@@ -22,7 +22,7 @@ pub(super) fn function<R: IntoLuaMulti>(
 ) -> Result<Function> {
     lua.create_function(move |lua, values| {
         let result = body(&Arguments { lua, values })?;
-        if budget::was_busy() {
+        if budget::did_heavy_work() {
             Heap::of(lua).inspect(lua)?;
         }
         Ok(result)

@@ -18,6 +18,8 @@ use crate::sync::Instant;
 /// Steps of work, each a few nanoseconds long, between two looks at the clock.
 const STEPS_PER_CHECK: usize = 4096;
 
+const WATCHDOG_PERIOD: Duration = Duration::from_micros(500);
+
 /// Stack enough for Lua's own 200 nested C calls with a command on top.
 const STACK_RESERVE: usize = 512 << 10;
 const STACK_SEGMENT: usize = 2 << 20;
@@ -44,11 +46,17 @@ impl Default for ScriptLimits {
     }
 }
 
-/// The limit that ended a script.
+/// What ended a script before its time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stopped {
     Time,
     Memory,
+    /// By its [`Watchdog`].
+    Killed,
+}
+
+impl Stopped {
+    pub(crate) const KILLED: &str = "Script killed by user with SCRIPT KILL...";
 }
 
 impl From<Stopped> for crate::Error {
@@ -56,6 +64,7 @@ impl From<Stopped> for crate::Error {
         match stopped {
             Stopped::Time => Self::ScriptOutOfTime,
             Stopped::Memory => Self::ScriptOutOfMemory,
+            Stopped::Killed => Self::Script(Stopped::KILLED.into()),
         }
     }
 }
@@ -72,23 +81,70 @@ impl From<Stopped> for Reply {
     }
 }
 
+/// Is asked whether to stop a script that runs long.
+pub(crate) struct Watchdog<'a> {
+    /// When it is first asked, if ever.
+    pub(crate) after: Option<Duration>,
+    /// It is given the time that the script has run.
+    pub(crate) must_stop: &'a dyn Fn(Duration) -> bool,
+    /// Where the script was stopped, such as `@user_script:3`.
+    pub(crate) position: Cell<Option<String>>,
+}
+
+scoped_thread_local!(static WATCHDOG: for<'a> &'a Watchdog<'a>);
+
+impl Watchdog<'_> {
+    /// Watches the scripts that `work` runs.
+    pub(crate) fn watch<T>(&self, work: impl FnOnce() -> T) -> T {
+        WATCHDOG.set(self, work)
+    }
+}
+
+fn with_watchdog<T>(ask: impl FnOnce(&Watchdog) -> T) -> Option<T> {
+    WATCHDOG.is_set().then(|| WATCHDOG.with(|it| ask(it)))
+}
+
+pub(super) fn note_position(position: impl FnOnce() -> Option<String>) {
+    with_watchdog(|it| it.position.set(it.position.take().or_else(position)));
+}
+
 struct Budget {
-    deadline: Option<Instant>,
+    started: Instant,
+    time: Duration,
+    /// When either the time is up or the watchdog is to be asked.
+    alarm: Cell<Option<Instant>>,
     bytes_left: Cell<usize>,
     steps: Cell<usize>,
-    was_busy: Cell<bool>,
+    did_heavy_work: Cell<bool>,
     stopped: Cell<Option<Stopped>>,
+}
+
+impl Budget {
+    #[cold]
+    fn on_alarm(&self) -> Option<Stopped> {
+        let elapsed = self.started.elapsed();
+        if elapsed >= self.time {
+            return Some(Stopped::Time);
+        }
+        let next = self.time.min(elapsed + WATCHDOG_PERIOD);
+        self.alarm.set(self.started.checked_add(next));
+        with_watchdog(|it| (it.must_stop)(elapsed))?.then_some(Stopped::Killed)
+    }
 }
 
 scoped_thread_local!(static BUDGET: Budget);
 
 /// Runs `work` under `limits`. Everything else in this module is called from inside it.
 pub(super) fn enforce<T>(limits: ScriptLimits, work: impl FnOnce() -> T) -> Result<T, Stopped> {
+    let (started, watched_after) = (Instant::now(), with_watchdog(|it| it.after).flatten());
+    let alarm = watched_after.map_or(limits.time, |after| after.min(limits.time));
     let budget = Budget {
-        deadline: Instant::now().checked_add(limits.time),
+        started,
+        time: limits.time,
+        alarm: Cell::new(started.checked_add(alarm)),
         bytes_left: Cell::new(limits.memory),
         steps: Cell::new(0),
-        was_busy: Cell::new(false),
+        did_heavy_work: Cell::new(false),
         stopped: Cell::new(None),
     };
     let result = BUDGET.set(&budget, || with_stack(work));
@@ -109,21 +165,21 @@ pub(super) fn stop(reason: Stopped) -> Error {
 /// Fails if the run has been stopped or its time is up.
 pub(super) fn check() -> Result<()> {
     let reason = BUDGET.with(|budget| {
-        let is_late = budget.deadline.is_some_and(|end| Instant::now() >= end);
-        budget.stopped.get().or(is_late.then_some(Stopped::Time))
+        let is_due = || budget.alarm.get().is_some_and(|at| Instant::now() >= at);
+        (budget.stopped.get()).or_else(|| is_due().then(|| budget.on_alarm())?)
     });
     reason.map_or(Ok(()), |reason| Err(stop(reason)))
 }
 
-/// Fails unless `bytes` more would fit beside what is leased.
+/// Fails unless `bytes` more would fit beside what is reserved.
 pub(super) fn check_room(bytes: usize) -> Result<()> {
     let fits = BUDGET.with(|budget| bytes <= budget.bytes_left.get());
     fits.then_some(()).ok_or_else(|| stop(Stopped::Memory))
 }
 
 /// Whether enough was spent since the last call to have made a long string.
-pub(super) fn was_busy() -> bool {
-    BUDGET.with(|budget| budget.was_busy.take())
+pub(super) fn did_heavy_work() -> bool {
+    BUDGET.with(|budget| budget.did_heavy_work.take())
 }
 
 /// Counts work, and [`check`]s after each few microseconds of it.
@@ -131,7 +187,9 @@ pub(super) fn spend(steps: usize) -> Result<()> {
     let is_due = BUDGET.with(|budget| {
         let total = budget.steps.get().saturating_add(steps);
         let is_due = total >= STEPS_PER_CHECK;
-        budget.was_busy.set(budget.was_busy.get() || is_due);
+        budget
+            .did_heavy_work
+            .set(budget.did_heavy_work.get() || is_due);
         budget.steps.set(if is_due { 0 } else { total });
         is_due
     });
@@ -140,9 +198,9 @@ pub(super) fn spend(steps: usize) -> Result<()> {
 
 /// Memory outside the Lua heap, counted against the limit until this is dropped.
 #[derive(Default)]
-pub(super) struct Lease(usize);
+pub(super) struct Reservation(usize);
 
-impl Lease {
+impl Reservation {
     /// Takes `bytes` more, and counts the work of filling them.
     pub(super) fn grow(&mut self, bytes: usize) -> Result<()> {
         BUDGET
@@ -157,7 +215,7 @@ impl Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for Reservation {
     fn drop(&mut self) {
         BUDGET.with(|budget| budget.bytes_left.set(budget.bytes_left.get() + self.0));
     }
@@ -167,12 +225,12 @@ impl Drop for Lease {
 #[derive(Default)]
 pub(super) struct Buffer {
     bytes: Vec<u8>,
-    lease: Lease,
+    reservation: Reservation,
 }
 
 impl Buffer {
     pub(super) fn push(&mut self, bytes: &[u8]) -> Result<()> {
-        self.lease.grow(bytes.len())?;
+        self.reservation.grow(bytes.len())?;
         self.bytes.extend_from_slice(bytes);
         Ok(())
     }

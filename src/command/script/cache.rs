@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use super::interpreter::{Kind, Machine, Program};
+use super::interpreter::{InterpreterSlot, Kind, Program};
 use super::shebang::{self, Flags};
 use super::{Invocation, Outcome, ScriptLimits, Stopped, error_reply};
 use crate::Reply;
@@ -60,7 +60,7 @@ type ByDigest = HashMap<Digest, Script>;
 /// The script cache with its interpreter. A new one costs nothing; replace it to flush.
 #[derive(Default)]
 pub(crate) struct Scripts {
-    machine: Machine,
+    slot: InterpreterSlot,
     kept: ByDigest,
     recent: ByDigest,
     uses: u64,
@@ -108,7 +108,7 @@ impl Scripts {
             Ok(flags) => flags,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        let compiled = compile(&mut self.machine, source, limits)?;
+        let compiled = compile(&mut self.slot, source, limits)?;
         Ok(compiled.map(|program| Script {
             source: source.into(),
             flags,
@@ -119,6 +119,13 @@ impl Scripts {
 
     pub(crate) fn len(&self) -> usize {
         self.kept.len() + self.recent.len()
+    }
+
+    /// The bytes of the Lua heap, and those of the cached sources.
+    pub(crate) fn memory(&self) -> (usize, usize) {
+        let scripts = self.kept.values().chain(self.recent.values());
+        let size = |script: &Script| size_of::<(Digest, Script)>() + script.source.len();
+        (self.slot.used_memory(), scripts.map(size).sum())
     }
 
     pub(crate) fn contains(&self, digest: &Digest) -> bool {
@@ -142,23 +149,23 @@ impl Scripts {
         };
         self.uses += 1;
         script.last_used = self.uses;
-        if !self.machine.holds(&script.program) {
-            match compile(&mut self.machine, &script.source, invocation.limits)? {
+        if !self.slot.holds(&script.program) {
+            match compile(&mut self.slot, &script.source, invocation.limits)? {
                 Ok(program) => script.program = program,
                 Err(refusal) => return Ok(refusal),
             }
         }
-        self.machine
+        self.slot
             .run(Kind::Script, &script.program, digest.as_bytes(), invocation)
     }
 }
 
 fn compile(
-    machine: &mut Machine,
+    slot: &mut InterpreterSlot,
     source: &[u8],
     limits: ScriptLimits,
 ) -> Result<Result<Program, Reply>, Stopped> {
-    machine.enter(Kind::Script, limits, |interpreter| {
+    slot.enter(Kind::Script, limits, |interpreter| {
         Ok(
             match interpreter.compile(shebang::code(source), "@user_script")? {
                 Ok(function) => Ok(interpreter.keep(function)?),

@@ -5,7 +5,7 @@
 use mlua::{IntoLua, Lua, Table, Value};
 
 use super::arguments::{as_number, truncate};
-use super::budget::{self, Lease};
+use super::budget::{self, Reservation};
 use super::exception::{Result, error_table};
 use crate::command::args::until_nul;
 use crate::command::resp::{MAX_DEPTH, Protocol};
@@ -96,19 +96,23 @@ fn sequence(lua: &Lua, items: impl Iterator<Item = Result<Value>>) -> Result<Val
 
 /// The reply for what a script returned, given the version that it chose with `redis.setresp`.
 pub(super) fn to_reply(value: &Value, protocol: Protocol) -> Result<Reply> {
-    let lease = Lease::default();
-    ReplyBuilder { protocol, lease }.value(value, 0)
+    let reservation = Reservation::default();
+    ReplyBuilder {
+        protocol,
+        reservation,
+    }
+    .value(value, 0)
 }
 
 /// Counts what it builds, because a small table can refer to itself or to a long string many times.
 struct ReplyBuilder {
     protocol: Protocol,
-    lease: Lease,
+    reservation: Reservation,
 }
 
 impl ReplyBuilder {
     fn value(&mut self, value: &Value, depth: usize) -> Result<Reply> {
-        self.lease.grow(size_of::<Reply>())?;
+        self.reservation.grow(size_of::<Reply>())?;
         Ok(match value {
             Value::String(text) => Reply::Bulk(self.copy(&text.as_bytes(), |text| text.into())?),
             Value::Boolean(truth) if self.protocol == Protocol::Resp3 => Reply::Boolean(*truth),
@@ -120,7 +124,7 @@ impl ReplyBuilder {
     }
 
     fn copy(&mut self, text: &[u8], clean: fn(&[u8]) -> Bytes) -> Result<Bytes> {
-        self.lease.grow(text.len())?;
+        self.reservation.grow(text.len())?;
         Ok(clean(text))
     }
 

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use super::interpreter::{Kind, Machine, Program};
+use super::interpreter::{InterpreterSlot, Kind, Program};
 use super::registration::{self, Declaration, Registered};
 use super::{Flags, Invocation, Outcome, ScriptLimits, Stopped, error_reply, shebang};
 use crate::{Bytes, Reply};
@@ -30,7 +30,7 @@ struct Callable {
 /// The libraries with their interpreter. A new one costs nothing; replace it to flush.
 #[derive(Default)]
 pub(crate) struct Functions {
-    machine: Machine,
+    slot: InterpreterSlot,
     libraries: BTreeMap<Vec<u8>, Library>,
     by_lowercase_name: HashMap<Vec<u8>, Callable>,
 }
@@ -63,7 +63,7 @@ impl Functions {
         source: &[u8],
         limits: ScriptLimits,
     ) -> Result<Result<(), Reply>, Stopped> {
-        let registered = self.machine.enter(Kind::Function, limits, |interpreter| {
+        let registered = self.slot.enter(Kind::Function, limits, |interpreter| {
             registration::run_library(interpreter, shebang::code(source))
         })?;
         Ok(registered.and_then(|registered| self.adopt(name, source, registered)))
@@ -127,6 +127,12 @@ impl Functions {
         (self.libraries.len(), self.by_lowercase_name.len())
     }
 
+    /// The bytes of the Lua heap, and those of the libraries' sources.
+    pub(crate) fn memory(&self) -> (usize, usize) {
+        let sources = self.libraries().map(|it| it.name.len() + it.source.len());
+        (self.slot.used_memory(), sources.sum())
+    }
+
     /// The flags of `function`, if it exists.
     pub(crate) fn flags(&self, function: &[u8]) -> Option<Flags> {
         Some(self.find(function)?.declaration.flags)
@@ -149,7 +155,7 @@ impl Functions {
     pub(crate) fn call(&mut self, function: &[u8], invocation: Invocation) -> Outcome {
         let key = function.to_ascii_lowercase();
         if let Some(callable) = self.by_lowercase_name.get(&key)
-            && !self.machine.holds(&callable.program)
+            && !self.slot.holds(&callable.program)
         {
             let library = &self.libraries[&*callable.library];
             let (name, source) = (library.name.clone(), library.source.clone());
@@ -161,7 +167,7 @@ impl Functions {
             return Ok(Reply::error("ERR Function not found"));
         };
         let name = &callable.declaration.name;
-        self.machine
+        self.slot
             .run(Kind::Function, &callable.program, name, invocation)
     }
 }

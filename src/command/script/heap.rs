@@ -36,7 +36,7 @@ impl Heap {
             self.limit.store(limit, Relaxed);
             self.collect_at.store(limit / 4, Relaxed);
         }
-        self.relieve(lua).map(drop)
+        self.collect_if_due(lua).map(drop)
     }
 
     /// Runs Lua code with the limit in force. It is lifted otherwise, because under a limit `mlua`
@@ -47,7 +47,7 @@ impl Heap {
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         const UNLIMITED: usize = 0;
-        self.pace(lua, lua.used_memory())?;
+        self.set_stride(lua, lua.used_memory())?;
         lua.set_memory_limit(self.limit.load(Relaxed).max(1))?;
         let result = work();
         lua.set_memory_limit(UNLIMITED)?;
@@ -57,11 +57,11 @@ impl Heap {
     /// Fails if the run must end, and otherwise prepares it for its next stride.
     pub(super) fn inspect(self: &Arc<Self>, lua: &Lua) -> Result<()> {
         budget::check()?;
-        self.pace(lua, self.relieve(lua)?)
+        self.set_stride(lua, self.collect_if_due(lua)?)
     }
 
     /// Sets the stride of the coroutine that is running. Each has its own.
-    fn pace(self: &Arc<Self>, lua: &Lua, used: usize) -> Result<()> {
+    fn set_stride(self: &Arc<Self>, lua: &Lua, used: usize) -> Result<()> {
         let stride = (BYTES_PER_STRIDE / used.max(1)).clamp(SHORTEST_STRIDE, LONGEST_STRIDE);
         if stride == LONGEST_STRIDE && stride == self.stride.load(Relaxed) {
             return Ok(());
@@ -78,7 +78,7 @@ impl Heap {
 
     /// Collects garbage if the heap has come much closer to the limit since the last time, and
     /// returns its size.
-    fn relieve(&self, lua: &Lua) -> Result<usize> {
+    fn collect_if_due(&self, lua: &Lua) -> Result<usize> {
         let used = lua.used_memory();
         if used <= self.collect_at.load(Relaxed) {
             return Ok(used);

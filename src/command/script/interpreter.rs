@@ -1,6 +1,6 @@
 //! A sandboxed Lua state: compiling for it, running in it, and replacing it after a stop.
 //!
-//! All Lua code runs inside [`Machine::enter`], and so under a budget.
+//! All Lua code runs inside [`InterpreterSlot::enter`], and so under a budget.
 
 use mlua::{
     Either, Error, Function, IntoLuaMulti, Lua, LuaOptions, LuaString, RegistryKey, StdLib, Table,
@@ -33,15 +33,19 @@ pub(super) struct Program {
 
 /// The place of an interpreter that comes and goes.
 #[derive(Default)]
-pub(super) struct Machine {
+pub(super) struct InterpreterSlot {
     interpreter: Option<Box<Interpreter>>,
     generations: u64,
 }
 
-impl Machine {
+impl InterpreterSlot {
     /// Whether `program` can still be run.
     pub(super) fn holds(&self, program: &Program) -> bool {
         self.interpreter.is_some() && program.generation == self.generations
+    }
+
+    pub(super) fn used_memory(&self) -> usize {
+        (self.interpreter.as_ref()).map_or(0, |it| it.lua.used_memory())
     }
 
     /// Does `work` within `limits`. The interpreter survives only if the work ends by itself.
@@ -77,7 +81,7 @@ impl Machine {
         }
     }
 
-    /// Runs a program that this machine [holds](Self::holds). Errors mention it as `name`.
+    /// Runs a program that this slot [holds](Self::holds). Errors mention it as `name`.
     pub(super) fn run(
         &mut self,
         kind: Kind,
@@ -111,6 +115,7 @@ impl Interpreter {
             // Lua would answer a failure by calling this again, until the C stack is too deep
             // for finalizers, which then leak. `call` finds the stop again.
             let Ok(error) = exception::caught(lua, error) else {
+                budget::note_position(|| exception::script_position(lua));
                 return Ok(None);
             };
             let line = error_line(lua, &tostring, error)?;

@@ -20,10 +20,9 @@ mod sandbox;
 mod shebang;
 #[cfg(test)]
 mod tests;
-mod typed;
 
 pub use budget::ScriptLimits;
-pub(crate) use budget::Stopped;
+pub(crate) use budget::{Stopped, Watchdog};
 pub(crate) use cache::{Digest, NO_SCRIPT, Retention, Scripts};
 use functions::Functions;
 pub use restore::RestorePolicy;

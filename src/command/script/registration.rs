@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use mlua::{Lua, RegistryKey, Table, Value};
 
 use super::arguments::{Arguments, to_text};
-use super::budget::{self, Lease};
+use super::budget::{self, Reservation};
 use super::error_reply;
 use super::exception::{Result, refuse};
 use super::interpreter::{Interpreter, Program};
@@ -27,7 +27,7 @@ pub(super) type Registered = Vec<(Declaration, Program)>;
 struct Registrations {
     functions: Vec<(Declaration, RegistryKey)>,
     lowercase_names: HashSet<Vec<u8>>,
-    lease: Lease,
+    reservation: Reservation,
 }
 
 scoped_tls_hkt::scoped_thread_local!(static mut LOADING: Registrations);
@@ -113,7 +113,7 @@ pub(super) fn register_function(arguments: &Arguments) -> Result<()> {
         }
         let description = function.description.as_deref().unwrap_or_default();
         loading
-            .lease
+            .reservation
             .grow(size_of::<Declaration>() + function.name.len() + description.len())?;
         loading.functions.push((function, callback));
         Ok(())

@@ -1,8 +1,8 @@
 //! Everything that one keyspace has of Lua.
 //!
-//! It is locked only by a transaction that roams or is over everything, so never by two at once.
+//! It is locked by a dynamic transaction, by one over everything, or by a thread that has no shard.
 
-use super::{Functions, ScriptLimits, Scripts};
+use super::{Digest, Flags, Functions, ScriptLimits, Scripts, shebang};
 use crate::command::refusal::Outcome;
 use crate::engine::{Engine, Txn};
 use crate::{Bytes, Result};
@@ -28,6 +28,16 @@ impl Runtime {
             }
         }
         &mut self.functions
+    }
+
+    /// Whether the script that is the first argument of `EVAL`, `EVALSHA` or `FCALL` may write.
+    pub(crate) fn may_write(&mut self, engine: &Engine, command: &str, script: &[u8]) -> bool {
+        let flags = match command {
+            "eval" => shebang::script_flags(script).ok().flatten(),
+            "evalsha" => Digest::parse(script).and_then(|it| self.scripts.flags(&it)),
+            _ => self.functions(engine).flags(script),
+        };
+        !flags.is_some_and(|flags| flags.contains(Flags::NO_WRITES))
     }
 
     /// Loads a library, and returns its name.

@@ -1,23 +1,50 @@
 //! One connection, as other connections see it.
 
+use std::net::SocketAddr;
 use std::task::Waker;
 use std::time::SystemTime;
 
 use crossbeam_utils::CachePadded;
 
-use super::seconds_between;
-use crate::command::resp::Protocol;
-use crate::command::table::{self, Row};
-use crate::engine::{Engine, Subscriber, SubscriptionCounts, Waiter, WhenFull};
-use crate::sync::{Arc, AtomicBool, AtomicUsize, Mutex, OnceLock, Ordering::Relaxed, Tally};
+use crate::Bytes;
+use crate::command::reply::Reply;
+use crate::command::resp::{Protocol, encode_reply};
+use crate::command::table::{Row, Table};
+use crate::engine::{Engine, Message, Subscriber, SubscriptionCounts, Waiter, WhenFull};
+use crate::sync::{Arc, AtomicU8, AtomicUsize, Mutex, OnceLock, Ordering::Relaxed, Tally};
+
+pub(in crate::command) const DEFAULT_USER: &[u8] = b"default";
 
 /// The length of the queue outside `MULTI`, which reads as -1.
 const NO_QUEUE: usize = usize::MAX;
 
+/// The reasons to intercept one client's requests.
+#[derive(Clone, Copy)]
+pub(in crate::command) enum Status {
+    Closed = 1,
+    Unauthenticated = 2,
+    NoCommands = 4,
+    NoKeys = 8,
+    NoChannels = 16,
+    Tracking = 32,
+    Monitor = 64,
+}
+
+/// What a test server knows of a connection.
+#[derive(Clone, Copy)]
+pub(crate) struct Socket {
+    pub(crate) peer: SocketAddr,
+    pub(crate) local: SocketAddr,
+    /// Whether the server has one.
+    pub(crate) has_password: bool,
+}
+
 pub(in crate::command) struct Client {
     pub(in crate::command) id: u64,
-    opened: SystemTime,
-    closed: AtomicBool,
+    pub(in crate::command) socket: Option<Socket>,
+    pub(in crate::command) opened: SystemTime,
+    /// A bit for each [`Status`].
+    status: AtomicU8,
     activity: CachePadded<Activity>,
     /// A count of commands, and when it was first seen. This spares each command a clock read.
     last_seen: Mutex<(i64, SystemTime)>,
@@ -26,15 +53,17 @@ pub(in crate::command) struct Client {
     waker: Mutex<Option<Waker>>,
     /// Set with the profile locked, so that closing cannot miss it.
     subscriber: OnceLock<Subscriber>,
-    blockage: Mutex<Blockage>,
+    last_wait: Mutex<LastWait>,
 }
 
 #[derive(Default)]
-struct Blockage {
-    /// That of the last command that had to wait, which may have ended since.
+struct LastWait {
+    /// That of the last command that had to wait. It may have ended since.
     waiter: Option<Arc<Waiter>>,
     /// `CLIENT UNBLOCK` ended it, and asked for an error.
     is_refused: bool,
+    /// It waits for the end of a pause, which `CLIENT UNBLOCK` cannot bring about.
+    is_paused: bool,
 }
 
 /// What each command writes.
@@ -49,6 +78,8 @@ struct Activity {
 #[derive(Default)]
 pub(in crate::command) struct Profile {
     pub(in crate::command) name: String,
+    /// `None` until it authenticates.
+    pub(in crate::command) user: Option<Bytes>,
     pub(in crate::command) library: String,
     pub(in crate::command) library_version: String,
     pub(in crate::command) db: u8,
@@ -57,15 +88,19 @@ pub(in crate::command) struct Profile {
     pub(in crate::command) no_touch: bool,
 }
 
-impl Client {
-    /// What stands for the server's address, since there is no socket.
-    pub(in crate::command) const LOCAL_ADDRESS: &str = "larder:0";
+impl Profile {
+    pub(in crate::command) fn user(&self) -> &[u8] {
+        self.user.as_deref().unwrap_or(DEFAULT_USER)
+    }
+}
 
-    pub(in crate::command) fn new(id: u64, now: SystemTime) -> Self {
+impl Client {
+    pub(in crate::command) fn new(id: u64, socket: Option<Socket>, now: SystemTime) -> Self {
         Self {
             id,
+            socket,
             opened: now,
-            closed: false.into(),
+            status: 0.into(),
             activity: CachePadded::new(Activity {
                 commands: Tally::default(),
                 last_row: usize::MAX.into(),
@@ -75,23 +110,50 @@ impl Client {
             last_seen: Mutex::new((0, now)),
             profile: Mutex::default(),
             waker: Mutex::default(),
-            blockage: Mutex::default(),
+            last_wait: Mutex::default(),
             subscriber: OnceLock::new(),
         }
     }
 
     pub(in crate::command) fn address(&self) -> String {
-        format!("larder:{}", self.id)
+        (self.socket).map_or_else(|| format!("larder:{}", self.id), |it| it.peer.to_string())
+    }
+
+    pub(in crate::command) fn local_address(&self) -> String {
+        (self.socket).map_or_else(|| "larder:0".into(), |it| it.local.to_string())
+    }
+
+    #[inline]
+    pub(in crate::command) fn is(&self, status: Status) -> bool {
+        self.status.load(Relaxed) & status as u8 != 0
+    }
+
+    pub(super) fn set(&self, status: Status, on: bool) {
+        match on {
+            true => self.status.fetch_or(status as u8, Relaxed),
+            false => self.status.fetch_and(!(status as u8), Relaxed),
+        };
+    }
+
+    /// Whether it is open, and nothing about it calls for intercepting its requests.
+    #[inline(always)]
+    pub(in crate::command) fn is_plain(&self) -> bool {
+        self.status.load(Relaxed) == 0 && !self.has_overflowed()
     }
 
     #[inline]
     pub(in crate::command) fn is_closed(&self) -> bool {
-        self.closed.load(Relaxed) || self.subscriber.get().is_some_and(Subscriber::is_closed)
+        self.is(Status::Closed) || self.has_overflowed()
+    }
+
+    #[inline(always)]
+    fn has_overflowed(&self) -> bool {
+        self.subscriber.get().is_some_and(Subscriber::is_closed)
     }
 
     pub(super) fn close(&self) {
         let _profile = self.profile.lock();
-        self.closed.store(true, Relaxed);
+        self.set(Status::Closed, true);
         self.subscriber.get().inspect(|it| it.close());
     }
 
@@ -112,6 +174,14 @@ impl Client {
         self.subscriber.get()
     }
 
+    /// Puts `push` among the client's messages, and returns whether it has to be woken. Its
+    /// [`subscriber`](Self::subscriber) must exist.
+    pub(super) fn push(&self, push: &Reply) -> bool {
+        let mut frame = Vec::new();
+        encode_reply(push, Protocol::Resp3, &mut frame);
+        (self.subscriber.get()).is_some_and(|it| it.send(Message::direct(frame)))
+    }
+
     pub(in crate::command) fn unsubscribe_from_all(&self) {
         self.subscriber
             .get()
@@ -129,12 +199,21 @@ impl Client {
         self.subscriptions().total() > 0
     }
 
-    pub(super) fn is_watching(&self) -> bool {
-        self.activity.watched.load(Relaxed) > 0
+    pub(in crate::command) fn watched_keys(&self) -> usize {
+        self.activity.watched.load(Relaxed)
     }
 
-    pub(in crate::command) fn age(&self, now: SystemTime) -> u64 {
-        seconds_between(self.opened, now)
+    /// The length of the queue, or -1 outside `MULTI`.
+    pub(in crate::command) fn queued_commands(&self) -> isize {
+        self.activity.queued.load(Relaxed).cast_signed()
+    }
+
+    pub(in crate::command) fn commands_run(&self) -> i64 {
+        self.activity.commands.get()
+    }
+
+    pub(in crate::command) fn last_command<'t>(&self, table: &'t Table) -> Option<&'t Row> {
+        table.rows().get(self.activity.last_row.load(Relaxed))
     }
 
     #[inline]
@@ -178,9 +257,9 @@ impl Client {
     }
 
     pub(in crate::command) fn block(&self, waiter: Arc<Waiter>) {
-        *self.blockage.lock() = Blockage {
+        *self.last_wait.lock() = LastWait {
             waiter: Some(waiter),
-            is_refused: false,
+            ..LastWait::default()
         };
         if self.is_closed() {
             self.unblock(false);
@@ -189,69 +268,31 @@ impl Client {
 
     /// Ends the client's wait, and returns whether it had one. It has still to be woken.
     pub(in crate::command) fn unblock(&self, with_error: bool) -> bool {
-        let mut blockage = self.blockage.lock();
-        let was_blocked = blockage.waiter.as_ref().is_some_and(|it| it.end());
-        blockage.is_refused |= was_blocked && with_error;
+        let mut last_wait = self.last_wait.lock();
+        let was_blocked = last_wait.waiter.as_ref().is_some_and(|it| it.end());
+        last_wait.is_refused |= was_blocked && with_error;
         was_blocked
     }
 
     /// Forgets a wait that has ended, and returns whether it was unblocked with an error.
     pub(in crate::command) fn resume(&self) -> bool {
-        let blockage = std::mem::take(&mut *self.blockage.lock());
-        blockage.is_refused
+        let last_wait = std::mem::take(&mut *self.last_wait.lock());
+        last_wait.is_refused
     }
 
-    fn is_blocked(&self) -> bool {
+    pub(in crate::command) fn note_paused(&self) {
+        self.last_wait.lock().is_paused = true;
+    }
+
+    pub(in crate::command) fn is_paused(&self) -> bool {
+        self.last_wait.lock().is_paused
+    }
+
+    pub(in crate::command) fn is_blocked(&self) -> bool {
         self.waiter().is_some_and(|waiter| waiter.is_open())
     }
 
     fn waiter(&self) -> Option<Arc<Waiter>> {
-        self.blockage.lock().waiter.clone()
-    }
-
-    /// The client's line in `CLIENT LIST`. Parsers insist on the fields that are always 0 here.
-    pub(in crate::command) fn describe(&self, now: SystemTime) -> String {
-        let (id, address, local) = (self.id, self.address(), Self::LOCAL_ADDRESS);
-        let (age, idle) = (self.age(now), seconds_between(self.last_active(now), now));
-        let last_row = table::rows().get(self.activity.last_row.load(Relaxed));
-        let command = last_row.map_or("NULL", |row| row.name);
-        let commands = self.activity.commands.get();
-        let Profile {
-            name,
-            library,
-            library_version,
-            db,
-            protocol,
-            no_evict,
-            no_touch,
-        } = &*self.profile.lock();
-        let queued = self.activity.queued.load(Relaxed).cast_signed();
-        let watched = self.activity.watched.load(Relaxed);
-        let SubscriptionCounts {
-            channels,
-            patterns,
-            shard_channels,
-        } = self.subscriptions();
-        let flags = [
-            ('P', self.is_subscribed()),
-            ('x', queued >= 0),
-            ('b', self.is_blocked()),
-            ('e', *no_evict),
-            ('T', *no_touch),
-        ];
-        let flags: String = flags
-            .iter()
-            .filter_map(|&(flag, is_set)| is_set.then_some(flag))
-            .collect();
-        let flags = if flags.is_empty() { "N" } else { &flags };
-        let resp = protocol.version();
-        format!(
-            "id={id} addr={address} laddr={local} fd=-1 name={name} age={age} idle={idle} \
-             flags={flags} db={db} sub={channels} psub={patterns} ssub={shard_channels} \
-             multi={queued} watch={watched} qbuf=0 qbuf-free=0 \
-             argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll=0 omem=0 tot-mem=0 events=r \
-             cmd={command} user=default redir=-1 resp={resp} lib-name={library} \
-             lib-ver={library_version} tot-cmds={commands}\n"
-        )
+        self.last_wait.lock().waiter.clone()
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use super::Client;
+use super::client::{Client, Socket};
 use crate::sync::{Arc, AtomicU64, Mutex, Ordering::Relaxed};
 
 #[derive(Default)]
@@ -13,14 +13,14 @@ pub(in crate::command) struct Clients {
 }
 
 impl Clients {
-    pub(in crate::command) fn open(&self, now: SystemTime) -> Arc<Client> {
-        let client = Arc::new(Client::new(self.last_id.fetch_add(1, Relaxed) + 1, now));
+    pub(super) fn open(&self, socket: Option<Socket>, now: SystemTime) -> Arc<Client> {
+        let id = self.last_id.fetch_add(1, Relaxed) + 1;
+        let client = Arc::new(Client::new(id, socket, now));
         self.open.lock().insert(client.id, client.clone());
         client
     }
 
-    /// Takes a client off the list. It runs no further command.
-    pub(in crate::command) fn close(&self, client: &Client) {
+    pub(super) fn close(&self, client: &Client) {
         client.close();
         client.unblock(false);
         self.open.lock().remove(&client.id);
@@ -40,12 +40,9 @@ impl Clients {
             .collect()
     }
 
-    pub(in crate::command) fn count(&self) -> usize {
-        self.all().len()
-    }
-
-    pub(in crate::command) fn count_watching(&self) -> usize {
-        let open = self.open.lock();
-        open.values().filter(|it| it.is_watching()).count()
+    pub(in crate::command) fn of_user(&self, name: &[u8]) -> Vec<Arc<Client>> {
+        let mut all = self.all();
+        all.retain(|client| client.profile.lock().user() == name);
+        all
     }
 }

@@ -4,8 +4,9 @@
 //! totals that later readings subtract.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use crate::command::table::{self, Row};
+use crate::command::table::{MAX_ROWS, Row};
 use crate::sync::{Instant, Merge, Mine, Mutex, PerThread, Tally};
 use crate::{Bytes, Reply};
 
@@ -43,7 +44,7 @@ struct ThreadCounts {
 impl Default for ThreadCounts {
     fn default() -> Self {
         Self {
-            calls: table::rows().iter().map(|_| Calls::default()).collect(),
+            calls: (0..MAX_ROWS).map(|_| Calls::default()).collect(),
             traffic: Traffic::default(),
             error_codes: Mutex::default(),
         }
@@ -91,23 +92,29 @@ impl Counters {
     }
 
     #[inline]
-    pub(in crate::command) fn begin_call(&self, row: &Row) -> Stopwatch {
+    pub(in crate::command) fn begin_call(&self, row: &Row, must_time: bool) -> Stopwatch {
         Stopwatch(match self.calls(row).made.get() {
+            _ if must_time => Some((Instant::now(), 1)),
             ..TIMED_ONE_IN => Some((Instant::now(), 1)),
             made => (made % TIMED_ONE_IN == 0).then(|| (Instant::now(), TIMED_ONE_IN)),
         })
     }
 
+    /// Returns how long the call took, if it was timed.
     #[inline]
-    pub(in crate::command) fn end_call(&self, row: &Row, stopwatch: Stopwatch, failed: bool) {
+    pub(in crate::command) fn end_call(
+        &self,
+        row: &Row,
+        stopwatch: Stopwatch,
+        failed: bool,
+    ) -> Option<Duration> {
         let calls = self.calls(row);
         calls.made.add(1);
         calls.failed.add(failed.into());
-        if let Some((began, weight)) = stopwatch.0 {
-            calls
-                .nanoseconds
-                .add((began.elapsed().as_nanos() as i64).saturating_mul(weight));
-        }
+        let (began, weight) = stopwatch.0?;
+        let elapsed = began.elapsed();
+        (calls.nanoseconds).add((elapsed.as_nanos() as i64).saturating_mul(weight));
+        Some(elapsed)
     }
 
     /// For a call that was counted before it failed.
@@ -182,7 +189,7 @@ impl Counters {
             }
         };
         Totals {
-            calls: (0..table::rows().len()).map(calls).collect(),
+            calls: (0..MAX_ROWS).map(calls).collect(),
             traffic: Traffic {
                 connections: sum(&|it| &it.traffic.connections) - start.traffic.connections,
                 bytes_in: sum(&|it| &it.traffic.bytes_in) - start.traffic.bytes_in,

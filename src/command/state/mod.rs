@@ -1,65 +1,118 @@
 //! What the connections of one keyspace share, as a server's clients do.
 //!
 //! The first connection creates it and the keyspace keeps it. Its locks are taken after any shard's,
-//! and running a data command takes none of them.
+//! and a data command takes none of them unless it is intercepted.
 
+#[cfg(feature = "lua")]
+mod busy;
 mod client;
 mod clients;
 mod counters;
 mod durability;
+mod faults;
+mod hooks;
+mod monitors;
 mod output_limits;
 mod parameters;
+mod pause;
+mod recordings;
+mod slow_log;
+mod tracking;
+mod users;
 
-use std::net::SocketAddr;
 use std::time::SystemTime;
 
-pub(super) use client::Client;
-pub(super) use clients::Clients;
-pub(super) use counters::Counters;
-pub(super) use parameters::{Parameter, Parameters};
+#[cfg(feature = "lua")]
+pub(super) use busy::{RunningFunction, RunningScript};
+pub(crate) use client::Socket;
+pub(super) use client::{Client, DEFAULT_USER, Profile, Status};
+pub(super) use faults::ActiveFault;
+pub(super) use hooks::Hook;
+pub(super) use parameters::{Parameter, Setting, Tunable};
+pub(super) use pause::Paused;
+pub use recordings::RecordedCommand;
+pub(super) use recordings::{Recording, Sender};
+pub(super) use slow_log::{SlowCommand, SlowLog};
+pub(super) use tracking::{TrackingMode, TrackingOptions};
 
-use super::harness::Harness;
+use super::table::Table;
 use crate::keyspace::Instance;
 use crate::sync::{Arc, entropy};
 
-/// The version of Redis whose behaviour larder has.
-pub(super) const REDIS_VERSION: &str = "8.8.0";
-
 pub(crate) struct ServerState {
+    pub(super) table: &'static Table,
+    pub(super) hooks: hooks::Hooks,
     pub(super) started: SystemTime,
     /// Tells this keyspace from every other.
     pub(super) run_id: u64,
-    pub(super) clients: Clients,
-    pub(super) counters: Counters,
-    pub(super) parameters: Parameters,
-    pub(super) harness: Harness,
+    pub(super) clients: clients::Clients,
+    pub(super) users: users::Users,
+    pub(super) counters: counters::Counters,
+    pub(super) parameters: parameters::Parameters,
+    pub(super) tracking: Arc<tracking::Tracking>,
+    pub(super) monitors: monitors::Monitors,
+    pub(super) slow_log: SlowLog,
+    pub(super) pause: pause::Pause,
+    pub(super) faults: faults::Faults,
+    pub(super) recordings: recordings::Recordings,
     #[cfg(feature = "lua")]
     pub(super) lua: crate::sync::Mutex<super::script::Runtime>,
+    #[cfg(feature = "lua")]
+    pub(super) busy: busy::BusyScript,
 }
 
 impl ServerState {
-    pub(super) fn of(instance: &Instance) -> Arc<Self> {
-        let started = instance.engine.time();
-        let create = || Self {
+    pub(super) fn new(instance: &Instance, table: &'static Table, started: SystemTime) -> Self {
+        let hooks = hooks::Hooks::default();
+        hooks.set(Hook::ClusterRules, instance.has_cluster_rules);
+        hooks.set(Hook::ManualClock, !instance.engine.polls_clock());
+        Self {
+            table,
+            hooks,
             started,
             run_id: entropy(),
-            clients: Clients::default(),
-            counters: Counters::new(),
-            parameters: Parameters::default(),
-            harness: Harness::new(instance),
+            clients: <_>::default(),
+            users: <_>::default(),
+            counters: counters::Counters::new(),
+            parameters: <_>::default(),
+            tracking: <_>::default(),
+            monitors: <_>::default(),
+            slow_log: <_>::default(),
+            pause: <_>::default(),
+            faults: <_>::default(),
+            recordings: <_>::default(),
             #[cfg(feature = "lua")]
             lua: <_>::default(),
-        };
-        instance.server.get_or_init(|| Arc::new(create())).clone()
+            #[cfg(feature = "lua")]
+            busy: <_>::default(),
+        }
+    }
+
+    pub(super) fn open(&self, socket: Option<Socket>, now: SystemTime) -> Arc<Client> {
+        self.counters.traffic().connections.add(1);
+        let client = self.clients.open(socket, now);
+        self.users.log_out(&client);
+        client
+    }
+
+    /// Takes a client off every list. It runs no further command, and has still to be woken.
+    pub(super) fn close(&self, client: &Client) {
+        self.stop_pushing_to(client);
+        self.clients.close(client);
+    }
+
+    /// Ends a client's tracking and monitoring.
+    pub(super) fn stop_pushing_to(&self, client: &Client) {
+        if client.is(Status::Tracking) {
+            self.tracking.disable(client);
+        }
+        if client.is(Status::Monitor) {
+            self.monitors.remove(client, &self.hooks);
+        }
     }
 }
 
 /// Whole seconds, or 0 if the clock was set back.
 pub(super) fn seconds_between(earlier: SystemTime, later: SystemTime) -> u64 {
     later.duration_since(earlier).unwrap_or_default().as_secs()
-}
-
-/// An address as Redis shows it, even one that it does not know.
-pub(super) fn host_and_port(address: Option<SocketAddr>) -> (String, u16) {
-    address.map_or(("?".into(), 0), |it| (it.ip().to_string(), it.port()))
 }

@@ -7,14 +7,13 @@ use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use super::durability::{self, DurabilitySetting};
-use super::host_and_port;
 use super::output_limits::{self, OutputLimit, OutputLimits};
-use crate::command::args::is_keyword;
-use crate::engine::{KeyspaceEvents, PolicyChoice, Resource, Role, Txn};
+use crate::command::args::{is_keyword, size};
+use crate::engine::{KeyspaceEvents, PolicyChoice, Resource, Txn};
 use crate::keyspace::Instance;
-use crate::sync::Mutex;
+use crate::sync::{AtomicI64, Mutex, Ordering::Relaxed};
 use crate::types::integer;
-use crate::{Error, Eviction, Result};
+use crate::{Bytes, Error, Eviction, Result};
 
 pub(in crate::command) struct Parameter {
     /// The name, and any older one.
@@ -42,6 +41,28 @@ enum Syntax {
     Memory(RangeInclusive<i64>),
 }
 
+/// The numbers that commands consult as they run.
+#[derive(Clone, Copy)]
+pub(in crate::command) enum Tunable {
+    SlowMicros,
+    SlowLogLen,
+    SlowLogWords,
+    SlowLogWordLen,
+    TrackedKeys,
+    #[cfg(feature = "lua")]
+    BusyMillis,
+}
+
+/// Their names, in that order.
+const TUNABLES: [&str; 6] = [
+    "slowlog-log-slower-than",
+    "slowlog-max-len",
+    "slowlog-entry-max-argc",
+    "slowlog-entry-max-string-len",
+    "tracking-table-max-keys",
+    "busy-reply-threshold",
+];
+
 /// A checked value, ready to be applied.
 pub(in crate::command) enum Setting {
     Limit(Resource, Option<usize>),
@@ -51,7 +72,9 @@ pub(in crate::command) enum Setting {
     Events(KeyspaceEvents),
     OutputLimits(Vec<OutputLimit>),
     Durability(DurabilitySetting),
-    /// Read back, and otherwise without effect.
+    /// That of the default user, which is not kept here.
+    Password(Bytes),
+    /// Read back. Unless it is a [`Tunable`], it has no effect.
     Remembered(&'static str, String),
 }
 
@@ -115,7 +138,7 @@ impl Parameter {
     }
 
     /// Why no value at all may be set.
-    pub(in crate::command) fn lock(&self) -> Option<&'static str> {
+    pub(in crate::command) fn why_locked(&self) -> Option<&'static str> {
         match self.access {
             Access::Immutable => Some("can't set immutable config"),
             Access::Protected => Some("can't set protected config"),
@@ -132,6 +155,9 @@ impl Parameter {
         // The one value that Redis lacks is left out of the list that a refusal shows.
         if self.names[0] == "maxmemory-policy" && is_keyword(value, Eviction::Adaptive.name()) {
             return Ok(Setting::Policy(Eviction::Adaptive));
+        }
+        if self.names[0] == "requirepass" {
+            return Ok(Setting::Password(value.into()));
         }
         let value = self.syntax.normalize(value)?;
         if let Ok(persistence) = instance.persistence()
@@ -214,13 +240,36 @@ pub(super) fn parse_memory(value: &[u8]) -> Option<i64> {
 }
 
 /// The values that were set and that the engine does not hold.
-#[derive(Default)]
 pub(in crate::command) struct Parameters {
+    tunables: [AtomicI64; TUNABLES.len()],
     remembered: Mutex<BTreeMap<&'static str, String>>,
     output_limits: Mutex<OutputLimits>,
 }
 
+impl Default for Parameters {
+    fn default() -> Self {
+        static DEFAULTS: LazyLock<[i64; TUNABLES.len()]> = LazyLock::new(|| {
+            let default = |name: &str| Parameter::find(name.as_bytes())?.0.default.parse().ok();
+            TUNABLES.map(|name| default(name).expect(name))
+        });
+        Self {
+            tunables: DEFAULTS.map(AtomicI64::new),
+            remembered: Mutex::default(),
+            output_limits: Mutex::default(),
+        }
+    }
+}
+
 impl Parameters {
+    #[inline]
+    pub(in crate::command) fn number(&self, tunable: Tunable) -> i64 {
+        self.tunables[tunable as usize].load(Relaxed)
+    }
+
+    pub(in crate::command) fn size(&self, tunable: Tunable) -> usize {
+        size(self.number(tunable))
+    }
+
     pub(in crate::command) fn get(&self, instance: &Instance, parameter: &Parameter) -> String {
         if let Ok(persistence) = instance.persistence()
             && let Some(value) = durability::get(persistence, parameter.names[0])
@@ -237,13 +286,7 @@ impl Parameters {
             "repl-backlog-size" => engine.replication_log.backlog_size().to_string(),
             "notify-keyspace-events" => engine.broker.events().to_string(),
             "client-output-buffer-limit" => self.output_limits.lock().describe(engine),
-            "replicaof" => match engine.replication().role {
-                Role::Primary => String::new(),
-                Role::Replica { primary, .. } => {
-                    let (host, port) = host_and_port(primary);
-                    format!("{host} {port}")
-                }
-            },
+            "cluster-enabled" if instance.has_cluster_rules => "yes".into(),
             name => self
                 .remembered
                 .lock()
@@ -272,7 +315,14 @@ impl Parameters {
                 let persistence = instance.persistence()?;
                 persistence.set_durability(setting.apply(persistence.durability()))?;
             }
-            Setting::Remembered(name, value) => _ = self.remembered.lock().insert(name, value),
+            Setting::Password(_) => {}
+            Setting::Remembered(name, value) => {
+                if let Some(at) = TUNABLES.iter().position(|it| *it == name) {
+                    let number = value.parse().expect("it has been checked");
+                    self.tunables[at].store(number, Relaxed);
+                }
+                self.remembered.lock().insert(name, value);
+            }
         }
         Ok(())
     }

@@ -1,22 +1,27 @@
-//! Commands as data: every group's declarations in one table, and finding them by name.
+//! What is known of every command without running it, and finding a command by name.
 
-mod command;
 pub(super) mod flag;
+mod spec;
 
 use std::ops::{Deref, Range};
-use std::sync::LazyLock;
 
 use hashbrown::HashTable;
 
-pub(super) use command::{Command, Handler, counted_keys};
+pub(super) use spec::{FindKeys, KeyRange, Spec, counted_keys};
 
-use super::args::is_keyword;
-use super::groups;
+use super::args::{is_keyword, until_nul};
+use super::reply::Reply;
+
+/// An upper bound of the number of rows, for those who keep something for each.
+pub(super) const MAX_ROWS: usize = 384;
+
+/// Redis quotes no more than this of a name, or of the arguments together.
+const QUOTED: usize = 128;
 
 /// A command or subcommand in its place in the table.
 pub(super) struct Row {
-    command: Command,
-    /// The index in [`rows`].
+    spec: Spec,
+    /// The index in [`Table::rows`].
     pub(super) id: usize,
     pub(super) group: &'static str,
     /// How many words of a request name it: 2 for a subcommand.
@@ -25,89 +30,91 @@ pub(super) struct Row {
 }
 
 impl Row {
-    pub(super) fn subcommands(&self) -> &'static [Self] {
-        &rows()[self.subcommands.clone()]
-    }
-
-    /// The subcommand of this name, in any letter case.
-    pub(super) fn subcommand(&self, word: &[u8]) -> Option<&'static Self> {
-        let is_named = |row: &&Self| is_keyword(word, &row.name[self.name.len() + 1..]);
-        self.subcommands().iter().find(is_named)
-    }
-
-    #[inline]
-    pub(super) fn has_subcommands(&self) -> bool {
-        !self.subcommands.is_empty()
+    /// Whether it writes, or is one of the three that Redis treats as writes because it sends them
+    /// to replicas.
+    pub(super) fn may_replicate(&self) -> bool {
+        self.has(flag::WRITE) || matches!(self.name, "pfcount" | "publish" | "spublish")
     }
 }
 
 impl Deref for Row {
-    type Target = Command;
+    type Target = Spec;
 
-    fn deref(&self) -> &Command {
-        &self.command
+    fn deref(&self) -> &Spec {
+        &self.spec
     }
 }
 
-struct Table {
+#[derive(Default)]
+pub(super) struct Table {
     /// The commands, and then the subcommands.
     rows: Vec<Row>,
     /// The [`folded`] name and the ID of each command.
     by_name: HashTable<(u64, usize)>,
 }
 
-static TABLE: LazyLock<Table> = LazyLock::new(|| {
-    let mut rows = Vec::new();
-    for (group, commands) in groups::ALL {
-        append(&mut rows, group, commands);
+impl Table {
+    /// Adds a row. All commands come first, and then each command's subcommands together.
+    pub(super) fn push(&mut self, group: &'static str, spec: Spec) {
+        let (id, parent) = (self.rows.len(), spec.name.split_once('|'));
+        assert!(id < MAX_ROWS);
+        if let Some((parent, _)) = parent {
+            let parent = self.find(parent.as_bytes()).expect("it came first").id;
+            let siblings = &mut self.rows[parent].subcommands;
+            *siblings = id - siblings.len()..id + 1;
+        } else {
+            let name = folded(spec.name.as_bytes());
+            (self.by_name).insert_unique(hash(name), (name, id), |&(name, _)| hash(name));
+        }
+        self.rows.push(Row {
+            spec,
+            id,
+            group,
+            name_words: 1 + usize::from(parent.is_some()),
+            subcommands: 0..0,
+        });
     }
-    let mut by_name = HashTable::new();
-    for id in 0..rows.len() {
-        let Row { command, group, .. } = rows[id];
-        let name = folded(command.name.as_bytes());
-        by_name.insert_unique(hash(name), (name, id), |&(name, _)| hash(name));
-        if let Handler::Subcommands(mut subcommands) = command.handler {
-            if subcommands[0].name == command.name {
-                rows[id].command.handler = subcommands[0].handler;
-                subcommands = &subcommands[1..];
-            }
-            rows[id].subcommands = append(&mut rows, group, subcommands);
+
+    /// Every command and subcommand.
+    pub(super) fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+
+    /// Every command, without the subcommands.
+    pub(super) fn commands(&self) -> &[Row] {
+        &self.rows[..self.by_name.len()]
+    }
+
+    pub(super) fn subcommands(&self, command: &Row) -> &[Row] {
+        &self.rows[command.subcommands.clone()]
+    }
+
+    /// The command of this name, in any letter case.
+    #[inline]
+    pub(super) fn find(&self, name: &[u8]) -> Option<&Row> {
+        let short = folded(name);
+        let (_, id) = self.by_name.find(hash(short), |&(other, id)| {
+            other == short && (name.len() <= FOLDED_LEN || is_keyword(name, self.rows[id].name))
+        })?;
+        Some(&self.rows[*id])
+    }
+
+    /// The command or subcommand that `argv` names, or Redis's error.
+    #[inline(always)]
+    pub(super) fn resolve(&self, argv: &[&[u8]]) -> Result<&Row, Reply> {
+        let name = argv.first().copied().unwrap_or_default();
+        let row = self.find(name).ok_or_else(|| unknown_command(name, argv))?;
+        match argv.get(1) {
+            Some(word) if !row.subcommands.is_empty() => self.resolve_subcommand(row, word),
+            _ => Ok(row),
         }
     }
-    Table { rows, by_name }
-});
 
-fn append(rows: &mut Vec<Row>, group: &'static str, commands: &[Command]) -> Range<usize> {
-    let ids = rows.len()..rows.len() + commands.len();
-    rows.extend(ids.clone().zip(commands).map(|(id, &command)| Row {
-        command,
-        name_words: command.name.split('|').count(),
-        id,
-        group,
-        subcommands: 0..0,
-    }));
-    ids
-}
-
-/// Every command and subcommand.
-pub(super) fn rows() -> &'static [Row] {
-    &TABLE.rows
-}
-
-/// Every command, without the subcommands.
-pub(super) fn commands() -> &'static [Row] {
-    &TABLE.rows[..TABLE.by_name.len()]
-}
-
-/// The command of this name, in any letter case.
-#[inline]
-pub(super) fn find(name: &[u8]) -> Option<&'static Row> {
-    let Table { rows, by_name } = &*TABLE;
-    let short = folded(name);
-    let (_, id) = by_name.find(hash(short), |&(other, id)| {
-        other == short && (name.len() <= FOLDED_LEN || is_keyword(name, rows[id].name))
-    })?;
-    Some(&rows[*id])
+    fn resolve_subcommand(&self, command: &Row, word: &[u8]) -> Result<&Row, Reply> {
+        let is_named = |row: &&Row| is_keyword(word, &row.name[command.name.len() + 1..]);
+        let found = self.subcommands(command).iter().find(is_named);
+        found.ok_or_else(|| unknown_subcommand(command, word))
+    }
 }
 
 const FOLDED_LEN: usize = 7;
@@ -126,13 +133,35 @@ fn hash(folded: u64) -> u64 {
     mixed ^ (mixed >> 32)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_two_rows_share_a_name() {
-        let names: std::collections::BTreeSet<_> = rows().iter().map(|row| row.name).collect();
-        assert_eq!(names.len(), rows().len());
+#[cold]
+fn unknown_command(name: &[u8], argv: &[&[u8]]) -> Reply {
+    let mut line = [b"ERR unknown command '", clipped(name, QUOTED), b"'"].concat();
+    let mut quoted = Vec::new();
+    for argument in argv.iter().skip(1) {
+        let Some(room @ 1..) = QUOTED.checked_sub(quoted.len()) else {
+            break;
+        };
+        quoted.extend([b"'", clipped(argument, room), b"' "].concat());
     }
+    if !quoted.is_empty() {
+        line.extend([b", with args beginning with: ", &quoted[..]].concat());
+    }
+    Reply::error(line)
+}
+
+#[cold]
+fn unknown_subcommand(command: &Row, word: &[u8]) -> Reply {
+    let advice = format!("'. Try {} HELP.", command.name.to_uppercase());
+    Reply::error(
+        [
+            b"ERR unknown subcommand '",
+            clipped(word, QUOTED),
+            advice.as_bytes(),
+        ]
+        .concat(),
+    )
+}
+
+fn clipped(word: &[u8], limit: usize) -> &[u8] {
+    until_nul(&word[..word.len().min(limit)])
 }

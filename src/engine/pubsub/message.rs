@@ -27,17 +27,31 @@ pub struct Message {
 
 #[derive(PartialEq, Eq)]
 struct Content {
-    topic: Topic,
+    /// `None` for a [direct](Message::direct) message.
+    topic: Option<Topic>,
     channel: Bytes,
     payload: Bytes,
 }
 
 impl Message {
     pub(crate) fn new(topic: Topic, channel: impl Into<Bytes>, payload: impl Into<Bytes>) -> Self {
+        Self::with(Some(topic), channel.into(), payload.into())
+    }
+
+    /// A message that is not published, but [sent](super::Subscriber::send) to one subscriber.
+    pub(crate) fn direct(payload: impl Into<Bytes>) -> Self {
+        Self::with(None, "".into(), payload.into())
+    }
+
+    pub(crate) fn is_direct(&self) -> bool {
+        self.content.topic.is_none()
+    }
+
+    fn with(topic: Option<Topic>, channel: Bytes, payload: Bytes) -> Self {
         let content = Content {
             topic,
-            channel: channel.into(),
-            payload: payload.into(),
+            channel,
+            payload,
         };
         Self {
             content: Arc::new(content),
@@ -66,7 +80,7 @@ impl Message {
     }
 
     pub(super) fn topic(&self) -> Topic {
-        self.content.topic
+        self.content.topic.unwrap_or(Topic::Channel)
     }
 
     pub(super) fn matched_by(&self, pattern: Option<&Arc<Bytes>>) -> Self {

@@ -72,6 +72,11 @@ impl Subscriber {
         self.edit(|registry| registry.set_limit(self.id, limit));
     }
 
+    /// Puts `message` behind those that wait, and returns whether the receiver has to be woken.
+    pub(crate) fn send(&self, message: Message) -> bool {
+        self.edit(|registry| self.mailbox.push(message, registry.limit))
+    }
+
     /// Ends the subscriptions for good. What has been delivered can still be taken.
     pub(crate) fn close(&self) {
         self.edit(|registry| registry.leave(self.id));

@@ -1,17 +1,24 @@
-//! `CLIENT`: naming, listing and closing connections.
+//! `CLIENT`: naming, listing, pausing and closing connections.
 
 use std::time::SystemTime;
 
-use super::USER;
-use crate::command::groups::vocabulary::*;
+use super::tracking::{caching, getredir, redirect_id, tracking, trackinginfo};
+use crate::command::groups::blocking::milliseconds;
+use crate::command::groups::prelude::*;
 use crate::command::session::Replies;
-use crate::command::state::Client;
+use crate::command::state::{
+    Client, Paused, Profile, ServerState, Status, TrackingMode, seconds_between,
+};
+use crate::engine::SubscriptionCounts;
+use crate::sync::Arc;
 
 const OWN: Flags = NOSCRIPT | LOADING | STALE;
 
 #[rustfmt::skip]
 pub(super) const SUBCOMMANDS: &[Command] = &[
+    Command::new("client|caching", 3, OWN, Session(caching)),
     Command::new("client|getname", 2, OWN, Session(getname)),
+    Command::new("client|getredir", 2, OWN, Session(getredir)),
     Command::new("client|help", 2, LOADING | STALE, Session(|_, _| help("CLIENT", HELP))),
     Command::new("client|id", 2, OWN, Session(id)),
     Command::new("client|info", 2, OWN, Session(info)),
@@ -19,15 +26,21 @@ pub(super) const SUBCOMMANDS: &[Command] = &[
     Command::new("client|list", -2, ADMIN | OWN, Session(list)),
     Command::new("client|no-evict", 3, ADMIN | OWN, Session(no_evict)),
     Command::new("client|no-touch", 3, OWN, Session(no_touch)),
+    Command::new("client|pause", -3, ADMIN | OWN, Session(pause)),
     Command::new("client|reply", 3, OWN, Session(reply)),
     Command::new("client|setinfo", 4, OWN, Session(setinfo)),
     Command::new("client|setname", 3, OWN, Session(setname)),
+    Command::new("client|tracking", -3, OWN, Session(tracking)),
+    Command::new("client|trackinginfo", 2, OWN, Session(trackinginfo)),
     Command::new("client|unblock", -3, ADMIN | OWN, Session(unblock)),
+    Command::new("client|unpause", 2, ADMIN | OWN, Session(unpause)),
 ];
 
 #[rustfmt::skip]
 const HELP: Help = &[
+    ("CACHING (YES|NO)", "Track the next command's keys under OPTIN, or not under OPTOUT."),
     ("GETNAME", "This connection's name."),
+    ("GETREDIR", "The connection that gets this one's invalidations."),
     ("ID", "This connection's number."),
     ("INFO", "This connection's line of LIST."),
     ("KILL <addr>", "Close the connection with this address."),
@@ -35,10 +48,14 @@ const HELP: Help = &[
     ("LIST [TYPE <type> | ID <id> ...]", "A line for each connection."),
     ("NO-EVICT (ON|OFF)", "Set a flag. No connection is ever evicted."),
     ("NO-TOUCH (ON|OFF)", "Hide this connection's reads from eviction."),
+    ("PAUSE <milliseconds> [WRITE|ALL]", "Hold back the commands of all connections."),
     ("REPLY (ON|OFF|SKIP)", "Get all replies, none, or all but the next."),
     ("SETINFO (LIB-NAME|LIB-VER) <value>", "Name the client library."),
     ("SETNAME <name>", "Name this connection."),
+    ("TRACKING (ON|OFF) [REDIRECT <id>] [BCAST] [PREFIX <prefix> ...] [OPTIN] [OPTOUT] [NOLOOP]", "Be told when keys change."),
+    ("TRACKINGINFO", "This connection's options of TRACKING."),
     ("UNBLOCK <id> [TIMEOUT|ERROR]", "End the wait of a blocked connection."),
+    ("UNPAUSE", "End a pause."),
 ];
 
 const SWITCH: &[(&str, bool)] = &[("on", true), ("off", false)];
@@ -107,7 +124,11 @@ fn reply(session: &mut Session, mut args: Args) -> Outcome {
 }
 
 fn info(session: &mut Session, args: Args) -> Outcome {
-    Ok(Reply::text(session.client.describe(args.engine.time())))
+    Ok(Reply::text(describe(
+        &session.client,
+        &session.server,
+        args.engine.time(),
+    )))
 }
 
 fn list(session: &mut Session, mut args: Args) -> Outcome {
@@ -135,9 +156,57 @@ fn list(session: &mut Session, mut args: Args) -> Outcome {
     Ok(Reply::text(
         listed
             .iter()
-            .map(|client| client.describe(now))
+            .map(|client| describe(client, &session.server, now))
             .collect::<String>(),
     ))
+}
+
+/// A client's line in `CLIENT LIST`. Parsers insist on the fields that are always 0 here.
+fn describe(client: &Client, server: &ServerState, now: SystemTime) -> String {
+    let (id, address, local) = (client.id, client.address(), client.local_address());
+    let age = seconds_between(client.opened, now);
+    let idle = seconds_between(client.last_active(now), now);
+    let command = (client.last_command(server.table)).map_or("NULL", |row| row.name);
+    let (queued, watched) = (client.queued_commands(), client.watched_keys());
+    let SubscriptionCounts {
+        channels,
+        patterns,
+        shard_channels,
+    } = client.subscriptions();
+    let tracking = server.tracking.options(client);
+    let (redirect, tracking) = (redirect_id(tracking.as_ref()), tracking.unwrap_or_default());
+    let (is_subscribed, is_blocked) = (client.is_subscribed(), client.is_blocked());
+    let profile = client.profile.lock();
+    let Profile {
+        name,
+        library,
+        library_version,
+        db,
+        ..
+    } = &*profile;
+    let flags = [
+        ('O', client.is(Status::Monitor)),
+        ('P', is_subscribed),
+        ('x', queued >= 0),
+        ('b', is_blocked),
+        ('t', client.is(Status::Tracking)),
+        ('R', tracking.is_redirect_broken),
+        ('B', tracking.mode == TrackingMode::Broadcast),
+        ('e', profile.no_evict),
+        ('T', profile.no_touch),
+    ];
+    let flags = String::from_iter(flags.iter().filter(|it| it.1).map(|it| it.0));
+    let flags = if flags.is_empty() { "N" } else { &flags };
+    let user = String::from_utf8_lossy(profile.user());
+    let (resp, commands) = (profile.protocol.version(), client.commands_run());
+    format!(
+        "id={id} addr={address} laddr={local} fd=-1 name={name} age={age} idle={idle} \
+         flags={flags} db={db} sub={channels} psub={patterns} ssub={shard_channels} \
+         multi={queued} watch={watched} qbuf=0 qbuf-free=0 \
+         argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll=0 omem=0 tot-mem=0 events=r \
+         cmd={command} user={user} redir={redirect} resp={resp} lib-name={library} \
+         lib-ver={library_version} tot-cmds={commands}\n"
+    )
 }
 
 fn type_of(client: &Client) -> &'static str {
@@ -168,9 +237,37 @@ fn unblock(session: &mut Session, mut args: Args) -> Outcome {
     };
     let id = u64::try_from(args.integer()?).ok();
     let client = id.and_then(|id| session.server.clients.get(id));
-    let unblocked = client.filter(|client| client.unblock(with_error));
+    let unblocked = client.filter(|client| !client.is_paused() && client.unblock(with_error));
     session.to_wake.extend(unblocked.clone());
     Ok(unblocked.is_some().into())
+}
+
+fn pause(session: &mut Session, mut args: Args) -> Outcome {
+    if args.len() > 2 {
+        return Err(args.misuse_of("CLIENT"));
+    }
+    let mut timeout = args;
+    args.bytes()?;
+    let paused = args.accept_any(&[("write", Paused::Writes), ("all", Paused::Everything)]);
+    (args.end()).or(Err(Refusal::Err("CLIENT PAUSE mode must be WRITE or ALL")))?;
+    if let Some(duration) = milliseconds(&mut timeout)? {
+        let (server, weak) = (&session.server, Arc::downgrade(&session.server));
+        let paused = paused.unwrap_or(Paused::Everything);
+        server.pause.begin(paused, &server.hooks, |timer| {
+            args.engine.after(duration, move || {
+                weak.upgrade()
+                    .inspect(|it| it.pause.expire(timer, &it.hooks));
+            })
+        });
+    }
+    Ok(Reply::ok())
+}
+
+fn unpause(session: &mut Session, _: Args) -> Outcome {
+    session.server.pause.end(&session.server.hooks);
+    let clients = session.server.clients.all().into_iter().rev();
+    session.to_wake.extend(clients.filter(|it| it.is_paused()));
+    Ok(Reply::ok())
 }
 
 fn kill(session: &mut Session, args: Args) -> Outcome {
@@ -184,17 +281,16 @@ fn kill(session: &mut Session, args: Args) -> Outcome {
             _ => Ok(Reply::ok()),
         };
     }
-    let filter = Filter::parse(args, session.client.id)?;
+    let filter = Filter::parse(args, session)?;
     Ok(close_matching(session, &filter, args.engine.time()).into())
 }
 
 fn close_matching(session: &mut Session, filter: &Filter, now: SystemTime) -> usize {
-    let clients = &session.server.clients;
-    let mut matching = clients.all();
+    let mut matching = session.server.clients.all();
     matching.retain(|client| filter.passes(client, now));
-    matching.iter().for_each(|client| clients.close(client));
-    session.to_wake.extend_from_slice(&matching);
-    matching.len()
+    let count = matching.len();
+    session.kill(matching);
+    count
 }
 
 /// Which clients `CLIENT KILL` closes.
@@ -205,11 +301,13 @@ struct Filter<'a> {
     address: Option<&'a [u8]>,
     local_address: Option<&'a [u8]>,
     client_type: Option<&'static str>,
+    user: Option<&'a [u8]>,
     min_age: u64,
 }
 
 impl<'a> Filter<'a> {
-    fn parse(mut args: Args<'a>, own_id: u64) -> Outcome<Self> {
+    fn parse(mut args: Args<'a>, session: &Session) -> Outcome<Self> {
+        let own_id = session.client.id;
         let mut filter = Self {
             spared_id: Some(own_id),
             ..Self::default()
@@ -234,9 +332,10 @@ impl<'a> Filter<'a> {
                 filter.spared_id = args.one_of(&[("yes", Some(own_id)), ("no", None)])?;
             } else if args.accept("user") {
                 let user = args.bytes()?;
-                if user != USER {
+                if !session.server.users.contains(user) {
                     return Err(Refusal::quoting("No such user", user));
                 }
+                filter.user = Some(user);
             } else {
                 return Err(Refusal::SYNTAX);
             }
@@ -253,7 +352,10 @@ impl<'a> Filter<'a> {
                 .is_none_or(|it| it == client.address().as_bytes())
             && self
                 .local_address
-                .is_none_or(|it| it == Client::LOCAL_ADDRESS.as_bytes())
-            && client.age(now) >= self.min_age
+                .is_none_or(|it| it == client.local_address().as_bytes())
+            && self
+                .user
+                .is_none_or(|it| it == client.profile.lock().user())
+            && seconds_between(client.opened, now) >= self.min_age
     }
 }

@@ -1,16 +1,14 @@
 //! The commands that concern one connection.
 
 mod client;
+mod tracking;
 
-use super::vocabulary::*;
+use super::prelude::*;
 use crate::command::args::{self, INT};
-use crate::command::resp::Protocol;
-use crate::command::state::REDIS_VERSION;
+use crate::command::resp::{Protocol, REDIS_VERSION};
+use crate::command::state::DEFAULT_USER;
 
 const HANDSHAKE: Flags = NOSCRIPT | LOADING | STALE | FAST | NO_AUTH | ALLOW_BUSY;
-
-/// The only user, who has no password.
-const USER: &[u8] = b"default";
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("auth", -2, HANDSHAKE, Session(auth)),
@@ -23,22 +21,23 @@ pub(super) const COMMANDS: &[Command] = &[
     Command::new("select", 2, LOADING | STALE | FAST, Session(select)),
 ];
 
-fn auth(_: &mut Session, args: Args) -> Outcome {
+fn auth(session: &mut Session, args: Args) -> Outcome {
+    let needs_password = || (session.server.users).default_needs_password_from(&session.client);
     match *args.rest {
-        [_password] => Err(Refusal::Err(
+        [password] if needs_password() => Ok(log_in(session, DEFAULT_USER, password)?.into()),
+        [_] => Err(Refusal::Err(
             "AUTH <password> called without any password configured for the default user. \
              Are you sure your configuration is correct?",
         )),
-        [user, _password] => Ok(authenticate(user)?.into()),
+        [user, password] => Ok(log_in(session, user, password)?.into()),
         _ => Err(Refusal::SYNTAX),
     }
 }
 
-fn authenticate(user: &[u8]) -> Outcome<()> {
-    let unknown = "WRONGPASS invalid username-password pair or user is disabled.";
-    (user == USER)
-        .then_some(())
-        .ok_or_else(|| Refusal::Line(unknown.into()))
+fn log_in(session: &Session, user: &[u8], password: &[u8]) -> Outcome<()> {
+    let wrong = "WRONGPASS invalid username-password pair or user is disabled.";
+    let is_right = session.server.users.log_in(&session.client, user, password);
+    (is_right.then_some(())).ok_or_else(|| Refusal::Line(wrong.into()))
 }
 
 fn echo(_: &mut Session, mut args: Args) -> Outcome {
@@ -55,17 +54,24 @@ fn hello(session: &mut Session, mut args: Args) -> Outcome {
             _ => return Err(Refusal::Line("NOPROTO unsupported protocol version".into())),
         };
     }
-    let (mut user, mut name) = (USER, None);
+    let (mut credentials, mut name) = (None, None);
     while let Some(option) = args.optional() {
         if is_keyword(option, "auth") && args.len() >= 2 {
-            user = args.take(2)?[0];
+            credentials = Some((args.bytes()?, args.bytes()?));
         } else if is_keyword(option, "setname") && !args.is_empty() {
             name = Some(client::name(args.bytes()?)?);
         } else {
             return Err(Refusal::quoting("Syntax error in HELLO option", option));
         }
     }
-    authenticate(user)?;
+    if let Some((user, password)) = credentials {
+        log_in(session, user, password)?;
+    } else if session.server.users.must_log_in(&session.client) {
+        let line = "NOAUTH HELLO must be called with the client already authenticated, otherwise \
+            the HELLO <proto> AUTH <user> <pass> option can be used to authenticate the client and \
+            select the RESP protocol version at the same time";
+        return Err(Refusal::Line(line.into()));
+    }
     if let Some(name) = name {
         session.client.profile.lock().name = name;
     }
@@ -80,7 +86,7 @@ fn hello(session: &mut Session, mut args: Args) -> Outcome {
         ("version", REDIS_VERSION.into()),
         ("proto", protocol.version().into()),
         ("id", session.client.id.into()),
-        ("mode", "standalone".into()),
+        ("mode", super::cluster::mode(&session.instance).into()),
         ("role", role.into()),
         ("modules", Reply::Array(Vec::new())),
     ]))
@@ -88,8 +94,8 @@ fn hello(session: &mut Session, mut args: Args) -> Outcome {
 
 fn ping(session: &mut Session, args: Args) -> Outcome {
     match *args.rest {
-        [] if session.only_listens() => Ok(("pong", "").into()),
-        [message] if session.only_listens() => Ok(("pong", message).into()),
+        [] if session.is_in_subscriber_mode() => Ok(("pong", "").into()),
+        [message] if session.is_in_subscriber_mode() => Ok(("pong", message).into()),
         [] => Ok(Reply::status("PONG")),
         [message] => Ok(message.into()),
         _ => Err(Refusal::Arity),

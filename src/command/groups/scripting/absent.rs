@@ -1,9 +1,10 @@
 //! What the commands that need Lua answer in a build without it.
 
-use crate::command::groups::vocabulary::*;
+use crate::command::groups::prelude::*;
+use crate::command::handler::Handlers;
 use crate::engine::DynamicTxn;
 
-pub(super) use self::{manage as function_stats, manage as script_exists, manage as script_load};
+pub(super) use self::{manage as script_exists, manage as script_load};
 pub(super) use self::{
     manage as function_delete, manage as function_list, manage as function_load,
     manage as function_restore,
@@ -12,7 +13,12 @@ pub(super) use self::{run as eval, run as evalsha, run as fcall};
 
 const ABSENT: Refusal = Refusal::Err("scripts and functions need larder's Cargo feature \"lua\"");
 
-pub(super) fn run<const MAY_WRITE: bool>(_: &mut Session, _: &mut DynamicTxn, _: Args) -> Outcome {
+pub(super) fn run<const MAY_WRITE: bool>(
+    _: &Handlers,
+    _: &mut Session,
+    _: &mut DynamicTxn,
+    _: Args,
+) -> Outcome {
     Err(ABSENT)
 }
 
@@ -21,3 +27,11 @@ pub(super) fn manage(_: &mut Session, _: &mut Txn, _: Args) -> Outcome {
 }
 
 pub(super) fn forget_scripts(_: &Session) {}
+
+pub(super) fn function_stats(_: &mut Session, _: Args) -> Outcome {
+    Err(ABSENT)
+}
+
+pub(super) fn kill(_: &Session, _is_for_function: bool) -> Option<Outcome> {
+    None
+}

@@ -1,86 +1,94 @@
 //! The commands that run, load and list scripts and functions.
 
-use super::host::{self, Permissions};
-use crate::command::groups::vocabulary::*;
+use std::time::Duration;
+
+use super::host::{self, Permissions, Run};
+use crate::command::dispatch::Dispatcher;
+use crate::command::groups::prelude::*;
+use crate::command::handler::Handlers;
 use crate::command::script::{
     Digest, Invocation, NO_SCRIPT, RestorePolicy, Retention, Runtime, Scripts,
 };
-use crate::engine::{DynamicTxn, Engine};
+use crate::command::state::{RunningFunction, RunningScript, ServerState};
+use crate::engine::DynamicTxn;
 use crate::persist::rdb::payload;
 use crate::types::glob::Glob;
 
 pub(super) fn eval<const MAY_WRITE: bool>(
+    handlers: &'static Handlers,
     session: &mut Session,
     txn: &mut DynamicTxn,
     mut args: Args,
 ) -> Outcome {
     let source = args.bytes()?;
-    let inputs = inputs(args.integer()?, args)?;
-    let server = session.server.clone();
-    let runtime = &mut *server.lua.lock();
-    let digest = (runtime.scripts).load(source, Retention::WhileRecent, runtime.limits)??;
-    run_cached(
-        session,
-        txn,
-        args.engine,
-        runtime,
-        &digest,
-        inputs,
-        MAY_WRITE,
-    )
+    run_script::<MAY_WRITE>(handlers, session, txn, args, |runtime| {
+        Ok((runtime.scripts).load(source, Retention::WhileRecent, runtime.limits)??)
+    })
 }
 
 pub(super) fn evalsha<const MAY_WRITE: bool>(
+    handlers: &'static Handlers,
     session: &mut Session,
     txn: &mut DynamicTxn,
     mut args: Args,
 ) -> Outcome {
     let digest = Digest::parse(args.bytes()?).ok_or_else(|| Refusal::Line(NO_SCRIPT.into()))?;
-    let inputs = inputs(args.integer()?, args)?;
-    let server = session.server.clone();
-    let runtime = &mut *server.lua.lock();
-    run_cached(
-        session,
-        txn,
-        args.engine,
-        runtime,
-        &digest,
-        inputs,
-        MAY_WRITE,
-    )
+    run_script::<MAY_WRITE>(handlers, session, txn, args, |_| Ok(digest))
 }
 
-fn run_cached(
+/// Runs the cached script that `find` names.
+fn run_script<const MAY_WRITE: bool>(
+    handlers: &'static Handlers,
     session: &mut Session,
     txn: &mut DynamicTxn,
-    engine: &Engine,
-    runtime: &mut Runtime,
-    digest: &Digest,
-    inputs: (Words, Words),
-    may_write: bool,
+    mut args: Args,
+    find: impl FnOnce(&mut Runtime) -> Outcome<Digest>,
 ) -> Outcome {
-    let flags = runtime.scripts.flags(digest);
-    let permissions = Permissions::new(engine, session, flags, inputs.0, may_write)?;
-    host::run(engine, session, txn, permissions, |host| {
-        (runtime.scripts).run(digest, Invocation::new(inputs, host, runtime.limits))
+    let (inputs, engine) = (inputs(args.integer()?, args)?, args.engine);
+    let server = session.server.clone();
+    let runtime = &mut *server.lua.lock();
+    let digest = find(runtime)?;
+    let flags = runtime.scripts.flags(&digest);
+    let permissions = Permissions::new(engine, session, flags, inputs.0, MAY_WRITE)?;
+    let run = Run {
+        dispatcher: Dispatcher { engine, handlers },
+        server: &server,
+        name: digest.as_bytes(),
+        function: &|| None,
+    };
+    host::run(run, session, txn, permissions, |host| {
+        (runtime.scripts).run(&digest, Invocation::new(inputs, host, runtime.limits))
     })
 }
 
 pub(super) fn fcall<const MAY_WRITE: bool>(
+    handlers: &'static Handlers,
     session: &mut Session,
     txn: &mut DynamicTxn,
     mut args: Args,
 ) -> Outcome {
-    let (name, server) = (args.bytes()?, session.server.clone());
-    let mut runtime = server.lua.lock();
-    let (limits, functions) = (runtime.limits, runtime.functions(args.engine));
+    let (command, engine, server) = (args, args.engine, session.server.clone());
+    let (name, mut runtime) = (args.bytes()?, server.lua.lock());
+    let (limits, functions) = (runtime.limits, runtime.functions(engine));
     let flags = functions
         .flags(name)
         .ok_or(Refusal::Err("Function not found"))?;
     let key_count = args.any_integer_or("Bad number of keys provided")?;
-    let inputs = inputs(key_count, args)?;
-    let permissions = Permissions::new(args.engine, session, Some(flags), inputs.0, MAY_WRITE)?;
-    host::run(args.engine, session, txn, permissions, |host| {
+    let (inputs, counts) = (inputs(key_count, args)?, functions.counts());
+    let permissions = Permissions::new(engine, session, Some(flags), inputs.0, MAY_WRITE)?;
+    let run = Run {
+        dispatcher: Dispatcher { engine, handlers },
+        server: &server,
+        name,
+        function: &|| {
+            Some(RunningFunction {
+                name: name.into(),
+                command: [command.name].iter().chain(command.rest).copied().collect(),
+                counts,
+            })
+        },
+    };
+    host::run(run, session, txn, permissions, |host| {
         functions.call(name, Invocation::new(inputs, host, limits))
     })
 }
@@ -178,14 +186,46 @@ pub(super) fn function_list(session: &mut Session, _: &mut Txn, mut args: Args) 
         .collect())
 }
 
-pub(super) fn function_stats(session: &mut Session, _: &mut Txn, args: Args) -> Outcome {
-    let (libraries, functions) = session.server.lua.lock().functions(args.engine).counts();
+/// Waits until no script runs, or returns the one that has become busy. Inside `MULTI` none runs,
+/// since the callers' rows ask for every shard.
+fn wait_for_script(server: &ServerState) -> Option<RunningScript> {
+    const POLL: Duration = Duration::from_millis(1);
+    loop {
+        let busy = server.busy.get();
+        if busy.is_some() || server.lua.try_lock_for(POLL).is_some() {
+            return busy;
+        }
+    }
+}
+
+/// The reply to `FUNCTION KILL` or `SCRIPT KILL`, if there is something to kill.
+pub(super) fn kill(session: &Session, is_for_function: bool) -> Option<Outcome> {
+    wait_for_script(&session.server)?;
+    session.server.busy.kill(is_for_function)
+}
+
+pub(super) fn function_stats(session: &mut Session, args: Args) -> Outcome {
+    let (running, (libraries, functions)) = match wait_for_script(&session.server) {
+        Some(script) => {
+            let function = script.function.clone().ok_or_else(|| script.refusal())?;
+            let running = Reply::map([
+                ("name", function.name),
+                ("command", function.command),
+                ("duration_ms", (script.elapsed.as_millis() as u64).into()),
+            ]);
+            (running, function.counts)
+        }
+        None => {
+            let mut runtime = session.server.lua.lock();
+            (Reply::Null, runtime.functions(args.engine).counts())
+        }
+    };
     let counts = Reply::map([
         ("libraries_count", libraries),
         ("functions_count", functions),
     ]);
     Ok(Reply::map([
-        ("running_script", Reply::Null),
+        ("running_script", running),
         ("engines", Reply::map([("LUA", counts)])),
     ]))
 }

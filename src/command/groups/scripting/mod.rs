@@ -10,8 +10,9 @@ mod lua;
 #[cfg(not(feature = "lua"))]
 use absent as lua;
 
-use super::vocabulary::*;
-use crate::command::table::{Handler, counted_keys};
+use super::prelude::*;
+use crate::command::handler::Handler;
+use crate::command::table::counted_keys;
 use crate::persist::rdb::payload;
 
 const RUNS: Flags = NOSCRIPT | STALE | SKIP_MONITOR | NO_MANDATORY_KEYS;
@@ -33,11 +34,11 @@ const FUNCTION: &[Command] = &[
     Command::new("function|dump", 2, NOSCRIPT, Server(function_dump)),
     Command::new("function|flush", -2, WRITE | NOSCRIPT, Server(function_flush)),
     Command::new("function|help", 2, LOADING | STALE, Session(|_, _| help("FUNCTION", FUNCTION_HELP))),
-    Command::new("function|kill", 2, NOSCRIPT | ALLOW_BUSY, Server(kill)),
+    Command::new("function|kill", 2, NOSCRIPT | ALLOW_BUSY, Session(kill::<true>)).whole_keyspace(),
     Command::new("function|list", -2, NOSCRIPT, Server(lua::function_list)),
     Command::new("function|load", -3, WRITE | DENYOOM | NOSCRIPT, Server(lua::function_load)),
     Command::new("function|restore", -3, WRITE | DENYOOM | NOSCRIPT, Server(lua::function_restore)),
-    Command::new("function|stats", 2, NOSCRIPT | ALLOW_BUSY, Server(lua::function_stats)),
+    Command::new("function|stats", 2, NOSCRIPT | ALLOW_BUSY, Session(lua::function_stats)).whole_keyspace(),
 ];
 
 #[rustfmt::skip]
@@ -45,11 +46,11 @@ const FUNCTION_HELP: Help = &[
     ("DELETE <library>", "Delete a library and its functions."),
     ("DUMP", "Every library, as a payload for RESTORE."),
     ("FLUSH [ASYNC|SYNC]", "Delete every library."),
-    ("KILL", "Fail, since only its limits stop a function."),
+    ("KILL", "Stop a busy function that has not written."),
     ("LIST [LIBRARYNAME <pattern>] [WITHCODE]", "The libraries and their functions."),
     ("LOAD [REPLACE] <code>", "Add a library."),
     ("RESTORE <payload> [FLUSH|APPEND|REPLACE]", "Add the libraries of a DUMP."),
-    ("STATS", "How many libraries and functions there are."),
+    ("STATS", "The busy function, and how many libraries and functions there are."),
 ];
 
 #[rustfmt::skip]
@@ -57,7 +58,7 @@ const SCRIPT: &[Command] = &[
     Command::new("script|exists", -3, NOSCRIPT, Server(lua::script_exists)),
     Command::new("script|flush", -2, NOSCRIPT, Server(script_flush)),
     Command::new("script|help", 2, LOADING | STALE, Session(|_, _| help("SCRIPT", SCRIPT_HELP))),
-    Command::new("script|kill", 2, NOSCRIPT | ALLOW_BUSY, Server(kill)),
+    Command::new("script|kill", 2, NOSCRIPT | ALLOW_BUSY, Session(kill::<false>)).whole_keyspace(),
     Command::new("script|load", 3, NOSCRIPT | STALE, Server(lua::script_load)),
 ];
 
@@ -65,7 +66,7 @@ const SCRIPT: &[Command] = &[
 const SCRIPT_HELP: Help = &[
     ("EXISTS <sha1> ...", "Whether each of these scripts is cached."),
     ("FLUSH [ASYNC|SYNC]", "Forget every script."),
-    ("KILL", "Fail, since only its limits stop a script."),
+    ("KILL", "Stop a busy script that has not written."),
     ("LOAD <script>", "Cache a script without running it."),
 ];
 
@@ -73,11 +74,9 @@ const fn runner(name: &'static str, flags: Flags, handler: Handler) -> Command {
     Command::new(name, -3, flags, handler).movable_keys(counted_keys::<2, 1>)
 }
 
-/// It has every shard, so it has waited for any script to end.
-fn kill(_: &mut Session, _: &mut Txn, _: Args) -> Outcome {
-    Err(Refusal::Line(
-        "NOTBUSY No scripts in execution right now.".into(),
-    ))
+fn kill<const IS_FOR_FUNCTION: bool>(session: &mut Session, _: Args) -> Outcome {
+    let not_busy = "NOTBUSY No scripts in execution right now.";
+    lua::kill(session, IS_FOR_FUNCTION).unwrap_or_else(|| Err(Refusal::Line(not_busy.into())))
 }
 
 fn script_flush(session: &mut Session, _: &mut Txn, args: Args) -> Outcome {

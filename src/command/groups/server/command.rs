@@ -1,9 +1,9 @@
 //! `COMMAND`: the table, as clients read it.
 
-use crate::command::dispatch;
-use crate::command::groups::vocabulary::*;
-use crate::command::state::REDIS_VERSION;
-use crate::command::table::{self, Row, flag};
+use super::key_flags;
+use crate::command::groups::prelude::*;
+use crate::command::resp::REDIS_VERSION;
+use crate::command::table::{Row, Table, flag};
 use crate::types::glob::Glob;
 
 const FLAGS: Flags = LOADING | STALE;
@@ -14,6 +14,7 @@ pub(super) const SUBCOMMANDS: &[Command] = &[
     Command::new("command|count", 2, FLAGS, Session(count)),
     Command::new("command|docs", -2, FLAGS, Session(docs)),
     Command::new("command|getkeys", -3, FLAGS, Session(getkeys)),
+    Command::new("command|getkeysandflags", -3, FLAGS, Session(getkeysandflags)),
     Command::new("command|help", 2, FLAGS, Session(|_, _| help("COMMAND", HELP))),
     Command::new("command|info", -2, FLAGS, Session(info)),
     Command::new("command|list", -2, FLAGS, Session(list)),
@@ -24,6 +25,7 @@ const HELP: Help = &[
     ("COUNT", "How many commands there are."),
     ("DOCS [<name> ...]", "The group of these commands, or of all."),
     ("GETKEYS <command> <arg> ...", "The keys among the arguments."),
+    ("GETKEYSANDFLAGS <command> <arg> ...", "Those keys, each with what is done to it."),
     ("INFO [<name> ...]", "Arity, flags and key positions."),
     ("LIST [FILTERBY (MODULE|ACLCAT|PATTERN) <value>]", "The names of commands and subcommands."),
 ];
@@ -31,33 +33,32 @@ const HELP: Help = &[
 /// How many names one call may ask about. Each can be answered with kilobytes.
 const MAX_NAMES: usize = 10_000;
 
-fn count(_: &mut Session, _: Args) -> Outcome {
-    Ok(table::commands().len().into())
+fn count(session: &mut Session, _: Args) -> Outcome {
+    Ok(session.server.table.commands().len().into())
 }
 
-fn info(_: &mut Session, args: Args) -> Outcome {
-    Ok(named_or_all(args)?
-        .into_iter()
-        .map(|row| row.map(describe))
-        .collect())
+fn info(session: &mut Session, args: Args) -> Outcome {
+    let table = session.server.table;
+    let rows = named_or_all(table, args)?.into_iter();
+    Ok(rows.map(|row| row.map(|it| describe(table, it))).collect())
 }
 
-fn docs(_: &mut Session, args: Args) -> Outcome {
-    Ok(Reply::map(
-        named_or_all(args)?.into_iter().flatten().map(document),
-    ))
+fn docs(session: &mut Session, args: Args) -> Outcome {
+    let table = session.server.table;
+    let rows = named_or_all(table, args)?.into_iter().flatten();
+    Ok(Reply::map(rows.map(|row| document(table, row))))
 }
 
-fn named_or_all(args: Args) -> Outcome<Vec<Option<&'static Row>>> {
-    let find = |name| table::rows().iter().find(|row| is_keyword(name, row.name));
+fn named_or_all<'t>(table: &'t Table, args: Args) -> Outcome<Vec<Option<&'t Row>>> {
+    let find = |name| table.rows().iter().find(|row| is_keyword(name, row.name));
     match args.len() {
-        0 => Ok(table::commands().iter().map(Some).collect()),
+        0 => Ok(table.commands().iter().map(Some).collect()),
         1..=MAX_NAMES => Ok(args.rest.iter().copied().map(find).collect()),
         _ => Err(Refusal::Err("too many command names")),
     }
 }
 
-fn describe(row: &Row) -> Reply {
+fn describe(table: &Table, row: &Row) -> Reply {
     let flags = flag::NAMES.iter().filter(|(flag, _)| row.has(*flag));
     let flags = flags
         .map(|&(_, name)| name)
@@ -66,9 +67,9 @@ fn describe(row: &Row) -> Reply {
         .keys
         .map_or((0, 0, 0), |keys| (keys.first, keys.last, keys.step));
     let (tips, key_specs) = (Reply::Set(Vec::new()), Reply::Set(Vec::new()));
-    let subcommands = match row.subcommands() {
+    let subcommands = match table.subcommands(row) {
         [] => Reply::Set(Vec::new()),
-        rows => rows.iter().map(describe).collect(),
+        rows => rows.iter().map(|it| describe(table, it)).collect(),
     };
     Reply::array([
         row.name.into(),
@@ -109,22 +110,28 @@ fn categories(row: &Row) -> impl Iterator<Item = &'static str> {
         .filter_map(|(name, applies)| applies.then_some(name))
 }
 
-fn document(row: &Row) -> (&'static str, Reply) {
+fn document(table: &Table, row: &Row) -> (&'static str, Reply) {
     let summary = format!("See the documentation of Redis {REDIS_VERSION}.");
     let mut fields = vec![
         ("summary", Reply::from(summary)),
         ("group", row.group.into()),
     ];
-    fields.push(match row.subcommands() {
+    fields.push(match table.subcommands(row) {
         [] => ("arguments", Reply::Array(Vec::new())),
-        rows => ("subcommands", Reply::map(rows.iter().map(document))),
+        rows => (
+            "subcommands",
+            Reply::map(rows.iter().map(|it| document(table, it))),
+        ),
     });
     (row.name, Reply::map(fields))
 }
 
-fn list(_: &mut Session, mut args: Args) -> Outcome {
+fn list(session: &mut Session, mut args: Args) -> Outcome {
     let names = |passes: &dyn Fn(&Row) -> bool| {
-        Ok(table::rows()
+        Ok(session
+            .server
+            .table
+            .rows()
             .iter()
             .filter(|row| passes(row))
             .map(|row| row.name)
@@ -147,10 +154,24 @@ fn list(_: &mut Session, mut args: Args) -> Outcome {
     }
 }
 
-fn getkeys(_: &mut Session, args: Args) -> Outcome {
-    let argv = args.rest;
-    let row = dispatch::resolve(argv).map_err(|_| Refusal::Err("Invalid command specified"))?;
-    if row.keys.is_none() && row.movable_keys.is_none() {
+fn getkeys(session: &mut Session, args: Args) -> Outcome {
+    let (_, keys) = find_keys(session.server.table, args.rest)?;
+    Ok(keys.into())
+}
+
+fn getkeysandflags(session: &mut Session, args: Args) -> Outcome {
+    let (row, keys) = find_keys(session.server.table, args.rest)?;
+    let with_flags = |(index, key)| {
+        let flags = key_flags::of(row, args.rest, index).split(' ');
+        Reply::array([Reply::from(key), Reply::set(flags.map(Reply::status))])
+    };
+    Ok(keys.into_iter().enumerate().map(with_flags).collect())
+}
+
+fn find_keys<'a>(table: &'a Table, argv: Words<'a>) -> Outcome<(&'a Row, Vec<&'a [u8]>)> {
+    let row = (table.resolve(argv)).or(Err(Refusal::Err("Invalid command specified")))?;
+    // A shard channel is routed like a key, but is none.
+    if (row.keys.is_none() && row.movable_keys.is_none()) || row.group == "pubsub" {
         return Err(Refusal::Err("The command has no key arguments"));
     }
     if !row.accepts(argv.len()) {
@@ -158,8 +179,9 @@ fn getkeys(_: &mut Session, args: Args) -> Outcome {
             "Invalid number of arguments specified for command",
         ));
     }
-    match &row.key_positions(argv)[..] {
-        [] => Err(Refusal::Err("Invalid arguments specified for command")),
-        positions => Ok(positions.iter().map(|&at| argv[at]).collect()),
+    let keys = Vec::from_iter(row.key_positions(argv).iter().map(|&at| argv[at]));
+    if keys.is_empty() && !row.has(NO_MANDATORY_KEYS) {
+        return Err(Refusal::Err("Invalid arguments specified for command"));
     }
+    Ok((row, keys))
 }

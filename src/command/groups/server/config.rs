@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::command::groups::vocabulary::*;
-use crate::command::state::Parameter;
+use super::slow_log;
+use crate::command::groups::prelude::*;
+use crate::command::groups::replication;
+use crate::command::state::{Parameter, Setting};
 use crate::types::glob::Glob;
 
 const FLAGS: Flags = ADMIN | NOSCRIPT | LOADING | STALE;
@@ -40,7 +42,13 @@ fn get(session: &mut Session, args: Args) -> Outcome {
             }
         }
     }
-    let value = |parameter| session.server.parameters.get(&session.instance, parameter);
+    let (server, client) = (&session.server, &session.client);
+    let value = |parameter: &Parameter| match (parameter.names[0], client.socket) {
+        ("requirepass", _) => Reply::Bulk(server.users.requirepass(client)),
+        ("replicaof", _) => replication::primary(args.engine).into(),
+        ("port", Some(socket)) => socket.local.port().to_string().into(),
+        _ => server.parameters.get(&session.instance, parameter).into(),
+    };
     Ok(Reply::map(
         found
             .into_values()
@@ -64,7 +72,7 @@ fn set(session: &mut Session, txn: &mut Txn, args: Args) -> Outcome {
         let (parameter, name) = Parameter::find(word).ok_or_else(unknown)?;
         let repeated = changes.iter().any(|&(_, earlier, _)| earlier == name);
         if let Some(reason) = parameter
-            .lock()
+            .why_locked()
             .or(repeated.then_some("duplicate parameter"))
         {
             return Err(failure(&String::from_utf8_lossy(word), reason));
@@ -77,10 +85,14 @@ fn set(session: &mut Session, txn: &mut Txn, args: Args) -> Outcome {
             .map_err(|reason| failure(name, &reason))
     });
     for setting in settings.collect::<Outcome<Vec<_>>>()? {
-        session
-            .server
-            .parameters
-            .set(&session.instance, txn, setting)?;
+        match &setting {
+            Setting::Password(password) => session.server.users.set_requirepass(password.clone()),
+            Setting::Remembered("slowlog-log-slower-than", _) => {
+                slow_log::start_timing(session);
+            }
+            _ => {}
+        }
+        (session.server.parameters).set(&session.instance, txn, setting)?;
     }
     Ok(Reply::ok())
 }

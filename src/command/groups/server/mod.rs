@@ -3,34 +3,27 @@
 mod command;
 mod config;
 mod info;
-mod replication;
-mod save;
+mod key_flags;
+mod slow_log;
 
-use super::vocabulary::*;
+use std::ops::Range;
+
+use super::prelude::*;
 use crate::command::args::{INT, database};
+use crate::command::state::Status;
 use crate::engine::{DATABASES, since_epoch};
-use replication::{replicaof, role};
-
-const CHANGES_ROLE: Flags = ADMIN | NOSCRIPT | STALE | NO_ASYNC_LOADING;
-
-const SAVES: Flags = ADMIN | NOSCRIPT | NO_ASYNC_LOADING;
 
 #[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &[
-    Command::new("bgrewriteaof", 1, SAVES, Session(save::bgrewriteaof)),
-    Command::new("bgsave", -1, SAVES, Session(save::bgsave)),
     Command::new("command", -1, LOADING | STALE, Subcommands(command::SUBCOMMANDS)),
     Command::new("config", -2, 0, Subcommands(config::SUBCOMMANDS)),
     Command::new("dbsize", 1, READONLY | FAST, Data(dbsize)).whole_keyspace(),
-    Command::new("flushall", -1, WRITE, Data(flushall)).whole_keyspace(),
-    Command::new("flushdb", -1, WRITE, Data(flushdb)).whole_keyspace(),
+    Command::new("flushall", -1, WRITE, Server(flushall)),
+    Command::new("flushdb", -1, WRITE, Server(flushdb)),
     Command::new("info", -1, LOADING | STALE, Server(info::info)),
-    Command::new("lastsave", 1, LOADING | STALE | FAST, Session(save::lastsave)),
     Command::new("memory", -2, 0, Subcommands(MEMORY)),
-    Command::new("replicaof", 3, CHANGES_ROLE, Session(replicaof)),
-    Command::new("role", 1, NOSCRIPT | LOADING | STALE | FAST, Session(role)),
-    Command::new("slaveof", 3, CHANGES_ROLE, Session(replicaof)),
-    Command::new("save", 1, SAVES | NO_MULTI, Session(save::save)),
+    Command::new("monitor", 1, ADMIN | NOSCRIPT | LOADING | STALE, Session(monitor)),
+    Command::new("slowlog", -2, 0, Subcommands(slow_log::SUBCOMMANDS)),
     Command::new("swapdb", 3, WRITE | FAST, Data(swapdb)).whole_keyspace(),
     Command::new("time", 1, LOADING | STALE | FAST, Session(time)),
 ];
@@ -50,15 +43,21 @@ fn dbsize(txn: &mut Txn, args: Args) -> Outcome {
     Ok(txn.len(args.db).into())
 }
 
-fn flushall(txn: &mut Txn, args: Args) -> Outcome {
-    args.flush_mode()?;
-    (0..DATABASES).try_for_each(|db| txn.flush(db))?;
-    Ok(Reply::ok())
+fn flushall(session: &mut Session, txn: &mut Txn, args: Args) -> Outcome {
+    flush(session, txn, args, 0..DATABASES)
 }
 
-fn flushdb(txn: &mut Txn, args: Args) -> Outcome {
+fn flushdb(session: &mut Session, txn: &mut Txn, args: Args) -> Outcome {
+    flush(session, txn, args, args.db..args.db + 1)
+}
+
+fn flush(session: &mut Session, txn: &mut Txn, args: Args, mut databases: Range<u8>) -> Outcome {
     args.flush_mode()?;
-    txn.flush(args.db)?;
+    let is_empty = databases.clone().all(|db| txn.len(db) == 0);
+    databases.try_for_each(|db| txn.flush(db))?;
+    if is_empty {
+        (session.server.tracking).note_empty_flush(&mut session.to_wake);
+    }
     Ok(Reply::ok())
 }
 
@@ -79,6 +78,19 @@ fn memory_usage(txn: &mut Txn, mut args: Args) -> Outcome {
     }
     args.end()?;
     Ok(txn.peek(&key)?.memory_usage().into())
+}
+
+fn monitor(session: &mut Session, args: Args) -> Outcome {
+    if session.is_nested() {
+        return Err(Refusal::Err(
+            "MONITOR isn't allowed for DENY BLOCKING client",
+        ));
+    } else if session.client.is(Status::Monitor) {
+        return Ok(Reply::SILENCE);
+    }
+    session.client.subscriber(args.engine);
+    (session.server.monitors).add(&session.client, &session.server.hooks);
+    Ok(Reply::ok())
 }
 
 fn time(session: &mut Session, args: Args) -> Outcome {

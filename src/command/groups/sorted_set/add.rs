@@ -1,6 +1,6 @@
 //! `ZADD`, and the options that `GEOADD` shares with it.
 
-use crate::command::groups::vocabulary::*;
+use crate::command::groups::prelude::*;
 use crate::keyspace::Few;
 use crate::ops::sorted_set::{self, AddIf, AddOutcome};
 

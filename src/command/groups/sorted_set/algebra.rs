@@ -1,7 +1,7 @@
 //! The commands that combine sorted sets. A key of the wrong type is refused before a bad option.
 
 use super::listing;
-use crate::command::groups::vocabulary::*;
+use crate::command::groups::prelude::*;
 use crate::engine::Key;
 use crate::keyspace::Few;
 use crate::ops::sorted_set::algebra::{self, Aggregate, Combination, Operator};

@@ -2,7 +2,7 @@
 
 use std::ops::Bound;
 
-use crate::command::groups::vocabulary::*;
+use crate::command::groups::prelude::*;
 use crate::ops::sorted_set::range::{self, Selection, Span};
 use crate::types::double;
 use crate::types::sorted_set::LexBound;

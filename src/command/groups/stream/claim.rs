@@ -1,7 +1,7 @@
 //! The commands that settle pending entries: acknowledging, claiming and releasing.
 
 use super::{id, lenient_millis, require_group};
-use crate::command::groups::vocabulary::*;
+use crate::command::groups::prelude::*;
 use crate::engine::to_time;
 use crate::keyspace::Few;
 use crate::ops::stream::claim::{ClaimOptions, Release};

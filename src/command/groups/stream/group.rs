@@ -1,7 +1,7 @@
 //! `XGROUP`.
 
 use super::{id, require_group_of_stream};
-use crate::command::groups::vocabulary::*;
+use crate::command::groups::prelude::*;
 use crate::engine::Key;
 use crate::ops::stream::group::GroupPosition;
 use crate::ops::stream::{self, group};

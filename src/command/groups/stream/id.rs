@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::command::args::parse_unsigned;
-use crate::command::groups::vocabulary::*;
+use crate::command::groups::prelude::*;
 use crate::keyspace::Few;
 use crate::ops::stream::add::NewId;
 use crate::types::stream::StreamId;

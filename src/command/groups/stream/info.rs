@@ -1,7 +1,7 @@
 //! `XINFO` and `XPENDING`.
 
 use super::{id, lenient_millis, require_group, require_group_of_stream, require_stream};
-use crate::command::groups::vocabulary::*;
+use crate::command::groups::prelude::*;
 use crate::engine::to_millis;
 use crate::ops::stream::info::{self, PendingQuery};
 use crate::ops::stream::info::{

@@ -9,7 +9,7 @@ mod write;
 
 use std::time::Duration;
 
-use super::vocabulary::*;
+use super::prelude::*;
 use crate::Error;
 use crate::engine::Key;
 use crate::ops::stream;

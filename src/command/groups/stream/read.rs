@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::{fields_reply, id, require_group};
 use crate::Bytes;
-use crate::command::blocking::Demand;
 use crate::command::groups::blocking::milliseconds;
-use crate::command::groups::vocabulary::*;
+use crate::command::groups::prelude::*;
+use crate::command::session::BlockingCall;
 use crate::engine::Key;
 use crate::keyspace::Few;
 use crate::ops::stream::read::{Backlog, Delivery, ReadFrom, ReadGroupOptions};
@@ -39,7 +39,7 @@ pub(super) fn xrange<const REVERSE: bool>(key: View, mut args: Args) -> Outcome 
         .collect())
 }
 
-pub(super) fn xread(txn: &mut Txn, args: Args) -> Outcome<Demand> {
+pub(super) fn xread(txn: &mut Txn, args: Args) -> Outcome<BlockingCall> {
     let given = Options::parse(args, false)?;
     let mut starts = Vec::new();
     for (key, word) in given.keys.iter().zip(given.ids) {
@@ -52,10 +52,10 @@ pub(super) fn xread(txn: &mut Txn, args: Args) -> Outcome<Demand> {
         let found = names.iter().zip(found).filter(|(_, it)| !it.is_empty());
         Reply::NestedMap(found.map(|(name, it)| (name.clone(), it.into())).collect())
     };
-    Ok(Demand::new(request.map(reply), given.timeout))
+    Ok(BlockingCall::new(request.map(reply), given.timeout))
 }
 
-pub(super) fn xreadgroup(txn: &mut Txn, args: Args) -> Outcome<Demand> {
+pub(super) fn xreadgroup(txn: &mut Txn, args: Args) -> Outcome<BlockingCall> {
     const CONTEXT: &str = " in XREADGROUP with GROUP option";
     let given = Options::parse(args, true)?;
     let (group, consumer) = given
@@ -77,7 +77,7 @@ pub(super) fn xreadgroup(txn: &mut Txn, args: Args) -> Outcome<Demand> {
                 .find_map(|key| require_group(txn, key, &group, CONTEXT).err());
             Ok(lost.ok_or(error)?.into_reply("xreadgroup"))
         });
-    Ok(Demand::new(request, given.timeout))
+    Ok(BlockingCall::new(request, given.timeout))
 }
 
 /// The keys are the first half of what follows `STREAMS`.

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::{id, require_stream};
 use crate::Error;
-use crate::command::groups::vocabulary::*;
+use crate::command::groups::prelude::*;
 use crate::ops::stream::add::{self, NewId};
 use crate::ops::stream::remove::{Deletion, References, Trim};
 use crate::ops::stream::{self, remove};

@@ -10,15 +10,14 @@ use scoped_tls_hkt::scoped_thread_local;
 
 use crate::Reply;
 use crate::command::args::until_nul;
-use crate::command::resp::Protocol;
+use crate::command::resp::{Protocol, REDIS_VERSION};
 use crate::command::script::arguments::{
     Arguments, as_number, define, to_number, to_text, truncate,
 };
-use crate::command::script::budget::{self, Lease};
+use crate::command::script::budget::{self, Reservation};
 use crate::command::script::exception::{Result, error_table, refuse, throw};
 use crate::command::script::interpreter::Kind;
 use crate::command::script::{Digest, Host, convert, registration};
-use crate::command::state::REDIS_VERSION;
 use crate::keyspace::Few;
 use crate::types::double;
 
@@ -145,14 +144,14 @@ fn ask(call: &Arguments, request: Request) -> Result<Result<Reply, &'static str>
     }
     let argv: Few<_> = words.iter().map(Word::as_bytes).collect();
     // The host may copy each argument, though all of them be one Lua string.
-    let mut lease = Lease::default();
-    lease.grow(
+    let mut reservation = Reservation::default();
+    reservation.grow(
         argv.iter()
             .fold(0, |sum, word| word.len().saturating_add(sum)),
     )?;
     budget::check()?;
     let (reply, stored) = HOST.with(|host| (request(host, &argv), host.stored()));
-    drop(lease);
+    drop(reservation);
     budget::check_room(stored)?;
     Ok(Ok(reply))
 }

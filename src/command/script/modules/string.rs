@@ -10,7 +10,7 @@ use crate::command::args::{size, until_nul};
 use crate::command::script::arguments::{
     Arguments, define, function, is_truthy, to_text, type_name,
 };
-use crate::command::script::budget::{self, Buffer, Lease};
+use crate::command::script::budget::{self, Buffer, Reservation};
 use crate::command::script::exception::{RUNTIME_CHUNK, Result};
 
 /// Makes the iterator of `gmatch`. Its state is in Lua, where the collector can see it.
@@ -41,8 +41,8 @@ pub(super) fn install(lua: &Lua, module: &Table) -> Result<()> {
 fn rep(call: &Arguments) -> Result<LuaString> {
     let text = call.string(1)?.as_bytes();
     let count = size(call.integer(2)?.max(0));
-    let mut lease = Lease::default();
-    lease.grow(text.len().saturating_mul(count))?;
+    let mut reservation = Reservation::default();
+    reservation.grow(text.len().saturating_mul(count))?;
     call.lua.create_string(text.repeat(count))
 }
 

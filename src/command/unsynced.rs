@@ -9,9 +9,9 @@ use super::reply::Reply;
 use crate::engine::{Engine, Ticket};
 
 /// Each with the place of its reply.
-pub(super) struct Unconfirmed<P>(Vec<(P, Ticket)>);
+pub(super) struct UnsyncedReplies<P>(Vec<(P, Ticket)>);
 
-impl<P> Unconfirmed<P> {
+impl<P> UnsyncedReplies<P> {
     pub(super) fn new() -> Self {
         Self(Vec::new())
     }

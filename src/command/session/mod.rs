@@ -1,17 +1,25 @@
 //! What a connection remembers between commands.
 
+mod blocked;
+mod multi;
+
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::SystemTime;
 
-use super::blocking::Parked;
-use super::harness::Notes;
-use super::multi::Multi;
+pub(super) use blocked::{AfterWait, BlockedCommand, BlockingCall};
+pub(super) use multi::Queue;
+
 use super::reply::Reply;
 use super::resp::Protocol;
 use super::state::{Client, ServerState};
+use super::table::Row;
 use crate::engine::{Engine, SubscriptionCounts};
 use crate::keyspace::{Instance, Keyspace};
 use crate::sync::Arc;
+use multi::Multi;
+
+/// Serves other clients for a moment, and returns whether to stop the script that holds them up.
+pub(crate) type WhileBusy = Arc<dyn Fn() -> bool + Send + Sync>;
 
 /// Commands read these fields without a lock. A setter also tells the client's profile.
 pub(super) struct Session {
@@ -26,11 +34,28 @@ pub(super) struct Session {
     /// The clients to wake once the command has unlocked its shards.
     pub(super) to_wake: Vec<Arc<Client>>,
     /// The last command, if it is waiting. Its reply was silence, and the real one is to come.
-    pub(super) parked: Option<Parked>,
-    pub(super) harness: Notes,
+    pub(super) blocked: Option<BlockedCommand>,
+    pub(super) intercepted: Intercepted,
+    /// Set by a driver whose thread serves other connections too.
+    #[cfg_attr(
+        not(feature = "lua"),
+        allow(dead_code, reason = "only scripts are busy")
+    )]
+    pub(super) while_busy: Option<WhileBusy>,
     pub(super) client: Arc<Client>,
     pub(super) server: Arc<ServerState>,
     pub(super) instance: Arc<Instance>,
+}
+
+/// What is remembered of the requests that were intercepted.
+#[derive(Default)]
+pub(super) struct Intercepted {
+    /// Whether the running request was, which a typed method's script never is.
+    pub(super) is_active: bool,
+    /// Under cluster rules, the slot of its keys.
+    pub(super) slot: Option<u16>,
+    /// The faults from this number on came too late to see all that `MULTI` has queued.
+    pub(super) faults_at_multi: u64,
 }
 
 /// Which replies the client wants, as it said with `CLIENT REPLY`.
@@ -51,20 +76,7 @@ enum Time {
 }
 
 impl Session {
-    pub(super) fn open(db: &Keyspace) -> Self {
-        let server = ServerState::of(db.instance());
-        server.counters.traffic().connections.add(1);
-        Self::of(server.clients.open(db.engine().time()), server, db)
-    }
-
-    /// A session for one call of a typed method, which is no connection.
-    #[cfg(feature = "lua")]
-    pub(super) fn unlisted(db: &Keyspace) -> Self {
-        let server = ServerState::of(db.instance());
-        Self::of(Arc::new(Client::new(0, server.started)), server, db)
-    }
-
-    fn of(client: Arc<Client>, server: Arc<ServerState>, db: &Keyspace) -> Self {
+    pub(super) fn new(client: Arc<Client>, server: Arc<ServerState>, db: &Keyspace) -> Self {
         let mut session = Self {
             db: 0,
             protocol: Protocol::default(),
@@ -75,8 +87,9 @@ impl Session {
             in_script: false,
             subscriptions: SubscriptionCounts::default(),
             to_wake: Vec::new(),
-            parked: None,
-            harness: Notes::default(),
+            blocked: None,
+            intercepted: Intercepted::default(),
+            while_busy: None,
             client,
             server,
             instance: db.instance().clone(),
@@ -110,7 +123,7 @@ impl Session {
 
     /// Whether messages could be taken for replies, so that most commands are refused.
     #[inline]
-    pub(super) fn only_listens(&self) -> bool {
+    pub(super) fn is_in_subscriber_mode(&self) -> bool {
         self.subscriptions.total() > 0 && self.protocol == Protocol::Resp2
     }
 
@@ -152,18 +165,48 @@ impl Session {
         self.replies = Replies::All;
         self.subscriptions = SubscriptionCounts::default();
         self.client.unsubscribe_from_all();
+        self.server.stop_pushing_to(&self.client);
+        self.server.users.log_out(&self.client);
         let mut profile = self.client.profile.lock();
         profile.name.clear();
         profile.no_evict = false;
     }
 
     pub(super) fn close(&self) {
-        self.server.clients.close(&self.client);
+        self.server.close(&self.client);
+    }
+
+    /// Closes the connections of `clients`.
+    pub(super) fn kill(&mut self, clients: Vec<Arc<Client>>) {
+        clients.iter().for_each(|client| self.server.close(client));
+        self.to_wake.extend(clients);
+    }
+
+    /// Leaves a command waiting, and gives its reply for now.
+    pub(super) fn block(&mut self, command: BlockedCommand) -> Reply {
+        self.client.block(command.wait.waiter());
+        self.blocked = Some(command);
+        Reply::SILENCE
+    }
+
+    /// What follows every command once it has its reply and holds no lock.
+    #[inline(always)]
+    pub(super) fn conclude(&mut self, reply: &mut Reply) {
+        self.server.counters.count_if_error(reply);
+        self.wake_others();
+        self.filter(reply);
+    }
+
+    #[inline(always)]
+    pub(super) fn wake_others(&mut self) {
+        while let Some(client) = self.to_wake.pop() {
+            client.wake();
+        }
     }
 
     /// Withholds the reply to the command that just ran, unless the client wants it.
     #[inline]
-    pub(super) fn filter(&mut self, reply: &mut Reply) {
+    fn filter(&mut self, reply: &mut Reply) {
         self.replies = match self.replies {
             Replies::All => return,
             Replies::None => Replies::None,
@@ -175,6 +218,60 @@ impl Session {
             Reply::Sequence(parts) => parts.retain(|part| matches!(part, Reply::Push(_))),
             _ => *reply = Reply::SILENCE,
         }
+    }
+}
+
+/// Transactions.
+impl Session {
+    /// Whether `row` has to wait for `EXEC`.
+    #[inline]
+    pub(super) fn defers(&self, row: &Row) -> bool {
+        self.multi.is_open
+            && !matches!(
+                row.name,
+                "exec" | "discard" | "multi" | "watch" | "quit" | "reset"
+            )
+    }
+
+    pub(super) fn enqueue(&mut self, row: &'static Row, argv: &[&[u8]]) -> Reply {
+        if !self.multi.has_errors && !self.multi.queue.push(row, argv) {
+            self.multi.has_errors = true;
+            return Reply::error("ERR transaction exceeds maximum allowed size (1 GiB)");
+        }
+        self.show_multi();
+        Reply::status("QUEUED")
+    }
+
+    /// The reply to a command that was refused before it ran, which fails or ends a transaction.
+    #[cold]
+    pub(super) fn reject(&mut self, argv: &[&[u8]], refusal: Reply) -> Reply {
+        let row = argv.first().and_then(|name| self.server.table.find(name));
+        if row.is_some_and(|row| row.name == "exec") {
+            self.end_multi();
+            let line = refusal.as_error().unwrap_or_default();
+            let reason = line.strip_prefix(b"ERR ").unwrap_or(line);
+            return Reply::error(
+                [b"EXECABORT Transaction discarded because of: ", reason].concat(),
+            );
+        }
+        self.multi.has_errors = self.multi.is_open;
+        refusal
+    }
+
+    /// Forgets the queue and the watched keys.
+    pub(super) fn end_multi(&mut self) {
+        let multi = &mut self.multi;
+        (multi.is_open, multi.has_errors, multi.watch) = (false, false, None);
+        multi.queue.clear();
+        self.show_multi();
+    }
+
+    /// Brings what `CLIENT LIST` says of the transaction up to date.
+    pub(super) fn show_multi(&self) {
+        let multi = &self.multi;
+        let watched = multi.watch.as_ref().map_or(0, |watch| watch.keys().len());
+        self.client
+            .set_transaction(multi.is_open.then(|| multi.queue.len()), watched);
     }
 }
 

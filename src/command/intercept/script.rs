@@ -1,15 +1,17 @@
-//! The harness inside a script: the faults that reach there, and a cluster's rules for its keys.
+//! Intercepting the commands of a script: the user's rights, the faults that apply there, and a
+//! cluster's rules for its keys.
 
 use super::cluster::{self, CrossSlot};
-use super::fault::{Action, Call, Reach};
-use super::record::{self, Fate};
+use super::rights;
+use crate::command::fault::{Action, Call, Coverage};
 use crate::command::refusal::{Outcome, Refusal};
 use crate::command::script::Flags;
 use crate::command::session::Session;
+use crate::command::state::Hook;
 use crate::command::table::Row;
 use crate::command::table::flag::{self, DENYOOM, WRITE};
 
-/// What the harness has to know of one run of a script.
+/// What interception has to know of one run of a script.
 pub(in crate::command) struct ScriptRules {
     /// The flags for which a command may still be refused, as the script itself was not.
     refusable: flag::Flags,
@@ -18,7 +20,7 @@ pub(in crate::command) struct ScriptRules {
 }
 
 impl ScriptRules {
-    /// Admits a script with these flags and keys. There are no rules outside the harness.
+    /// Admits a script with these flags and keys. There are no rules unless it was intercepted.
     #[inline]
     pub(in crate::command) fn new(
         session: &Session,
@@ -26,13 +28,13 @@ impl ScriptRules {
         keys: &[&[u8]],
     ) -> Outcome<Option<Self>> {
         let rules = || Self::admit_script(session, flags, keys);
-        session.harness.is_inside.then(rules).transpose()
+        session.intercepted.is_active.then(rules).transpose()
     }
 
     #[cold]
     fn admit_script(session: &Session, flags: Option<Flags>, keys: &[&[u8]]) -> Outcome<Self> {
         let declares = |flag| flags.is_some_and(|flags| flags.contains(flag));
-        if session.server.harness.has_cluster_rules && declares(Flags::NO_CLUSTER) {
+        if session.server.hooks.has(Hook::ClusterRules) && declares(Flags::NO_CLUSTER) {
             return Err(Refusal::Err(
                 "Can not run script on cluster, 'no-cluster' flag is set.",
             ));
@@ -50,7 +52,7 @@ impl ScriptRules {
         Ok(Self {
             refusable: flags.map_or(WRITE | DENYOOM, |_| 0),
             keeps_to_one_slot: flags.is_some() && !declares(Flags::ALLOW_CROSS_SLOT_KEYS),
-            slot: session.harness.slot,
+            slot: session.intercepted.slot,
         })
     }
 
@@ -62,6 +64,8 @@ impl ScriptRules {
         row: &Row,
         argv: &[&[u8]],
     ) -> Outcome<()> {
+        rights::check(&session.client, row, argv)
+            .map_err(|reason| Refusal::err(format!("ACL failure in script: {reason}")))?;
         let mut call = Call::new(row, argv);
         call.flags &= self.refusable;
         meet_faults(session, &call)?;
@@ -73,17 +77,8 @@ impl ScriptRules {
         Ok(())
     }
 
-    #[cold]
-    pub(in crate::command) fn record<T, E>(
-        session: &Session,
-        argv: &[&[u8]],
-        admitted: &Result<T, E>,
-    ) {
-        record::note(session, argv, Fate::of(admitted));
-    }
-
     fn check_slot(&mut self, session: &Session, call: &Call) -> Outcome<()> {
-        if !session.server.harness.has_cluster_rules {
+        if !session.server.hooks.has(Hook::ClusterRules) {
             return Ok(());
         }
         match cluster::common_slot(call.keys.iter().copied()) {
@@ -101,15 +96,16 @@ impl ScriptRules {
     }
 }
 
-/// Only the faults that go by what a command does can strike inside a script.
+/// Only the faults that go by what a command does can hit inside a script.
 fn meet_faults(session: &Session, call: &Call) -> Outcome<()> {
-    let struck = session.server.harness.strike(|armed| {
-        let is_covered = matches!(armed.fault.reach, Reach::With(_)) && armed.covers(call);
-        is_covered.then(|| armed.fault.action.on(call))
+    let server = &session.server;
+    let hit = server.faults.trigger(&server.hooks, |active| {
+        let is_covered = matches!(active.fault.coverage, Coverage::With(_)) && active.covers(call);
+        is_covered.then(|| active.fault.action.on(call))
     });
-    let Some((fault, Action::Refuse(line))) = struck else {
+    let Some((fault, Action::Refuse(line))) = hit else {
         return Ok(());
     };
-    fault.note_fired();
+    fault.count_firing();
     Err(Refusal::Line(line.into()))
 }

@@ -1,11 +1,44 @@
-//! `ROLE`, `REPLICAOF`, and what `INFO` says of replication.
+//! `ROLE`, `REPLICAOF`, `WAIT`, and what `INFO` says of replication.
 
-use super::info::Report;
-use crate::command::groups::vocabulary::*;
-use crate::command::state::host_and_port;
-use crate::engine::{Link, ReplicaStats, Role};
+use std::net::SocketAddr;
 
-pub(super) fn role(_: &mut Session, args: Args) -> Outcome {
+use super::blocking::milliseconds;
+use super::prelude::*;
+use super::report::Report;
+use crate::command::session::BlockedCommand;
+use crate::engine::{Engine, Link, ReplicaStats, Role};
+
+const CHANGES_ROLE: Flags = ADMIN | NOSCRIPT | STALE | NO_ASYNC_LOADING;
+
+pub(super) const GENERIC_COMMANDS: &[Command] = &[Command::new("wait", 3, BLOCKING, Session(wait))];
+
+pub(super) const SERVER_COMMANDS: &[Command] = &[
+    Command::new("replicaof", 3, CHANGES_ROLE, Session(replicaof)),
+    Command::new("role", 1, NOSCRIPT | LOADING | STALE | FAST, Session(role)),
+    Command::new("slaveof", 3, CHANGES_ROLE, Session(replicaof)),
+];
+
+fn wait(session: &mut Session, mut args: Args) -> Outcome {
+    let engine = args.engine;
+    if engine.is_replica() {
+        return Err(Refusal::Err(
+            "WAIT cannot be used with replica instances. Please also note that since Redis 4.0 if \
+             a replica is configured to be writable (which is not the default) writes to replicas \
+             are just local and are not propagated.",
+        ));
+    }
+    let wanted = args.lenient_count()?;
+    let (timeout, offset) = (milliseconds(&mut args)?, engine.offset());
+    let count = engine.count_acknowledged(offset);
+    if count >= wanted || session.is_nested() {
+        return Ok(count.into());
+    }
+    let wait = engine.wait_for_replicas(offset, wanted, timeout, Reply::from)?;
+    let count = move |engine: &Engine| Ok(engine.count_acknowledged(offset).into());
+    Ok(session.block(BlockedCommand::new(wait, count)))
+}
+
+fn role(_: &mut Session, args: Args) -> Outcome {
     let stats = args.engine.replication();
     let offset = stats.offset as i64;
     let Role::Replica { link, primary } = stats.role else {
@@ -36,7 +69,7 @@ pub(super) fn role(_: &mut Session, args: Args) -> Outcome {
     ]))
 }
 
-pub(super) fn replicaof(session: &mut Session, mut args: Args) -> Outcome {
+fn replicaof(session: &mut Session, mut args: Args) -> Outcome {
     let engine = args.engine;
     if args.has_cluster_rules {
         return Err(Refusal::Err("REPLICAOF not allowed in cluster mode."));
@@ -111,4 +144,18 @@ fn describe(replica: &ReplicaStats) -> String {
     let (state, offset) = (replica.offset).map_or(("send_bulk", 0), |offset| ("online", offset));
     let lag = replica.silence.as_secs();
     format!("ip={host},port={port},state={state},offset={offset},lag={lag}")
+}
+
+/// The value of the parameter `replicaof`.
+pub(super) fn primary(engine: &Engine) -> String {
+    let Role::Replica { primary, .. } = engine.replication().role else {
+        return String::new();
+    };
+    let (host, port) = host_and_port(primary);
+    format!("{host} {port}")
+}
+
+/// An address as Redis shows it, even one that it does not know.
+fn host_and_port(address: Option<SocketAddr>) -> (String, u16) {
+    address.map_or(("?".into(), 0), |it| (it.ip().to_string(), it.port()))
 }

@@ -1,12 +1,14 @@
 //! Scripts and functions as methods of a keyspace. Each runs the command of its name.
 
-use super::{RestorePolicy, ScriptLimits};
-use crate::command::dispatch;
-use crate::command::refusal::Refusal;
-use crate::command::session::Session;
-use crate::command::state::ServerState;
+use super::dispatch::Dispatcher;
+use super::groups::{handlers, server_state};
+use super::refusal::Refusal;
+use super::script::{RestorePolicy, ScriptLimits};
+use super::session::Session;
+use super::state::Client;
 use crate::engine::Scope;
 use crate::keyspace::{Few, with_slices};
+use crate::sync::Arc;
 use crate::{Bytes, Error, Keyspace, Reply, Result, ToBytes};
 
 impl Keyspace {
@@ -127,7 +129,7 @@ impl Keyspace {
     /// ```
     pub fn function_delete(&self, library: impl ToBytes) -> Result<bool> {
         let (engine, name) = (self.engine(), library.to_bytes());
-        let server = ServerState::of(self.instance());
+        let server = server_state(self);
         engine.transact(Scope::Everything, |txn| {
             server.lua.lock().delete_library(engine, txn, name.as_ref())
         })
@@ -173,7 +175,7 @@ impl Keyspace {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn set_script_limits(&self, limits: ScriptLimits) -> Result<()> {
-        let server = ServerState::of(self.instance());
+        let server = server_state(self);
         self.engine()
             .transact_dynamic(&[], |_| server.lua.lock().limits = limits)
     }
@@ -196,9 +198,14 @@ impl Keyspace {
     }
 
     fn command(&self, argv: &[&[u8]]) -> Result<Reply> {
-        let row = dispatch::resolve(argv).expect("the command is in the table");
-        let mut session = Session::unlisted(self);
-        let outcome = dispatch::lock_and_run(self.engine(), &mut session, row, argv);
+        let (engine, handlers, server) = (self.engine(), handlers(), server_state(self));
+        let row = (handlers.table.resolve(argv)).expect("the command is in the table");
+        // A typed method is no connection, so its client is on no list.
+        let client = Arc::new(Client::new(0, None, server.started));
+        let mut session = Session::new(client, server, self);
+        engine.note_time()?;
+        let outcome = Dispatcher { engine, handlers }.lock_and_run(&mut session, row, argv);
+        session.wake_others();
         outcome.map_err(|refusal| match refusal {
             Refusal::Failed(error) => error,
             other => {

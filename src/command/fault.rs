@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::command::refusal::{OUT_OF_MEMORY, READ_ONLY};
-use crate::command::table::{Row, flag};
+use super::refusal::{OUT_OF_MEMORY, READ_ONLY};
+use super::table::{Row, flag};
 use crate::keyspace::Few;
 use crate::types::slot;
 use crate::{Bytes, ToBytes};
@@ -11,7 +11,7 @@ use crate::{Bytes, ToBytes};
 /// Something that is to go wrong for a keyspace's connections, once it is
 /// [injected](crate::Keyspace::inject).
 ///
-/// Left as it is made, a fault strikes every command that the real thing would, until it is
+/// Left as it is made, a fault hits every command that the real thing would, until it is
 /// [removed](crate::testing::InjectedFault::remove). [`command`](Self::command), [`key`](Self::key),
 /// [`skip`](Self::skip) and [`times`](Self::times) narrow that. The typed methods meet no faults,
 /// so a test can use them to see what has happened.
@@ -37,14 +37,14 @@ use crate::{Bytes, ToBytes};
 /// `EXECABORT`. It meets [`drop_after`](Self::drop_after), and a fault that is injected after
 /// `MULTI`, at `EXEC`.
 ///
-/// As in Redis, [`out_of_memory`](Self::out_of_memory) and [`read_only`](Self::read_only) strike
-/// the commands that a script calls, or a whole script whose flags let it write. The others strike
+/// As in Redis, [`out_of_memory`](Self::out_of_memory) and [`read_only`](Self::read_only) hit
+/// the commands that a script calls, or a whole script whose flags let it write. The others hit
 /// `EVAL`, `EVALSHA` or `FCALL` itself, by the keys that it declares.
 #[derive(Debug, Clone)]
 #[must_use = "a fault does nothing until it is passed to `Keyspace::inject`"]
 pub struct Fault {
     pub(super) action: Action,
-    pub(super) reach: Reach,
+    pub(super) coverage: Coverage,
     pub(super) commands: Vec<String>,
     pub(super) patterns: Vec<Bytes>,
     pub(super) skip: u64,
@@ -71,9 +71,9 @@ impl Action {
     }
 }
 
-/// The commands that a fault strikes unless it names some.
+/// The commands that a fault hits unless it names some.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Reach {
+pub(super) enum Coverage {
     All,
     With(flag::Flags),
     Without(flag::Flags),
@@ -104,19 +104,25 @@ impl Fault {
     #[doc(alias = "OOM")]
     pub fn out_of_memory() -> Self {
         let action = Action::Refuse(OUT_OF_MEMORY.into());
-        Self::new(action, Reach::With(flag::DENYOOM))
+        Self::new(action, Coverage::With(flag::DENYOOM))
     }
 
     /// `READONLY`, for the commands that write, as from a primary that has become a replica.
     #[doc(alias = "READONLY")]
     pub fn read_only() -> Self {
-        Self::new(Action::Refuse(READ_ONLY.into()), Reach::With(flag::WRITE))
+        Self::new(
+            Action::Refuse(READ_ONLY.into()),
+            Coverage::With(flag::WRITE),
+        )
     }
 
     /// `LOADING`, as from a server that is starting. `SELECT`, `INFO`, pub/sub and the like go on.
     pub fn loading() -> Self {
         let line = "LOADING Redis is loading the dataset in memory";
-        Self::new(Action::Refuse(line.into()), Reach::Without(flag::LOADING))
+        Self::new(
+            Action::Refuse(line.into()),
+            Coverage::Without(flag::LOADING),
+        )
     }
 
     /// `MOVED`, for the commands that have keys, with the first key's slot and `address`.
@@ -130,18 +136,18 @@ impl Fault {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn moved(address: impl Into<String>) -> Self {
-        Self::new(Action::Redirect(address.into()), Reach::WithKeys)
+        Self::new(Action::Redirect(address.into()), Coverage::WithKeys)
     }
 
     /// Any other error, for every command. `line` starts with the code, as in
     /// `"CLUSTERDOWN The cluster is down"`.
     pub fn error(line: impl Into<String>) -> Self {
-        Self::new(Action::Refuse(line.into()), Reach::All)
+        Self::new(Action::Refuse(line.into()), Coverage::All)
     }
 
     /// Holds each command back for `delay`: of real time or of a
     /// [`ManualClock`](crate::ManualClock), whichever passes first. Faults that were injected later
-    /// may then strike it too.
+    /// may then hit it too.
     ///
     /// The command waits as a blocked one does. Other connections and tasks go on, and it never
     /// runs if its connection is closed or its future is dropped meanwhile.
@@ -165,7 +171,7 @@ impl Fault {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn delay(delay: Duration) -> Self {
-        Self::new(Action::Delay(delay), Reach::All)
+        Self::new(Action::Delay(delay), Coverage::All)
     }
 
     /// Closes the connection instead of running the command.
@@ -173,7 +179,7 @@ impl Fault {
     /// A stream ends without a reply. [`execute`](crate::Connection::execute) gives an error, and
     /// [`is_closed`](crate::Connection::is_closed) is true.
     pub fn drop_before() -> Self {
-        Self::new(Action::DropBefore, Reach::All)
+        Self::new(Action::DropBefore, Coverage::All)
     }
 
     /// Runs the command, and closes the connection instead of replying. The client cannot tell
@@ -190,23 +196,23 @@ impl Fault {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn drop_after() -> Self {
-        Self::new(Action::DropAfter, Reach::All)
+        Self::new(Action::DropAfter, Coverage::All)
     }
 
-    /// Strikes this command and no other, whether or not the real thing would. Call it again to add
+    /// Hits this command and no other, whether or not the real thing would. Call it again to add
     /// more. A name is like `"SET"`, `"CONFIG"` or `"CONFIG SET"`, in any letter case.
     pub fn command(mut self, name: impl Into<String>) -> Self {
         self.commands.push(name.into());
         self
     }
 
-    /// Strikes only commands with a key that matches this glob pattern. Call it again to add more.
+    /// Hits only commands with a key that matches this glob pattern. Call it again to add more.
     pub fn key(mut self, pattern: impl ToBytes) -> Self {
         self.patterns.push(pattern.to_bytes().as_ref().into());
         self
     }
 
-    /// Spares the first `commands` that it would strike, over all connections.
+    /// Skips the first `commands` that it would hit, over all connections.
     pub fn skip(self, commands: u64) -> Self {
         Self {
             skip: commands,
@@ -214,15 +220,15 @@ impl Fault {
         }
     }
 
-    /// Ends after it has struck this many times, over all connections.
+    /// Ends after it has hit this many times, over all connections.
     pub fn times(self, times: u64) -> Self {
         Self { times, ..self }
     }
 
-    fn new(action: Action, reach: Reach) -> Self {
+    fn new(action: Action, coverage: Coverage) -> Self {
         Self {
             action,
-            reach,
+            coverage,
             commands: Vec::new(),
             patterns: Vec::new(),
             skip: 0,

@@ -1,0 +1,89 @@
+//! `CLIENT PAUSE`: which commands are held back, and the clients that wait for its end.
+
+use std::collections::BTreeMap;
+use std::mem;
+
+use super::hooks::{Hook, Hooks};
+use crate::engine::Waiter;
+use crate::sync::{Arc, Mutex, TimerGuard};
+
+/// What a pause holds back. The greater holds back more.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::command) enum Paused {
+    Writes,
+    Everything,
+}
+
+#[derive(Default)]
+pub(in crate::command) struct Pause(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    paused: Option<Paused>,
+    /// The timers that have yet to go off, by number. As in Redis, pauses that overlap act as the
+    /// strictest of them until the last has ended.
+    timers: BTreeMap<u64, TimerGuard>,
+    next_timer: u64,
+    waiters: Vec<Arc<Waiter>>,
+}
+
+impl Pause {
+    /// `set_timer` arranges for [`expire`](Self::expire) to be called with the number it is given.
+    pub(in crate::command) fn begin(
+        &self,
+        paused: Paused,
+        hooks: &Hooks,
+        set_timer: impl FnOnce(u64) -> TimerGuard,
+    ) {
+        let state = &mut *self.0.lock();
+        state.paused = state.paused.max(Some(paused));
+        (state.timers).insert(state.next_timer, set_timer(state.next_timer));
+        state.next_timer += 1;
+        hooks.set(Hook::Pause, true);
+    }
+
+    pub(in crate::command) fn paused(&self) -> Option<Paused> {
+        self.0.lock().paused
+    }
+
+    /// Ends `waiter` with the pause, or now if that is over.
+    pub(in crate::command) fn hold(&self, waiter: Arc<Waiter>) {
+        let mut state = self.0.lock();
+        match state.paused {
+            Some(_) => {
+                state.waiters.retain(|earlier| earlier.is_open());
+                state.waiters.push(waiter);
+            }
+            None => _ = waiter.end(),
+        }
+    }
+
+    /// No shard may be locked.
+    pub(in crate::command) fn expire(&self, timer: u64, hooks: &Hooks) {
+        let released = self.end_if(hooks, |timers| {
+            timers.remove(&timer).is_some() && timers.is_empty()
+        });
+        released.iter().for_each(|waiter| waiter.wake());
+    }
+
+    /// Ends the pause. The clients that waited have still to be woken.
+    pub(in crate::command) fn end(&self, hooks: &Hooks) {
+        self.end_if(hooks, |_| true);
+    }
+
+    fn end_if(
+        &self,
+        hooks: &Hooks,
+        is_over: impl FnOnce(&mut BTreeMap<u64, TimerGuard>) -> bool,
+    ) -> Vec<Arc<Waiter>> {
+        let mut state = self.0.lock();
+        if !is_over(&mut state.timers) {
+            return Vec::new();
+        }
+        state.paused = None;
+        state.timers.clear();
+        hooks.set(Hook::Pause, false);
+        state.waiters.retain(|waiter| waiter.end());
+        mem::take(&mut state.waiters)
+    }
+}
