@@ -82,7 +82,7 @@ impl Engine {
             // A user's clock or policy that panics once must not end expiry for good.
             contain_panic(|| {
                 let _ = engine.retry_due_waiters();
-                shard = engine.sweep(shard).unwrap_or(shard);
+                shard = engine.sweep_for_a_round(shard).unwrap_or(shard);
                 if !engine.evictor.is_seeded {
                     engine.report_time();
                 }
@@ -95,7 +95,9 @@ impl Engine {
     /// Does all that a jump of the clock has made due, but for a snapshot. No lock may be held.
     fn catch_up(&self) {
         let _ = self.retry_due_waiters();
-        if let Ok(now) = self.enter().map(|_entered| self.clock.steady_time()) {
+        if let Ok(now) = self.enter().map(|_entered| self.clock.steady_time())
+            && !self.is_private()
+        {
             self.worker.timer.advance_to(now);
         }
         self.report_time();
@@ -129,7 +131,10 @@ impl Observe for Engine {
         self.without_waiting(|| self.catch_up());
         let expiry = self.next_observed_expiry(now).map(to_time);
         let retry = self.waiters.next_retry().map(to_time);
-        let timer = (self.worker.timer.next_by_clock()).map(|it| self.clock.shown_at(it));
+        let timer = self.worker.timer.next_by_clock();
+        let timer = timer
+            .filter(|_| !self.is_private())
+            .map(|it| self.clock.shown_at(it));
         [expiry, retry, timer].into_iter().flatten().min()
     }
 }

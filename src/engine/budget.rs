@@ -123,6 +123,8 @@ pub(super) struct Budget<T> {
     is_limited: AtomicBool,
     /// No thread keeps any slack, so what is evicted does not depend on which thread writes.
     is_exact: bool,
+    /// Tables and the policy's memory count too. A cache's own limit is on weights alone.
+    pub(super) counts_overhead: bool,
     /// Pinned keys, and the memory that the policy came with.
     unevictable: [AtomicI64; 2],
     /// A write has counted on evicting a volatile key. If that key is deleted first, its room is in
@@ -134,7 +136,7 @@ pub(super) struct Budget<T> {
 }
 
 impl<T: Merge + AsRef<Quota>> Budget<T> {
-    pub(super) fn new(is_exact: bool) -> Self {
+    pub(super) fn new(is_exact: bool, counts_overhead: bool) -> Self {
         Self {
             threads: PerThread::new(),
             limits: Resource::BOTH.map(|_| Limit {
@@ -144,6 +146,7 @@ impl<T: Merge + AsRef<Quota>> Budget<T> {
             }),
             is_limited: false.into(),
             is_exact,
+            counts_overhead,
             unevictable: Default::default(),
             counts_on_eviction: false.into(),
             granting: Mutex::new(()),

@@ -228,6 +228,10 @@ impl Removal {
         self.entry.text()
     }
 
+    pub(crate) fn entry(&self) -> &Entry {
+        &self.entry
+    }
+
     /// Why it left.
     pub fn cause(&self) -> RemovalCause {
         self.cause

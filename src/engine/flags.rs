@@ -20,6 +20,8 @@ pub(super) enum Flag {
     FeedsReplicas = 32,
     /// This is a replica, so nothing expires or is evicted.
     Replica = 64,
+    /// The keyspace or one of its caches has a listener.
+    HasListener = 128,
 }
 
 /// A reason to refuse writes. Of several, the first is given.
@@ -39,7 +41,7 @@ pub(super) struct Flags {
 impl Flags {
     #[inline(always)]
     pub(super) fn is_plain(&self) -> bool {
-        self.bits.load(Relaxed) == 0
+        self.bits.load(Relaxed) & !(Flag::HasListener as u8) == 0
     }
 
     #[inline(always)]

@@ -46,10 +46,12 @@ mod wait;
 mod watch;
 
 mod background;
+mod namespace;
 mod replication;
 #[cfg(any(test, fuzzing))]
 mod validate;
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hasher};
 use std::time::SystemTime;
 
@@ -64,6 +66,7 @@ pub(crate) use eviction::PastUse;
 pub use eviction::{Candidate, Evictable, Eviction, EvictionPolicy, Samples, Turnover};
 pub(crate) use evictor::PolicyChoice;
 pub(crate) use flags::DenyReason;
+pub(crate) use namespace::{Namespace, NamespaceOptions};
 pub(crate) use observers::{EffectSink, Listener, Tracker};
 pub use pubsub::{BufferLimit, KeyspaceEvents, Message};
 pub(crate) use pubsub::{Event, Subscriber, SubscriptionCounts, Topic, WhenFull};
@@ -118,13 +121,15 @@ pub(crate) struct Engine {
     budget: Budget<ThreadState>,
     evictor: Evictor,
     clock: TimeSource,
-    worker: Worker,
+    worker: Arc<Worker>,
     has_sweeper: AtomicBool,
     observers: Observers,
     waiters: Arc<Waiters>,
     pub(crate) broker: Arc<Broker>,
     pub(crate) replication_log: Box<ReplicationLog>,
     libraries: Mutex<Libraries>,
+    /// The numbers of the databases that caches of live values have taken.
+    live_databases: Mutex<BTreeSet<u8>>,
     /// The counters when they were last reset.
     stats_at_reset: Mutex<Stats>,
     /// The handles that users hold, which the worker's and the clock's are not.
@@ -135,6 +140,11 @@ pub(crate) struct Engine {
 impl Engine {
     /// An engine without limits, and with no handle counted yet.
     pub(crate) fn new(options: EngineOptions) -> Arc<Self> {
+        Self::create(options, None)
+    }
+
+    /// With a `parent`, it is a cache's private engine, which borrows that one's threads.
+    fn create(options: EngineOptions, parent: Option<&Self>) -> Arc<Self> {
         let is_seeded = options.seed.is_some();
         let mut rng = SmallRng::seed_from_u64(options.seed.unwrap_or_else(entropy));
         let [k0, k1, k2, k3] = rng.random();
@@ -145,10 +155,10 @@ impl Engine {
             collection_seed: rng.random(),
             next_seed: AtomicU64::new(rng.random()).into(),
             flags: Flags::default(),
-            budget: Budget::new(is_seeded),
+            budget: Budget::new(is_seeded, parent.is_none()),
             evictor,
             clock: TimeSource::new(options.clock),
-            worker: Worker::new(),
+            worker: parent.map_or_else(|| Arc::new(Worker::new()), |it| it.worker.clone()),
             has_sweeper: false.into(),
             observers: Observers {
                 listener: options.listener,
@@ -158,10 +168,12 @@ impl Engine {
             broker: Arc::default(),
             replication_log: Box::new(ReplicationLog::new()),
             libraries: Mutex::default(),
+            live_databases: Mutex::default(),
             stats_at_reset: Mutex::default(),
             handles: CachePadded::default(),
             me: me.clone(),
         });
+        (engine.flags).set(Flag::HasListener, engine.observers.listener.is_some());
         engine.clock.register(ClockObserver(engine.me.clone()));
         // A user's clock that has to be polled is not read before something needs the time.
         if !engine.clock.is_polled() || engine.clock.custom.is_none() {
@@ -179,6 +191,10 @@ impl Engine {
             db,
             name,
         }
+    }
+
+    fn is_private(&self) -> bool {
+        !self.budget.counts_overhead
     }
 
     /// The seed to build a collection with, for this engine to hold.

@@ -3,9 +3,12 @@
 use std::mem;
 use std::task::{Poll, Waker};
 
+use smallvec::SmallVec;
+
 use super::Engine;
 use super::effect::{Effect, Encoding, Record, Removal, Ticket};
 use super::flags::Flag;
+use super::store::{Bytes, DATABASES};
 use super::thread::ThreadState;
 use crate::Result;
 use crate::sync::{Arc, Mutex, OnceLock, Weak, contain_panic};
@@ -16,6 +19,8 @@ pub(super) struct Observers {
     /// Replaced rather than changed, so that they can be told without the lock.
     pub(super) trackers: Mutex<Arc<[Arc<dyn Tracker>]>>,
     pub(super) listener: Option<Listener>,
+    /// The listeners of caches, each with its database and prefix.
+    pub(super) cache_listeners: Mutex<Vec<(u8, Bytes, Arc<Listener>)>>,
 }
 
 /// Takes the effects of each transaction that changed something.
@@ -154,11 +159,25 @@ impl Engine {
         *trackers = edited.into();
     }
 
-    /// Calls the listener for each of the thread's removals, with no lock held and no overshoot left.
+    /// Has `listener` hear of the keys of `db` that begin with `prefix`.
+    pub(super) fn add_listener(&self, db: u8, prefix: &[u8], listener: Arc<Listener>) {
+        let mut listeners = self.observers.cache_listeners.lock();
+        listeners.push((db, prefix.into(), listener));
+        self.flags.set(Flag::HasListener, true);
+    }
+
+    pub(super) fn remove_listener(&self, listener: &Arc<Listener>) {
+        let mut listeners = self.observers.cache_listeners.lock();
+        listeners.retain(|(_, _, it)| !Arc::ptr_eq(it, listener));
+        let has_any = self.observers.listener.is_some() || !listeners.is_empty();
+        self.flags.set(Flag::HasListener, has_any);
+    }
+
+    /// Calls the listeners for each of the thread's removals, with no lock held and no overshoot left.
     ///
-    /// Removals that the listener itself causes wait their turn, so it is never nested.
+    /// Removals that a listener itself causes wait their turn, so none is ever nested.
     #[inline(never)]
-    pub(super) fn call_listener(&self, thread: &ThreadState, listener: &Listener) {
+    pub(super) fn call_listeners(&self, thread: &ThreadState) {
         let mut pending = thread.removals.lock();
         if pending.is_in_listener || pending.queue.is_empty() {
             return;
@@ -167,12 +186,23 @@ impl Engine {
         let _its_writes_wait_for_themselves = thread.replace_deferred(None);
         while let Some(removal) = pending.queue.pop_front() {
             drop(pending);
-            // The write that led here has succeeded, whatever the listener does.
-            contain_panic(|| listener(&removal));
+            self.tell_listeners(removal);
             pending = thread.removals.lock();
         }
         for garbage in mem::take(&mut *pending).garbage {
             self.worker.free(garbage);
+        }
+    }
+
+    fn tell_listeners(&self, removal: Removal) {
+        let of_caches: SmallVec<[_; 1]> = (self.observers.cache_listeners.lock().iter())
+            .filter(|(db, prefix, _)| *db == removal.db && removal.key().starts_with(prefix))
+            .map(|(_, _, listener)| listener.clone())
+            .collect();
+        let own = (self.observers.listener.iter()).filter(|_| removal.db < DATABASES);
+        for listener in own.chain(of_caches.iter().map(Arc::as_ref)) {
+            // The write that led here has succeeded, whatever a listener does.
+            contain_panic(|| listener(&removal));
         }
     }
 }

@@ -12,8 +12,9 @@ use smallvec::SmallVec;
 
 use super::eviction::EvictionPolicy;
 use super::store::{Databases, Key, OwnedKey};
+use super::time::Millis;
 use super::txn::WaitQueue;
-use crate::sync::{Arc, AtomicBool, AtomicU64, Ordering, RwLock, RwLockWriteGuard};
+use crate::sync::{Arc, AtomicBool, AtomicI64, AtomicU64, Ordering, RwLock, RwLockWriteGuard};
 
 /// Enough that threads rarely meet, and that resizing one table takes well under a millisecond.
 const MAX_SHARDS: usize = 1 << u8::BITS;
@@ -36,6 +37,7 @@ pub(super) struct Shards {
     pub(super) populated: ShardSet,
     /// The shards that may have keys that time can change.
     pub(super) timed: ShardSet,
+    pub(super) due: DueShards,
 }
 
 impl Shards {
@@ -57,6 +59,7 @@ impl Shards {
             gate: CachePadded::default(),
             populated: ShardSet::default(),
             timed: ShardSet::default(),
+            due: DueShards::new(count),
         }
     }
 
@@ -66,6 +69,12 @@ impl Shards {
 
     pub(super) fn numbers(&self) -> RangeInclusive<u8> {
         0..=self.last
+    }
+
+    /// Each number once, from `first` round to the one before it.
+    pub(super) fn numbers_from(&self, first: u8) -> impl Iterator<Item = u8> + use<> {
+        let last = self.last;
+        self.numbers().map(move |it| it.wrapping_add(first) & last)
     }
 
     #[inline(always)]
@@ -143,6 +152,51 @@ impl ShardSet {
     pub(super) fn remove(&self, shard: u8) {
         let (word, bit) = self.bit(shard);
         word.fetch_and(!bit, Ordering::Relaxed);
+    }
+}
+
+/// Times until which no key is due, so that a shard with none need not be locked. A shard's time
+/// changes only under its lock.
+pub(super) struct DueShards {
+    all: AtomicI64,
+    each: Box<[AtomicI64]>,
+}
+
+impl DueShards {
+    fn new(count: usize) -> Self {
+        Self {
+            all: Millis::MAX.into(),
+            each: (0..count).map(|_| Millis::MAX.into()).collect(),
+        }
+    }
+
+    /// A time until which no key of any shard is due, unless none has a deadline.
+    #[inline(always)]
+    pub(super) fn earliest(&self) -> Option<Millis> {
+        Some(self.all.load(Ordering::Relaxed)).filter(|&time| time != Millis::MAX)
+    }
+
+    pub(super) fn has_due(&self, shard: u8, now: Millis) -> bool {
+        now > self.each[usize::from(shard)].load(Ordering::Relaxed)
+    }
+
+    #[cold]
+    pub(super) fn lower(&self, shard: u8, time: Millis) {
+        self.each[usize::from(shard)].fetch_min(time, Ordering::SeqCst);
+        self.all.fetch_min(time, Ordering::SeqCst);
+    }
+
+    pub(super) fn raise(&self, shard: u8, time: Millis) {
+        self.each[usize::from(shard)].store(time, Ordering::SeqCst);
+    }
+
+    /// Brings [`earliest`](Self::earliest) up to the shards' times.
+    pub(super) fn refresh(&self) {
+        let least =
+            || (self.each.iter()).fold(Millis::MAX, |min, it| min.min(it.load(Ordering::SeqCst)));
+        self.all.store(least(), Ordering::SeqCst);
+        // The store may have overwritten a time that was lowered meanwhile.
+        self.all.fetch_min(least(), Ordering::SeqCst);
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Engine;
 use super::store::{Address, Class, Entry, Lane, Tag, Usage};
+use super::{DATABASES, Engine, Millis};
 use crate::sync::Ordering::Relaxed;
 use crate::types::object::{Collection, Object};
 
@@ -46,8 +46,10 @@ impl Engine {
                         assert!(self.shards.populated.contains(number));
                         if let Some(due) = entry.next_due() {
                             assert!(
-                                self.shards.timed.contains(number) && database.schedule.covers(due)
+                                self.shards.timed.contains(number)
+                                    && database.covers(slot.tag(), due)
                             );
+                            assert!(due == Millis::MAX || self.shards.due.has_due(number, due + 1));
                         }
                         entry.object().into_iter().for_each(validate_object);
                         usage[class.index()] += Usage::of_key(entry.size());
@@ -73,7 +75,7 @@ impl Engine {
     pub(crate) fn contents(&self) -> BTreeMap<(u8, Vec<u8>), (Entry, bool)> {
         let mut contents = BTreeMap::new();
         for shard in self.shards.numbers().map(|it| self.shards.get(it).read()) {
-            for db in shard.databases.numbers() {
+            for db in 0..DATABASES {
                 for slot in shard
                     .databases
                     .get(db)

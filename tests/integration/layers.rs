@@ -122,7 +122,7 @@ const ENGINE: [&[&str]; 10] = [
         "wait",
         "watch",
     ],
-    &["background", "replication", "validate"],
+    &["background", "namespace", "replication", "validate"],
 ];
 
 /// The modules of the command front end. No handler is known before `groups`.

@@ -12,7 +12,7 @@ pub(in crate::engine) const BATCH: usize = POOL / 2;
 /// A key that ranked low when it was sampled. It may have been used or deleted since.
 ///
 /// Its place is one word, so that the pool sorts quickly: the tag, and under it 8 bits of shard,
-/// 4 of database, 1 of lane, 1 for whether size mattered, and the salt of its random number.
+/// 8 of database, 1 of lane, 1 for whether size mattered, and the salt of its random number.
 #[derive(Clone, Copy, Default)]
 pub(in crate::engine) struct Victim {
     rank: u64,
@@ -20,7 +20,7 @@ pub(in crate::engine) struct Victim {
 }
 
 impl Victim {
-    const SIZE_MATTERS: u32 = 1 << 18;
+    const SIZE_MATTERS: u32 = 1 << 14;
     const SALT_MASK: u32 = Self::SIZE_MATTERS - 1;
 
     /// The part of the place that all keys of one table share.
@@ -31,7 +31,7 @@ impl Victim {
         size_matters: bool,
         salt: u32,
     ) -> u32 {
-        let table = u32::from(shard) << 24 | u32::from(db) << 20 | (lane as u32) << 19;
+        let table = u32::from(shard) << 24 | u32::from(db) << 16 | (lane as u32) << 15;
         table | (u32::from(size_matters) * Self::SIZE_MATTERS) | salt & Self::SALT_MASK
     }
 
@@ -50,12 +50,12 @@ impl Victim {
 
     #[inline]
     pub(in crate::engine) fn db(self) -> u8 {
-        (self.place >> 20) as u8 & 0xf
+        (self.place >> 16) as u8
     }
 
     #[inline]
     pub(in crate::engine) fn lane(self) -> Lane {
-        Lane::BOTH[(self.place >> 19) as usize & 1]
+        Lane::BOTH[(self.place >> 15) as usize & 1]
     }
 
     /// The key in `slot`, as it was put to the policy when this was sampled.

@@ -183,14 +183,19 @@ impl Evictor {
             keys: keys as usize,
             capacity: capacity(budget, used).clamp(keys, keys * MAX_CAPACITY_PER_KEY) as usize,
         });
-        self.charge_policy(thread, policy);
-        budget.is_limited() && self.evictable() != Evictable::None && !self.is_seeded
+        self.charge_policy(budget, thread, policy);
+        // A cache of its own has no use for idle times.
+        budget.is_limited()
+            && budget.counts_overhead
+            && self.evictable() != Evictable::None
+            && !self.is_seeded
     }
 
     /// Lets the policy give up the memory that `keys` keys do not need. Returns whether it did.
     #[inline(never)]
     pub(super) fn shrink_policy(
         &self,
+        budget: &Budget<ThreadState>,
         thread: &ThreadState,
         policy: &dyn EvictionPolicy,
         keys: impl FnOnce() -> i64,
@@ -198,7 +203,7 @@ impl Evictor {
         let before = self.policy_bytes.load(Relaxed);
         before > self.initial_bytes.load(Relaxed) && {
             policy.on_shrink(keys().max(0) as usize);
-            self.charge_policy(thread, policy);
+            self.charge_policy(budget, thread, policy);
             policy.memory() < before
         }
     }
@@ -210,7 +215,7 @@ impl Evictor {
         thread: &ThreadState,
         policy: &dyn EvictionPolicy,
     ) {
-        self.charge_policy(thread, policy);
+        self.charge_policy(budget, thread, policy);
         let bytes = self.policy_bytes.load(Relaxed);
         let before = self.initial_bytes.swap(bytes, Relaxed);
         budget.add_unevictable(Usage::of_bytes(bytes) - Usage::of_bytes(before));
@@ -218,9 +223,14 @@ impl Evictor {
 
     /// The caller holds a shard's lock, so `policy` is the one in force.
     #[inline]
-    fn charge_policy(&self, thread: &ThreadState, policy: &dyn EvictionPolicy) {
+    fn charge_policy(
+        &self,
+        budget: &Budget<ThreadState>,
+        thread: &ThreadState,
+        policy: &dyn EvictionPolicy,
+    ) {
         let charged = &self.policy_bytes;
-        if policy.memory() != charged.load(Relaxed) {
+        if budget.counts_overhead && policy.memory() != charged.load(Relaxed) {
             // In turn, so that an older figure never replaces a newer.
             let _turn = self.charging.lock();
             let bytes = policy.memory();

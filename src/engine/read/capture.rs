@@ -6,7 +6,7 @@ use rand::prelude::*;
 
 use crate::Result;
 use crate::engine::Engine;
-use crate::engine::store::{Batch, Bytes, Database, Part};
+use crate::engine::store::{Batch, Bytes, DATABASES, Database, Part};
 use crate::engine::time::Millis;
 use crate::engine::txn::Scope;
 use crate::sync::Arc;
@@ -27,7 +27,7 @@ impl Engine {
         self.transact_unswept(Scope::Everything, |txn| {
             let mut parts = Vec::new();
             for (number, shard) in txn.shards_mut() {
-                for db in shard.databases.numbers() {
+                for db in shard.databases.numbers().take(DATABASES.into()) {
                     if shard.databases.get(db).is_none_or(|it| it.len() == 0) {
                         continue;
                     }

@@ -43,6 +43,32 @@ impl Engine {
         }
     }
 
+    /// Runs `read`, with no lock held, on a live entry, which may be past its deadline.
+    pub(super) fn read_live<R>(
+        &self,
+        key: &Key,
+        touch: bool,
+        read: impl FnOnce(&Entry) -> R,
+    ) -> Result<Option<R>> {
+        let _afterwards = crate::sync::OnDrop(super::store::drop_live_values);
+        let thread = self.enter()?;
+        let shard = self.shards.get(key.address.shard).read();
+        let slot = (shard.databases.get(key.db)).and_then(|it| Some(it.find(key)?.1));
+        let view = View {
+            engine: self,
+            slot,
+            policy: &*shard.policy,
+            thread: &thread,
+            now: None,
+        };
+        if touch {
+            view.touch();
+        }
+        let entry = view.entry().cloned();
+        drop((shard, thread));
+        Ok(entry.as_ref().map(read))
+    }
+
     /// Runs `read` on each key, all at one instant.
     pub(crate) fn read_each<R>(&self, keys: &[Key], read: impl Fn(View) -> R) -> Result<Vec<R>> {
         match self.try_read_each(keys, &read)? {

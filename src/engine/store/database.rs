@@ -6,7 +6,8 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::capture::Marks;
-use super::deadlines::Schedule;
+use super::deadlines::DueBounds;
+use super::prefixes::Prefixes;
 use super::table::Table;
 use super::{Class, Entry, Extent, Key, Millis, Slot, Tag, Usage};
 use crate::types::equality::same_bytes;
@@ -112,7 +113,8 @@ pub(crate) struct Database {
     /// The entries of each [`Class`], so that a flush need not visit them.
     pub(crate) usage: [Usage; 4],
     pub(super) marks: Marks,
-    pub(crate) schedule: Schedule,
+    pub(super) due: DueBounds,
+    pub(crate) prefixes: Prefixes,
     /// What a replica shows of hashes with expired fields.
     pub(crate) shadows: Option<Box<Self>>,
 }

@@ -1,11 +1,15 @@
 //! When entries are due, and how a database finds those that are.
+//!
+//! The timed table is sorted by tag. Its tags are cut into equal ranges of a few dozen keys, and
+//! each range has a time before which none of its keys is due. So finding what is due costs by the
+//! keys that are, however many others there are, for at most a byte a key.
 
-use super::{Bytes, Database, Entry, Lane, Millis, Tag};
+use super::{Bytes, Database, Entry, Lane, Millis, Slot, Tag};
 use crate::types::hash::Hash;
 use crate::types::object::{Collection, Object};
 
-/// Keys looked at under one lock.
-pub(crate) const SAMPLE: usize = 32;
+/// The most keys in a range, on average. The least is a quarter of that.
+const KEYS_PER_RANGE: usize = 32;
 
 impl Entry {
     /// The earliest time after which the entry has to change.
@@ -56,69 +60,113 @@ impl Entry {
     }
 }
 
-/// The sweeper's place among one shard's timed keys, and when it next has work there.
-pub(crate) struct Schedule {
-    /// No key is due until after this.
-    earliest: Millis,
-    /// The same for the keys seen or written since the walk last began at the first tag.
-    earliest_this_lap: Millis,
-    cursor: Tag,
+/// Lower bounds on when a database's keys are due. A write may lower one, and only
+/// [`Database::raise_bounds`] raises any.
+pub(crate) struct DueBounds {
+    all: Millis,
+    /// A power of two of them, or none while `all` serves for the only range.
+    ranges: Box<[Millis]>,
 }
 
-impl Default for Schedule {
+impl Default for DueBounds {
     fn default() -> Self {
-        Self {
-            earliest: Millis::MAX,
-            earliest_this_lap: Millis::MAX,
-            cursor: Tag::default(),
+        let (all, ranges) = (Millis::MAX, Box::default());
+        Self { all, ranges }
+    }
+}
+
+impl DueBounds {
+    fn ranges(&self) -> &[Millis] {
+        match self.ranges.is_empty() {
+            true => std::slice::from_ref(&self.all),
+            false => &self.ranges,
         }
     }
-}
 
-impl Schedule {
     #[inline]
-    pub(crate) fn note(&mut self, due: Millis) {
-        self.earliest = self.earliest.min(due);
-        self.earliest_this_lap = self.earliest_this_lap.min(due);
+    fn range_of(&self, tag: Tag) -> usize {
+        ((u64::from(tag.bits()) * self.ranges.len() as u64) >> 32) as usize
     }
 
-    pub(crate) fn earliest(&self) -> Millis {
-        self.earliest
+    #[cold]
+    fn split_ranges(&mut self) {
+        self.ranges = self.ranges().iter().flat_map(|&bound| [bound; 2]).collect();
     }
 
-    #[cfg(any(test, fuzzing))]
-    pub(crate) fn covers(&self, due: Millis) -> bool {
-        self.earliest <= due
+    #[cold]
+    fn merge_ranges(&mut self) {
+        let pairs = self.ranges.chunks(2).filter(|_| self.ranges.len() > 2);
+        self.ranges = pairs.map(|pair| pair[0].min(pair[1])).collect();
     }
 }
 
 impl Database {
-    /// The keys of the next sample that are due.
-    pub(crate) fn sample_due(&mut self, now: Millis) -> Vec<(Tag, Bytes)> {
-        let (mut due, mut earliest, mut next) = (Vec::new(), Millis::MAX, None);
-        let mut previous = self.schedule.cursor;
-        for (seen, slot) in self.table(Lane::Timed).iter_from(previous).enumerate() {
-            if seen >= SAMPLE && slot.tag() != previous {
-                next = Some(slot.tag());
-                break;
-            }
-            previous = slot.tag();
-            match slot.entry().next_due() {
-                Some(time) if now <= time => earliest = earliest.min(time),
-                _ => due.push((slot.tag(), slot.entry().key().into())),
-            }
+    /// No key is due until after this.
+    #[inline]
+    pub(crate) fn earliest_due(&self) -> Millis {
+        self.due.all
+    }
+
+    /// Notes when a key is due, and returns whether that may be before all others.
+    #[inline]
+    pub(crate) fn note_due(&mut self, tag: Tag, due: Millis) -> bool {
+        if self.table(Lane::Timed).len() > self.due.ranges.len().max(1) * KEYS_PER_RANGE {
+            self.due.split_ranges();
         }
-        self.schedule.note(earliest);
-        self.schedule = match next {
-            Some(cursor) => Schedule {
-                cursor,
-                ..self.schedule
-            },
-            None => Schedule {
-                earliest: self.schedule.earliest_this_lap,
-                ..Schedule::default()
-            },
-        };
-        due
+        let range = self.due.range_of(tag);
+        if let Some(bound) = self.due.ranges.get_mut(range) {
+            *bound = due.min(*bound);
+        }
+        let is_earliest = due < self.due.all;
+        self.due.all = due.min(self.due.all);
+        is_earliest
+    }
+
+    /// Follows the removal of a timed key.
+    #[inline]
+    pub(crate) fn shrink_due_bounds(&mut self) {
+        if self.table(Lane::Timed).len() < self.due.ranges.len() * (KEYS_PER_RANGE / 4) {
+            self.due.merge_ranges();
+        }
+    }
+
+    /// The keys that are due in the first `count` ranges that may have any, and a tag in each range.
+    pub(crate) fn due_keys(&self, now: Millis, count: usize) -> (Vec<(Tag, Bytes)>, Vec<Tag>) {
+        let bounds = self.due.ranges().iter().enumerate();
+        let due = bounds.filter(|&(_, &bound)| now > bound).take(count);
+        let starts: Vec<_> = due.map(|(range, _)| self.first_tag_in(range)).collect();
+        let slots = starts.iter().flat_map(|&start| self.range_around(start));
+        let keys = slots.filter(|slot| slot.entry().is_due(now));
+        (
+            keys.map(|it| (it.tag(), it.entry().key().into())).collect(),
+            starts,
+        )
+    }
+
+    /// Makes the bounds of the ranges with these tags exact.
+    pub(crate) fn raise_bounds(&mut self, tags: &[Tag]) {
+        for &tag in tags {
+            let times = self
+                .range_around(tag)
+                .filter_map(|it| it.entry().next_due());
+            let (bound, range) = (times.fold(Millis::MAX, Millis::min), self.due.range_of(tag));
+            *self.due.ranges.get_mut(range).unwrap_or(&mut self.due.all) = bound;
+        }
+        self.due.all = self.due.ranges().iter().fold(Millis::MAX, |a, &b| a.min(b));
+    }
+
+    fn first_tag_in(&self, range: usize) -> Tag {
+        Tag::from_hash((((range as u64) << 32) / self.due.ranges().len() as u64) as u32)
+    }
+
+    fn range_around(&self, tag: Tag) -> impl Iterator<Item = &Slot> {
+        let range = self.due.range_of(tag);
+        let slots = self.table(Lane::Timed).iter_from(self.first_tag_in(range));
+        slots.take_while(move |slot| self.due.range_of(slot.tag()) == range)
+    }
+
+    #[cfg(any(test, fuzzing))]
+    pub(crate) fn covers(&self, tag: Tag, due: Millis) -> bool {
+        self.due.all.max(self.due.ranges()[self.due.range_of(tag)]) <= due
     }
 }

@@ -8,7 +8,8 @@ use super::bytes::Bytes;
 use super::slot::{Slot, Tag};
 use crate::Error;
 
-/// The number of databases, as in Redis's default configuration.
+/// The number of databases, as in Redis's default configuration. Those with higher numbers belong
+/// to caches of live values.
 pub(crate) const DATABASES: u8 = 16;
 
 /// Where a key lives. It does not depend on the database.
@@ -69,6 +70,12 @@ impl<'a> Key<'a> {
     #[inline]
     pub(crate) fn hash(&self) -> u64 {
         self.address.hash()
+    }
+
+    /// Whether it is in one of Redis's databases, rather than in a cache's own.
+    #[inline]
+    pub(in crate::engine) fn is_public(&self) -> bool {
+        self.db < DATABASES
     }
 
     pub(crate) fn in_database(self, db: u8) -> Self {

@@ -44,6 +44,7 @@ impl Engine {
         key: &Key,
         body: impl FnOnce(&mut Txn) -> Result<R>,
     ) -> Result<R> {
+        self.expire_before_refusing();
         self.run(
             #[inline(always)]
             || [self.shards.lock(key.address.shard)],
@@ -61,6 +62,7 @@ impl Engine {
         if let Scope::Everything = scope {
             self.sweep_before_counting();
         }
+        self.expire_before_refusing();
         self.transact_unswept(scope, body)
     }
 
@@ -101,7 +103,7 @@ impl Engine {
         if charged && self.budget.is_limited() {
             self.evict_overshoot(thread, own_keys, &mut pending)?;
         }
-        if self.observers.listener.is_some() || pending.wrote || pending.panic.is_some() {
+        if self.flags.is(Flag::HasListener) || pending.wrote || pending.panic.is_some() {
             self.finish(thread, pending)?;
         }
         result.expect("a panic has resumed by now")
@@ -231,6 +233,7 @@ impl Engine {
     }
 
     /// Evicts until the thread is within its quota, sparing `own_keys` while any other key can go.
+    /// What has expired goes first.
     #[inline(never)]
     fn evict_overshoot(
         &self,
@@ -258,6 +261,18 @@ impl Engine {
         let mut risen = 0;
         while overshoot != Usage::default() && !self.is_replica() {
             let entered = thread.enter()?;
+            if let Some(shard) =
+                self.shard_with_expired_keys(spared.first().map_or(0, |it| it.shard))
+            {
+                if self
+                    .run_freeing(entered, shard, pending, |txn| txn.expire_some(shard))
+                    .is_none()
+                {
+                    break;
+                }
+                overshoot = budget.overshoot(quota);
+                continue;
+            }
             let victim = (self.evictor).next_victim(&self.shards, thread, overshoot, spared);
             overshoot = if let Some(victim) = victim {
                 let evict = |txn: &mut Txn| {
@@ -269,8 +284,12 @@ impl Engine {
                     None => break,
                 }
                 budget.overshoot(quota)
-            } else if (self.evictor).shrink_policy(thread, &*self.shards.get(0).read().policy, || 0)
-            {
+            } else if (self.evictor).shrink_policy(
+                budget,
+                thread,
+                &*self.shards.get(0).read().policy,
+                || 0,
+            ) {
                 budget.exact_overshoot(quota)
             } else if spared.is_empty() {
                 budget.mark_exceeded(budget.exact_overshoot(quota));
@@ -320,9 +339,7 @@ impl Engine {
     #[inline(never)]
     fn finish(&self, thread: &ThreadState, pending: Pending) -> Result<()> {
         // Any sooner, and the listener's writes would evict for this one without sparing its keys.
-        if let Some(listener) = &self.observers.listener {
-            self.call_listener(thread, listener);
-        }
+        self.call_listeners(thread);
         let waited = pending.wrote.then(|| self.wait_for(pending.ticket));
         match pending.panic {
             Some(panic) => resume_unwind(panic),

@@ -1,5 +1,6 @@
 //! What a transaction over every shard can do with a whole database.
 
+use std::cell::LazyCell;
 use std::mem;
 
 use rand::seq::{IndexedRandom, IteratorRandom};
@@ -7,7 +8,7 @@ use rand::seq::{IndexedRandom, IteratorRandom};
 use super::{KeyGuard, Txn};
 use crate::Result;
 use crate::engine::effect::{Effect, Removal, RemovalCause};
-use crate::engine::store::{Class, Database, Entry, Key, Lane, Tag};
+use crate::engine::store::{Class, DATABASES, Database, Entry, Key, Lane, Tag, Usage};
 use crate::engine::time::Millis;
 
 /// After drawing this many expired keys in a row, a random pick goes through all keys instead.
@@ -78,8 +79,17 @@ impl Txn<'_, '_> {
             return Ok(());
         }
         self.note_all_changed(&[db]);
+        self.state.record(|| Effect::Flush { db });
+        self.empty(db, self.state.has_listener());
+        Ok(())
+    }
+
+    /// The same with no record. The listeners hear of the keys if `is_heard`.
+    pub(in crate::engine) fn empty(&mut self, db: u8, is_heard: bool) {
         let state = &mut self.state;
-        state.record(|| Effect::Flush { db });
+        // A replay has no time of its own.
+        let (engine, known) = (state.engine, state.time_read().filter(|_| !state.replaying));
+        let now = LazyCell::new(|| known.unwrap_or_else(|| engine.now()));
         for (number, shard) in self.shards.iter_mut() {
             if shard
                 .databases
@@ -88,32 +98,37 @@ impl Txn<'_, '_> {
             {
                 continue;
             }
-            let database = mem::take(shard.databases.get_or_create(db));
+            let emptied = shard.databases.get_or_create(db);
+            let (prefixes, database) = (emptied.take_prefixes(), mem::take(emptied));
+            prefixes.into_iter().for_each(|it| emptied.add_prefix(it));
             if let Some(old_values) = state.old_values() {
                 for slot in database.slots() {
                     let key = Key::of_slot(*number, db, slot);
                     old_values.keep(&key, Some(slot), database.extents());
                 }
             }
-            if state.has_listener() {
-                let entries = database.slots().map(|slot| slot.entry().clone());
-                let cause = RemovalCause::Flushed;
-                state
-                    .journal()
-                    .removals
-                    .extend(entries.map(|entry| Removal { db, entry, cause }));
+            if is_heard {
+                for entry in database.slots().map(|slot| slot.entry().clone()) {
+                    let cause = match entry.next_due().is_some() && entry.is_gone(*now) {
+                        true => RemovalCause::Expired,
+                        false => RemovalCause::Flushed,
+                    };
+                    state.journal().removals.push(Removal { db, entry, cause });
+                }
             }
             state.charge_tables(database.table_bytes(), 0);
             for class in Class::ALL {
                 let usage = database.usage[class.index()];
                 state.charge(class, -usage);
-                state.journal().garbage.bytes += usage.bytes as usize;
             }
-            let garbage = &mut state.journal().garbage;
-            garbage.databases.extend(database.leave_to_captures());
+            // Live values are dropped by this thread, once it has unlocked.
+            if db < DATABASES && !state.engine.is_private() {
+                let garbage = &mut state.journal().garbage;
+                garbage.bytes += database.usage.into_iter().sum::<Usage>().bytes as usize;
+                garbage.databases.extend(database.leave_to_captures());
+            }
         }
         state.shrink_policy(&*self.shards[0].1.policy);
-        Ok(())
     }
 
     /// Gives two databases each other's keys. Unless a rollback needs them, no key is visited.
@@ -146,6 +161,12 @@ impl Txn<'_, '_> {
             }
             let moved = mem::take(databases.get_or_create(first));
             *databases.get_or_create(first) = mem::replace(databases.get_or_create(second), moved);
+            // A prefix belongs to a number, and not to the keys.
+            let taken = [second, first].map(|db| databases.get_or_create(db).take_prefixes());
+            for (db, prefixes) in [first, second].into_iter().zip(taken) {
+                let database = databases.get_or_create(db);
+                prefixes.into_iter().for_each(|it| database.add_prefix(it));
+            }
         }
         Ok(())
     }

@@ -38,6 +38,7 @@ impl Engine {
         keys: &[Key],
         body: impl FnOnce(&mut DynamicTxn) -> R,
     ) -> Result<R> {
+        self.expire_before_refusing();
         let entered = self.enter()?;
         let gate = self.shards.gate.write();
         let (mut shards, mut state) = (LockList::new(), TxnState::new(self, entered.thread()));

@@ -18,7 +18,7 @@ use crate::engine::effect::{Change, Effect, HashChange, RemovalCause};
 use crate::engine::eviction::{Candidate, Evictable, EvictionPolicy, PastUse};
 use crate::engine::pubsub::Event;
 use crate::engine::shard::{Interests, Shard};
-use crate::engine::store::{Class, Database, Entry, Key, Lane, Slot, SlotIndex, Usage};
+use crate::engine::store::{Address, Class, Database, Entry, Key, Lane, Slot, SlotIndex, Usage};
 use crate::engine::time::Millis;
 use crate::engine::view::View;
 use crate::types::hash::Hash;
@@ -79,7 +79,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
             ..
         } = Self::find(shard, state, key);
         let timed = position.filter(|at| at.lane == Lane::Timed);
-        if let Some(at) = timed.filter(|_| state.only_reads()) {
+        if let Some(at) = timed.filter(|_| state.only_reads() && key.is_public()) {
             (database, position) = database.hide_expired(&{ key }, at, state.now());
         } else if timed.is_some() {
             // A guard of its own, so that the one returned is built once and never copied.
@@ -188,6 +188,29 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         self.view().touch();
         self.replace(entry);
         self.record_put();
+        Ok(())
+    }
+
+    /// [`put`](Self::put), for a live value, which it takes unless it refuses.
+    pub(in crate::engine) fn put_live(&mut self, entry: &mut Option<Entry>) -> Result<()> {
+        let (new, budget) = (
+            entry.as_ref().expect("it is put once"),
+            &self.state.engine.budget,
+        );
+        if budget.counts_overhead {
+            self.admit(new.size(), Lane::of(new))?;
+        } else {
+            let pinned = self.slot().filter(|old| old.class().is_pinned());
+            let replaced =
+                pinned.map_or_else(Usage::default, |old| Usage::of_key(old.entry().size()));
+            if !(budget.unevictable() - replaced + Usage::of_key(new.size()))
+                .fits_in(budget.limits())
+            {
+                return Err(Error::OutOfMemory);
+            }
+        }
+        self.view().touch();
+        self.replace(entry.take().expect("it was there"));
         Ok(())
     }
 
@@ -426,7 +449,11 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         if !engine.budget.is_limited() || self.state.replaying {
             return Ok(());
         }
-        let evictable = engine.evictor.evictable();
+        // A replica evicts nothing, and admits only live values.
+        let evictable = match engine.is_replica() {
+            true => Evictable::None,
+            false => engine.evictor.evictable(),
+        };
         let staying = Usage::of_key(size)
             + self.state.growth.max(Usage::default())
             + engine.budget.unevictable();
@@ -570,7 +597,9 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     #[inline(always)]
     fn resized(&mut self, at: SlotIndex, before: usize, after: usize) {
         let class = self.database.slot(at).class();
-        self.charge(class, Usage::of_bytes(after) - Usage::of_bytes(before));
+        let (change, key) = (Usage::of_bytes(after) - Usage::of_bytes(before), self.key);
+        self.charge(class, change);
+        (self.database.prefixes).note(|| key.name, key.address.tag, change);
         let candidate = Candidate::new(self.key.address.shard, self.database.slot(at));
         candidate.report_resize(self.policy, before, after);
     }
@@ -585,7 +614,10 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         let before = table.heap_bytes();
         let slot = table.remove(at.index);
         self.state.charge_tables(before, table.heap_bytes());
-        self.charge(slot.class(), -Usage::of_key(slot.entry().size()));
+        if at.lane == Lane::Timed {
+            self.database.shrink_due_bounds();
+        }
+        self.charge_slot(&slot, -Usage::of_key(slot.entry().size()));
         Some(slot)
     }
 
@@ -593,12 +625,13 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     #[inline(always)]
     fn swap_in(&mut self, slot: Slot) -> Option<Entry> {
         self.keep_old_value();
-        let (lane, class, size) = (Lane::of(slot.entry()), slot.class(), slot.entry().size());
+        let lane = Lane::of(slot.entry());
         self.schedule(slot.entry().next_due());
+        self.charge_slot(&slot, Usage::of_key(slot.entry().size()));
         let old = match self.position {
             Some(at) if at.lane == lane => {
                 let old = mem::replace(self.database.slot_mut(at), slot);
-                self.charge(old.class(), -Usage::of_key(old.entry().size()));
+                self.charge_slot(&old, -Usage::of_key(old.entry().size()));
                 Some(old)
             }
             _ => {
@@ -618,7 +651,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
                 old
             }
         };
-        self.charge(class, Usage::of_key(size));
+
         old.map(Slot::into_entry)
     }
 
@@ -626,12 +659,11 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     #[inline(always)]
     pub(super) fn schedule(&mut self, due: Option<Millis>) {
         if let Some(due) = due {
-            self.database.schedule.note(due);
-            self.state
-                .engine
-                .shards
-                .timed
-                .insert(self.key.address.shard);
+            let (shards, Address { shard, tag }) = (&self.state.engine.shards, self.key.address);
+            if self.database.note_due(tag, due) {
+                shards.due.lower(shard, due);
+            }
+            shards.timed.insert(shard);
             self.state.need_time();
         }
     }
@@ -643,6 +675,12 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
             let slot = self.position.map(|at| self.database.slot(at));
             old_values.keep(&self.key, slot, self.database.extents());
         }
+    }
+
+    #[inline(always)]
+    fn charge_slot(&mut self, slot: &Slot, amount: Usage) {
+        self.charge(slot.class(), amount);
+        (self.database.prefixes).note(|| slot.entry().key(), slot.tag(), amount);
     }
 
     #[inline(always)]

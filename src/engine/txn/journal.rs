@@ -15,7 +15,7 @@ use crate::engine::effect::{Bookmark, Change, Effect, Encoding, Record, Removal,
 use crate::engine::eviction::EvictionPolicy;
 use crate::engine::flags::Flag;
 use crate::engine::pubsub::{Event, KeyspaceEvents, Mailbox, Notification, Publication};
-use crate::engine::store::{Class, Database, Entry, Key, OwnedKey, Usage};
+use crate::engine::store::{Class, DATABASES, Database, Entry, Key, OwnedKey, Usage};
 use crate::engine::thread::ThreadState;
 use crate::engine::time::Millis;
 use crate::sync::{Arc, thread_local};
@@ -218,7 +218,9 @@ impl<'e> TxnState<'e> {
 
     #[inline]
     pub(super) fn charge_tables(&mut self, before: usize, after: usize) {
-        self.table_growth += after as i64 - before as i64;
+        if after != before && self.engine.budget.counts_overhead {
+            self.table_growth += after as i64 - before as i64;
+        }
     }
 
     /// Lets the policy shrink along with the tables.
@@ -226,7 +228,7 @@ impl<'e> TxnState<'e> {
     pub(super) fn shrink_policy(&self, policy: &dyn EvictionPolicy) {
         if self.table_growth < 0 {
             let keys = || self.engine.budget.estimate().keys + self.uncommitted().keys;
-            (self.engine.evictor).shrink_policy(self.thread, policy, keys);
+            (self.engine.evictor).shrink_policy(&self.engine.budget, self.thread, policy, keys);
         }
     }
 
@@ -262,6 +264,12 @@ impl<'e> TxnState<'e> {
 
     #[inline(never)]
     fn push_effect(&mut self, effect: Effect) {
+        if let Effect::Key {
+            db: DATABASES.., ..
+        } = effect
+        {
+            return;
+        }
         if let Some((encoding, bytes)) = self.count_effect() {
             (encoding.effect)(&effect, bytes);
         }
@@ -290,7 +298,7 @@ impl<'e> TxnState<'e> {
 
     #[inline]
     pub(super) fn has_listener(&self) -> bool {
-        self.engine.observers.listener.is_some()
+        self.engine.flags.is(Flag::HasListener)
     }
 
     /// Disposes of a value that has left the keyspace.
@@ -311,7 +319,7 @@ impl<'e> TxnState<'e> {
     #[inline(always)]
     pub(super) fn free(&mut self, entry: Entry) {
         let size = entry.size();
-        if size >= LARGE {
+        if size >= LARGE && !entry.is_live() {
             let garbage = &mut self.journal().garbage;
             garbage.entries.push(entry);
             garbage.bytes += size;
@@ -372,7 +380,7 @@ impl<'e> TxnState<'e> {
         let wanted = self.engine.broker.wanted();
         // Effects do not say which operation made them, but they do say why a key went.
         let is_known = !self.replaying || (event.is_removal() && self.engine.is_replica());
-        if event.is_among(wanted) && is_known {
+        if event.is_among(wanted) && is_known && key.is_public() {
             let notification = Notification::new(wanted, event, &key, fields);
             self.hold(Publication::Event(notification), key.name.len());
         }
