@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use super::Engine;
+use super::store::DATABASES;
 use super::store::{Address, Class, Entry, Lane, Tag, Usage};
-use super::{DATABASES, Engine, Millis};
+use super::time::Millis;
 use crate::sync::Ordering::Relaxed;
 use crate::types::object::{Collection, Object};
 
 impl Engine {
     pub(crate) fn validate(&self) {
-        let mut total = Usage::of_bytes(self.evictor.policy().memory());
+        let overhead = |bytes| if self.is_private() { 0 } else { bytes };
+        let mut total = Usage::of_bytes(overhead(self.evictor.policy().memory()));
         let (mut unevictable, mut volatile) = (
             Usage::of_bytes(self.evictor.initial_bytes.load(Relaxed)),
             Usage::default(),
@@ -56,8 +59,9 @@ impl Engine {
                     }
                 }
                 assert_eq!(usage, database.usage);
-                tables += database.table_bytes() as i64;
-                total += Usage::of_bytes(database.table_bytes()) + usage.into_iter().sum();
+                tables += overhead(database.table_bytes()) as i64;
+                total +=
+                    Usage::of_bytes(overhead(database.table_bytes())) + usage.into_iter().sum();
                 unevictable +=
                     usage[Class::new(false, true).index()] + usage[Class::new(true, true).index()];
                 volatile += usage[Class::new(true, false).index()];

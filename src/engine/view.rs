@@ -44,6 +44,12 @@ impl<'a> View<'a> {
         self.entry()?.deadline()
     }
 
+    /// The time by which to tell which fields are due. It is long past if none can be.
+    #[inline]
+    pub(crate) fn found_at(self) -> Millis {
+        self.now.unwrap_or(Millis::MIN)
+    }
+
     /// Gives the milliseconds left until deadlines of this key, all at one time.
     #[inline]
     pub(crate) fn time_until(mut self) -> impl FnMut(Millis) -> Millis {

@@ -74,12 +74,9 @@ impl Txn<'_, '_> {
 impl Engine {
     /// A wait for no key, which only its timeout ends. It has no [outcome](Wait::outcome) to take.
     pub(crate) fn sleep<T: Send>(&self, duration: Duration) -> Result<Wait<T>> {
-        self.wait_out(Request::nothing(), duration)
-    }
-
-    /// Like [`sleep`](Self::sleep), but it is not counted among the blocked calls.
-    pub(crate) fn timer(&self, duration: Duration) -> Result<Wait<()>> {
-        self.wait_out(Request::nothing().in_background(), duration)
+        self.transact(Scope::NOTHING, |txn| {
+            txn.take_or_wait(Request::nothing(), Some(duration))
+        })
     }
 
     /// Tries again the waiters that time alone may have made ready.
@@ -110,12 +107,6 @@ impl Engine {
             );
         }
         waiters.iter().for_each(|waiter| waiter.wake());
-    }
-
-    fn wait_out<T: Send>(&self, request: Request<T>, duration: Duration) -> Result<Wait<T>> {
-        self.transact(Scope::NOTHING, |txn| {
-            txn.take_or_wait(request, Some(duration))
-        })
     }
 }
 

@@ -97,3 +97,23 @@ impl Txn<'_, '_> {
         interests.filter(|it| !it.watchers.is_empty()).count()
     }
 }
+
+#[cfg(all(test, not(shuttle)))]
+mod tests {
+    use super::*;
+    use crate::engine::EngineOptions;
+
+    #[test]
+    fn each_of_many_watches_of_one_key_removes_only_itself() -> Result<()> {
+        let engine = Engine::new(EngineOptions::default());
+        let key = engine.key(0, b"key");
+        let mut watches = Vec::from_iter((0..100_000).map(|_| Watch::new(&engine)));
+        (watches.iter_mut()).try_for_each(|it| it.add(&engine, &key))?;
+        while watches.pop().is_some() {
+            let shard = engine.shards.get(key.address.shard).read();
+            let left = shard.interests.get(&key).map_or(0, |it| it.watchers.len());
+            assert_eq!(left, watches.len());
+        }
+        Ok(())
+    }
+}

@@ -2,8 +2,12 @@
 //!
 //! Elements are lent, so each front end copies only the parts that it returns.
 
+use std::iter;
+
+use rand::prelude::*;
+
 use super::repeats::ReadBudget;
-use crate::engine::View;
+use crate::engine::{Millis, View};
 use crate::types::glob::Glob;
 use crate::types::members::Members;
 use crate::{Error, Result};
@@ -36,12 +40,13 @@ pub(crate) fn scan<'a, T: Members, R>(
 ) -> Result<Page<R>> {
     let pattern = step.pattern.as_ref();
     let mut items = Vec::new();
+    let (collection, now) = (key.get::<T>()?, key.found_at());
     let visit = |element| {
-        if pattern.is_none_or(|pattern| pattern.matches(T::name(element))) {
+        let is_alive = collection.is_some_and(|it| !it.hides(element, now));
+        if is_alive && pattern.is_none_or(|pattern| pattern.matches(T::name(element))) {
             items.push(read(element));
         }
     };
-    let collection = key.get::<T>()?;
     let cursor = collection.map_or(0, |it| it.scan(step.cursor, step.count, visit));
     Ok(Page { cursor, items })
 }
@@ -58,7 +63,45 @@ pub enum Picks {
 }
 
 pub(crate) fn random<'a, T: Members>(key: View<'a>) -> Result<Option<T::Element<'a>>> {
-    Ok(key.get::<T>()?.and_then(|it| it.random(&mut key.rng())))
+    let collection = key.get::<T>()?;
+    Ok(collection.and_then(|it| picker(it, key.found_at(), &mut key.rng())()))
+}
+
+/// Picks one element that is not due, each time that it is called.
+fn picker<'a, T: Members>(
+    collection: &'a T,
+    now: Millis,
+    rng: &mut impl Rng,
+) -> impl FnMut() -> Option<T::Element<'a>> {
+    const DRAWS: usize = 100;
+    let mut alive = None;
+    move || {
+        let draws = if alive.is_none() { DRAWS } else { 0 };
+        let drawn = (0..draws)
+            .find_map(|_| (collection.random(rng)).filter(|&it| !collection.hides(it, now)));
+        // Nearly all are due, so the others have to be looked for.
+        drawn.or_else(|| {
+            alive
+                .get_or_insert_with(|| sample(collection, usize::MAX, now, rng))
+                .choose(rng)
+                .copied()
+        })
+    }
+}
+
+fn sample<'a, T: Members>(
+    collection: &'a T,
+    count: usize,
+    now: Millis,
+    rng: &mut impl Rng,
+) -> Vec<T::Element<'a>> {
+    let mut picked = collection.sample(count.saturating_add(collection.count_due(now)), rng);
+    picked.retain(|&it| !collection.hides(it, now));
+    if picked.len() > count {
+        picked.shuffle(rng);
+        picked.truncate(count);
+    }
+    picked
 }
 
 /// Picks elements. `size` tells how many bytes the caller will copy out of one.
@@ -72,10 +115,10 @@ pub(crate) fn random_many<'a, T: Members>(
     };
     let rng = &mut key.rng();
     match picks {
-        Picks::Distinct(count) => Ok(collection.sample(count, rng)),
+        Picks::Distinct(count) => Ok(sample(collection, count, key.found_at(), rng)),
         Picks::Repeating(count @ ..=MAX_REPEATING_PICKS) => {
             let mut budget = ReadBudget::beyond(0);
-            let picked = (0..count).filter_map(|_| collection.random(rng));
+            let picked = iter::from_fn(picker(collection, key.found_at(), rng)).take(count);
             picked
                 .map(|element| budget.spend(size(element)).map(|()| element))
                 .collect()

@@ -267,7 +267,8 @@ impl<'s, 't, 'e> Sorter<'s, 't, 'e> {
                 None => key.shared_text().unwrap_or_default(),
                 Some(field) => {
                     let hash = key.get::<Hash>().unwrap_or_default();
-                    hash.and_then(|it| it.get(field)).map(Bytes::from)
+                    hash.and_then(|it| it.get_at(field, key.found_at()))
+                        .map(Bytes::from)
                 }
             }
         } else {

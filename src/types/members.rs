@@ -11,6 +11,16 @@ pub(crate) trait Members: Collection + 'static {
 
     fn name<'a>(element: Self::Element<'a>) -> &'a [u8];
 
+    /// How many elements have a deadline before `time`. The methods below include them.
+    fn count_due(&self, _time: i64) -> usize {
+        0
+    }
+
+    /// Whether `element` is one of those.
+    fn hides(&self, _element: Self::Element<'_>, _time: i64) -> bool {
+        false
+    }
+
     /// A uniformly chosen element.
     fn random(&self, rng: &mut impl Rng) -> Option<Self::Element<'_>>;
 

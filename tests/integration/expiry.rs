@@ -241,3 +241,61 @@ fn the_listener_hears_of_what_was_deleted_before_the_clock_panicked() -> Result<
     assert_eq!((db.stats().keys, db.stats().used_memory), (0, 0));
     Ok(())
 }
+
+/// Many keys that last an hour, and a clock that no sweeper follows.
+fn crowded(policy: Eviction) -> Result<(Keyspace, ManualClock)> {
+    let clock = ManualClock::new();
+    let builder = Keyspace::builder().clock(SilentClock(clock.clone()));
+    let db = builder.max_memory(2 << 20).eviction(policy).build()?;
+    (0..10_000).try_for_each(|id| db.set_ex(id, "value", 60 * MINUTE))?;
+    Ok((db, clock))
+}
+
+#[test]
+fn what_has_expired_goes_before_any_key_is_evicted_or_refused() -> Result<()> {
+    for &policy in Eviction::ALL {
+        let (db, clock) = crowded(policy)?;
+        for id in 0..200 {
+            db.set_ex(format!("brief:{id}"), vec![0; 50_000], 10 * MILLISECOND)?;
+            clock.advance(MILLISECOND);
+        }
+        let stats = db.stats();
+        assert_eq!((stats.evicted, stats.expired > 100), (0, true), "{policy}");
+    }
+    Ok(())
+}
+
+#[test]
+fn one_expired_key_makes_room_for_a_write_of_any_kind() -> Result<()> {
+    let writes: [fn(&Keyspace, &[u8]) -> Result<()>; 3] = [
+        |db, value| db.rpush("new", [value]).map(drop),
+        |db, value| db.mset([("new", value), ("other", b"")]),
+        |db, value| db.atomically(["new"], |tx| tx.set("new", value)),
+    ];
+    let value = vec![0; 1 << 20];
+    for write in writes {
+        let (db, clock) = crowded(Eviction::NoEviction)?;
+        db.set_ex("old", &value, MINUTE)?;
+        assert_eq!(write(&db, &value), Err(Error::OutOfMemory));
+        clock.advance(2 * MINUTE);
+        write(&db, &value)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_flush_reports_keys_past_their_deadline_as_expired() -> Result<()> {
+    let clock = ManualClock::new();
+    let (db, removals) = with_removals(Keyspace::builder().clock(SilentClock(clock.clone())))?;
+    db.set_ex("past", 1, MINUTE)?;
+    db.set_ex("present", 1, 3 * MINUTE)?;
+    clock.advance(2 * MINUTE);
+    db.flushall()?;
+    let mut heard = Vec::from_iter(removals.try_iter().map(|it| (it.key().len(), it.cause())));
+    heard.sort_by_key(|&(len, _)| len);
+    assert_eq!(
+        heard,
+        [(4, RemovalCause::Expired), (7, RemovalCause::Flushed)]
+    );
+    Ok(())
+}

@@ -17,6 +17,7 @@ impl Event {
     pub(crate) const EXPIRE: Self = Self::generic("expire");
     pub(in crate::engine) const PERSIST: Self = Self::generic("persist");
     pub(in crate::engine) const EXPIRED: Self = Self::of(KeyspaceEvents::EXPIRED, "expired");
+    pub(in crate::engine) const HEXPIRED: Self = Self::hash("hexpired");
     pub(in crate::engine) const EVICTED: Self = Self::of(KeyspaceEvents::EVICTED, "evicted");
     pub(in crate::engine) const NEW: Self = Self::of(KeyspaceEvents::NEW, "new");
     pub(in crate::engine) const MISS: Self = Self::of(KeyspaceEvents::KEY_MISS, "keymiss");

@@ -1,6 +1,6 @@
 //! Operations that set, clear or report the deadlines of a hash's fields.
 
-use super::{HDEL, HSET, Pair, change_each, check_repeats, fields_of};
+use super::{HDEL, HSET, Pair, change_each, check_repeats, fields_of, open};
 use crate::engine::{Bytes, Event, Key, Millis, Txn, View, Writer};
 use crate::ops::expiry::{ExpireIf, NewDeadline, Ttl, When};
 use crate::types::footprint;
@@ -61,6 +61,7 @@ pub(crate) fn hsetex(
     };
     let incoming = pairs.as_flattened().iter().copied();
     let mut hash = txn.grow_indexed::<Hash>(key, incoming, index_bytes)?;
+    hash.expire_if_due(fields_of(pairs));
     if !condition.holds(&hash, pairs) {
         return Ok(false);
     }
@@ -92,7 +93,7 @@ pub(crate) fn hgetex(
     let deadline = resolve(txn, deadline)?;
     let event = timing_event(txn, deadline);
     let is_ahead = matches!(deadline, NewDeadline::Set(deadline) if deadline > txn.now());
-    let mut hash = txn.write::<Hash>(key)?;
+    let mut hash = open(txn, key, fields)?;
     check_repeats(hash.as_deref(), fields)?;
     if is_ahead {
         admit_deadlines(&mut hash, fields)?;
@@ -122,7 +123,7 @@ pub(crate) fn hexpire(
     let now = txn.now();
     let deadline = field_deadline(when, now)?;
     let event = timing_event(txn, NewDeadline::Set(deadline));
-    let mut hash = txn.write::<Hash>(key)?;
+    let mut hash = open(txn, key, fields)?;
     if deadline > now && condition.holds(None, deadline) {
         admit_deadlines(&mut hash, fields)?;
     }
@@ -148,7 +149,7 @@ pub(crate) fn hexpire(
 /// Removes the deadlines of `fields`, and returns the milliseconds that each had left.
 pub(crate) fn hpersist(txn: &mut Txn, key: &Key, fields: &[&[u8]]) -> Result<Vec<Ttl<Millis>>> {
     let now = txn.now();
-    let hash = txn.write::<Hash>(key)?;
+    let hash = open(txn, key, fields)?;
     Ok(change_each(
         hash,
         fields,
@@ -164,7 +165,10 @@ pub(crate) fn hpersist(txn: &mut Txn, key: &Key, fields: &[&[u8]]) -> Result<Vec
 
 pub(crate) fn hexpire_time(key: View, fields: &[&[u8]]) -> Result<Vec<Ttl<Millis>>> {
     let hash = key.get::<Hash>()?;
-    let of = |field: &&[u8]| hash.map_or(Ttl::Missing, |hash| lifetime(hash, field));
+    let of = |field: &&[u8]| match hash {
+        Some(hash) if !hash.is_due(field, key.found_at()) => lifetime(hash, field),
+        _ => Ttl::Missing,
+    };
     Ok(fields.iter().map(of).collect())
 }
 

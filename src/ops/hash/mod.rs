@@ -1,4 +1,7 @@
-//! Operations on hashes. The engine has removed every field that is due before one of them looks.
+//! Operations on hashes.
+//!
+//! A lookup removes only so many of the fields that are due. Reads pass over the rest, and writes
+//! first expire the fields that they name.
 
 mod deadlines;
 
@@ -17,6 +20,7 @@ use crate::Result;
 use crate::engine::{Bytes, Event, Key, Txn, View, Writer};
 use crate::types::hash::Hash;
 use crate::types::long_double::LongDouble;
+use crate::types::members::Members;
 
 const HSET: Event = Event::hash("hset");
 const HDEL: Event = Event::hash("hdel");
@@ -30,6 +34,7 @@ type Fields<'a> = SmallVec<[&'a [u8]; 8]>;
 #[inline]
 pub(crate) fn hset(txn: &mut Txn, key: &Key, pairs: &[Pair]) -> Result<usize> {
     let mut hash = txn.grow::<Hash>(key, pairs.as_flattened().iter().copied())?;
+    hash.expire_if_due(fields_of(pairs));
     hash.reserve(pairs.len());
     let added = pairs
         .iter()
@@ -43,6 +48,7 @@ pub(crate) fn hset(txn: &mut Txn, key: &Key, pairs: &[Pair]) -> Result<usize> {
 pub(crate) fn hincrby(txn: &mut Txn, key: &Key, field: &[u8], amount: i64) -> Result<i64> {
     const LONGEST_SUM: &[u8] = b"-9223372036854775808";
     let mut hash = txn.grow::<Hash>(key, [field, LONGEST_SUM])?;
+    hash.expire_if_due([field]);
     let sum = amount.added_to(hash.get(field))?;
     hash.update(field, itoa::Buffer::new().format(sum).as_bytes());
     hash.notify_of(Event::hash("hincrby"), [field]);
@@ -60,6 +66,7 @@ pub(crate) fn hincrbyfloat(
         .added_to(hget(txn.open(key)?.view(), field)?)?
         .print();
     let mut hash = txn.grow::<Hash>(key, [field, &sum])?;
+    hash.expire_if_due([field]);
     hash.update(field, &sum);
     hash.notify_of(Event::hash("hincrbyfloat"), [field]);
     Ok(sum)
@@ -68,7 +75,7 @@ pub(crate) fn hincrbyfloat(
 /// Removes `fields` and returns how many were there.
 #[inline]
 pub(crate) fn hdel(txn: &mut Txn, key: &Key, fields: &[&[u8]]) -> Result<usize> {
-    let Some(mut hash) = txn.write::<Hash>(key)? else {
+    let Some(mut hash) = open(txn, key, fields)? else {
         return Ok(0);
     };
     let removed: Fields = fields
@@ -81,7 +88,7 @@ pub(crate) fn hdel(txn: &mut Txn, key: &Key, fields: &[&[u8]]) -> Result<usize> 
 }
 
 pub(crate) fn hgetdel(txn: &mut Txn, key: &Key, fields: &[&[u8]]) -> Result<Vec<Option<Bytes>>> {
-    let hash = txn.write::<Hash>(key)?;
+    let hash = open(txn, key, fields)?;
     Ok(change_each(hash, fields, HDEL, None, |hash, field| {
         let value = hash.get(field).map(Bytes::from);
         (value, hash.remove(field))
@@ -90,22 +97,28 @@ pub(crate) fn hgetdel(txn: &mut Txn, key: &Key, fields: &[&[u8]]) -> Result<Vec<
 
 #[inline]
 pub(crate) fn hget<'a>(key: View<'a>, field: &[u8]) -> Result<Option<&'a [u8]>> {
-    Ok(key.get::<Hash>()?.and_then(|hash| hash.get(field)))
+    let hash = key.get::<Hash>()?;
+    Ok(hash.and_then(|hash| hash.get_at(field, key.found_at())))
 }
 
 pub(crate) fn hmget(key: View, fields: &[&[u8]]) -> Result<Vec<Option<Bytes>>> {
     let hash = key.get::<Hash>()?;
     check_repeats(hash, fields)?;
-    let value = |field: &&[u8]| hash?.get(field).map(Bytes::from);
+    let value = |field: &&[u8]| hash?.get_at(field, key.found_at()).map(Bytes::from);
     Ok(fields.iter().map(value).collect())
 }
 
 pub(crate) fn hgetall<'a>(key: View<'a>) -> Result<impl Iterator<Item = (&'a [u8], &'a [u8])>> {
-    Ok(key.get::<Hash>()?.into_iter().flat_map(Hash::iter))
+    let alive = move |hash: &'a Hash| {
+        hash.iter()
+            .filter(move |(field, _)| !hash.is_due(field, key.found_at()))
+    };
+    Ok(key.get::<Hash>()?.into_iter().flat_map(alive))
 }
 
 pub(crate) fn hlen(key: View) -> Result<usize> {
-    Ok(key.get::<Hash>()?.map_or(0, Hash::len))
+    let alive = |hash: &Hash| hash.len() - hash.count_due(key.found_at());
+    Ok(key.get::<Hash>()?.map_or(0, alive))
 }
 
 pub(crate) fn hstrlen(key: View, field: &[u8]) -> Result<usize> {
@@ -126,6 +139,18 @@ pub(crate) fn hrandfields<'a>(
 
 pub(crate) fn hrandpairs<'a>(key: View<'a>, picks: Picks) -> Result<Vec<(&'a [u8], &'a [u8])>> {
     members::random_many::<Hash>(key, picks, |(field, value)| field.len() + value.len())
+}
+
+/// The hash, for changes to `fields` that need no admission.
+#[inline(always)]
+fn open<'g, 'e>(
+    txn: &'g mut Txn<'_, 'e>,
+    key: &Key<'g>,
+    fields: &[&[u8]],
+) -> Result<Option<Writer<'g, 'e, Hash>>> {
+    let mut hash = txn.write::<Hash>(key)?;
+    (hash.iter_mut()).for_each(|it| it.expire_if_due(fields.iter().copied()));
+    Ok(hash)
 }
 
 fn check_repeats(hash: Option<&Hash>, fields: &[&[u8]]) -> Result<()> {

@@ -45,6 +45,11 @@ impl Deadlines {
         Some(from_sort_key(key))
     }
 
+    pub(super) fn count_before(&self, time: i64) -> usize {
+        self.by_time
+            .partition_point(|(key, _)| key < sort_key(time))
+    }
+
     pub(super) fn get(&self, field: &[u8]) -> Option<i64> {
         self.by_field.get(field).and_then(decode)
     }

@@ -1,6 +1,7 @@
 //! Redis's hash: fields with values, each of which may have a deadline in Unix milliseconds.
 //!
-//! A hash does not know the time. Its owner pops the fields that are due before anyone reads it.
+//! A hash does not know the time. Its owner pops the fields that are due, and readers pass over any
+//! that are left.
 //! As in Redis, a hash that has become a table stays one.
 
 mod deadlines;
@@ -257,6 +258,19 @@ impl Hash {
         }
     }
 
+    /// Whether the field is there, with a deadline before `time`.
+    #[inline]
+    pub(crate) fn is_due(&self, field: &[u8], time: i64) -> bool {
+        let is_past = |deadline| deadline < time;
+        self.next_deadline().is_some_and(is_past) && self.deadline(field).is_some_and(is_past)
+    }
+
+    /// The field's value, unless it is due by `time`.
+    #[inline]
+    pub(crate) fn get_at(&self, field: &[u8], time: i64) -> Option<&[u8]> {
+        self.get(field).filter(|_| !self.is_due(field, time))
+    }
+
     /// Whether every field has a deadline before `time`.
     pub(crate) fn is_all_due(&self, time: i64) -> bool {
         let latest = match self {
@@ -326,6 +340,25 @@ impl Members for Hash {
 
     fn name<'a>((field, _): Self::Element<'a>) -> &'a [u8] {
         field
+    }
+
+    fn count_due(&self, time: i64) -> usize {
+        let is_past = |deadline| deadline < time;
+        match self {
+            _ if !self.next_deadline().is_some_and(is_past) => 0,
+            Self::Packed(rows) => rows
+                .iter()
+                .take_while(|row| row.deadline.is_some_and(is_past))
+                .count(),
+            Self::Table(table) => table
+                .deadlines
+                .as_ref()
+                .map_or(0, |it| it.count_before(time)),
+        }
+    }
+
+    fn hides(&self, (field, _): Self::Element<'_>, time: i64) -> bool {
+        self.is_due(field, time)
     }
 
     fn random(&self, rng: &mut impl Rng) -> Option<(&[u8], &[u8])> {

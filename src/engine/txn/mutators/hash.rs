@@ -2,6 +2,7 @@
 
 use crate::engine::effect::{Change, HashChange};
 
+use crate::engine::pubsub::Event;
 use crate::engine::time::Millis;
 use crate::engine::txn::Writer;
 use crate::types::Written;
@@ -61,6 +62,27 @@ impl Writer<'_, '_, Hash> {
         changed
     }
 
+    /// Removes those of `fields` that are due, and that the lookup has left.
+    #[inline]
+    pub(crate) fn expire_if_due<'f>(&mut self, fields: impl IntoIterator<Item = &'f [u8]>) {
+        if self.next_deadline().is_some() {
+            let (now, mut expired) = (self.key.now(), Vec::new());
+            for field in fields {
+                if self.is_due(field, now) {
+                    self.expire(field);
+                    expired.push(field);
+                }
+            }
+            self.notify_of(Event::HEXPIRED, expired);
+        }
+    }
+
+    fn expire(&mut self, field: &[u8]) {
+        if self.unshared().remove(field) {
+            self.record(|| Change::Hash(HashChange::Expire(field.into())));
+        }
+    }
+
     fn unpack(&mut self) {
         let seed = self.seed();
         self.unshared().unpack(seed);
@@ -77,11 +99,7 @@ impl Writer<'_, '_, Hash> {
             }
             HashChange::Deadline(field, deadline) => _ = self.set_deadline(field, *deadline),
             HashChange::Remove(field) => _ = self.remove(field),
-            HashChange::Expire(field) => {
-                if self.unshared().remove(field) {
-                    self.record(|| Change::Hash(change.clone()));
-                }
-            }
+            HashChange::Expire(field) => self.expire(field),
         }
         Ok(())
     }

@@ -9,6 +9,9 @@
 //! Live values are never recorded, so commands, snapshots and replicas do not know of them. Their
 //! `Clone` and `Drop` are users' code, and run under no lock.
 
+#[cfg(all(test, not(shuttle)))]
+mod tests;
+
 use std::any::Any;
 use std::mem;
 
