@@ -1,152 +1,128 @@
-//! A product catalogue in SQLite, behind a cache.
+//! An async service that quotes prices to several tenants, from a supplier's slow API.
 //!
 //! ```sh
 //! cargo run --example cached_service
 //! ```
 
-use std::sync::{Mutex, MutexGuard};
-use std::thread;
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use larder::cache::{KeyFilter, Served};
-use larder::prelude::*;
-use rusqlite::{OptionalExtension, Row, params_from_iter};
+use anyhow::{Result, ensure};
+use larder::Cache;
+use larder::cache::{LoadError, Served};
+use larder::prelude::Keyspace;
 use serde::{Deserialize, Serialize};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 
-const MINUTE: Duration = Duration::from_secs(60);
+const REQUEST_TIMEOUT: Duration = Duration::from_millis(250);
+const QUOTE_LIFETIME: Duration = Duration::from_millis(500);
 
-#[derive(Debug, Serialize, Deserialize)]
-struct Product {
-    name: String,
+#[derive(Clone, Hash, Serialize, Deserialize)]
+struct QuoteId {
+    tenant: String,
+    product: u32,
+}
+
+/// It is cached as it is, so it needs no serde.
+struct Quote {
     cents: u32,
+    valid_for: Duration,
 }
 
-impl Product {
-    fn of(row: &Row) -> rusqlite::Result<Self> {
-        Ok(Self {
-            name: row.get("name")?,
-            cents: row.get("cents")?,
-        })
+/// Stands in for a remote API.
+struct Supplier {
+    latency_ms: AtomicU64,
+    cents: AtomicU32,
+}
+
+impl Supplier {
+    async fn quote(self: Arc<Self>, id: QuoteId) -> Result<Option<Arc<Quote>>> {
+        sleep(Duration::from_millis(self.latency_ms.load(Relaxed))).await;
+        ensure!(id.tenant != "mallory", "the tenant has no contract");
+        let (cents, valid_for) = (self.cents.load(Relaxed), QUOTE_LIFETIME);
+        Ok((id.product < 100).then(|| Arc::new(Quote { cents, valid_for })))
     }
 }
 
-/// Any number of threads can share one.
-struct Catalogue {
-    database: Mutex<rusqlite::Connection>,
-    products: Cache<Product>,
+#[derive(Clone)]
+struct Service {
+    supplier: Arc<Supplier>,
+    quotes: Cache<Arc<Quote>, QuoteId>,
 }
 
-impl Catalogue {
-    fn open(database: rusqlite::Connection, db: &Keyspace) -> Result<Self> {
-        let known = KeyFilter::new(100_000, 0.01)?;
-        for id in database
-            .prepare("SELECT id FROM products")?
-            .query_map([], |row| row.get::<_, u32>(0))?
-        {
-            known.add(id?);
-        }
-        let products = Cache::builder(db, "product")
-            .ttl(5 * MINUTE)
-            .refresh_ahead(MINUTE)
-            .key_filter(known)
-            .max_concurrent_loads(8)
-            .circuit_breaker(3, MINUTE / 6)
-            .serve_stale(60 * MINUTE)
+impl Service {
+    fn new(supplier: Arc<Supplier>) -> Result<Self> {
+        let in_background = supplier.clone();
+        let quotes = Cache::live(&Keyspace::new(), "quote")
+            .key_type::<QuoteId>()
+            .max_entries(100_000)
+            .ttl_from(|quote: &Arc<Quote>| quote.valid_for)
+            .tags(|id| [id.tenant])
+            .serve_stale(Duration::from_secs(3600))
+            .soft_timeout(REQUEST_TIMEOUT / 5)
+            .async_refresher(tokio::spawn, move |id| in_background.clone().quote(id))
             .build()?;
-        Ok(Self {
-            database: database.into(),
-            products,
-        })
+        Ok(Self { supplier, quotes })
     }
 
-    /// For showing. An old price is better than an error page.
-    fn product(&self, id: u32) -> Result<Served<Product>> {
-        let query = "SELECT * FROM products WHERE id = ?";
-        let select = || self.sql().query_row(query, [id], Product::of).optional();
-        Ok(self.products.get_or_stale(id, select)?)
+    /// Handles one request. An old price is better than an error page.
+    async fn price(&self, tenant: &str, product: u32) -> String {
+        let tenant = tenant.to_owned();
+        let id = QuoteId { tenant, product };
+        let load = || self.supplier.clone().quote(id.clone());
+        match timeout(REQUEST_TIMEOUT, self.quotes.get_or_stale_async(&id, load)).await {
+            Ok(Ok(Served::Fresh(Some(quote)))) => format!("200 {} cents", quote.cents),
+            Ok(Ok(Served::Fresh(None))) => "404".into(),
+            Ok(Ok(Served::Stale(quote) | Served::Fallback(quote))) => {
+                format!("200 {} cents (stale)", quote.cents)
+            }
+            Ok(Err(LoadError::Source(error))) => format!("403 {error}"),
+            Ok(Err(LoadError::Cache(error))) => format!("503 {error}"),
+            Err(_) => "504".into(),
+        }
     }
 
-    /// For charging, so never stale. One query fetches whatever is not cached.
-    fn total(&self, basket: &[u32]) -> Result<u32> {
-        let select = |ids: Vec<u32>| -> rusqlite::Result<Vec<_>> {
-            let marks = vec!["?"; ids.len()].join(",");
-            let query = format!("SELECT * FROM products WHERE id IN ({marks})");
-            let with_id = |row: &Row| Ok((row.get("id")?, Product::of(row)?));
-            (self
-                .sql()
-                .prepare(&query)?
-                .query_map(params_from_iter(ids), with_id)?)
-            .collect()
-        };
-        let products = self
-            .products
-            .get_or_load_many(basket.iter().copied(), select)?;
-        Ok(products.iter().flatten().map(|product| product.cents).sum())
-    }
-
-    fn save(&self, id: u32, name: &str, cents: u32) -> Result<()> {
-        let statement = "INSERT OR REPLACE INTO products VALUES (?, ?, ?)";
-        let write = || self.sql().execute(statement, (id, name, cents));
-        Ok(self.products.update(id, write)?.invalidation?)
-    }
-
-    fn sql(&self) -> MutexGuard<'_, rusqlite::Connection> {
-        self.database.lock().expect("no query panics")
+    async fn show(&self, what: &str, tenant: &str, product: u32) {
+        let start = Instant::now();
+        let response = self.price(tenant, product).await;
+        let (took, loads) = (start.elapsed().as_millis(), self.quotes.stats().loads);
+        println!("{what:<34} {response:<32} {took:>3} ms, loads so far: {loads}");
     }
 }
 
-fn main() -> Result<()> {
-    let database = rusqlite::Connection::open_in_memory()?;
-    database.execute_batch(
-        "CREATE TABLE products (id INTEGER PRIMARY KEY, name TEXT, cents INTEGER);
-         INSERT INTO products VALUES (1, 'tea', 350), (2, 'rye bread', 420), (3, 'jam', 290);",
-    )?;
-    // A real service leaves the clock alone. This one has minutes to skip.
-    let clock = ManualClock::new();
-    let limited = Keyspace::builder().max_memory(64 << 20);
-    let db = limited
-        .eviction(Eviction::AllKeysLru)
-        .clock(clock.clone())
-        .build()?;
-    let shop = Catalogue::open(database, &db)?;
-    let loads = || shop.products.stats().loads;
+#[tokio::main]
+async fn main() -> Result<()> {
+    let supplier = Arc::new(Supplier {
+        latency_ms: 20.into(),
+        cents: 350.into(),
+    });
+    let service = Service::new(supplier.clone())?;
 
-    thread::scope(|scope| {
-        let customers = [(); 100].map(|()| scope.spawn(|| shop.product(1)));
-        (customers.into_iter()).try_for_each(|it| it.join().expect("none panics").map(drop))
-    })?;
-    println!("100 customers look at tea: {} query", loads());
-    println!(
-        "A basket costs {}: {} queries so far",
-        shop.total(&[1, 2, 3])?,
-        loads()
-    );
-    println!(
-        "Product 999 is {:?}: still {} queries",
-        shop.product(999)?,
-        loads()
-    );
+    let request = |service: Service| async move { service.price("acme", 1).await };
+    let requests = JoinSet::from_iter((0..1000).map(|_| request(service.clone())));
+    requests.join_all().await;
+    service
+        .show("after 1,000 requests at once", "acme", 1)
+        .await;
+    service.show("another tenant", "globex", 1).await;
+    service.show("no such product", "acme", 999).await;
+    service.show("the supplier refuses", "mallory", 1).await;
 
-    shop.save(1, "tea", 380)?;
-    shop.save(4, "honey", 610)?;
-    println!("After a new price: {:?}", shop.product(1)?);
-    println!("A new product: {:?}", shop.product(4)?);
+    supplier.cents.store(380, Relaxed);
+    service.quotes.invalidate_tag("acme")?;
+    service.show("acme has a new contract", "acme", 1).await;
+    service.show("globex has not", "globex", 1).await;
 
-    shop.sql()
-        .execute("ALTER TABLE products RENAME TO away", [])?;
-    clock.advance(10 * MINUTE);
-    for _ in 0..3 {
-        println!("The database is down: {:?}", shop.product(1)?);
-    }
-    if let Err(error) = shop.total(&[1]) {
-        println!("Nobody is charged: {error}");
-    }
-
-    shop.sql()
-        .execute("ALTER TABLE away RENAME TO products", [])?;
-    clock.advance(MINUTE);
-    println!("It is back: {:?}", shop.product(1)?);
-    println!("Hit ratio: {:.2}", shop.products.stats().hit_ratio());
+    // Now no request can wait for the supplier, and the cache still fills.
+    supplier.latency_ms.store(400, Relaxed);
+    supplier.cents.store(410, Relaxed);
+    sleep(QUOTE_LIFETIME).await;
+    service
+        .show("expired, and the supplier is slow", "acme", 1)
+        .await;
+    sleep(Duration::from_millis(400)).await;
+    service.show("the load went on meanwhile", "acme", 1).await;
     Ok(())
 }

@@ -40,14 +40,12 @@
 //!
 //! # The cache
 //!
-//! A [`Cache`] keeps serde values in a keyspace, and loads a missing one once however many ask.
+//! A [`Cache`] holds values of any type, live or encoded, and loads a missing one once however many ask.
 //!
 //! ```
 //! # use larder::prelude::*;
-//! # use std::time::Duration;
-//! # let db = Keyspace::new();
 //! # fn select_name(id: u64) -> std::io::Result<Option<String>> { Ok(Some("Ann".into())) }
-//! let names: Cache<String> = Cache::builder(&db, "name").ttl(Duration::from_secs(300)).build()?;
+//! let names: Cache<String> = Cache::new(10_000);
 //! assert_eq!(names.get_or_load(42, || select_name(42))?.unwrap(), "Ann");
 //! names.invalidate(42)?;
 //! # Ok::<(), larder::Error>(())

@@ -6,6 +6,7 @@
 //!
 //! A load that nobody waits for allocates nothing: its [`Flight`] is made by the first to join.
 
+use std::any::Any;
 use std::mem::ManuallyDrop;
 
 use crossbeam_utils::CachePadded;
@@ -13,7 +14,8 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::OccupiedEntry;
 
 use super::envelope::Envelope;
-use crate::sync::{Arc, Mutex, Oneshot};
+use crate::engine::Millis;
+use crate::sync::{Arc, AtomicU64, Mutex, OnDrop, Oneshot, Ordering::Relaxed};
 use crate::{Bytes, Error};
 
 const STRIPES: usize = 32;
@@ -22,6 +24,17 @@ const SPARE_SLOTS: usize = 64;
 
 /// Tells apart the calls that are under way.
 pub(super) type CallId = usize;
+
+/// A call that would load a key. Times are the keyspace's uptime.
+#[derive(Clone, Copy)]
+pub(super) struct Leader {
+    pub(super) call: CallId,
+    pub(super) began: Millis,
+    /// From then on, a new caller replaces its load rather than wait for it.
+    pub(super) overdue: Millis,
+    /// A digest of the versions of the key's tags.
+    pub(super) tags: u64,
+}
 
 pub(super) struct Flights {
     hasher: ahash::RandomState,
@@ -37,7 +50,7 @@ struct Slot {
     /// Rises with each change of the key.
     generation: u64,
     /// The leader of the load that a new caller may join.
-    joinable: Option<CallId>,
+    joinable: Option<Leader>,
     /// The running loads that somebody waits for, joinable or not.
     flights: Vec<Arc<Flight>>,
     /// The latest load under a lease, and the lease's hash. It outlasts reports of changes, since
@@ -48,6 +61,7 @@ struct Slot {
 /// A load of one key, as those who wait for it see it.
 pub(super) struct Flight {
     pub(super) leader: CallId,
+    overdue: Millis,
     pub(super) outcome: Oneshot<Outcome>,
     /// Set once a loader waits for this load, which then needs no permit of its own.
     pub(super) needed_by_loader: Oneshot<()>,
@@ -56,6 +70,8 @@ pub(super) struct Flight {
 #[derive(Clone)]
 pub(super) enum Outcome {
     Loaded(Arc<Envelope>),
+    /// An `Option<T>`.
+    Live(Arc<dyn Any + Send + Sync>),
     Failed(Error),
     /// The key is being loaded by that flight.
     Diverted(Arc<Flight>),
@@ -67,9 +83,11 @@ pub(super) enum Outcome {
 pub(super) struct Marker<'c> {
     flights: &'c Flights,
     pub(super) key: &'c [u8],
-    pub(super) hash: u64,
-    generation: u64,
-    leader: Option<CallId>,
+    hash: u64,
+    generation: AtomicU64,
+    leader: Option<Leader>,
+    /// Whether its load takes the place of one that is overdue.
+    pub(super) is_replacement: bool,
 }
 
 impl Flights {
@@ -91,20 +109,29 @@ impl Flights {
         self.with_slot(key, hash, |slot| self.marker(slot.into_mut(), key, None))
     }
 
-    /// Makes `call` the leader of a load of `key`, or returns the flight to join.
+    /// Begins a load of `key`, or returns the flight to join.
     #[inline]
     pub(super) fn lead<'c>(
         &'c self,
         key: &'c [u8],
-        call: CallId,
+        leader: Leader,
     ) -> Result<Marker<'c>, Arc<Flight>> {
         self.with_slot(key, self.hash(key), |slot| {
             let slot = slot.into_mut();
-            if let Some(leader) = slot.joinable {
-                return Err(slot.flight_of(leader));
-            }
-            slot.joinable = Some(call);
-            Ok(self.marker(slot, key, Some(call)))
+            let is_replacement = match slot.joinable {
+                None => false,
+                Some(running) if running.overdue <= leader.began => true,
+                Some(running) if running.tags == leader.tags => return Err(slot.flight_of(running)),
+                // One of its tags has been invalidated since it began.
+                Some(_) => {
+                    slot.generation += 1;
+                    false
+                }
+            };
+            slot.joinable = Some(leader);
+            let mut marker = self.marker(slot, key, Some(leader));
+            marker.is_replacement = is_replacement;
+            Ok(marker)
         })
     }
 
@@ -125,14 +152,15 @@ impl Flights {
     }
 
     #[inline]
-    fn marker<'c>(&'c self, slot: &mut Slot, key: &'c [u8], leader: Option<CallId>) -> Marker<'c> {
+    fn marker<'c>(&'c self, slot: &mut Slot, key: &'c [u8], leader: Option<Leader>) -> Marker<'c> {
         slot.markers += 1;
         Marker {
             flights: self,
             key,
             hash: slot.hash,
-            generation: slot.generation,
+            generation: slot.generation.into(),
             leader,
+            is_replacement: false,
         }
     }
 
@@ -163,12 +191,13 @@ impl Flights {
 }
 
 impl Slot {
-    fn flight_of(&mut self, leader: CallId) -> Arc<Flight> {
-        if let Some(flight) = self.flights.iter().find(|it| it.leader == leader) {
+    fn flight_of(&mut self, leader: Leader) -> Arc<Flight> {
+        if let Some(flight) = self.flights.iter().find(|it| it.leader == leader.call) {
             return flight.clone();
         }
         let flight = Arc::new(Flight {
-            leader,
+            leader: leader.call,
+            overdue: leader.overdue,
             outcome: Oneshot::default(),
             needed_by_loader: Oneshot::default(),
         });
@@ -180,7 +209,24 @@ impl Slot {
 impl Marker<'_> {
     #[inline]
     pub(super) fn is_valid(&self) -> bool {
-        self.with_slot(|slot| slot.get().generation == self.generation)
+        self.with_slot(|slot| slot.get().generation == self.generation.load(Relaxed))
+    }
+
+    /// If this marker is valid, leaves it the only one that is, and returns true. Its holder is
+    /// about to write the key.
+    #[inline]
+    pub(super) fn void_others(&self) -> bool {
+        self.with_slot(|slot| {
+            let slot = slot.into_mut();
+            if slot.generation != self.generation.load(Relaxed) {
+                return false;
+            }
+            slot.generation += 1;
+            self.generation.store(slot.generation, Relaxed);
+            // A load that ends stays joinable until its value is in place.
+            slot.joinable.take_if(|_| self.leader.is_none());
+            true
+        })
     }
 
     /// The load that this marker leads.
@@ -193,9 +239,10 @@ impl Marker<'_> {
     ///
     /// One that has just succeeded counts if `or_loaded`: the lease was read before it was filled.
     pub(super) fn rival_under(&self, lease: u128, or_loaded: bool) -> Option<Arc<Flight>> {
-        let own = self.flight();
+        let (own, leader) = (self.flight(), self.leader?);
+        let lease = lease ^ u128::from(leader.tags);
         let is_useful = |flight: &Flight| match flight.outcome.get() {
-            None => true,
+            None => leader.began < flight.overdue,
             Some(outcome) => or_loaded && matches!(outcome, Outcome::Loaded(_)),
         };
         let replaced = self.with_slot(|slot| match &mut slot.into_mut().leased {
@@ -214,14 +261,16 @@ impl Marker<'_> {
     #[inline]
     fn release(&self, outcome: impl FnOnce() -> Outcome) {
         let (flight, _dropped_after_unlocking) = self.with_slot(|mut entry| {
-            let slot = entry.get_mut();
-            slot.joinable.take_if(|it| Some(*it) == self.leader);
-            let own = (slot.flights.iter()).position(|it| Some(it.leader) == self.leader);
+            let (slot, call) = (entry.get_mut(), self.leader.map(|it| it.call));
+            slot.joinable.take_if(|it| Some(it.call) == call);
+            let own = (slot.flights.iter()).position(|it| Some(it.leader) == call);
             let flight = own.map(|at| slot.flights.swap_remove(at));
             slot.markers -= 1;
             (flight, (slot.markers == 0).then(|| entry.remove().0))
         });
         if let Some(flight) = flight {
+            // `outcome` may run a user's `Clone`, and that may panic.
+            let _otherwise = OnDrop(|| _ = flight.outcome.set(Outcome::Abandoned));
             flight.outcome.set(outcome());
         }
     }

@@ -8,16 +8,19 @@ use std::fmt::Display;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 use std::{mem, ptr, slice};
 
-use super::flights::{CallId, Flight, Marker, Outcome};
+use super::flights::{CallId, Flight, Leader, Marker, Outcome};
 use super::handle::Inner;
-use super::protection::breaker::Admission;
-use super::protection::limiter::Permit;
+use super::protection::breaker::{Admission, Breaker};
+use super::protection::limiter::{Limiter, Permit};
 use super::second_level::Lease;
 use super::stats::Event;
+use super::store::{Condition, millis};
+use super::tags::TagVersions;
 use super::values::Found;
-use super::{LoadError, Served, nesting};
+use super::{LoadError, LoaderError, Served, SharedError, nesting};
 use crate::engine::Millis;
 use crate::sync::{Arc, Caller, OnDrop, Timeout, thread};
 use crate::{Error, Result};
@@ -39,6 +42,10 @@ pub(super) enum OnFailure {
     Fail,
     /// Serve a stale value or the fallback, if there is one.
     Degrade,
+    /// The loader cannot fail, and its value is served even if it does not encode.
+    Ignore,
+    /// It is a refresh in the background. Those who wait for it go on to their own loaders.
+    GiveUp,
 }
 
 /// One key of a call.
@@ -46,6 +53,8 @@ pub(super) struct Miss<'c, T> {
     pub(super) key: &'c [u8],
     pub(super) found: Found<T>,
     pub(super) next: Next<'c, T>,
+    /// From before the claim.
+    tags: TagVersions,
     /// What the second level held before the load.
     pub(super) lease: Option<Lease>,
 }
@@ -70,64 +79,115 @@ impl<'c, T: 'static> Call<'c, T> {
     }
 
     /// Answers one key. It goes round again only if the load that it waited for was given up.
-    pub(super) async fn load<E: Display, F: Future<Output = Result<Option<T>, E>>>(
+    pub(super) async fn load<E: LoaderError<M>, M, F: Future<Output = Result<Option<T>, E>>>(
         &mut self,
         mut miss: Miss<'c, T>,
         loader: impl FnOnce() -> F,
     ) -> Result<Served<T>, LoadError<E>> {
+        let misses = slice::from_mut(&mut miss);
+        if self.has_soft_timeout() {
+            Box::pin(self.revalidate(misses)).await?;
+        }
         loop {
-            self.claim(&mut miss)?;
-            if self.cache.shared.link.is_some() {
-                Box::pin(self.ask_second_level(slice::from_mut(&mut miss))).await;
+            if self.cache.tags.is_some() {
+                Box::pin(self.note_tags(misses)).await?;
             }
-            match miss.next {
-                Next::Wait(_) => Box::pin(self.wait(&mut miss)).await?,
+            self.claim(&mut misses[0])?;
+            if self.cache.shared.link.is_some() {
+                Box::pin(self.ask_second_level(misses)).await;
+            }
+            match misses[0].next {
+                Next::Wait(_) => Box::pin(self.wait(&mut misses[0]))
+                    .await
+                    .map_err(LoadError::of_leader)?,
                 _ => break,
             }
         }
-        if miss.is_to_load() {
-            self.load_claimed(&mut miss, loader).await?;
-        }
-        Ok(miss.into_served())
-    }
-
-    pub(super) async fn load_claimed<E: Display, F: Future<Output = Result<Option<T>, E>>>(
-        &mut self,
-        miss: &mut Miss<'c, T>,
-        loader: impl FnOnce() -> F,
-    ) -> Result<(), LoadError<E>> {
-        let misses = slice::from_mut(miss);
-        if let Some(value) = self.run_loader(misses, loader).await? {
+        if misses[0].is_to_load()
+            && let Some(value) = self.run_loader(misses, loader).await?
+        {
             self.store(misses, [value]).await?;
         }
-        Ok(())
+        Ok(miss.into_served())
     }
 
     /// Answers many keys by the same steps. `loader` gets the positions of those to load, and
     /// returns their values in that order.
     ///
-    /// It loads its own keys before it waits for others, so two batches never wait for each other.
-    pub(super) async fn load_many<E: Display, F: Future<Output = Result<Vec<Option<T>>, E>>>(
+    /// It holds no claim while it waits, so two batches never wait for each other. It loads its own
+    /// keys first, unless `loads_once`: then it could not take over a load that is given up.
+    pub(super) async fn load_many<
+        E: LoaderError<M>,
+        M,
+        F: Future<Output = Result<Vec<Option<T>>, E>>,
+    >(
         &mut self,
         mut misses: Vec<Miss<'c, T>>,
         mut loader: impl FnMut(Vec<usize>) -> F,
+        loads_once: bool,
     ) -> Result<Vec<Served<T>>, LoadError<E>> {
+        if self.has_soft_timeout() {
+            self.revalidate(&mut misses).await?;
+        }
+        let mut has_loaded = false;
         while misses.iter().any(|miss| !miss.is_answered()) {
+            if has_loaded && loads_once {
+                let reason = "the codec cannot read what it wrote for a key that the batch repeats";
+                return Err(Error::Encoding(reason.into()).into());
+            }
+            self.note_tags(&mut misses).await?;
             self.claim_each(&mut misses)?;
+            self.step_aside_if(loads_once, &mut misses);
             if self.cache.shared.link.is_some() {
                 self.ask_second_level(&mut misses).await;
+                self.step_aside_if(loads_once, &mut misses);
             }
             let own = Vec::from_iter((0..misses.len()).filter(|&at| misses[at].is_to_load()));
+            has_loaded |= !own.is_empty();
             if !own.is_empty()
                 && let Some(values) = self.run_loader(&mut misses, || loader(own)).await?
             {
                 self.store(&mut misses, values).await?;
             }
             for miss in &mut misses {
-                self.wait(miss).await?;
+                self.wait(miss).await.map_err(LoadError::of_leader)?;
             }
         }
         Ok(misses.into_iter().map(Miss::into_served).collect())
+    }
+
+    fn has_soft_timeout(&self) -> bool {
+        self.on_failure == OnFailure::Degrade && self.cache.settings.soft_timeout.is_some()
+    }
+
+    /// Leaves the keys that have stale values to the refresher, which outlives this call. Serves
+    /// those values unless fresh ones come within the soft timeout.
+    async fn revalidate(&mut self, misses: &mut [Miss<'c, T>]) -> Result<()> {
+        let cache = self.cache;
+        let stale = misses
+            .iter_mut()
+            .filter(|it| matches!(it.found, Found::Stale(_)));
+        let refreshes = Vec::from_iter(stale.map(|miss| (cache.start_refresh(miss.key), miss)));
+        for (refresh, miss) in refreshes {
+            if let Some((since, done)) = refresh {
+                let soft_timeout = cache.settings.soft_timeout.map_or(0, millis);
+                let left = soft_timeout.saturating_sub(cache.uptime() - since).max(0);
+                let timeout =
+                    (cache.shared.engine()).timeout(Duration::from_millis(left as u64))?;
+                wait_out(&timeout, self.caller, done.wait()).await;
+            }
+            if !miss.update(cache.find(miss.key)?) && matches!(miss.found, Found::Stale(_)) {
+                self.degrade(miss);
+            }
+        }
+        Ok(())
+    }
+
+    async fn note_tags(&mut self, misses: &mut [Miss<'c, T>]) -> Result<()> {
+        for miss in misses.iter_mut().filter(|miss| !miss.is_answered()) {
+            miss.tags = self.cache.tag_versions(self.caller, miss.key).await?;
+        }
+        Ok(())
     }
 
     /// Decides whether this call loads the key, waits for another's load, or has no need to.
@@ -136,7 +196,9 @@ impl<'c, T: 'static> Call<'c, T> {
         if miss.is_answered() || self.is_retry && miss.update(cache.find(key)?) {
             return Ok(());
         }
-        if !miss.is_refresh() || cache.refresh_elsewhere(key) {
+        let refreshes_here = self.on_failure == OnFailure::GiveUp
+            || miss.is_refresh() && !cache.refresh_elsewhere(key);
+        if !refreshes_here {
             if miss.serve_if_fresh() {
                 return Ok(());
             }
@@ -146,15 +208,18 @@ impl<'c, T: 'static> Call<'c, T> {
                 return Ok(());
             }
         }
-        self.lead_or_join(miss)
-    }
-
-    pub(super) fn lead_or_join(&self, miss: &mut Miss<'c, T>) -> Result<()> {
-        match self.cache.shared.flights.lead(miss.key, self.id()) {
+        let began = cache.uptime();
+        let leader = Leader {
+            call: self.id(),
+            began,
+            overdue: began.saturating_add(cache.wait_timeout),
+            tags: miss.tags.digest(),
+        };
+        match cache.shared.flights.lead(key, leader) {
             Ok(marker) => {
                 miss.next = Next::Load(marker);
                 // Another load may have ended between the first look and the claim.
-                miss.update(self.cache.find(miss.key)?);
+                miss.update(cache.find(key)?);
             }
             Err(_) if miss.serve_if_fresh() => {}
             Err(flight) => miss.next = Next::Wait(flight),
@@ -179,6 +244,17 @@ impl<'c, T: 'static> Call<'c, T> {
         Ok(())
     }
 
+    /// Gives up this call's claims if it has others' loads to wait for first.
+    fn step_aside_if(&self, loads_once: bool, misses: &mut [Miss<'c, T>]) {
+        let waits = |it: &Miss<T>| matches!(&it.next, Next::Wait(it) if it.leader != self.id());
+        if loads_once && misses.iter().any(waits) {
+            for miss in misses.iter_mut().filter(|miss| miss.is_to_load()) {
+                miss.end(|| Outcome::Abandoned);
+                miss.lease = None;
+            }
+        }
+    }
+
     /// Waits for another's load, if the key has one. If that has nothing to offer, the key is to
     /// be claimed again.
     async fn wait(&mut self, miss: &mut Miss<'c, T>) -> Result<()> {
@@ -193,9 +269,9 @@ impl<'c, T: 'static> Call<'c, T> {
         }
         let failure = loop {
             match flight.outcome.get() {
-                // It is as good as this call's own load, however briefly it is to be kept.
-                Some(Outcome::Loaded(it)) => {
-                    miss.update(self.cache.decode(&it.header, &it.payload, Millis::MAX));
+                Some(loaded @ (Outcome::Loaded(_) | Outcome::Live(_))) => {
+                    miss.found = self.cache.receive(miss.key, &loaded);
+                    miss.serve_if_fresh();
                     return Ok(());
                 }
                 Some(Outcome::Abandoned) => return Ok(()),
@@ -217,36 +293,42 @@ impl<'c, T: 'static> Call<'c, T> {
 
     /// Runs the loader of the keys that this call has claimed. Returns `None` if the source could
     /// not be asked and each of them was answered without it.
-    async fn run_loader<V, E: Display, F: Future<Output = Result<V, E>>>(
+    async fn run_loader<V, E: LoaderError<M>, M, F: Future<Output = Result<V, E>>>(
         &mut self,
         misses: &mut [Miss<'c, T>],
         loader: impl FnOnce() -> F,
     ) -> Result<Option<V>, LoadError<E>> {
         let (cache, counters) = (&**self.cache, &self.cache.shared.counters);
-        let claimed = || misses.iter().filter(|miss| miss.is_to_load());
-        let (keys, refreshes) = (
-            claimed().count(),
-            claimed().filter(|it| it.is_refresh()).count(),
-        );
-        let (permit, admission) = match self.admit(misses, refreshes < keys).await {
-            Ok(admitted) => admitted,
-            // Those who joined later have more time left.
-            Err(error @ Error::WaitTimedOut) => {
-                return self.fail(misses, Outcome::Abandoned, error.into());
+        let (mut keys, mut refreshes) = (0, Vec::new());
+        for miss in misses.iter().filter(|miss| miss.is_to_load()) {
+            keys += 1;
+            if miss.is_refresh() || self.on_failure == OnFailure::GiveUp {
+                refreshes.push(miss.key);
             }
-            Err(error) => return self.fail(misses, Outcome::Failed(error.clone()), error.into()),
+        }
+        let only_refreshes = refreshes.len() == keys;
+        let permit = match &cache.limiter {
+            Some(limiter) => Box::pin(self.take_turn(limiter, misses, !only_refreshes)).await,
+            None => Ok(None),
+        };
+        let is_repeat = only_refreshes && cache.have_all_failed(&refreshes);
+        let (permit, admission) = match permit.and_then(|it| Ok((it, cache.admit(is_repeat)?))) {
+            Ok(admitted) => admitted,
+            Err(error) => return self.fail(misses, error.into()),
         };
         // The time that its own load takes is not a call's waiting.
         self.timeout = None;
         counters.count(Event::Load);
-        counters.add(Event::Refresh, refreshes);
 
         // A load that is dropped by a panic has failed, and one that is cancelled has not.
         let on_panic = OnDrop(|| {
             if thread::panicking() {
-                cache.record_load(admission, Some(&"the loader panicked"));
+                cache.record_load(admission, &refreshes, Some(&"the loader panicked"));
             }
         });
+        if !refreshes.is_empty() {
+            counters.add(Event::Refresh, refreshes.len());
+        }
         let load = async { loader().await };
         #[cfg(feature = "tracing")]
         let load = tracing::Instrument::instrument(
@@ -255,42 +337,45 @@ impl<'c, T: 'static> Call<'c, T> {
         );
         let loaded = nesting::as_loader(&cache.shared, self.id(), load).await;
         mem::forget(on_panic);
-        cache.record_load(admission, loaded.as_ref().err().map(|it| it as _));
+        cache.record_load(
+            admission,
+            &refreshes,
+            loaded.as_ref().err().map(|it| it as _),
+        );
         drop(permit);
-
-        loaded.map(Some).or_else(|error| {
-            let shared = Error::LoadFailed(error.to_string().into());
-            self.fail(misses, Outcome::Failed(shared), LoadError::Source(error))
-        })
+        (loaded.map(Some)).or_else(|it| self.fail(misses, LoadError::Source(SharedError::new(it))))
     }
 
-    /// Gets past the bound on concurrent loads and the circuit breaker.
-    async fn admit(
+    /// Gets past the bound on concurrent loads.
+    async fn take_turn(
         &mut self,
+        limiter: &'c Limiter,
         misses: &mut [Miss<'c, T>],
         may_wait: bool,
-    ) -> Result<(Option<Permit<'c>>, Admission)> {
-        let (cache, shared) = (&**self.cache, &self.cache.shared);
-        // A loader that needs another key lends its permit, since it may hold the last.
-        let needs_permit = |_: &_| !nesting::is_inside_cache(shared) && !cache.is_circuit_open();
-        let mut permit = (cache.limiter.as_ref().filter(needs_permit)).map(|it| it.request());
-        if let Some(requested) = permit.as_ref().filter(|it| !it.is_granted()) {
+    ) -> Result<Option<Permit<'c>>> {
+        // A loader that needs another key lends its permit, since it may hold the last. So does a
+        // load that hangs, to the one that replaces it.
+        if nesting::is_inside_cache(&self.cache.shared)
+            || misses
+                .iter()
+                .filter_map(Miss::marker)
+                .any(|it| it.is_replacement)
+            || self.cache.is_circuit_open()
+        {
+            return Ok(None);
+        }
+        let permit = limiter.request();
+        if !permit.is_granted() {
             if !may_wait {
                 return Err(Error::WaitTimedOut);
             }
             let flights = misses.iter().filter_map(Miss::marker).map(Marker::flight);
-            let turn = turn_or_loan(requested, flights.collect());
+            let turn = turn_or_loan(&permit, flights.collect());
             self.begin_timeout()?;
-            shared.counters.count(Event::Throttled);
-            Box::pin(self.in_time(turn)).await?;
-            permit = permit.filter(Permit::is_granted);
+            self.cache.shared.counters.count(Event::Throttled);
+            self.in_time(turn).await?;
         }
-        let admission = match &cache.breaker {
-            Some(breaker) => (breaker.admit(shared.now()))
-                .inspect_err(|_| shared.counters.count(Event::Rejected))?,
-            None => Admission::Ordinary,
-        };
-        Ok((permit, admission))
+        Ok(Some(permit).filter(Permit::is_granted))
     }
 
     /// Stores the values of the claimed keys. Their loads end only then, so that nobody in between
@@ -303,19 +388,29 @@ impl<'c, T: 'static> Call<'c, T> {
         let (cache, shared) = (self.cache, &self.cache.shared);
         let mut to_share = Vec::new();
         for (miss, value) in misses.iter_mut().filter(|it| it.is_to_load()).zip(values) {
-            let envelope = cache.encode(miss.key, value.as_ref(), cache.settings.ttl);
-            let envelope = envelope.inspect_err(|it| miss.end(|| Outcome::Failed(it.clone())))?;
-            let marker = miss.proceed(Next::Serve(Served::Fresh(value)));
-            let marker = marker.expect("the key was claimed");
-            match miss.lease.take() {
-                Some(lease) => to_share.push((marker, lease, Arc::new(envelope))),
-                None => {
-                    if !shared.keep(&marker, &envelope, None) {
+            // Storing runs users' code too: `Clone`, `Drop`, the weigher and the listener.
+            let _inside = nesting::enter(shared, self.id());
+            let tags = mem::take(&mut miss.tags);
+            let envelope = cache.envelope(miss.key, value.as_ref(), tags, None);
+            let marker = miss.proceed(Next::Claim).expect("the key was claimed");
+            match (envelope, miss.lease.take()) {
+                (Err(error), _) => {
+                    marker.end(|| Outcome::Failed(error.clone()));
+                    if self.on_failure != OnFailure::Ignore {
+                        return Err(error);
+                    }
+                }
+                (Ok(envelope), Some(lease)) => to_share.push((marker, lease, Arc::new(envelope))),
+                (Ok(envelope), None) => {
+                    let (value, condition) = (value.as_ref(), Condition::Unchanged(&marker));
+                    if !shared.keep_with(|| cache.put(miss.key, value, &envelope, None, condition))
+                    {
                         shared.counters.count(Event::Discarded);
                     }
-                    marker.end(|| Outcome::Loaded(Arc::new(envelope)));
+                    marker.end(|| cache.outcome(value, envelope));
                 }
             }
+            miss.next = Next::Serve(Served::Fresh(value));
         }
         if !to_share.is_empty() {
             Box::pin(self.store_in_second_level(to_share)).await;
@@ -323,25 +418,31 @@ impl<'c, T: 'static> Call<'c, T> {
         Ok(())
     }
 
-    /// Ends this call's loads with `outcome`. Returns `error` unless each key can do without.
-    fn fail<V, E>(
+    /// Ends this call's loads. Returns `error` unless each key can do without.
+    #[cold]
+    fn fail<V, E: LoaderError<M>, M>(
         &self,
         misses: &mut [Miss<'c, T>],
-        outcome: Outcome,
         error: LoadError<E>,
     ) -> Result<Option<V>, LoadError<E>> {
+        let outcome = || match &error {
+            // Those who joined later have more time left.
+            LoadError::Cache(Error::WaitTimedOut) => Outcome::Abandoned,
+            _ if self.on_failure == OnFailure::GiveUp => Outcome::Abandoned,
+            error => Outcome::Failed(error.clone().into()),
+        };
         let mut failed = Vec::from_iter(misses.iter_mut().filter(|miss| miss.is_to_load()));
-        failed.iter_mut().for_each(|it| it.end(|| outcome.clone()));
+        failed.iter_mut().for_each(|it| it.end(outcome));
         let all_answered = failed.into_iter().all(|miss| self.degrade(miss));
         all_answered.then_some(None).ok_or(error)
     }
 
     /// Answers without the source, and returns whether that was possible.
     fn degrade(&self, miss: &mut Miss<'c, T>) -> bool {
-        if miss.serve_if_fresh() || self.on_failure == OnFailure::Fail {
+        if miss.serve_if_fresh() || self.on_failure != OnFailure::Degrade {
             return miss.is_answered();
         }
-        let fallback = || self.cache.fallback.as_ref()?(&miss.key.into());
+        let fallback = || self.cache.fallback.as_ref()?(miss.key);
         let (served, event) = match mem::replace(&mut miss.found, Found::Nothing) {
             Found::Stale(value) => (Served::Stale(value), Event::StaleServed),
             _ => match fallback() {
@@ -357,10 +458,7 @@ impl<'c, T: 'static> Call<'c, T> {
     /// The output of `future`, unless the call has waited for `wait_timeout` in all.
     pub(super) async fn in_time<F: Future>(&mut self, future: F) -> Result<F::Output> {
         let (caller, counters) = (self.caller, &self.cache.shared.counters);
-        let output = match (self.begin_timeout()?, caller) {
-            (timeout, Caller::Task) => timeout.wait(future).await,
-            (timeout, Caller::Thread) => timeout.block_on(future),
-        };
+        let output = wait_out(self.begin_timeout()?, caller, future).await;
         (output.ok_or(Error::WaitTimedOut)).inspect_err(|it| counters.warn(Event::Timeout, it))
     }
 
@@ -382,6 +480,7 @@ impl<'c, T> Miss<'c, T> {
             key,
             found,
             next: Next::Claim,
+            tags: TagVersions::default(),
             lease: None,
         }
     }
@@ -455,18 +554,44 @@ impl<'c, T> Miss<'c, T> {
 }
 
 impl<T> Inner<T> {
-    pub(super) fn is_circuit_open(&self) -> bool {
-        (self.breaker.as_ref()).is_some_and(|it| it.is_open(self.shared.now()))
+    #[inline]
+    pub(super) fn uptime(&self) -> Millis {
+        self.shared.engine().uptime()
     }
 
-    fn record_load(&self, admission: Admission, failure: Option<&dyn Display>) {
+    pub(super) fn is_circuit_open(&self) -> bool {
+        (self.breaker.as_ref()).is_some_and(|it| it.is_open(self.uptime()))
+    }
+
+    #[inline]
+    fn admit(&self, is_repeat: bool) -> Result<Admission> {
+        let admit = |breaker: &Breaker| breaker.admit(self.uptime(), is_repeat);
+        (self.breaker.as_ref().map_or(Ok(Admission::Ordinary), admit))
+            .inspect_err(|_| self.shared.counters.count(Event::Rejected))
+    }
+
+    #[inline]
+    fn record_load(
+        &self,
+        admission: Admission,
+        refreshes: &[&[u8]],
+        failure: Option<&dyn Display>,
+    ) {
+        (refreshes.iter()).for_each(|key| self.record_refresh(key, failure.is_none()));
         let counters = &self.shared.counters;
         failure.inspect(|failure| counters.warn(Event::LoadFailure, failure));
         if let Some(breaker) = &self.breaker
-            && breaker.record(admission, failure.is_none(), self.shared.now())
+            && breaker.record(admission, failure.is_none(), self.uptime())
         {
             counters.warn(Event::CircuitTrip, &Error::CircuitOpen);
         }
+    }
+}
+
+async fn wait_out<F: Future>(timeout: &Timeout, caller: Caller, future: F) -> Option<F::Output> {
+    match caller {
+        Caller::Task => timeout.wait(future).await,
+        Caller::Thread => timeout.block_on(future),
     }
 }
 

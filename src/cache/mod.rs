@@ -1,9 +1,10 @@
-//! Read-through caching of serde types, with an optional second level that processes share.
+//! Read-through caching of live or encoded values, with an optional second level that processes share.
 //!
 //! | to | see |
 //! |---|---|
 //! | read, load and invalidate | [`Cache`] |
 //! | set lifetimes, and guard the source | [`CacheBuilder`], [`KeyFilter`] |
+//! | use any type as a key | [`ToKey`], [`KeyType`] |
 //! | choose an encoding | [`Codec`], [`MessagePack`] |
 //! | share a cache between processes | [`CacheBuilder::second_level`], [`SecondLevel`] |
 //! | take turns | [`Locks`] |
@@ -29,6 +30,7 @@ mod settings;
 mod shared;
 mod stats;
 mod store;
+mod tags;
 mod values;
 
 pub use crate::lock::{LockGuard, LockStats, LockStore, Locks, LocksBuilder};
@@ -42,8 +44,9 @@ pub use codec::Json;
 pub use codec::{Codec, MessagePack};
 pub use handle::Cache;
 pub use key::{AnyKey, KeyType, ToKey};
-pub use outcome::{LoadError, Served, Updated};
+pub use outcome::{LoadError, LoaderError, Served, SharedError, Updated};
 pub use protection::filter::KeyFilter;
+pub use refresh::RefreshTask;
 pub use second_level::{Change, Observer, Record, Ring, SecondLevel};
 pub(crate) use shared::Registry;
 pub use stats::CacheStats;

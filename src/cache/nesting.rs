@@ -20,12 +20,18 @@ thread_local! {
     static LOADING: RefCell<Vec<Loading>> = const { RefCell::new(Vec::new()) };
 }
 
+/// Until the result is dropped, this thread is in code that the call's loads have to outlast.
+#[inline]
+pub(super) fn enter(cache: &Shared, call: CallId) -> impl Sized + use<> {
+    let _ = LOADING.try_with(|loading| loading.borrow_mut().push(Loading { cache, call }));
+    OnDrop(|| _ = LOADING.try_with(|loading| loading.borrow_mut().pop()))
+}
+
 /// Runs `load` as the loader of that call.
 pub(super) async fn as_loader<F: Future>(cache: &Shared, call: CallId, load: F) -> F::Output {
     let mut load = pin!(load);
     poll_fn(|context| {
-        let _ = LOADING.try_with(|loading| loading.borrow_mut().push(Loading { cache, call }));
-        let _leave = OnDrop(|| _ = LOADING.try_with(|loading| loading.borrow_mut().pop()));
+        let _inside = enter(cache, call);
         load.as_mut().poll(context)
     })
     .await

@@ -11,11 +11,15 @@ const LONGEST_GRACE: Duration = Duration::from_secs(49 * 24 * 60 * 60);
 #[derive(Debug, Clone)]
 pub(super) struct Settings {
     pub(super) version: u32,
+    pub(super) max_entries: Option<usize>,
+    pub(super) max_weight: Option<usize>,
     pub(super) ttl: Duration,
+    pub(super) time_to_idle: Option<Duration>,
     pub(super) jitter: f64,
     pub(super) absent_ttl: Duration,
     pub(super) refresh_ahead: Duration,
     pub(super) serve_stale: Duration,
+    pub(super) soft_timeout: Option<Duration>,
     pub(super) wait_timeout: Duration,
     pub(super) max_concurrent_loads: Option<usize>,
     pub(super) circuit_breaker: Option<(u32, Duration)>,
@@ -29,6 +33,10 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             version: 0,
+            max_entries: None,
+            max_weight: None,
+            time_to_idle: None,
+            soft_timeout: None,
             ttl: Duration::from_secs(300),
             jitter: 0.1,
             absent_ttl: Duration::from_secs(10),
@@ -53,6 +61,8 @@ impl Settings {
         #[rustfmt::skip]
         let rules = [
             (self.ttl >= SHORTEST_TTL, "`ttl` must be at least a millisecond"),
+            (self.time_to_idle.is_none_or(|it| it >= SHORTEST_TTL), "`time_to_idle` must be at least a millisecond"),
+            (self.soft_timeout.is_none() || !self.serve_stale.is_zero(), "`soft_timeout` needs `serve_stale`"),
             ((0.0..=1.0).contains(&self.jitter), "`jitter` must be from 0 to 1"),
             (!refreshes || self.refresh_ahead.as_secs_f64() < shortest, "`refresh_ahead` must be less than `ttl` minus its jitter"),
             (self.serve_stale <= LONGEST_GRACE, "`serve_stale` is limited to 49 days"),

@@ -1,5 +1,6 @@
 //! What all the handles of one name share, how a new handle finds it, and closing it with the last.
 
+use std::any::Any;
 use std::collections::{HashMap, HashSet};
 use std::future::poll_fn;
 use std::mem;
@@ -11,7 +12,8 @@ use rand::RngExt;
 use super::flights::Flights;
 use super::second_level::{Backlog, InvalidationListener, Link};
 use super::stats::{Counters, Event};
-use crate::engine::{Engine, Millis, to_millis};
+use super::store::LiveType;
+use crate::engine::{Engine, Millis, Namespace, NamespaceOptions, Ticket};
 use crate::sync::{Arc, AtomicBool, Caller, Instant, Mutex, Oneshot, Pool, RwLock};
 use crate::sync::{Weak, block_until};
 use crate::{Bytes, Error, Keyspace, Result};
@@ -22,13 +24,21 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One cache, whatever type its handles read it as. [`store`](super::store) has its entries.
 pub(crate) struct Shared {
+    /// It comes before the keyspace, so that it is dropped while that is still open.
+    pub(super) entries: Namespace,
     pub(super) db: Keyspace,
+    /// `None` if the entries are encoded.
+    pub(super) live: Option<Arc<dyn LiveType>>,
+    pub(super) time_to_idle: Option<Millis>,
+    pub(super) is_tagged: bool,
     /// What comes before a user's key in the keyspace and in the second level.
     pub(super) prefix: Box<[u8]>,
     pub(super) flights: Arc<Flights>,
     pub(super) link: Option<Link>,
     pub(super) counters: Counters,
     pub(super) pins: RwLock<HashSet<Bytes>>,
+    /// Saves each store a lock in a cache that pins nothing.
+    pub(super) has_had_pins: AtomicBool,
     /// Removals that were asked for under the keyspace's locks. `None` stands for every key.
     pub(super) postponed: Mutex<Vec<Option<Bytes>>>,
     pub(super) has_postponed: AtomicBool,
@@ -43,7 +53,7 @@ impl Shared {
     }
 
     pub(super) fn now(&self) -> Millis {
-        to_millis(self.engine().time())
+        self.engine().now()
     }
 
     /// Removes `key` from both levels.
@@ -51,6 +61,12 @@ impl Shared {
         self.counters.count(Event::Invalidation);
         let remote = self.linked().map_or(Ok(()), |it| it.invalidate(key));
         remote.and(self.remove(key))
+    }
+
+    pub(super) fn invalidate_many(self: &Arc<Self>, keys: &[Bytes]) -> Result<()> {
+        self.counters.add(Event::Invalidation, keys.len());
+        let remote = self.linked().map_or(Ok(()), |it| it.invalidate_many(keys));
+        (keys.iter().map(|key| self.remove(key))).fold(remote, Result::and)
     }
 
     pub(super) fn invalidate_all(self: &Arc<Self>) -> Result<()> {
@@ -75,20 +91,30 @@ impl Shared {
     }
 
     /// Runs a write that is durable when this returns, without blocking a task.
-    pub(super) async fn write(
+    pub(super) async fn write<R: Send + 'static>(
         self: &Arc<Self>,
         caller: Caller,
-        write: impl FnOnce(&Arc<Self>) -> Result<()> + Send + 'static,
-    ) -> Result<()> {
+        write: impl FnOnce(&Arc<Self>) -> Result<R> + Send + 'static,
+    ) -> Result<R> {
         let deferred = |shared: &Arc<Self>| shared.engine().defer(|| write(shared));
         let (written, ticket) = match self.link {
             Some(_) => self.blocking(caller, deferred).await,
             None => deferred(self),
         };
+        self.when_durable(caller, written, ticket).await
+    }
+
+    pub(super) async fn when_durable<R>(
+        &self,
+        caller: Caller,
+        written: Result<R>,
+        ticket: Ticket,
+    ) -> Result<R> {
         if caller == Caller::Task {
             poll_fn(|context| self.engine().poll_for(ticket, context.waker())).await;
         }
-        written.and(self.engine().wait_for(ticket))
+        let durable = self.engine().wait_for(ticket);
+        written.and_then(|output| durable.map(|()| output))
     }
 
     /// Runs a job that may block. Once begun it is finished, even if a task is dropped.
@@ -153,6 +179,15 @@ impl Shared {
     }
 }
 
+/// How a cache's entries are kept. The first handle of a name decides it for all.
+pub(super) struct Layout {
+    pub(super) live: Option<Arc<dyn LiveType>>,
+    pub(super) options: NamespaceOptions,
+    pub(super) time_to_idle: Option<Millis>,
+    pub(super) is_tagged: bool,
+    pub(super) link: Option<Link>,
+}
+
 /// What users' handles hold, and background work does not. Dropping it closes the cache.
 pub(super) struct OpenCache {
     pub(super) shared: Arc<Shared>,
@@ -161,9 +196,15 @@ pub(super) struct OpenCache {
 
 impl OpenCache {
     /// The cache that is open under `name`, or else a new one.
-    pub(super) fn named(db: Keyspace, name: &str, link: Option<Link>) -> Result<Arc<Self>> {
+    pub(super) fn named(db: Keyspace, name: &str, layout: Layout) -> Result<Arc<Self>> {
         let (instance, identity) = (db.instance().clone(), (db.database(), name.into()));
-        let needs_link = link.is_some();
+        let type_of =
+            |live: &Option<Arc<dyn LiveType>>| live.as_deref().map(|it| <dyn Any>::type_id(it));
+        let (live, is_tagged, needs_link) = (
+            type_of(&layout.live),
+            layout.is_tagged,
+            layout.link.is_some(),
+        );
         let (open, flights) = instance.caches.look_up(&identity, |(open, known)| {
             let new = || Arc::new(Flights::new(db.engine().rng().random()));
             let flights = known.upgrade().unwrap_or_else(new);
@@ -174,7 +215,7 @@ impl OpenCache {
             Some(open) => open,
             None => {
                 // Subscribing may take long, so it holds no lock, and a rival may finish first.
-                let new = Arc::new(Self::new(db, name, flights, link)?);
+                let new = Arc::new(Self::new(db, name, flights, layout)?);
                 instance.caches.look_up(&identity, |(open, _)| {
                     let first = open.upgrade().unwrap_or_else(|| new.clone());
                     *open = Arc::downgrade(&first);
@@ -182,21 +223,35 @@ impl OpenCache {
                 })
             }
         };
-        if needs_link && open.shared.link.is_none() {
-            let reason = format!("the cache {name:?} is already open without a second level");
-            return Err(Error::InvalidSetting(reason.into()));
-        }
-        Ok(open)
+        let difference = match &*open.shared {
+            it if type_of(&it.live) != live => "with values of another kind",
+            it if it.is_tagged && !is_tagged => "with tags",
+            it if !it.is_tagged && is_tagged => "without tags",
+            it if it.link.is_none() && needs_link => "without a second level",
+            _ => return Ok(open),
+        };
+        let reason = format!("the cache {name:?} is already open {difference}");
+        Err(Error::InvalidSetting(reason.into()))
     }
 
-    fn new(db: Keyspace, name: &str, flights: Arc<Flights>, link: Option<Link>) -> Result<Self> {
+    fn new(db: Keyspace, name: &str, flights: Arc<Flights>, layout: Layout) -> Result<Self> {
+        let (engine, prefix) = (db.engine(), prefix_of(name));
+        let entries = match layout.live {
+            Some(_) => Namespace::live(engine, layout.options),
+            None => Namespace::prefixed(engine, db.database() as u8, &prefix, layout.options),
+        };
         let shared = Arc::new(Shared {
+            entries: entries?,
             db,
-            prefix: format!("cache:{}:{name}:", name.len()).into_bytes().into(),
+            live: layout.live,
+            time_to_idle: layout.time_to_idle,
+            is_tagged: layout.is_tagged,
+            prefix,
             flights,
-            link,
+            link: layout.link,
             counters: Counters::new(name),
             pins: RwLock::default(),
+            has_had_pins: false.into(),
             postponed: Mutex::default(),
             has_postponed: false.into(),
             second_deletes: Mutex::default(),
@@ -216,6 +271,11 @@ impl Drop for OpenCache {
     fn drop(&mut self) {
         self.shared.close();
     }
+}
+
+/// No cache's prefix is the start of another's.
+pub(super) fn prefix_of(name: &str) -> Box<[u8]> {
+    format!("cache:{}:{name}:", name.len()).into_bytes().into()
 }
 
 /// The database and the name.

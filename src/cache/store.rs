@@ -1,7 +1,9 @@
 //! The first level: a cache's entries in its keyspace. Keys here are users' keys, without the prefix.
 //!
-//! Every write voids or checks the key's markers under the key's lock.
+//! An encoded entry is an ordinary string under the cache's prefix. A live one is in a table that
+//! only the cache sees. Every write voids or checks the key's markers under the key's lock.
 
+use std::any::Any;
 use std::mem;
 use std::time::Duration;
 
@@ -12,18 +14,64 @@ use super::flights::Marker;
 use super::second_level::{AsOf, Trust};
 use super::shared::Shared;
 use super::stats::Event;
+use super::tags::TagVersions;
 use crate::data::KeyMethods;
-use crate::engine::{self, Cursor, Entry, KeyGuard, Millis};
+use crate::engine::{self, Entry, Key, KeyGuard, Millis, Namespace};
 use crate::keyspace::Access;
-use crate::sync::Ordering::{Acquire, Release};
+use crate::sync::AtomicI64;
+use crate::sync::Ordering::{Acquire, Relaxed, Release};
 use crate::{Bytes, Error, Keyspace, Result};
-
-/// Keys looked at under one lock.
-const SCAN_STEP: usize = 256;
 
 /// Copying an entry of this size costs less than two threads pay for sharing its reference count.
 type ShortEntry = SmallVec<[u8; 1024]>;
 
+/// When a value is to be stored.
+#[derive(Clone, Copy)]
+pub(super) enum Condition<'a> {
+    /// Whatever is there or being read.
+    Always,
+    /// If the key has not changed since the marker was taken.
+    Unchanged(&'a Marker<'a>),
+    /// If it has not changed, nor been evicted or cleared away.
+    UnchangedAndPresent(&'a Marker<'a>),
+}
+
+/// What a live value has in place of an encoded one's [`Header`].
+pub(super) struct LiveHeader {
+    /// When it ends, however much it is used. The entry's deadline is earlier while it is idle.
+    expiry: AtomicI64,
+    pub(super) stamp: u64,
+    pub(super) grace: u32,
+    pub(super) window: u32,
+    pub(super) tags: Option<Box<TagVersions>>,
+}
+
+impl LiveHeader {
+    #[inline(always)]
+    pub(super) fn expiry(&self) -> Millis {
+        self.expiry.load(Relaxed)
+    }
+}
+
+/// Makes the entry of a live value, with this deadline.
+pub(super) type MakeEntry<'a> = &'a dyn Fn(&Key, LiveHeader, Option<Millis>) -> Entry;
+
+/// The type of a live cache's values, for code that does not know it.
+pub(super) trait LiveType: Any + Send + Sync {
+    fn decode_entry(
+        &self,
+        entries: &Namespace,
+        key: &Key,
+        envelope: &Envelope,
+        header: LiveHeader,
+        deadline: Option<Millis>,
+    ) -> Result<Entry>;
+
+    /// `None` for an absence.
+    fn header_of_value<'e>(&self, entry: &'e Entry) -> Option<&'e LiveHeader>;
+}
+
+#[inline]
 pub(super) fn millis(duration: Duration) -> Millis {
     duration.as_millis().try_into().unwrap_or(Millis::MAX)
 }
@@ -46,15 +94,14 @@ impl Shared {
         }
     }
 
-    /// Calls `open`, with no lock held, on the key's string and the milliseconds that it has left.
+    /// Calls `open`, with no lock held, on an encoded entry's string and the milliseconds that it has left.
     /// Another type reads as an empty string.
     #[inline(always)]
     pub(super) fn read<R>(
         &self,
         key: &[u8],
-        open: impl FnOnce(Option<(&[u8], Millis)>) -> R,
-    ) -> Result<R> {
-        self.remove_postponed()?;
+        open: impl FnOnce(&[u8], Millis) -> R,
+    ) -> Result<Option<R>> {
         let (mut short, mut long) = (ShortEntry::new(), None);
         let left = self.db.read(
             &self.full_key(key)[..],
@@ -71,67 +118,199 @@ impl Shared {
                 Ok(Some(left.unwrap_or(Millis::MAX)))
             },
         )?;
-        Ok(open(
-            left.map(|left| (long.as_deref().unwrap_or(&short), left)),
-        ))
+        Ok(left.map(|left| open(long.as_deref().unwrap_or(&short), left)))
     }
 
     /// Stores what was read under `marker`, if the keyspace will have it. Returns false if the
-    /// marker is void. Nobody waits for this to be durable.
+    /// marker is void.
     pub(super) fn keep(&self, marker: &Marker, envelope: &Envelope, as_of: Option<AsOf>) -> bool {
-        let fill = |entry: &mut KeyGuard| match marker.is_valid() {
-            true => self.put(entry, marker.key, envelope, as_of).map(|()| true),
-            false => Ok(false),
-        };
-        let (kept, _) = self.engine().defer(|| self.change(marker.key, fill));
+        self.keep_with(|| {
+            self.put(
+                marker.key,
+                envelope,
+                None,
+                as_of,
+                Condition::Unchanged(marker),
+            )
+        })
+    }
+
+    /// Runs the `put` of a read. Nobody waits for it to be durable, and a refusal is only counted.
+    #[inline]
+    pub(super) fn keep_with(&self, put: impl FnOnce() -> Result<bool>) -> bool {
+        let (kept, _) = self.engine().defer(put);
         kept.inspect_err(|refusal| self.counters.warn(Event::Refused, refusal))
             .unwrap_or(true)
     }
 
-    /// Stores `envelope` over whatever is there or being read. If it fails, the old value is gone.
+    /// Stores `envelope` over whatever is there or being read.
     pub(super) fn insert(
         &self,
         key: &[u8],
         envelope: &Envelope,
         as_of: Option<AsOf>,
     ) -> Result<()> {
-        let inserted = self.change(key, |entry| {
-            self.flights.void(key);
-            self.put(entry, key, envelope, as_of)
-        });
-        inserted.inspect_err(|refusal| {
+        (self.or_remove(key, self.put(key, envelope, None, as_of, Condition::Always))).map(drop)
+    }
+
+    /// After a write that was refused, the old value must not be served.
+    pub(super) fn or_remove(&self, key: &[u8], written: Result<bool>) -> Result<bool> {
+        written.inspect_err(|refusal| {
             self.counters.warn(Event::Refused, refusal);
             let _ = self.remove(key);
         })
     }
 
-    /// Removes the entry, and voids what is being read for it.
+    /// Stores a value or an absence if `condition` holds, and returns whether it did. One that has
+    /// no time to live only removes what was there.
     ///
-    /// A failed log does not keep it from going: the snapshot that mends the log then lacks it too.
+    /// A live cache's value comes from `make`, or else is decoded. A copy of a second level's entry
+    /// comes with `as_of`, from when its time to live counts.
+    pub(super) fn put(
+        &self,
+        key: &[u8],
+        envelope: &Envelope,
+        make: Option<MakeEntry>,
+        as_of: Option<AsOf>,
+        condition: Condition,
+    ) -> Result<bool> {
+        let has_pin = self.is_pinned(key);
+        let is_pinned = has_pin && envelope.is_value();
+        let ttl = envelope.ttl.filter(|_| as_of.is_some() || !is_pinned);
+        let idle = self.time_to_idle.filter(|_| !is_pinned);
+        let now = match ttl.is_some() || idle.is_some() {
+            true => self.engine().check_usable().map(|()| self.now())?,
+            false => 0,
+        };
+        let since = as_of.map_or(now, |it| it.time);
+        let expiry = ttl.map(|ttl| since.saturating_add(millis(ttl)));
+        let is_over = expiry.is_some_and(|expiry| expiry <= now);
+        let stamp = as_of.map_or(0, |it| it.stamp);
+        // A copy says nothing new about its key, so it leaves others' reads of it valid.
+        let holds = |exists: bool| match condition {
+            Condition::Always => {
+                self.flights.void(key);
+                true
+            }
+            Condition::Unchanged(marker) if as_of.is_some() => marker.is_valid(),
+            Condition::Unchanged(marker) => marker.void_others(),
+            Condition::UnchangedAndPresent(marker) => exists && marker.void_others(),
+        };
+
+        let Some(live) = &self.live else {
+            let text = (!is_over).then(|| envelope.marked(stamp));
+            return self.put_text(key, text.as_deref(), expiry, is_pinned, holds);
+        };
+        let (entries, key) = (&self.entries, &self.entries.key(key));
+        if is_over {
+            if let Condition::Always = condition {
+                return self.remove_live(key.name).map(|()| true);
+            }
+            let mut held = None;
+            entries.remove_if(key, |_| *held.insert(holds(true)), |_| ())?;
+            return Ok(held.unwrap_or_else(|| holds(false)));
+        }
+        let header = LiveHeader {
+            expiry: expiry.unwrap_or(Millis::MAX).into(),
+            stamp,
+            grace: envelope.header.grace,
+            window: envelope.header.window,
+            tags: (self
+                .is_tagged
+                .then(|| TagVersions::of_payload(&envelope.payload)))
+            .flatten(),
+        };
+        let deadline = (expiry
+            .into_iter()
+            .chain(idle.map(|it| now.saturating_add(it))))
+        .min();
+        let entry = match make {
+            Some(make) => Ok(make(key, header, deadline)),
+            None => live.decode_entry(entries, key, envelope, header, deadline),
+        };
+        let stored = entry.and_then(|entry| entries.put_if(key, entry, |old| holds(old.is_some())));
+        match stored {
+            Ok(true) if has_pin => _ = entries.set_pinned(key, is_pinned)?,
+            Ok(_) => {}
+            Err(_) => _ = entries.remove_if(key, |_| holds(true), |_| ()),
+        }
+        stored
+    }
+
+    fn put_text(
+        &self,
+        key: &[u8],
+        text: Option<&[u8]>,
+        deadline: Option<Millis>,
+        is_pinned: bool,
+        holds: impl Fn(bool) -> bool,
+    ) -> Result<bool> {
+        let name = self.full_key(key);
+        let key = self.entries.key(&name);
+        let write = |text: Option<&[u8]>| {
+            self.db.write_key(&key, |txn| {
+                let mut entry = txn.open(&key)?;
+                if !holds(entry.exists()) {
+                    return Ok(false);
+                }
+                match text {
+                    Some(text) => entry.set_text(text, deadline, engine::Event::string("set"))?,
+                    None => _ = entry.remove(),
+                }
+                entry.set_pinned(is_pinned);
+                Ok(true)
+            })
+        };
+        let size = text.map_or(0, |it| Entry::size_with_text(name.len(), it.len(), true));
+        let stored = self.entries.with_room(&key, size, || write(text));
+        stored.inspect_err(|_| _ = write(None))
+    }
+
+    /// Removes the entry, and voids what is being read for it.
     pub(super) fn remove(&self, key: &[u8]) -> Result<()> {
-        let removed = self.db.write(&self.full_key(key)[..], |txn, full_key| {
+        let removed = match self.live {
+            Some(_) => self.remove_live(key),
+            None => self.remove_text(key),
+        };
+        if removed == Err(Error::Reentrant) {
+            self.postpone(Some(key.into()));
+        }
+        removed
+    }
+
+    /// With no entry there is no lock to void under, so it also voids beforehand. A store that has
+    /// passed its check by then holds the key's lock, and is removed.
+    fn remove_live(&self, key: &[u8]) -> Result<()> {
+        self.flights.void(key);
+        let void = |_: &Entry| {
+            self.flights.void(key);
+            true
+        };
+        (self.entries.remove_if(&self.entries.key(key), void, |_| ())).map(drop)
+    }
+
+    /// A failed log does not keep it from going: the snapshot that mends the log then lacks it too.
+    fn remove_text(&self, key: &[u8]) -> Result<()> {
+        self.db.write(&self.full_key(key)[..], |txn, full_key| {
             self.flights.void(key);
             let writable = txn.begin_write();
             if !matches!(writable, Err(Error::ReadOnly | Error::Closed)) {
                 txn.open_for_upkeep(full_key)?.remove();
             }
-            Ok(writable)
-        });
-        if removed == Err(Error::Reentrant) {
-            self.postpone(Some(key.into()));
-        }
-        removed?
+            writable
+        })
     }
 
     pub(super) fn clear(&self) -> Result<()> {
         self.flights.void_where(|_| true);
-        let mut result = Ok(());
-        let remove = |key: &[u8]| result = mem::replace(&mut result, Ok(())).and(self.remove(key));
-        let scanned = (self.db).batch(|db| for_each_key(db, &self.prefix, |_| true, remove));
-        if scanned == Err(Error::Reentrant) {
-            self.postpone(None);
-        }
-        scanned.and(result)
+        self.entries.clear().inspect_err(|error| match error {
+            Error::Reentrant => self.postpone(None),
+            Error::ReadOnly | Error::Closed => {}
+            _failed_log => {
+                let remove = |entry: &Entry| _ = self.remove(&entry.key()[self.prefix.len()..]);
+                let _ = self.entries.for_each(remove);
+            }
+        })
     }
 
     /// Leaves a removal to the next read, since this thread holds the keyspace's locks.
@@ -167,41 +346,48 @@ impl Shared {
         Ok(())
     }
 
-    /// The keys of the entries that hold a value.
-    pub(super) fn keys(&self) -> Result<Vec<Bytes>> {
-        self.remove_postponed()?;
-        let has_value = |entry: &Entry| {
-            let header = entry.text().and_then(Header::split);
-            header.is_some_and(|(it, _)| {
-                it.content == Content::Value && self.trust(it.mark) == Trust::Full
-            })
-        };
-        let mut keys = Vec::new();
-        for_each_key(&self.db, &self.prefix, has_value, |it| keys.push(it.into()))?;
-        Ok(keys)
-    }
-
+    #[inline]
     pub(super) fn is_pinned(&self, key: &[u8]) -> bool {
-        self.pins.read().contains(key)
+        self.has_had_pins.load(Acquire) && self.pins.read().contains(key)
     }
 
-    /// Pins the key's future values, and its present one if that is fresh.
+    /// Pins the key's future values, and its present one if that is fresh. A copy keeps its
+    /// deadline, since it ends with its original.
     pub(super) fn pin(&self, key: &[u8]) -> Result<()> {
+        self.has_had_pins.store(true, Release);
         self.pins.write().insert(key.into());
-        self.change(key, |entry| {
-            let (now, view) = (entry.now(), entry.view());
-            let left = view.deadline().map_or(Millis::MAX, |it| it - now);
-            let header = view.entry().and_then(|it| Header::split(it.text()?));
-            if header.is_some_and(|(it, _)| it.content == Content::Value && left > it.grace.into())
-            {
-                entry.set_pinned(true);
-                // A copy ends with its original.
-                if self.link.is_none() {
-                    entry.set_deadline(None);
-                }
+        let Some(live) = &self.live else {
+            let pin = |txn: &mut engine::Txn, key: &Key| txn.open(key).map(|it| self.pin_text(it));
+            return self.db.write(&self.full_key(key)[..], pin);
+        };
+        let (key, now) = (&self.entries.key(key), self.now());
+        let pinned = self.entries.peek(key, |entry| {
+            let header = live.header_of_value(entry)?;
+            let is_idle = entry.deadline().is_some_and(|it| it <= now);
+            if is_idle || header.expiry() - now <= header.grace.into() {
+                return None;
             }
-            Ok(())
-        })
+            if self.link.is_none() {
+                header.expiry.store(Millis::MAX, Relaxed);
+            }
+            entry.extend_deadline(header.expiry());
+            Some(())
+        })?;
+        pinned
+            .flatten()
+            .map_or(Ok(()), |()| self.entries.set_pinned(key, true).map(drop))
+    }
+
+    fn pin_text(&self, mut entry: KeyGuard) {
+        let (now, view) = (entry.now(), entry.view());
+        let left = view.deadline().map_or(Millis::MAX, |it| it - now);
+        let header = view.entry().and_then(|it| Header::split(it.text()?));
+        if header.is_some_and(|(it, _)| it.content == Content::Value && left > it.grace.into()) {
+            entry.set_pinned(true);
+            if self.link.is_none() {
+                entry.set_deadline(None);
+            }
+        }
     }
 
     /// A closed cache's copies are never read again, and nothing else would remove pinned ones.
@@ -209,56 +395,6 @@ impl Shared {
         let pins = mem::take(&mut *self.pins.write());
         (self.engine()).without_waiting(|| pins.iter().for_each(|key| _ = self.remove(key)));
     }
-
-    /// A copy of a second level's entry comes with `as_of`, from when its time to live counts.
-    fn put(
-        &self,
-        entry: &mut KeyGuard,
-        key: &[u8],
-        envelope: &Envelope,
-        as_of: Option<AsOf>,
-    ) -> Result<()> {
-        let is_pinned = envelope.is_value() && self.is_pinned(key);
-        let ttl = envelope.ttl.filter(|_| as_of.is_some() || !is_pinned);
-        let mut since = || as_of.map_or_else(|| entry.now(), |it| it.time);
-        let deadline = ttl.map(|ttl| since().saturating_add(millis(ttl)));
-        if deadline.is_some_and(|deadline| deadline <= entry.now()) {
-            entry.remove();
-            return Ok(());
-        }
-        let bytes = envelope.marked(as_of.map_or(0, |it| it.stamp));
-        let stored = entry.set_text(&bytes, deadline, engine::Event::string("set"));
-        match stored {
-            Ok(()) => entry.set_pinned(is_pinned),
-            Err(_) => entry.remove(),
-        };
-        stored
-    }
-
-    fn change<R>(&self, key: &[u8], body: impl FnOnce(&mut KeyGuard) -> Result<R>) -> Result<R> {
-        (self.db).write(&self.full_key(key)[..], |txn, key| {
-            body(&mut txn.open(key)?)
-        })
-    }
-}
-
-/// Calls `visit`, with no lock held, on what follows `prefix` in each key that `is_wanted`.
-fn for_each_key(
-    db: &Keyspace,
-    prefix: &[u8],
-    is_wanted: impl Fn(&Entry) -> bool,
-    mut visit: impl FnMut(&[u8]),
-) -> Result<()> {
-    let (mut cursor, mut keys) = (Some(Cursor::start()), Vec::new());
-    while let Some(from) = cursor {
-        cursor = (db.engine()).scan(db.database() as u8, from, SCAN_STEP, |entry| {
-            if entry.key().starts_with(prefix) && is_wanted(entry) {
-                keys.push(Bytes::key_of(entry));
-            }
-        })?;
-        keys.drain(..).for_each(|key| visit(&key[prefix.len()..]));
-    }
-    Ok(())
 }
 
 /// Deletes the keys that start with `prefix`, and waits once for that to be durable.

@@ -1,16 +1,59 @@
 //! Between a `T` and its entry: whether what is stored may be served, and how long a new one lasts.
+//!
+//! A value is held encoded or live. Only this file and [`store`](super::store) know which.
 
+use std::any::Any;
 use std::time::Duration;
 
+use super::Codec;
 use super::envelope::{ANY_WINDOW, Content, Envelope, Header};
-use super::flights::Marker;
+use super::flights::{Marker, Outcome};
 use super::handle::Inner;
 use super::second_level::{AsOf, Trust};
-use super::settings::LONGEST_TTL;
+use super::settings::{LONGEST_TTL, SHORTEST_TTL};
 use super::stats::Event;
-use super::store::millis;
-use crate::Result;
-use crate::engine::Millis;
+use super::store::{Condition, LiveHeader, LiveType, MakeEntry, millis};
+use super::tags::TagVersions;
+use crate::engine::{Entry, Key, Millis, Namespace};
+use crate::sync::Arc;
+use crate::{Error, Result};
+
+pub(super) type Weigher<T> = Box<dyn Fn(&T) -> usize + Send + Sync>;
+
+/// How a cache holds its values. It has a codec, or is live, or both if it has a second level.
+pub(super) struct Values<T> {
+    pub(super) codec: Option<Box<dyn Codec<T>>>,
+    /// A hash of the codec's format and the cache's version.
+    pub(super) format: u64,
+    pub(super) live: Option<LiveFunctions<T>>,
+    pub(super) weigher: Option<Weigher<T>>,
+    /// Whether each payload begins with its [`TagVersions`].
+    pub(super) is_tagged: bool,
+}
+
+/// What needs `T: Clone + Send + Sync`, which an encoded cache's `T` does not have to be.
+pub(super) struct LiveFunctions<T> {
+    clone: fn(&T) -> T,
+    entry: fn(&Namespace, &Key, Live<T>, usize, Option<Millis>) -> Entry,
+    share: fn(Option<T>) -> Arc<dyn Any + Send + Sync>,
+}
+
+impl<T: Clone + Send + Sync + 'static> LiveFunctions<T> {
+    pub(super) fn new() -> Self {
+        Self {
+            clone: T::clone,
+            entry: Namespace::entry,
+            share: |value| Arc::new(value),
+        }
+    }
+}
+
+/// What a live cache's entry holds.
+struct Live<T> {
+    header: LiveHeader,
+    /// `None` is an absence.
+    value: Option<T>,
+}
 
 /// What a level has for a key.
 pub(super) enum Found<T> {
@@ -24,104 +67,265 @@ pub(super) enum Found<T> {
 }
 
 impl<T> Found<T> {
-    fn into_stale(self) -> Self {
+    pub(super) fn into_fresh(self) -> Option<T> {
         match self {
-            Self::Fresh(value) | Self::Due(value) | Self::Stale(value) => Self::Stale(value),
+            Self::Fresh(value) | Self::Due(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    fn trusted(self, trust: Trust) -> Self {
+        match (trust, self) {
+            (Trust::Full, found) => found,
+            (Trust::Stale, Self::Fresh(it) | Self::Due(it) | Self::Stale(it)) => Self::Stale(it),
             _ => Self::Nothing,
         }
     }
+
+    fn and_then<U>(self, convert: impl FnOnce(T) -> Option<U>) -> Found<U> {
+        let (value, found): (T, fn(U) -> Found<U>) = match self {
+            Self::Fresh(value) => (value, Found::Fresh),
+            Self::Due(value) => (value, Found::Due),
+            Self::Stale(value) => (value, Found::Stale),
+            Self::Absent => return Found::Absent,
+            Self::Unreadable => return Found::Unreadable,
+            Self::Nothing => return Found::Nothing,
+        };
+        convert(value).map_or(Found::Unreadable, found)
+    }
 }
 
+/// Reading.
 impl<T: 'static> Inner<T> {
-    /// Stores a copy of the second level's `envelope`, which has been decoded as `found`.
-    pub(super) fn keep_copy(
-        &self,
-        marker: &Marker,
-        envelope: &Envelope,
-        _found: &Found<T>,
-        as_of: AsOf,
-    ) {
-        self.shared.keep(marker, envelope, Some(as_of));
-    }
-
     /// Reads the keyspace, and counts a hit or a miss.
     #[inline(always)]
     pub(super) fn look_up(&self, key: &[u8]) -> Result<Found<T>> {
-        let (found, counters) = (self.find(key)?, &self.shared.counters);
+        let found = self.find_inline(key)?;
         match found {
-            Found::Fresh(_) | Found::Due(_) => counters.count(Event::Hit),
-            Found::Absent => {
-                counters.count(Event::Hit);
-                counters.count(Event::AbsentHit);
-            }
-            Found::Unreadable => {
-                counters.count(Event::Miss);
-                counters.count(Event::Unreadable);
-            }
-            Found::Stale(_) | Found::Nothing => counters.count(Event::Miss),
+            Found::Fresh(_) => self.shared.counters.count(Event::Hit),
+            _ => self.count_other(&found),
         }
         Ok(found)
     }
 
-    #[inline(always)]
-    pub(super) fn find(&self, key: &[u8]) -> Result<Found<T>> {
-        self.shared.read(
-            key,
-            #[inline(always)]
-            |entry| match entry.map(|(bytes, left)| (Header::split(bytes), left)) {
-                Some((Some((header, payload)), left)) => match self.shared.trust(header.mark) {
-                    Trust::Full => self.decode(&header, payload, left),
-                    Trust::Stale => self.decode(&header, payload, left).into_stale(),
-                    Trust::None => Found::Nothing,
-                },
-                Some((None, _)) => Found::Unreadable,
-                _ => Found::Nothing,
-            },
-        )
+    #[inline(never)]
+    fn count_other(&self, found: &Found<T>) {
+        let events: &[_] = match found {
+            Found::Fresh(_) | Found::Due(_) => &[Event::Hit],
+            Found::Absent => &[Event::Hit, Event::AbsentHit],
+            Found::Unreadable => &[Event::Miss, Event::Unreadable],
+            Found::Stale(_) | Found::Nothing => &[Event::Miss],
+        };
+        events.iter().for_each(|&it| self.shared.counters.count(it));
     }
 
-    /// What an entry is worth that has `left` milliseconds to live.
+    #[inline(never)]
+    pub(super) fn find(&self, key: &[u8]) -> Result<Found<T>> {
+        self.find_inline(key)
+    }
+
+    /// The usual hit on a live value is all here. It reads no clock unless the value has a deadline.
     #[inline(always)]
-    pub(super) fn decode(&self, header: &Header, payload: &[u8], left: Millis) -> Found<T> {
-        let fresh_for = left - Millis::from(header.grace);
-        match header.content {
-            Content::Lease => Found::Nothing,
-            _ if header.format != self.format => Found::Unreadable,
-            Content::Absence if fresh_for > 0 => Found::Absent,
-            Content::Absence => Found::Nothing,
-            Content::Value => match self.codec.decode(payload) {
-                Ok(value) if fresh_for > self.refresh_ahead.min(header.window.into()) => {
-                    Found::Fresh(value)
-                }
-                Ok(value) if fresh_for > 0 => Found::Due(value),
-                Ok(value) if -fresh_for < millis(self.settings.serve_stale) => Found::Stale(value),
-                Ok(_) => Found::Nothing,
-                Err(_) => Found::Unreadable,
+    fn find_inline(&self, key: &[u8]) -> Result<Found<T>> {
+        let shared = &*self.shared;
+        shared.remove_postponed()?;
+        let Some(LiveFunctions { clone, .. }) = self.values.live else {
+            return self.find_encoded(key);
+        };
+        let found = shared.entries.get(
+            &shared.entries.key(key),
+            #[inline(always)]
+            |entry| match entry.live::<Live<T>>() {
+                Some(Live {
+                    header,
+                    value: Some(value),
+                }) if self.is_plainly_fresh(header) => Found::Fresh(clone(value)),
+                _ => self.use_live(entry),
             },
+        )?;
+        Ok(found.unwrap_or(Found::Nothing))
+    }
+
+    #[inline(always)]
+    fn is_plainly_fresh(&self, header: &LiveHeader) -> bool {
+        let (shared, expiry) = (&*self.shared, header.expiry());
+        let due = || expiry - Millis::from(header.grace) - self.refresh_ahead;
+        shared.time_to_idle.is_none()
+            && header.tags.is_none()
+            && shared.trust(header.stamp) == Trust::Full
+            && (expiry == Millis::MAX || shared.entries.engine().is_distant(due()))
+    }
+
+    #[inline(never)]
+    fn use_live(&self, entry: &Entry) -> Found<T> {
+        let clone = |value| Some((self.values.live.as_ref()?.clone)(value));
+        self.judge_live(entry, true).and_then(clone)
+    }
+
+    /// A use begins the entry's time to idle again.
+    fn judge_live<'e>(&self, entry: &'e Entry, is_use: bool) -> Found<&'e T> {
+        let Some(Live::<T> { header, value }) = entry.live() else {
+            return Found::Unreadable;
+        };
+        let (shared, expiry) = (&*self.shared, header.expiry());
+        let mut left = Millis::MAX;
+        if let Some(deadline) = entry.deadline() {
+            let now = shared.now();
+            if deadline <= now {
+                return Found::Nothing;
+            }
+            if let Some(idle) = shared.time_to_idle.filter(|_| is_use) {
+                entry.extend_deadline(expiry.min(now.saturating_add(idle)));
+            }
+            left = expiry.saturating_sub(now);
+        }
+        let tags = header.tags.as_ref().map_or(&[][..], |it| it.as_bytes());
+        (self.judge(value.as_ref(), left, header.grace, header.window))
+            .trusted(shared.trust(header.stamp))
+            .trusted(self.trust_in_tags(tags))
+    }
+
+    #[inline(never)]
+    fn find_encoded(&self, key: &[u8]) -> Result<Found<T>> {
+        let found = (self.shared).read(key, |bytes, left| self.judge_encoded(bytes, left))?;
+        Ok(found.unwrap_or(Found::Nothing))
+    }
+
+    #[inline(always)]
+    fn judge_encoded(&self, bytes: &[u8], left: Millis) -> Found<T> {
+        let Some((header, payload)) = Header::split(bytes) else {
+            return Found::Unreadable;
+        };
+        match self.shared.trust(header.mark) {
+            Trust::None => Found::Nothing,
+            trust => self.decode(&header, payload, left).trusted(trust),
         }
     }
 
-    /// Encodes a value that is fresh for at most `ttl`, or an absence.
-    pub(super) fn encode(&self, key: &[u8], value: Option<&T>, ttl: Duration) -> Result<Envelope> {
-        let (content, ttl, grace) = match value {
-            Some(_) => (
-                Content::Value,
-                ttl,
-                millis(self.settings.serve_stale) as u32,
-            ),
-            None => (Content::Absence, ttl.min(self.settings.absent_ttl), 0),
+    /// What an encoded entry is worth that has `left` milliseconds to live.
+    #[inline(always)]
+    pub(super) fn decode(&self, header: &Header, payload: &[u8], left: Millis) -> Found<T> {
+        if header.content == Content::Lease {
+            return Found::Nothing;
+        }
+        let Some((tags, value)) = self.values.decode(header, payload) else {
+            return Found::Unreadable;
         };
-        let lifetime = || Duration::from_millis(self.jittered(key, ttl) + u64::from(grace));
+        (self.judge(value, left, header.grace, header.window)).trusted(self.trust_in_tags(tags))
+    }
+
+    #[inline(always)]
+    fn judge<V>(&self, value: Option<V>, left: Millis, grace: u32, window: u32) -> Found<V> {
+        let fresh_for = left.saturating_sub(grace.into());
+        match value {
+            Some(it) if fresh_for > self.refresh_ahead.min(window.into()) => Found::Fresh(it),
+            Some(it) if fresh_for > 0 => Found::Due(it),
+            Some(it) if -fresh_for < millis(self.settings.serve_stale) => Found::Stale(it),
+            None if fresh_for > 0 => Found::Absent,
+            _ => Found::Nothing,
+        }
+    }
+
+    /// Whether the keyspace has a fresh value. It is no use of the key, and is not counted.
+    pub(super) fn contains(&self, key: &[u8]) -> Result<bool> {
+        let entries = &self.shared.entries;
+        self.shared.remove_postponed()?;
+        if self.values.live.is_none() {
+            let _until_the_end = entries.engine().suspend_touching();
+            return Ok(self.find_encoded(key)?.into_fresh().is_some());
+        }
+        let is_fresh = |entry: &Entry| self.judge_live(entry, false).into_fresh().is_some();
+        Ok(entries.peek(&entries.key(key), is_fresh)? == Some(true))
+    }
+
+    /// Calls `visit` on each key and what it holds, with no lock held.
+    pub(super) fn for_each(&self, mut visit: impl FnMut(&[u8], Found<T>)) -> Result<()> {
+        let shared = &*self.shared;
+        shared.remove_postponed()?;
+        shared.engine().check_usable()?;
+        let now = shared.now();
+        shared.entries.for_each(|entry| match &self.values.live {
+            Some(live) => {
+                let found = self.judge_live(entry, false);
+                visit(entry.key(), found.and_then(|it| Some((live.clone)(it))));
+            }
+            None => {
+                let left = entry.deadline().map_or(Millis::MAX, |it| it - now);
+                let found = self.judge_encoded(entry.text().unwrap_or_default(), left);
+                visit(&entry.key()[shared.prefix.len()..], found);
+            }
+        })
+    }
+
+    /// What a caller gets from the load that it waited for. It is as good as its own load, however
+    /// briefly it is to be kept.
+    pub(super) fn receive(&self, key: &[u8], outcome: &Outcome) -> Found<T> {
+        let value = match (outcome, &self.values.live) {
+            (Outcome::Live(value), Some(live)) => {
+                (value.downcast_ref::<Option<T>>()).map(|it| it.as_ref().map(live.clone))
+            }
+            (Outcome::Loaded(envelope), live) => {
+                // Those who wait for a live value share its copy, rather than each decode one.
+                if let Some(Ok(found @ Found::Fresh(_))) = live.as_ref().map(|_| self.find(key)) {
+                    return found;
+                }
+                (self.values.decode(&envelope.header, &envelope.payload)).map(|(_, value)| value)
+            }
+            _ => None,
+        };
+        value.map_or(Found::Nothing, |it| it.map_or(Found::Absent, Found::Fresh))
+    }
+}
+
+/// Writing.
+impl<T: 'static> Inner<T> {
+    /// The envelope of a value or an absence. A live value is left out of it, unless it is to be
+    /// shared. `own_ttl` replaces the cache's, and has no jitter.
+    pub(super) fn envelope(
+        &self,
+        key: &[u8],
+        value: Option<&T>,
+        tags: TagVersions,
+        own_ttl: Option<Duration>,
+    ) -> Result<Envelope> {
+        let settings = &self.settings;
+        let own_ttl = own_ttl.or_else(|| Some(self.ttl_from.as_ref()?(value?)));
+        let (content, ttl, grace) = match value {
+            Some(_) => (Content::Value, settings.ttl, settings.serve_stale),
+            None => (
+                Content::Absence,
+                settings.ttl.min(settings.absent_ttl),
+                Duration::ZERO,
+            ),
+        };
+        let ttl = match own_ttl.unwrap_or(ttl) {
+            ttl if ttl > LONGEST_TTL => None,
+            ttl if ttl < SHORTEST_TTL => Some(Duration::ZERO),
+            ttl if own_ttl.is_some() => Some(Duration::from_millis(millis(ttl + grace) as u64)),
+            ttl => Some(Duration::from_millis(
+                self.jittered(key, ttl) + millis(grace) as u64,
+            )),
+        };
+        // However short its life, a value is not due in the first half of it.
+        let window = (own_ttl.map(|ttl| millis(ttl) / 2)).filter(|&it| it < self.refresh_ahead);
+        let is_encoded = self.values.live.is_none() || self.shared.link.is_some();
+        let payload = match (value.filter(|_| is_encoded), &self.values.codec) {
+            (Some(value), Some(codec)) => tags.before(codec.encode(value)?),
+            _ => tags.before(Vec::new()),
+        };
+        let header = Header {
+            content,
+            format: self.values.format,
+            grace: millis(grace) as u32,
+            mark: 0,
+            window: window
+                .and_then(|it| it.try_into().ok())
+                .unwrap_or(ANY_WINDOW),
+        };
         Ok(Envelope {
-            header: Header {
-                content,
-                format: self.format,
-                grace,
-                mark: 0,
-                window: ANY_WINDOW,
-            },
-            payload: value.map_or(Ok(Vec::new()), |value| self.codec.encode(value))?,
-            ttl: (ttl <= LONGEST_TTL).then(lifetime),
+            header,
+            payload,
+            ttl,
         })
     }
 
@@ -129,7 +333,108 @@ impl<T: 'static> Inner<T> {
     /// serves as its random number.
     fn jittered(&self, key: &[u8], ttl: Duration) -> u64 {
         let ttl = millis(ttl) as u64;
-        let most = ((ttl as f64 * self.settings.jitter) as u64).min(ttl.saturating_sub(1));
-        ttl - self.shared.flights.hash(key) % (most + 1)
+        let most = ((ttl as f64 * self.settings.jitter) as u64).min(ttl - 1);
+        ttl - ((u128::from(self.shared.flights.hash(key)) * u128::from(most + 1)) >> 64) as u64
+    }
+
+    /// Stores `value` in the keyspace if `condition` holds, and returns whether it did.
+    pub(super) fn put(
+        &self,
+        key: &[u8],
+        value: Option<&T>,
+        envelope: &Envelope,
+        as_of: Option<AsOf>,
+        condition: Condition,
+    ) -> Result<bool> {
+        let (values, entries) = (&*self.values, &self.shared.entries);
+        let make: MakeEntry = &|key, header, deadline| {
+            let value = value.and_then(|it| Some((values.live.as_ref()?.clone)(it)));
+            values.entry(entries, key, Live { header, value }, deadline)
+        };
+        self.shared.put(key, envelope, Some(make), as_of, condition)
+    }
+
+    /// Stores a copy of the second level's `envelope`, which has been decoded as `found`.
+    pub(super) fn keep_copy(
+        &self,
+        marker: &Marker,
+        envelope: &Envelope,
+        found: &Found<T>,
+        as_of: AsOf,
+    ) {
+        let value = match found {
+            Found::Fresh(value) | Found::Due(value) | Found::Stale(value) => Some(value),
+            _ => None,
+        };
+        let condition = Condition::Unchanged(marker);
+        (self.shared).keep_with(|| self.put(marker.key, value, envelope, Some(as_of), condition));
+    }
+
+    /// What those who wait for a load are given.
+    pub(super) fn outcome(&self, value: Option<&T>, envelope: Envelope) -> Outcome {
+        match &self.values.live {
+            Some(live) => Outcome::Live((live.share)(value.map(live.clone))),
+            None => Outcome::Loaded(Arc::new(envelope)),
+        }
+    }
+}
+
+impl<T: 'static> Values<T> {
+    /// The versions of an entry's tags, and its value or absence. `None` if it cannot be read.
+    #[inline(always)]
+    fn decode<'p>(&self, header: &Header, payload: &'p [u8]) -> Option<(&'p [u8], Option<T>)> {
+        let codec = self
+            .codec
+            .as_ref()
+            .filter(|_| header.format == self.format)?;
+        let (tags, payload) = TagVersions::split(payload, self.is_tagged)?;
+        match header.content {
+            Content::Value => Some((tags, Some(codec.decode(payload).ok()?))),
+            Content::Absence => Some((tags, None)),
+            Content::Lease => None,
+        }
+    }
+
+    /// The value in an entry that has been removed.
+    pub(super) fn of_entry(&self, entry: &Entry) -> Option<T> {
+        if let Some(live) = &self.live {
+            return entry.live::<Live<T>>()?.value.as_ref().map(live.clone);
+        }
+        let (header, payload) = Header::split(entry.text()?)?;
+        self.decode(&header, payload)?.1
+    }
+
+    fn entry(
+        &self,
+        entries: &Namespace,
+        key: &Key,
+        live: Live<T>,
+        deadline: Option<Millis>,
+    ) -> Entry {
+        let weighed = self.weigher.as_ref().zip(live.value.as_ref());
+        let weight = weighed.map_or(1, |(weigh, value)| weigh(value));
+        let functions = self.live.as_ref().expect("only a live cache makes these");
+        (functions.entry)(entries, key, live, weight, deadline)
+    }
+}
+
+impl<T: 'static> LiveType for Values<T> {
+    fn decode_entry(
+        &self,
+        entries: &Namespace,
+        key: &Key,
+        envelope: &Envelope,
+        header: LiveHeader,
+        deadline: Option<Millis>,
+    ) -> Result<Entry> {
+        let decoded = self.decode(&envelope.header, &envelope.payload);
+        let unreadable = || Error::Conversion(std::any::type_name::<T>().into());
+        let (_, value) = decoded.ok_or_else(unreadable)?;
+        Ok(self.entry(entries, key, Live { header, value }, deadline))
+    }
+
+    fn header_of_value<'e>(&self, entry: &'e Entry) -> Option<&'e LiveHeader> {
+        let Live::<T> { header, value } = entry.live()?;
+        value.as_ref().map(|_| header)
     }
 }

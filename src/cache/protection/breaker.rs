@@ -1,4 +1,6 @@
 //! The circuit breaker: after too many failures in a row, the source is left alone for a while.
+//!
+//! Times are the keyspace's uptime, which no step of the wall clock moves.
 
 use std::time::Duration;
 
@@ -25,6 +27,8 @@ pub(crate) enum Admission {
     Ordinary,
     /// It finds out whether the source is back.
     Trial,
+    /// It refreshes keys whose last refresh failed too. Failing again says nothing of the source.
+    Repeat,
 }
 
 impl Breaker {
@@ -41,11 +45,12 @@ impl Breaker {
     }
 
     /// A trial begins the next pause, so one that hangs or is cancelled does not block the next.
-    pub(crate) fn admit(&self, now: Millis) -> Result<Admission> {
+    pub(crate) fn admit(&self, now: Millis, is_repeat: bool) -> Result<Admission> {
         let mut state = self.state.lock();
         match *state {
-            State::Closed { .. } => Ok(Admission::Ordinary),
             State::Open { until } if now < until => Err(Error::CircuitOpen),
+            _ if is_repeat => Ok(Admission::Repeat),
+            State::Closed { .. } => Ok(Admission::Ordinary),
             State::Open { .. } => {
                 *state = self.opened(now);
                 Ok(Admission::Trial)
@@ -60,6 +65,7 @@ impl Breaker {
         *state = match *state {
             State::Open { .. } if admission == Admission::Ordinary => return false,
             _ if succeeded => State::Closed { failures: 0 },
+            _ if admission == Admission::Repeat => return false,
             State::Closed { failures } if failures + 1 < self.threshold => State::Closed {
                 failures: failures + 1,
             },

@@ -5,8 +5,9 @@ use std::fmt;
 
 use twox_hash::XxHash3_128;
 
+use crate::cache::{AnyKey, ToKey};
 use crate::sync::{Arc, AtomicU64, Ordering::Relaxed};
-use crate::{Error, Result, ToBytes};
+use crate::{Error, Result};
 
 const MAX_BYTES: f64 = (1 << 30) as f64;
 
@@ -54,17 +55,19 @@ impl KeyFilter {
         })
     }
 
-    /// Admits `key` from now on.
-    pub fn add(&self, key: impl ToBytes) {
-        for (word, bit) in self.bits_of(key.to_bytes().as_ref()) {
+    /// Admits `key` from now on. A key of a type of your own goes in as `Serde(&key)`.
+    pub fn add(&self, key: impl ToKey<AnyKey>) {
+        // No cache can look up a key that does not encode.
+        let Ok(key) = key.to_key() else { return };
+        for (word, bit) in self.bits_of(key.as_ref()) {
             word.fetch_or(bit, Relaxed);
         }
     }
 
     /// False only if `key` was never added.
-    pub fn may_contain(&self, key: impl ToBytes) -> bool {
-        self.bits_of(key.to_bytes().as_ref())
-            .all(|(word, bit)| word.load(Relaxed) & bit != 0)
+    pub fn may_contain(&self, key: impl ToKey<AnyKey>) -> bool {
+        let is_set = |(word, bit): (&AtomicU64, u64)| word.load(Relaxed) & bit != 0;
+        (key.to_key()).is_ok_and(|key| self.bits_of(key.as_ref()).all(is_set))
     }
 
     fn bits_of(&self, key: &[u8]) -> impl Iterator<Item = (&AtomicU64, u64)> {

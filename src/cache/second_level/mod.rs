@@ -1,6 +1,7 @@
 //! What a cache asks of the store that it shares with other processes.
 
 mod backlog;
+mod compute;
 mod exchange;
 mod link;
 mod reads;

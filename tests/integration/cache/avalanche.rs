@@ -68,10 +68,7 @@ fn waiting_for_a_turn_times_out_and_a_refresh_does_not_wait() -> Result<()> {
 #[test]
 fn the_circuit_opens_after_failures_in_a_row_and_one_trial_closes_it() -> Result<()> {
     let (cache, clock) = built(|it| it.circuit_breaker(2, 5 * SECOND))?;
-    let (down, open) = (
-        Err(LoadError::Source("down")),
-        Err(Error::CircuitOpen.into()),
-    );
+    let (down, open) = (Err(down()), Err(Error::CircuitOpen.into()));
     assert_eq!(cache.get_or_load("a", fails), down);
     assert_eq!(cache.get_or_load("cached", gives(1))?, Some(1));
     assert_eq!(cache.get_or_load("a", fails), down);
@@ -113,17 +110,11 @@ fn stale_values_and_fallbacks_are_served_only_by_choice_and_marked() -> Result<(
     );
     clock.advance(MINUTE);
     assert_eq!(cache.get("k")?, None);
-    assert_eq!(
-        cache.get_or_load("k", fails),
-        Err(LoadError::Source("down"))
-    );
+    assert_eq!(cache.get_or_load("k", fails), Err(down()));
     assert_eq!(cache.get_or_stale("k", fails)?, Served::Stale(1));
     clock.advance(MINUTE);
     assert_eq!(cache.get_or_stale("k", fails)?, Served::Fallback(0));
-    assert_eq!(
-        cache.get_or_stale("other", fails),
-        Err(LoadError::Source("down"))
-    );
+    assert_eq!(cache.get_or_stale("other", fails), Err(down()));
     assert_eq!(cache.get_or_stale("k", gives(2))?, Served::Fresh(Some(2)));
     assert_eq!(
         (cache.stats().stale_served, cache.stats().fallbacks_served),

@@ -44,14 +44,35 @@ fn a_thousand_callers_of_a_cold_key_cause_one_load() -> Result<()> {
 fn waiters_share_a_failure_and_nothing_is_cached() -> Result<()> {
     let ((cache, _clock), source) = (built(|it| it)?, Source::default());
     let (leader, waiter) = (source.asked_by(&cache, "k"), waiter(&cache, "k", 2));
+    let stranger = Task::begin(cache.get_or_load_async("k", || async { Err(String::new()) }));
     source.answer(fails());
-    assert_eq!(leader.finish(), Err(LoadError::Source("down")));
     assert_eq!(
-        waiter.finish(),
-        Err(Error::LoadFailed("down".into()).into())
+        [leader.finish(), waiter.finish()],
+        [Err(down()), Err(down())]
     );
+    let message = Error::LoadFailed("down".into());
+    assert_eq!(stranger.finish(), Err(LoadError::Cache(message)));
     assert_eq!(cache.get_or_load("k", gives(3))?, Some(3));
     assert_eq!(cache.stats().load_failures, 1);
+    Ok(())
+}
+
+#[test]
+fn a_loader_s_error_is_the_source_of_the_cache_s() -> Result<()> {
+    use std::io::{self, ErrorKind::PermissionDenied};
+    let (cache, denied) = (built(|it| it)?.0, || io::Error::from(PermissionDenied));
+    let boxed = || Box::<dyn std::error::Error + Send + Sync>::from(denied());
+    let wrapped = || anyhow::Error::new(denied()).context("selecting");
+    let errors: [anyhow::Error; 4] = [
+        cache.get_or_load(1, || Err(denied())).unwrap_err().into(),
+        cache.get_or_load(1, || Err(boxed())).unwrap_err().into(),
+        cache.get_or_load(1, || Err(wrapped())).unwrap_err().into(),
+        Error::from(cache.get_or_load(1, || Err(denied())).unwrap_err()).into(),
+    ];
+    for error in errors {
+        let cause = error.root_cause().downcast_ref::<io::Error>();
+        assert_eq!(cause.map(io::Error::kind), Some(PermissionDenied));
+    }
     Ok(())
 }
 
@@ -108,14 +129,15 @@ fn waiting_threads_and_tasks_time_out_by_the_clock() -> Result<()> {
 #[test]
 fn waiters_time_out_in_real_time_too() -> Result<()> {
     let cache = numbers(&Keyspace::new())
+        .max_concurrent_loads(1)
         .wait_timeout(SECOND / 200)
         .build()?;
     let source = Source::default();
-    let _leader = source.asked_by(&cache, "k");
-    let task = Task::new(cache.get_or_load_async("k", || async { must_not_load() }));
+    let _running = source.asked_by(&cache, "k");
+    let task = Task::new(cache.get_or_load_async("a", || async { must_not_load() }));
     assert_eq!(task.finish(), Err(Error::WaitTimedOut.into()));
     assert_eq!(
-        cache.get_or_load("k", must_not_load),
+        cache.get_or_load("b", must_not_load),
         Err(Error::WaitTimedOut.into())
     );
     Ok(())
@@ -127,7 +149,8 @@ fn a_loader_may_read_other_keys_but_not_its_own() -> Result<()> {
     let outer = cache.get_or_load("outer", || cache.get_or_load("inner", gives(1)));
     assert_eq!(outer, Ok(Some(1)));
 
-    let recursive = Err(LoadError::Source(LoadError::Cache(Error::RecursiveLoad)));
+    let recursive = LoadError::Cache(Error::RecursiveLoad);
+    let recursive = Err(LoadError::Source(SharedError::new(recursive)));
     assert_eq!(
         cache.get_or_load("k", || cache.get_or_load("k", gives(1))),
         recursive
@@ -149,7 +172,7 @@ fn a_batch_loads_its_own_keys_before_it_waits_for_others() -> Result<()> {
         cancelled.asked_by(&cache, "b"),
     );
     let (asked, questions) = mpsc::channel();
-    let batch = Task::begin(cache.get_or_load_many_async(["a", "b", "c"], |keys| {
+    let batch = Task::begin(cache.warm_up_async(["a", "b", "c"], |keys| {
         asked.send(keys.clone()).unwrap();
         async { Ok::<_, &str>(keys.into_iter().map(|key| (key, 2))) }
     }));
@@ -157,9 +180,63 @@ fn a_batch_loads_its_own_keys_before_it_waits_for_others() -> Result<()> {
     finishing.answer(Ok(Some(1)));
     leaders.0.finish()?;
     drop(leaders.1);
-    assert_eq!(batch.finish()?, [Some(1), Some(2), Some(2)]);
+    assert_eq!(batch.finish()?, 3);
+    assert_eq!([cache.get("a")?, cache.get("b")?], [Some(1), Some(2)]);
     assert_eq!(Vec::from_iter(questions.try_iter()), [["c"], ["b"]]);
     Ok(())
+}
+
+#[derive(Default)]
+struct Database {
+    queries: Vec<Vec<String>>,
+}
+
+impl Database {
+    async fn select<Q: ToString>(&mut self, keys: Vec<Q>) -> Result<Vec<(Q, u32)>, &'static str> {
+        self.queries.push(keys.iter().map(Q::to_string).collect());
+        Ok(keys.into_iter().map(|key| (key, 2)).collect())
+    }
+}
+
+#[test]
+fn an_async_batch_takes_over_and_loads_in_one_call() -> Result<()> {
+    let ((cache, _clock), mut database) = (built(|it| it)?, Database::default());
+    let (finishing, cancelled) = (Source::default(), Source::default());
+    let leaders = (
+        finishing.asked_by(&cache, "a"),
+        cancelled.asked_by(&cache, "b"),
+    );
+    let keys = ["c", "a", "b", "c"];
+    let batch = Task::begin(cache.get_or_load_many_async(keys, |keys| database.select(keys)));
+    finishing.answer(Ok(Some(1)));
+    leaders.0.finish()?;
+    drop(leaders.1);
+    assert_eq!(batch.finish()?, [2, 1, 2, 2].map(Some));
+    assert_eq!(database.queries, [["c", "b"]]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_spawned_task_can_map_its_keys_and_lend_its_connection() {
+    let task = async {
+        let (cache, mut database) = (built(|it| it)?.0, Database::default());
+        let items = [(1, "a".to_owned()), (2, "b".to_owned())];
+        let select = |ids| async { Database::default().select(ids).await };
+        cache
+            .warm_up_async(items.iter().map(|it| it.0), select)
+            .await?;
+        let names = items.iter().map(|it| it.1.as_str());
+        cache
+            .get_or_load_many_async(names, |names| database.select(names))
+            .await?;
+        let ids = items.iter().map(|it| it.0 + 1);
+        cache
+            .get_or_stale_many_async(ids, async |ids| database.select(ids).await)
+            .await?;
+        Result::<_>::Ok(database.queries)
+    };
+    let queries = tokio::spawn(task).await.unwrap().unwrap();
+    assert_eq!(queries, [vec!["a", "b"], vec!["3"]]);
 }
 
 #[test]
@@ -170,6 +247,7 @@ fn others_get_the_old_value_while_one_caller_refreshes() -> Result<()> {
     assert_eq!(cache.get_or_load("k", must_not_load)?, Some(1));
     clock.advance(SECOND);
     assert_eq!(cache.get_or_load("k", fails)?, Some(1));
+    clock.advance(SECOND);
 
     let source = Source::default();
     let refresher = source.asked_by(&cache, "k");

@@ -11,6 +11,7 @@ mod loads;
 mod observed;
 mod outages;
 mod races;
+mod refreshes;
 mod two_levels;
 
 use std::cell::Cell;
@@ -23,7 +24,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use larder::Result;
-use larder::cache::{CacheBuilder, LoadError};
+use larder::cache::{CacheBuilder, LoadError, SharedError};
 use larder::prelude::*;
 
 use crate::fixtures::{MINUTE, PATIENCE, with_clock};
@@ -36,6 +37,12 @@ type Read = Result<Option<u32>, LoadError<&'static str>>;
 /// Fresh for exactly a minute.
 fn numbers(db: &Keyspace) -> CacheBuilder<u32> {
     let builder = Cache::builder(db, "n").ttl(MINUTE).jitter(0.0);
+    builder.wait_timeout(PATIENCE)
+}
+
+#[allow(dead_code)]
+fn live_numbers(db: &Keyspace) -> CacheBuilder<u32> {
+    let builder = Cache::live(db, "n").ttl(MINUTE).jitter(0.0);
     builder.wait_timeout(PATIENCE)
 }
 
@@ -52,6 +59,11 @@ fn gives(value: u32) -> impl Fn() -> Loaded {
 
 fn fails() -> Loaded {
     Err("down")
+}
+
+/// What a caller gets whose load [`fails`].
+fn down() -> LoadError<&'static str> {
+    LoadError::Source(SharedError::new("down"))
 }
 
 fn must_not_load() -> Loaded {
