@@ -2,7 +2,7 @@
 
 use super::Engine;
 use super::budget::Resource;
-use super::eviction::{Candidate, Eviction};
+use super::eviction::{AdaptiveShard, Candidate, Eviction};
 use super::evictor::PolicyChoice;
 use super::pubsub::KeyspaceEvents;
 use super::txn::{Scope, Txn};
@@ -66,10 +66,13 @@ impl Txn<'_, '_> {
         let (engine, thread) = (self.engine(), self.thread());
         let evictor = &engine.evictor;
         let old = engine.eviction();
-        let (policy, named) = match choice {
+        let ((policy, adaptive), named) = match choice {
             PolicyChoice::Named(named) if old == Some(named) => return,
-            PolicyChoice::Named(named) => (named.policy(&evictor.use_clock), Some(named)),
-            PolicyChoice::Custom(policy) => (policy, None),
+            PolicyChoice::Named(named) => (
+                named.policy(&evictor.use_clock, engine.shards.len()),
+                Some(named),
+            ),
+            PolicyChoice::Custom(policy) => ((policy, None), None),
         };
         let keeps_words = [old, named]
             .iter()
@@ -79,8 +82,10 @@ impl Txn<'_, '_> {
         evictor.use_clock.tick();
         policy.on_time(engine.time());
         let evictable = policy.evictable();
-        self.shards_mut()
-            .for_each(|(_, shard)| shard.policy = policy.clone());
+        for (_, shard) in self.shards_mut() {
+            shard.policy = policy.clone();
+            shard.adaptive = adaptive.clone().map(AdaptiveShard::new);
+        }
         let _replaced = evictor.replace(policy.clone(), named, evictable);
 
         self.enforce_limits_afterwards();

@@ -10,7 +10,7 @@ use crossbeam_utils::CachePadded;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
-use super::eviction::EvictionPolicy;
+use super::eviction::{AdaptiveShard, EvictionPolicy};
 use super::store::{Databases, Key, OwnedKey};
 use super::time::Millis;
 use super::txn::WaitQueue;
@@ -49,6 +49,7 @@ impl Shards {
             databases: Databases::default(),
             interests: Interests::default(),
             links: BTreeMap::new(),
+            adaptive: None,
         };
         Self {
             locks: (0..count)
@@ -120,6 +121,8 @@ pub(super) struct Shard {
     pub(super) interests: Interests,
     /// The other shards in which this one's waiters have keys, and how many have in each.
     pub(super) links: BTreeMap<u8, usize>,
+    /// This shard's part of the adaptive policy, while that is in force.
+    pub(super) adaptive: Option<AdaptiveShard>,
 }
 
 /// The shards that may hold keys of some kind, so that a walk can skip the rest without locking.

@@ -77,7 +77,11 @@ impl Merge for ThreadState {
 pub(super) struct PolicyCounters {
     random: Tally,
     pub(super) unreported_inserts: Tally,
+    pub(super) unreported_bytes: Tally,
     pub(super) inserts_per_report: Tally,
+    pub(super) bytes_per_report: Tally,
+    /// The highest rank at which the adaptive policy takes a victim from the writer's own shard.
+    pub(super) nearby_threshold: Tally,
 }
 
 impl PolicyCounters {

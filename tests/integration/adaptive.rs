@@ -122,7 +122,11 @@ fn large_cold_values_push_out_each_other_however_they_grew() -> Result<()> {
     for (number, write) in writes.into_iter().enumerate() {
         let db = seeded(Eviction::Adaptive).max_memory(LIMIT).build()?;
         hit_percent(&db, 0..700)?;
-        (0..60).try_for_each(|id| write(&db, &format!("large:{id}")))?;
+        for id in 0..60 {
+            write(&db, &format!("large:{id}"))?;
+            // Each small key is read again too late for LRU.
+            hit_percent(&db, (0..700).skip(id % 10).step_by(10))?;
+        }
         let kept = db.exists_many(0..700)?;
         assert!(kept >= 560 && db.exists("large:59")?, "{number}: {kept}");
     }

@@ -65,6 +65,7 @@ mod server;
 #[cfg(unix)]
 mod serving;
 mod sets;
+mod shifts;
 mod sorted_sets;
 mod streams;
 mod strings;

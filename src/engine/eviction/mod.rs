@@ -9,6 +9,7 @@ mod pool;
 mod recency;
 mod timeline;
 
+pub(super) use adaptive::{AdaptiveShard, Inserts};
 pub use named::Eviction;
 pub(crate) use past_use::PastUse;
 pub use policy::{Candidate, Evictable, EvictionPolicy, Turnover};

@@ -88,9 +88,17 @@ impl Eviction {
         !matches!(self, Self::Adaptive | Self::AllKeysLfu | Self::VolatileLfu)
     }
 
-    pub(in crate::engine) fn policy(self, clock: &Arc<UseClock>) -> Arc<dyn EvictionPolicy> {
-        match self {
-            Self::Adaptive => Arc::new(Adaptive::new()),
+    /// The policy for this many shards. The adaptive one comes under its own type too.
+    pub(in crate::engine) fn policy(
+        self,
+        clock: &Arc<UseClock>,
+        shards: usize,
+    ) -> (Arc<dyn EvictionPolicy>, Option<Arc<Adaptive>>) {
+        let policy: Arc<dyn EvictionPolicy> = match self {
+            Self::Adaptive => {
+                let adaptive = Arc::new(Adaptive::new(shards));
+                return (adaptive.clone(), Some(adaptive));
+            }
             Self::AllKeysLfu | Self::VolatileLfu => Arc::new(Frequency::new(self)),
             Self::NoEviction | Self::AllKeysLru | Self::VolatileLru => {
                 recency::policy(self, clock, recency::by_last_use)
@@ -99,7 +107,8 @@ impl Eviction {
                 recency::policy(self, clock, recency::by_chance)
             }
             Self::VolatileTtl => recency::policy(self, clock, recency::by_deadline),
-        }
+        };
+        (policy, None)
     }
 }
 

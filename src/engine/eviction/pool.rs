@@ -35,6 +35,17 @@ impl Victim {
         table | (u32::from(size_matters) * Self::SIZE_MATTERS) | salt & Self::SALT_MASK
     }
 
+    /// The key at `address`, to go in the place of this one if it ranks no higher. Its lane is a
+    /// guess.
+    pub(in crate::engine) fn replaced_by(self, address: Address, db: u8) -> Self {
+        let size_matters = self.place as u32 & Self::SIZE_MATTERS != 0;
+        let table = Self::table_bits(address.shard, db, self.lane(), size_matters, 0);
+        Self {
+            rank: self.rank,
+            place: u64::from(address.tag.bits()) << 32 | u64::from(table),
+        }
+    }
+
     #[inline]
     pub(in crate::engine) fn rank(self) -> u64 {
         self.rank
@@ -122,6 +133,12 @@ impl Pool {
     pub(in crate::engine) fn pop(&mut self) -> Option<Victim> {
         self.len = self.len.checked_sub(1)?;
         Some(self.victims[self.len])
+    }
+
+    /// Undoes the last [`pop`](Self::pop).
+    #[inline]
+    pub(in crate::engine) fn put_back(&mut self) {
+        self.len += 1;
     }
 }
 

@@ -7,12 +7,13 @@ use std::mem;
 use crossbeam_utils::CachePadded;
 
 use super::budget::Budget;
-use super::eviction::{Evictable, Eviction, EvictionPolicy, Turnover, UseClock, Victim};
-use super::shard::Shards;
-use super::store::{Address, Usage, scramble};
+use super::eviction::{AdaptiveShard, Inserts, Turnover, UseClock, Victim};
+use super::eviction::{Evictable, Eviction, EvictionPolicy};
+use super::shard::{Shard, Shards};
+use super::store::{Address, Key, SlotIndex, Usage, scramble};
 use super::thread::{PolicyCounters, ThreadState};
 use super::time::{TimeSource, to_time};
-use crate::sync::{Arc, AtomicU8, AtomicUsize, Mutex, MutexGuard, Ordering::Relaxed};
+use crate::sync::{Arc, AtomicBool, AtomicU8, AtomicUsize, Mutex, MutexGuard, Ordering::Relaxed};
 use sampler::{Sampler, Sampling};
 
 /// Threads that can look for victims at the same moment.
@@ -22,6 +23,8 @@ const REPORTS_PER_TURNOVER: i64 = 128;
 const MAX_INSERTS_PER_REPORT: i64 = 1024;
 /// A keyspace that is far from its limit may never get there, and its clock still has to move.
 const MAX_CAPACITY_PER_KEY: i64 = 16;
+/// The adaptive policy's ranks are cheap, and it learns from them, so it samples this many more.
+const EXTRA_ADAPTIVE_SAMPLES: usize = 3;
 
 pub(crate) enum PolicyChoice {
     Named(Eviction),
@@ -33,6 +36,9 @@ pub(super) struct Evictor {
     current: Mutex<(Arc<dyn EvictionPolicy>, Option<Eviction>)>,
     evictable: AtomicU8,
     pub(super) samples: AtomicUsize,
+    is_adaptive: AtomicBool,
+    /// What the adaptive policy last said of that.
+    evicts_nearby: AtomicBool,
     /// The policy's memory as it has been charged.
     policy_bytes: AtomicUsize,
     /// The part of it that the policy came with, and that no write can count on.
@@ -50,9 +56,11 @@ impl Evictor {
         let (use_clock, named) = (Arc::default(), Eviction::default());
         let sampler = |number| Sampler::new(number, scramble(seed ^ number as u64));
         Self {
-            current: Mutex::new((named.policy(&use_clock), Some(named))),
+            current: Mutex::new((named.policy(&use_clock, 0).0, Some(named))),
             evictable: (named.evictable() as u8).into(),
             samples: 5.into(),
+            is_adaptive: false.into(),
+            evicts_nearby: false.into(),
             policy_bytes: 0.into(),
             initial_bytes: 0.into(),
             charging: Mutex::new(()),
@@ -87,13 +95,38 @@ impl Evictor {
         evictable: Evictable,
     ) -> impl Sized {
         self.evictable.store(evictable as u8, Relaxed);
+        (self.is_adaptive).store(named == Some(Eviction::Adaptive), Relaxed);
         // A pool that is in use keeps a few stale ranks, which are checked before they count.
         let idle = self.samplers.iter().filter_map(|it| it.try_lock());
         idle.for_each(|mut sampler| sampler.forget());
         mem::replace(&mut *self.current.lock(), (policy, named))
     }
 
+    /// Whether a victim is worth looking for in the shard of a write.
+    #[inline(always)]
+    pub(super) fn evicts_nearby(&self) -> bool {
+        self.evicts_nearby.load(Relaxed) && self.is_adaptive.load(Relaxed)
+    }
+
+    /// The database and place of a good victim in the shard that `own` was written to, if the
+    /// policy can tell one.
+    #[inline(always)]
+    pub(super) fn nearby_victim(
+        &self,
+        shard: &mut Shard,
+        thread: &ThreadState,
+        own: &Key,
+        overshoot: Usage,
+    ) -> Option<(u8, SlotIndex)> {
+        let adaptive = shard.adaptive.as_mut()?;
+        // About a fifth of the slots are empty.
+        let slots = (self.samples.load(Relaxed) + EXTRA_ADAPTIVE_SAMPLES) * 5 / 4;
+        let threshold = &self.counters(thread).nearby_threshold;
+        adaptive.victim(&shard.databases, own, overshoot, slots, threshold)
+    }
+
     /// The best victim for `overshoot` that is not at one of the sorted addresses in `spared`.
+    /// `written` is the key of a write that has only one.
     #[inline(always)]
     pub(super) fn next_victim(
         &self,
@@ -101,8 +134,13 @@ impl Evictor {
         thread: &ThreadState,
         overshoot: Usage,
         spared: &[Address],
+        written: Option<&Key>,
     ) -> Option<Victim> {
-        let sampling = self.sampling(overshoot, spared);
+        let newest = written.filter(|_| self.is_adaptive.load(Relaxed));
+        let sampling = Sampling {
+            newest: newest.map(|key| (key.address, key.db)),
+            ..self.sampling(overshoot, spared)
+        };
         self.sampler(thread).next(shards, &sampling)
     }
 
@@ -127,9 +165,11 @@ impl Evictor {
     fn sampling<'a>(&self, overshoot: Usage, spared: &'a [Address]) -> Sampling<'a> {
         Sampling {
             evictable: self.evictable(),
-            samples: self.samples.load(Relaxed),
+            samples: self.samples.load(Relaxed)
+                + EXTRA_ADAPTIVE_SAMPLES * usize::from(self.is_adaptive.load(Relaxed)),
             size_matters: overshoot.bytes > 0,
             spared,
+            newest: None,
         }
     }
 
@@ -153,37 +193,67 @@ impl Evictor {
         }
     }
 
-    /// Counts a new key toward the policy's clock. Returns whether the policy needs real time too.
-    #[inline]
-    pub(super) fn count_insert(
-        &self,
-        budget: &Budget<ThreadState>,
-        thread: &ThreadState,
-        policy: &dyn EvictionPolicy,
-    ) -> bool {
+    /// Counts a new key toward the policy's clock. Returns whether it is time to report.
+    #[inline(always)]
+    pub(super) fn count_insert(&self, thread: &ThreadState, size: usize) -> bool {
         let counters = self.counters(thread);
-        counters.unreported_inserts.add(1) >= counters.inserts_per_report.get()
-            && self.report_inserts(budget, thread, policy)
+        (counters.unreported_inserts.add(1) >= counters.inserts_per_report.get())
+            | (counters.unreported_bytes.add(size as i64) >= counters.bytes_per_report.get())
     }
 
+    /// Moves the policy's clock. Returns whether the policy needs real time too.
     #[inline(never)]
-    fn report_inserts(
+    pub(super) fn report_inserts(
         &self,
         budget: &Budget<ThreadState>,
         thread: &ThreadState,
         policy: &dyn EvictionPolicy,
+        adaptive: &Option<AdaptiveShard>,
     ) -> bool {
-        let (counters, used) = (self.counters(thread), budget.estimate());
-        let (inserts, keys) = (counters.unreported_inserts.get(), used.keys + 1);
+        let counters = self.counters(thread);
+        let new = Usage {
+            bytes: counters.unreported_bytes.get(),
+            keys: counters.unreported_inserts.get(),
+        };
+        counters.unreported_bytes.set(0);
         counters.unreported_inserts.set(0);
-        let interval = (keys / REPORTS_PER_TURNOVER).min(MAX_INSERTS_PER_REPORT);
+        // The latest key is not in the estimate yet.
+        let used = budget.estimate() + Usage::of_key((new.bytes / new.keys.max(1)) as usize);
+        let room = room(budget, used);
+        let interval = (used.keys / REPORTS_PER_TURNOVER).min(MAX_INSERTS_PER_REPORT);
         counters.inserts_per_report.set(interval);
-        policy.on_turnover(Turnover {
-            inserts: inserts as usize,
-            keys: keys as usize,
-            capacity: capacity(budget, used).clamp(keys, keys * MAX_CAPACITY_PER_KEY) as usize,
-        });
-        self.charge_policy(budget, thread, policy);
+        (counters.bytes_per_report).set(room.bytes / REPORTS_PER_TURNOVER);
+
+        if let Some(AdaptiveShard { policy, .. }) = adaptive {
+            let share = |part, whole: i64| part as f32 / whole.max(1) as f32;
+            let limits = budget.limits();
+            // A shift in sizes must not speed the clock up through a limit that is not set.
+            let by_limits = share(new.keys, limits.keys).max(share(new.bytes, limits.bytes));
+            let by_room = share(new.keys, room.keys).min(share(new.bytes, room.bytes));
+            let inserts = Inserts {
+                count: new.keys as u64,
+                turnovers: by_limits.max(by_room),
+                used,
+                max_bytes: if budget.counts_overhead {
+                    limits.bytes
+                } else {
+                    i64::MAX
+                },
+            };
+            let misses = || budget.threads.iter().map(|it| it.misses.get() as u64).sum();
+            policy.on_inserts(&inserts, misses);
+            if policy.evicts_nearby() != self.evicts_nearby.load(Relaxed) {
+                self.evicts_nearby.store(policy.evicts_nearby(), Relaxed);
+            }
+        } else {
+            let fitting = (room.bytes as f64 / used.bytes.max(1) as f64 * used.keys as f64) as i64;
+            policy.on_turnover(Turnover {
+                inserts: new.keys as usize,
+                keys: used.keys as usize,
+                capacity: fitting.min(room.keys).max(used.keys) as usize,
+            });
+            self.charge_policy(budget, thread, policy);
+        }
         // A cache of its own has no use for idle times.
         budget.is_limited()
             && budget.counts_overhead
@@ -191,21 +261,46 @@ impl Evictor {
             && !self.is_seeded
     }
 
-    /// Lets the policy give up the memory that `keys` keys do not need. Returns whether it did.
-    #[inline(never)]
+    /// Lets the policy give up the memory that `keys` keys do not need, and the adaptive one all
+    /// that it has in a shard that `is_cleared`. Returns whether it did.
     pub(super) fn shrink_policy(
         &self,
         budget: &Budget<ThreadState>,
         thread: &ThreadState,
         policy: &dyn EvictionPolicy,
+        adaptive: &mut Option<AdaptiveShard>,
+        is_cleared: bool,
         keys: impl FnOnce() -> i64,
     ) -> bool {
-        let before = self.policy_bytes.load(Relaxed);
+        let before = policy.memory();
         before > self.initial_bytes.load(Relaxed) && {
-            policy.on_shrink(keys().max(0) as usize);
+            match adaptive {
+                Some(adaptive) if is_cleared => adaptive.free_ghosts(),
+                Some(adaptive) => adaptive.shrink_for(keys().max(0) as usize),
+                None => policy.on_shrink(keys().max(0) as usize),
+            }
             self.charge_policy(budget, thread, policy);
             policy.memory() < before
         }
+    }
+
+    /// Has the policy give up all the memory that it can, and returns whether there was any.
+    #[cold]
+    pub(super) fn empty_policy(
+        &self,
+        budget: &Budget<ThreadState>,
+        shards: &Shards,
+        thread: &ThreadState,
+    ) -> bool {
+        let mut has_shrunk = false;
+        for number in shards.numbers() {
+            if self.policy_bytes.load(Relaxed) > self.initial_bytes.load(Relaxed) {
+                let shard = &mut *shards.lock(number).1;
+                let (policy, adaptive) = (&*shard.policy, &mut shard.adaptive);
+                has_shrunk |= self.shrink_policy(budget, thread, policy, adaptive, false, || 0);
+            }
+        }
+        has_shrunk
     }
 
     /// Charges for the memory that a new policy comes with, which no eviction can free.
@@ -223,7 +318,7 @@ impl Evictor {
 
     /// The caller holds a shard's lock, so `policy` is the one in force.
     #[inline]
-    fn charge_policy(
+    pub(super) fn charge_policy(
         &self,
         budget: &Budget<ThreadState>,
         thread: &ThreadState,
@@ -272,12 +367,14 @@ impl Evictor {
     }
 }
 
-/// How many keys like those in `used` the limits have room for. Without a limit, just those.
-fn capacity(budget: &Budget<ThreadState>, used: Usage) -> i64 {
+/// What the keyspace has room for. Without a limit, just what is in use.
+fn room(budget: &Budget<ThreadState>, used: Usage) -> Usage {
     if !budget.is_limited() {
-        return used.keys;
+        return used;
     }
     let limits = budget.limits();
-    let share = limits.bytes as f64 / used.bytes.max(1) as f64;
-    limits.keys.min((share * used.keys as f64) as i64)
+    Usage {
+        bytes: limits.bytes.min(used.bytes * MAX_CAPACITY_PER_KEY),
+        keys: limits.keys.min(used.keys * MAX_CAPACITY_PER_KEY),
+    }
 }

@@ -4,6 +4,8 @@
 //! that is a uniform sample without repeats, however unevenly few keys fall into shards, and it
 //! reads memory in sequence.
 
+use std::mem;
+
 use crate::engine::eviction::{BATCH, Evictable, Pool, Samples, Victim};
 use crate::engine::shard::{Shard, Shards};
 use crate::engine::store::{Address, GOLDEN, Lane, Tag};
@@ -15,6 +17,8 @@ pub(super) struct Sampling<'a> {
     pub(super) size_matters: bool,
     /// Sorted addresses to pass over.
     pub(super) spared: &'a [Address],
+    /// The address and database of the key that was written, if it is to be a candidate next time.
+    pub(super) newest: Option<(Address, u8)>,
 }
 
 impl Sampling<'_> {
@@ -32,6 +36,9 @@ pub(super) struct Sampler {
     pool: Pool,
     /// Victims to hand out before sampling again.
     ready: usize,
+    /// A victim that was held back to try the newest key first.
+    held_back: Option<Victim>,
+    newest: Option<(Address, u8)>,
     salt: u64,
 }
 
@@ -59,18 +66,43 @@ impl Sampler {
             hand,
             pool: Pool::EMPTY,
             ready: 0,
+            held_back: None,
+            newest: None,
             salt: seed,
         }
     }
 
     pub(super) fn forget(&mut self) {
         self.pool = Pool::EMPTY;
-        self.ready = 0;
+        (self.ready, self.held_back, self.newest) = (0, None, None);
     }
 
     /// The best victim that sampling knows of, or none if no key may be evicted.
+    ///
+    /// The key of the write before is tried first, if that is asked for. Waiting for the hand, new
+    /// keys that promise nothing would take a tenth of the room.
     #[inline(always)]
     pub(super) fn next(&mut self, shards: &Shards, sampling: &Sampling) -> Option<Victim> {
+        let previous = mem::replace(&mut self.newest, sampling.newest)
+            .filter(|(address, _)| sampling.newest.is_some() && !sampling.spared.contains(address));
+        if let Some(victim) = self.held_back.take() {
+            // With a newer key to try, the one before has gone in its place.
+            if previous.is_some() {
+                self.pool.put_back();
+            } else if !sampling.spares(&victim) {
+                return Some(victim);
+            }
+        }
+        let victim = self.next_sampled(shards, sampling)?;
+        let Some((address, db)) = previous else {
+            return Some(victim);
+        };
+        self.held_back = Some(victim);
+        Some(victim.replaced_by(address, db))
+    }
+
+    #[inline(always)]
+    fn next_sampled(&mut self, shards: &Shards, sampling: &Sampling) -> Option<Victim> {
         // Samples may be all spared keys, until the hand has been through every shard.
         let mut shards_left = shards.len() + 1;
         loop {
@@ -92,6 +124,9 @@ impl Sampler {
     pub(super) fn presample(&mut self, shards: &Shards, sampling: &Sampling, samples: usize) {
         let batch = sampling.samples * BATCH;
         if samples > batch {
+            if self.held_back.take().is_some() {
+                self.pool.put_back();
+            }
             for _ in 0..samples.div_ceil(batch) {
                 self.refill(shards, sampling, &mut (shards.len() + 1));
             }

@@ -26,7 +26,7 @@ pub(crate) use key::{DATABASES, Key};
 pub(super) use live::drop_live_values;
 pub(super) use prefixes::Prefix;
 pub(super) use slot::{Class, Slot, Tag};
-pub(super) use table::Extent;
+pub(super) use table::{Extent, Table};
 pub(super) use usage::Usage;
 
 use crate::engine::time::Millis;

@@ -97,6 +97,12 @@ impl Table {
         }
     }
 
+    /// Every slot, empty ones included.
+    #[inline]
+    pub(crate) fn all_slots(&self) -> &[Slot] {
+        &self.slots
+    }
+
     /// The slots from `tag` on, empty ones included.
     #[inline]
     pub(crate) fn slots_from(&self, tag: Tag) -> &[Slot] {

@@ -12,10 +12,10 @@ use super::{Scope, Txn, locked_mut};
 use crate::Result;
 use crate::engine::Engine;
 use crate::engine::effect::{RemovalCause, Ticket};
-use crate::engine::eviction::{Evictable, Victim};
+use crate::engine::eviction::{Candidate, Evictable, Victim};
 use crate::engine::flags::Flag;
 use crate::engine::shard::Locked;
-use crate::engine::store::{Address, Key, Lane, OwnedKey, SlotIndex, Usage, shards_of};
+use crate::engine::store::{Address, Key, Lane, OwnedKey, Slot, SlotIndex, Usage, shards_of};
 use crate::engine::thread::{Entered, ThreadState};
 use crate::sync::{Ordering::Relaxed, wake_all};
 
@@ -254,10 +254,8 @@ impl Engine {
             several.sort_unstable();
             &several
         };
-        if overshoot.bytes >= LARGE_OVERSHOOT {
-            let (_entered, used) = (thread.enter()?, budget.estimate());
-            (self.evictor).presample(&self.shards, thread, used, overshoot, spared);
-        }
+        let mut written = own_keys.first().filter(|_| own_keys.len() == 1);
+        let mut is_large = overshoot.bytes >= LARGE_OVERSHOOT;
         let mut risen = 0;
         while overshoot != Usage::default() && !self.is_replica() {
             let entered = thread.enter()?;
@@ -273,7 +271,29 @@ impl Engine {
                 overshoot = budget.overshoot(quota);
                 continue;
             }
-            let victim = (self.evictor).next_victim(&self.shards, thread, overshoot, spared);
+            if let Some(key) = written.filter(|_| self.evictor.evicts_nearby()) {
+                let evict = |txn: &mut Txn| {
+                    quota.is_still_over(overshoot) && txn.evict_nearby(key, overshoot)
+                };
+                match self.run_freeing(entered, key.address.shard, pending, evict) {
+                    Some(true) => {}
+                    Some(false) => written = None,
+                    None => break,
+                }
+                overshoot = budget.overshoot(quota);
+                continue;
+            }
+            if mem::take(&mut is_large) {
+                (self.evictor).presample(
+                    &self.shards,
+                    thread,
+                    budget.estimate(),
+                    overshoot,
+                    spared,
+                );
+            }
+            let victim =
+                (self.evictor).next_victim(&self.shards, thread, overshoot, spared, written);
             overshoot = if let Some(victim) = victim {
                 let evict = |txn: &mut Txn| {
                     quota.is_still_over(overshoot) && txn.evict(victim, risen >= MAX_SPARED)
@@ -284,18 +304,14 @@ impl Engine {
                     None => break,
                 }
                 budget.overshoot(quota)
-            } else if (self.evictor).shrink_policy(
-                budget,
-                thread,
-                &*self.shards.get(0).read().policy,
-                || 0,
-            ) {
+            } else if self.evictor.empty_policy(budget, &self.shards, thread) {
                 budget.exact_overshoot(quota)
             } else if spared.is_empty() {
                 budget.mark_exceeded(budget.exact_overshoot(quota));
                 break;
             } else {
                 drop(entered);
+                written = None;
                 self.tighten_tables(thread, mem::take(&mut spared), pending)?;
                 budget.exact_overshoot(quota)
             };
@@ -353,23 +369,64 @@ impl Txn<'_, '_> {
     /// Returns whether it went.
     #[inline(always)]
     fn evict(&mut self, victim: Victim, insist: bool) -> bool {
-        let (address, db, lane) = (victim.address(), victim.db(), victim.lane());
-        let Self { shards, state } = self;
-        let evictable = state.engine.evictor.evictable();
-        let shard = locked_mut(shards, address.shard).expect("the caller chose the scope");
-        let (database, policy) = (shard.databases.get_or_create(db), &*shard.policy);
-
-        let found = database
-            .table(lane)
-            .find(address.tag, |slot| evictable.includes(slot.class()));
-        let Some((index, slot)) = found.filter(|_| !state.engine.is_replica()) else {
+        let (address, db) = (victim.address(), victim.db());
+        let evictable = self.state.engine.evictor.evictable();
+        let shard = locked_mut(self.shards, address.shard).expect("the caller chose the scope");
+        let database = shard.databases.get_or_create(db);
+        let find_in = |lane| {
+            let table = database.table(lane);
+            let (index, slot) = table.find(address.tag, |slot| evictable.includes(slot.class()))?;
+            Some((SlotIndex { lane, index }, slot))
+        };
+        let other_lane = Lane::BOTH[usize::from(victim.lane() == Lane::BOTH[0])];
+        let Some((at, slot)) = find_in(victim.lane()).or_else(|| find_in(other_lane)) else {
             return false;
         };
-        let candidate = victim.candidate(slot);
-        if !insist && policy.rank(&candidate) > victim.rank() {
+        (insist || shard.policy.rank(&victim.candidate(slot)) <= victim.rank())
+            && self.evict_at(address.shard, db, at, |slot| victim.candidate(slot))
+    }
+
+    /// Evicts a key from the shard of `written`, if the policy finds a good victim there.
+    #[inline(always)]
+    fn evict_nearby(&mut self, written: &Key, overshoot: Usage) -> bool {
+        let (number, TxnState { engine, thread, .. }) = (written.address.shard, &self.state);
+        let shard = locked_mut(self.shards, number).expect("the caller chose the scope");
+        let victim = (engine.evictor).nearby_victim(shard, thread, written, overshoot);
+        victim.is_some_and(|(db, at)| {
+            self.evict_at(number, db, at, |slot| Candidate::new(number, slot))
+        })
+    }
+
+    #[inline(always)]
+    fn evict_at(
+        &mut self,
+        number: u8,
+        db: u8,
+        at: SlotIndex,
+        candidate: impl FnOnce(&Slot) -> Candidate,
+    ) -> bool {
+        let Self { shards, state } = self;
+        if state.engine.is_replica() {
             return false;
         }
-        policy.on_evict(&candidate);
+        let shard = locked_mut(shards, number).expect("the caller chose the scope");
+        let (database, policy) = (shard.databases.get_or_create(db), &*shard.policy);
+        let slot = database.slot(at);
+        let address = Address {
+            shard: number,
+            tag: slot.tag(),
+        };
+        match &mut shard.adaptive {
+            Some(adaptive) => {
+                if adaptive.on_evict(slot) {
+                    state
+                        .engine
+                        .evictor
+                        .charge_policy(&state.engine.budget, state.thread, policy);
+                }
+            }
+            None => policy.on_evict(&candidate(slot)),
+        }
 
         // Only a sink, a watch, a waiter or a subscriber wants the name, which has to outlive the slot.
         let interests = &shard.interests;
@@ -387,12 +444,12 @@ impl Txn<'_, '_> {
         } else {
             RemovalCause::Evicted
         };
-        let position = Some(SlotIndex { lane, index });
         let mut victim = KeyGuard {
             key,
-            position,
+            position: Some(at),
             database,
             policy,
+            adaptive: &mut shard.adaptive,
             interests,
             state,
         };

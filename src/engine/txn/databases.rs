@@ -128,7 +128,10 @@ impl Txn<'_, '_> {
                 garbage.databases.extend(database.leave_to_captures());
             }
         }
-        state.shrink_policy(&*self.shards[0].1.policy);
+        for (_, shard) in self.shards.iter_mut() {
+            let shard = &mut **shard;
+            state.shrink_policy(&*shard.policy, &mut shard.adaptive, false);
+        }
     }
 
     /// Gives two databases each other's keys. Unless a rollback needs them, no key is visited.

@@ -15,7 +15,7 @@ use std::{iter, mem};
 
 use super::journal::TxnState;
 use crate::engine::effect::{Change, Effect, HashChange, RemovalCause};
-use crate::engine::eviction::{Candidate, Evictable, EvictionPolicy, PastUse};
+use crate::engine::eviction::{AdaptiveShard, Candidate, Evictable, EvictionPolicy, PastUse};
 use crate::engine::pubsub::Event;
 use crate::engine::shard::{Interests, Shard};
 use crate::engine::store::{Address, Class, Database, Entry, Key, Lane, Slot, SlotIndex, Usage};
@@ -45,6 +45,7 @@ pub(crate) struct KeyGuard<'g, 'e> {
     pub(super) position: Option<SlotIndex>,
     pub(super) database: &'g mut Database,
     pub(super) policy: &'g dyn EvictionPolicy,
+    pub(super) adaptive: &'g mut Option<AdaptiveShard>,
     pub(super) interests: &'g Interests,
     pub(super) state: &'g mut TxnState<'e>,
 }
@@ -62,6 +63,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
             position,
             database,
             policy: &*shard.policy,
+            adaptive: &mut shard.adaptive,
             interests: &shard.interests,
             state,
         }
@@ -74,6 +76,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
             mut position,
             mut database,
             policy,
+            adaptive,
             interests,
             state,
             ..
@@ -88,6 +91,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
                 position,
                 database,
                 policy,
+                adaptive,
                 interests,
                 state,
             };
@@ -99,6 +103,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
             position,
             database,
             policy,
+            adaptive,
             interests,
             state,
         }
@@ -392,7 +397,11 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         self.record_effect(|| Change::Remove(cause));
         self.state
             .report_removal(self.key.db, slot.into_entry(), cause);
-        self.state.shrink_policy(self.policy);
+        if self.state.table_growth < 0 {
+            // Eviction empties a shard of a few large values often, and they still need their ghosts.
+            let is_cleared = cause != RemovalCause::Evicted && self.database.len() == 0;
+            (self.state).shrink_policy(self.policy, self.adaptive, is_cleared);
+        }
         true
     }
 
@@ -560,10 +569,17 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
                 slot
             }
             None => {
-                let slot = Slot::new(tag, entry, false, 0);
-                Candidate::new(self.key.address.shard, &slot).introduce_to(self.policy);
+                let (size, slot) = (entry.size(), Slot::new(tag, entry, false, 0));
+                let candidate = Candidate::new(self.key.address.shard, &slot);
+                match self.adaptive {
+                    Some(adaptive) => candidate.set_word(adaptive.on_insert(tag, size)),
+                    None => candidate.introduce_to(self.policy),
+                }
                 let TxnState { engine, thread, .. } = *self.state;
-                if (engine.evictor).count_insert(&engine.budget, thread, self.policy) {
+                let (evictor, budget) = (&engine.evictor, &engine.budget);
+                if evictor.count_insert(thread, size)
+                    && evictor.report_inserts(budget, thread, self.policy, self.adaptive)
+                {
                     self.state.need_time();
                 }
                 slot

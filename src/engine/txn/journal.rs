@@ -12,7 +12,7 @@ use super::rollback::OldValues;
 use super::waiter::Waiter;
 use crate::engine::Engine;
 use crate::engine::effect::{Bookmark, Change, Effect, Encoding, Record, Removal, RemovalCause};
-use crate::engine::eviction::EvictionPolicy;
+use crate::engine::eviction::{AdaptiveShard, EvictionPolicy};
 use crate::engine::flags::Flag;
 use crate::engine::pubsub::{Event, KeyspaceEvents, Mailbox, Notification, Publication};
 use crate::engine::store::{Class, DATABASES, Database, Entry, Key, OwnedKey, Usage};
@@ -223,13 +223,23 @@ impl<'e> TxnState<'e> {
         }
     }
 
-    /// Lets the policy shrink along with the tables.
-    #[inline]
-    pub(super) fn shrink_policy(&self, policy: &dyn EvictionPolicy) {
-        if self.table_growth < 0 {
-            let keys = || self.engine.budget.estimate().keys + self.uncommitted().keys;
-            (self.engine.evictor).shrink_policy(&self.engine.budget, self.thread, policy, keys);
-        }
+    /// Lets the policy shrink along with a shard's tables, which may be cleared of their keys.
+    #[inline(never)]
+    pub(super) fn shrink_policy(
+        &self,
+        policy: &dyn EvictionPolicy,
+        adaptive: &mut Option<AdaptiveShard>,
+        is_cleared: bool,
+    ) {
+        let keys = || self.engine.budget.estimate().keys + self.uncommitted().keys;
+        (self.engine.evictor).shrink_policy(
+            &self.engine.budget,
+            self.thread,
+            policy,
+            adaptive,
+            is_cleared,
+            keys,
+        );
     }
 
     /// What the transaction has added and the quota does not hold yet.

@@ -2,7 +2,7 @@
 
 use std::array;
 
-use super::word::{BUCKETS, CELLS, ages};
+use super::word::{BUCKETS, CELLS, ages, uses};
 
 /// Observations lose half their weight in this many ticks, while the workload stays as it is.
 const HALF_LIFE: f32 = 8192.0;
@@ -12,9 +12,11 @@ const SURPRISE_TICKS: f32 = 64.0;
 const NEGLIGIBLE: f32 = 1e-9;
 /// The weight of the next younger and older bucket in a bucket's rate.
 const NEIGHBOUR_WEIGHT: f32 = 0.5;
-/// Each cell has one imagined hit, after its age plus this many ticks. Without data, that prefers
-/// recent keys, and makes an age that no key has reached worth trying.
+/// Without data, a key expects a hit after its age plus this many ticks. That prefers recent keys,
+/// and makes an age that no key has reached worth trying.
 const PRIOR_TICKS: f32 = 128.0;
+/// How many observed hits that expectation counts for.
+const PRIOR_HITS: f32 = 0.15;
 /// Extra worth for each counted use: a key that is hit again will be worth more after that, too.
 const USE_BONUS: f32 = 0.5;
 
@@ -31,8 +33,9 @@ impl History {
         exposure: [0.0; CELLS],
     };
 
-    /// Adds the last `ticks`, and lets what came before them fade.
-    pub(super) fn extend(&mut self, latest: &Self, ticks: f32) {
+    /// Adds the last `ticks`, and lets what came before them fade. Returns the share of that which
+    /// is kept.
+    pub(super) fn extend(&mut self, latest: &Self, ticks: f32) -> f32 {
         let kept = 0.5_f32.powf(ticks / HALF_LIFE)
             * (1.0 - self.surprise_at(latest)).powf(ticks / SURPRISE_TICKS);
         let fade = |figure: f32| (figure * kept).max(NEGLIGIBLE);
@@ -40,6 +43,7 @@ impl History {
             self.hits[cell] = fade(self.hits[cell]) + latest.hits[cell];
             self.exposure[cell] = fade(self.exposure[cell]) + latest.exposure[cell];
         }
+        kept
     }
 
     /// The share of hits, seen or expected, that differ by more than chance explains: 0 to 1.
@@ -60,11 +64,11 @@ impl History {
     /// from old to young, a bucket's stay takes in the best stays after it while they are denser.
     pub(super) fn worth(&self, class: usize) -> [f32; BUCKETS] {
         let [hits, exposure] = [&self.hits, &self.exposure].map(|all| smooth(all, class));
-        let uses = class as f32;
+        let uses = uses(class) as f32;
         let mut stays: [Stay; BUCKETS] = array::from_fn(|bucket| {
             let ages = ages(bucket);
-            let imagined = (ages.start.midpoint(ages.end) + PRIOR_TICKS) / (1.0 + uses);
-            let rate = (hits[bucket] + 1.0) / (exposure[bucket] + imagined);
+            let prior = (ages.start.midpoint(ages.end) + PRIOR_TICKS) / (1.0 + uses);
+            let rate = (hits[bucket] + PRIOR_HITS) / (exposure[bucket] + PRIOR_HITS * prior);
             Stay::at_rate(rate, ages.end - ages.start)
         });
         let mut ends = [BUCKETS; BUCKETS];
@@ -128,7 +132,7 @@ mod tests {
 
     #[test]
     fn without_data_recent_and_reused_keys_are_worth_most() {
-        let [new, reused] = [0, 1].map(|class| History::EMPTY.worth(class));
+        let [new, reused] = [0, 2].map(|class| History::EMPTY.worth(class));
         assert!(new.is_sorted_by(|younger, older| younger > older));
         assert!(new.iter().zip(reused).all(|(&new, reused)| new < reused));
     }

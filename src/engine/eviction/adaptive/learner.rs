@@ -1,117 +1,134 @@
-//! Gathering what the threads have counted into a [`History`].
+//! Turning what the threads have counted into the rank of each cell.
+//!
+//! Every few ticks a *check* reads a handful of counters. Less often, or at once if the check shows
+//! regret, an *update* reads every cell and takes some microseconds.
 
 use std::array;
 
-use super::ghosts::{Ghosts, Hand};
+use super::counts::{EVENTS, Event, Reading, ThreadCounts};
+use super::fallback::{Fallback, Period};
 use super::history::History;
-use super::word::CELLS;
-use crate::sync::{AtomicU32, Merge, Ordering::Relaxed, PerThread};
+use super::word::{BUCKETS, CELLS, CLASSES, ages, log};
+use super::{TICK, TICKS_PER_TURNOVER};
+use crate::sync::PerThread;
 
-/// The ways of the ghost table that one lesson looks at, at most.
-const GHOST_SAMPLES: usize = 4096;
+/// Updates are no closer than this, unless there is regret.
+const UPDATE_TICKS: f32 = TICKS_PER_TURNOVER / 4.0;
+/// In a small cache they are further apart, to share their cost among more inserts: by a sixteenth
+/// of those that the history rests on, up to this many.
+const MAX_UPDATE_INSERTS: f32 = 1024.0;
+/// In a tiny cache, or one of large values, this many ticks are the limit instead.
+const MAX_UPDATE_TICKS: f32 = 2.0 * TICKS_PER_TURNOVER;
+/// Early ghost hits call for an update when they are this share of the inserts.
+const SUSPECT_SHARE: f32 = 0.3;
+/// More hits a tick than any cell is worth.
+const LRU_RANK: u32 = log(8.0);
+/// What one bucket of age costs a key that is ranked by recency.
+const LRU_STEP: u32 = 8;
 
-/// What one thread has seen of each cell.
-#[derive(Default)]
-pub(super) struct Observations {
-    pub(super) hits: Counts,
-    pub(super) samples: Counts,
-}
-
-impl Merge for Observations {
-    fn merge_into(&self, total: &Self) -> bool {
-        for (counts, sums) in [(&self.hits, &total.hits), (&self.samples, &total.samples)] {
-            for (count, sum) in counts.0.iter().zip(&sums.0) {
-                sum.fetch_add(count.swap(0, Relaxed), Relaxed);
-            }
-        }
-        true
-    }
-}
-
-/// Counters with one writer. They wrap, and are never reset.
-pub(super) struct Counts([AtomicU32; CELLS]);
-
-impl Default for Counts {
-    fn default() -> Self {
-        Self(array::from_fn(|_| 0.into()))
-    }
-}
-
-impl Counts {
-    #[inline]
-    pub(super) fn add(&self, cell: usize) {
-        let count = &self.0[cell];
-        count.store(count.load(Relaxed).wrapping_add(1), Relaxed);
-    }
-}
-
-/// The sums of all threads' [`Counts`] when they were last read.
-struct Reading([u32; CELLS]);
-
-impl Reading {
-    /// Reads again, and returns what has been added since.
-    fn advance<'a>(&mut self, threads: impl Iterator<Item = &'a Counts>) -> [f32; CELLS] {
-        let before = std::mem::replace(&mut self.0, [0; CELLS]);
-        for counts in threads {
-            for (sum, count) in self.0.iter_mut().zip(&counts.0) {
-                *sum = sum.wrapping_add(count.load(Relaxed));
-            }
-        }
-        array::from_fn(|cell| self.0[cell].wrapping_sub(before[cell]) as f32)
-    }
-}
-
-/// The time since the last lesson.
-pub(super) struct Period {
-    pub(super) now: u32,
-    pub(super) ticks: f32,
-    pub(super) inserts: usize,
+/// The cache at the time of a check.
+pub(super) struct Status {
+    pub(super) clock: u64,
     pub(super) keys: usize,
+    /// How many ghosts there is room for.
+    pub(super) ghost_room: usize,
+    /// The reads that have ever missed.
+    pub(super) misses: u64,
 }
 
 pub(super) struct Learner {
-    pub(super) history: History,
-    hits: Reading,
-    samples: Reading,
-    hand: Hand,
+    history: History,
+    pub(super) fallback: Fallback,
+    /// How many inserts the history rests on.
+    experience: f32,
+    since_update: Period,
+    clock: u64,
+    misses: u64,
+    events: Reading<EVENTS>,
+    hits: Reading<CELLS>,
+    keys: Reading<CELLS>,
+    ghosts: Reading<CELLS>,
 }
 
 impl Learner {
     pub(super) fn new() -> Self {
         Self {
             history: History::EMPTY,
-            hits: Reading([0; CELLS]),
-            samples: Reading([0; CELLS]),
-            hand: Hand::default(),
+            fallback: Fallback::default(),
+            experience: 0.0,
+            since_update: Period::default(),
+            clock: 0,
+            misses: 0,
+            events: Reading::ZERO,
+            hits: Reading::ZERO,
+            keys: Reading::ZERO,
+            ghosts: Reading::ZERO,
         }
     }
 
-    /// Adds a period to the history, and returns whether it could. Hits are counted in full, but
-    /// only samples tell how many keys they came from, so a period without evictions is left out.
-    pub(super) fn learn(
-        &mut self,
-        period: &Period,
-        threads: &PerThread<Observations>,
-        ghosts: &Ghosts,
-    ) -> bool {
-        let hits = self.hits.advance(threads.iter().map(|seen| &seen.hits));
-        let samples = self
-            .samples
-            .advance(threads.iter().map(|seen| &seen.samples));
-        let sampled: f32 = samples.iter().sum();
+    /// Returns whether the ranks have changed.
+    pub(super) fn check(&mut self, status: &Status, threads: &PerThread<ThreadCounts>) -> bool {
+        let events = self.events.advance(threads, |counts| &counts.events);
+        let count = |event: Event| events[event as usize];
+        let period = Period {
+            ticks: status.clock.wrapping_sub(self.clock) as f32 / TICK as f32,
+            inserts: count(Event::Insert).max(1.0),
+            evictions: count(Event::Eviction),
+            ghost_hits: count(Event::GhostHit),
+        };
+        let lru_ticks = self.fallback.lru_ticks;
+        let misses = status.misses.saturating_sub(self.misses);
+        self.fallback.advance(period, misses as f32);
+        (self.clock, self.misses) = (status.clock, status.misses);
+
+        let total = &mut self.since_update;
+        total.ticks += period.ticks;
+        total.inserts += period.inserts;
+        total.evictions += period.evictions;
+        total.ghost_hits += period.ghost_hits;
+        let enough_inserts = (self.experience / 16.0).min(MAX_UPDATE_INSERTS);
+        let is_due = total.ticks >= UPDATE_TICKS && total.inserts >= enough_inserts
+            || total.ticks >= MAX_UPDATE_TICKS && total.inserts >= MAX_UPDATE_INSERTS / 8.0;
+        let is_suspect =
+            count(Event::EarlyGhostHit) > SUSPECT_SHARE * period.inserts && lru_ticks.is_finite();
+        let is_updated = (is_due || is_suspect) && self.update(status, threads);
+        is_updated || self.fallback.lru_ticks != lru_ticks
+    }
+
+    /// Adds the time since the last update to the history, and returns whether it could. Hits are
+    /// counted in full, but only samples tell how many keys they came from, so a period without
+    /// evictions is left out.
+    fn update(&mut self, status: &Status, threads: &PerThread<ThreadCounts>) -> bool {
+        let period = std::mem::take(&mut self.since_update);
+        let hits = self.hits.advance(threads, |counts| &counts.hits);
+        let keys = self.keys.advance(threads, |counts| &counts.keys);
+        let ghosts = self.ghosts.advance(threads, |counts| &counts.ghosts);
+        let sampled: f32 = keys.iter().sum();
         if sampled == 0.0 {
             return false;
         }
-        let mut haunted = [0_u16; CELLS];
-        let ways = period.inserts.min(GHOST_SAMPLES);
-        let ways = ghosts.sample(&mut self.hand, ways, |it| haunted[it.cell(period.now)] += 1);
-
-        let key_weight = period.ticks * period.keys as f32 / sampled;
-        let ghost_weight = period.ticks * ghosts.room() as f32 / ways.max(1) as f32;
-        let exposure =
-            array::from_fn(|at| samples[at] * key_weight + f32::from(haunted[at]) * ghost_weight);
-        self.history
-            .extend(&History { hits, exposure }, period.ticks);
+        let key_weight = period.ticks * status.keys as f32 / sampled;
+        // Each eviction samples one place in the ghosts' table.
+        let ghost_weight = period.ticks * status.ghost_room as f32 / period.evictions.max(1.0);
+        let exposure = array::from_fn(|cell| keys[cell] * key_weight + ghosts[cell] * ghost_weight);
+        let seen = History { hits, exposure };
+        (self.fallback).compare_with_lru(period, &seen, status.keys as f32);
+        let kept = self.history.extend(&seen, period.ticks);
+        self.experience = self.experience * kept + period.inserts;
         true
+    }
+
+    /// For each cell in order, the [`log`] of its worth.
+    pub(super) fn ranks(&self) -> impl Iterator<Item = u32> {
+        (0..CLASSES).flat_map(move |class| {
+            let worth = self.history.worth(class);
+            (0..BUCKETS).map(move |bucket| {
+                if ages(bucket).start < self.fallback.lru_ticks {
+                    LRU_RANK + LRU_STEP * (BUCKETS - bucket) as u32
+                } else {
+                    log(worth[bucket]).min(LRU_RANK)
+                }
+            })
+        })
     }
 }

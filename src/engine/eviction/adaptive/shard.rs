@@ -1,0 +1,219 @@
+//! The policy's part in one shard: its ghosts, and finding a victim without leaving it.
+//!
+//! All of this runs under the shard's exclusive lock.
+
+use super::Adaptive;
+use super::counts::Event;
+use super::ghosts::{Ghosts, WAYS};
+use super::word::Word;
+use crate::engine::eviction::Evictable;
+use crate::engine::store::{Databases, Key, Lane, Slot, SlotIndex, Table, Tag, Usage};
+use crate::sync::{Arc, Ordering::Relaxed, Tally};
+
+/// A rank of 1 in the units of a threshold, which keeps fractions.
+const RANK: i64 = 256;
+
+pub(in crate::engine) struct AdaptiveShard {
+    pub(in crate::engine) policy: Arc<Adaptive>,
+    ghosts: Ghosts,
+    /// The tags of the last two keys that were inserted, the latest first.
+    newest: [Tag; 2],
+    hand: Hand,
+}
+
+/// Where sampling goes on. Inserts and removals shift slots a little, which does no harm.
+#[derive(Clone, Copy)]
+struct Hand {
+    db: u8,
+    lane: Lane,
+    index: usize,
+}
+
+impl AdaptiveShard {
+    pub(in crate::engine) fn new(policy: Arc<Adaptive>) -> Self {
+        Self {
+            policy,
+            ghosts: Ghosts::default(),
+            newest: [Tag::default(); 2],
+            hand: Hand {
+                db: 0,
+                lane: Lane::Untimed,
+                index: 0,
+            },
+        }
+    }
+
+    /// The word of a new key. One that has a ghost keeps its class.
+    #[inline(always)]
+    pub(in crate::engine) fn on_insert(&mut self, tag: Tag, size: usize) -> u32 {
+        let (policy, now) = (&*self.policy, self.policy.now());
+        let counts = policy.threads.mine();
+        counts.count(Event::Insert);
+        self.newest = [tag, self.newest[0]];
+        let mut word = Word::new(now, 0);
+        if let Some(ghost) = self.ghosts.take(tag.bits()) {
+            counts.count(Event::GhostHit);
+            let is_early = ghost.age(now) < policy.lru_horizon.load(Relaxed);
+            (counts.events).add(Event::EarlyGhostHit as usize, is_early.into());
+            counts.hits.add(ghost.cell(now), 1);
+            word = ghost.used(now);
+        }
+        super::with_size(word, size)
+    }
+
+    /// Keeps a ghost of the key. Returns whether the policy's memory has changed.
+    #[inline(always)]
+    pub(in crate::engine) fn on_evict(&mut self, slot: &Slot) -> bool {
+        let sets = self.policy.ghost_sets.load(Relaxed);
+        let is_resized = sets != self.ghosts.sets() && self.resize_ghosts(sets);
+        let counts = self.policy.threads.mine();
+        counts.count(Event::Eviction);
+        if let Some(sample) = self.ghosts.insert(slot.tag().bits(), Word(slot.word())) {
+            counts.ghosts.add(sample.cell(self.policy.now()), 1);
+        }
+        is_resized
+    }
+
+    /// Frees the ghosts if they are far too many for a keyspace of `keys` keys.
+    pub(in crate::engine) fn shrink_for(&mut self, keys: usize) {
+        let (policy, wanted) = (&self.policy, self.policy.sets_for(keys, usize::MAX));
+        if 2 * wanted < policy.ghost_sets.load(Relaxed) {
+            policy.ghost_sets.store(wanted, Relaxed);
+        }
+        if 2 * wanted < self.ghosts.sets() {
+            self.free_ghosts();
+        }
+    }
+
+    pub(in crate::engine) fn free_ghosts(&mut self) {
+        self.resize_ghosts(0);
+    }
+
+    /// Forgets all ghosts, and returns whether the size has changed.
+    #[cold]
+    fn resize_ghosts(&mut self, sets: usize) -> bool {
+        let before = std::mem::replace(&mut self.ghosts, Ghosts::with_sets(sets)).sets();
+        let added = (sets * WAYS).wrapping_sub(before * WAYS);
+        self.policy.ghost_room.fetch_add(added, Relaxed);
+        sets != before
+    }
+
+    /// The database and place of a victim for the `overshoot` that a write of `own` has caused.
+    ///
+    /// It is the lowest of the keys in the next `slots` slots, and the key that was inserted before
+    /// `own`, so that a new key that promises nothing need not wait for the hand. Were that always
+    /// taken, no shard could grow at the cost of another. So it has to rank under `threshold`,
+    /// which follows the ranks such that about one in ten is refused.
+    #[inline(always)]
+    pub(in crate::engine) fn victim(
+        &mut self,
+        databases: &Databases,
+        own: &Key,
+        overshoot: Usage,
+        slots: usize,
+        threshold: &Tally,
+    ) -> Option<(u8, SlotIndex)> {
+        let policy = &*self.policy;
+        if overshoot.bytes > policy.max_nearby_bytes.load(Relaxed) {
+            return None;
+        }
+        let (now, size_mask) = (policy.now(), policy.size_mask(overshoot.bytes > 0));
+        let counts = policy.threads.mine();
+        // A rank is over the key's place, so that choosing the lowest takes no branch.
+        let ranked = |slot: &Slot, cell, at: Hand| {
+            let is_spared = (slot.tag() == own.address.tag) | !is_evictable(slot);
+            let rank = policy.rank_in(cell, Word(slot.word()), size_mask);
+            u64::from(rank) << 48 | at.bits() | 0_u64.wrapping_sub(is_spared.into())
+        };
+
+        let mut lowest = u64::MAX;
+        let previous = self.newest[usize::from(self.newest[0] == own.address.tag)];
+        let own_database = databases.get(own.db)?;
+        for lane in Lane::BOTH {
+            if let Some((index, slot)) = own_database.table(lane).find(previous, |_| true) {
+                let (db, cell) = (own.db, Word(slot.word()).cell(now));
+                lowest = ranked(slot, cell, Hand { db, lane, index });
+            }
+        }
+        let mut left = slots;
+        // A shard may have few slots, and the first run may be the end of a table.
+        for _ in 0..2 {
+            let run = self.hand.next_run(databases, left)?;
+            for (slot, index) in run.iter().zip(self.hand.index..) {
+                let cell = Word(slot.word()).cell(now);
+                counts.keys.add(cell, is_evictable(slot).into());
+                lowest = lowest.min(ranked(slot, cell, Hand { index, ..self.hand }));
+            }
+            self.hand.index += run.len();
+            left -= run.len();
+            if left == 0 {
+                break;
+            }
+        }
+
+        if lowest == u64::MAX {
+            return None;
+        }
+        let excess = (lowest >> 48) as i64 * RANK - threshold.get();
+        if excess > 0 {
+            threshold.add(4 * RANK + excess / 4);
+            return None;
+        }
+        threshold.add(excess / 256 - RANK / 2);
+        let Hand { db, lane, index } = Hand::from_bits(lowest);
+        Some((db, SlotIndex { lane, index }))
+    }
+}
+
+/// An empty slot counts as pinned.
+#[inline]
+fn is_evictable(slot: &Slot) -> bool {
+    Evictable::AllKeys.includes(slot.class())
+}
+
+impl Hand {
+    /// Up to `most` slots from here, after moving on to the next table if this one is used up.
+    #[inline(always)]
+    fn next_run<'d>(&mut self, databases: &'d Databases, most: usize) -> Option<&'d [Slot]> {
+        let rest = match self
+            .table(databases)
+            .and_then(|it| it.all_slots().get(self.index..))
+        {
+            Some(rest) if !rest.is_empty() => rest,
+            _ => self.next_table(databases)?.all_slots(),
+        };
+        Some(&rest[..most.min(rest.len())])
+    }
+
+    #[inline(never)]
+    fn next_table<'d>(&mut self, databases: &'d Databases) -> Option<&'d Table> {
+        let count = databases.numbers().len();
+        self.index = 0;
+        (0..2 * count).find_map(|_| {
+            (self.db, self.lane) = match self.lane {
+                Lane::Untimed => (self.db, Lane::Timed),
+                Lane::Timed => (((usize::from(self.db) + 1) % count) as u8, Lane::Untimed),
+            };
+            self.table(databases).filter(|table| !table.is_empty())
+        })
+    }
+
+    #[inline(always)]
+    fn table(self, databases: &Databases) -> Option<&Table> {
+        Some(databases.get(self.db)?.table(self.lane))
+    }
+
+    #[inline(always)]
+    fn bits(self) -> u64 {
+        u64::from(self.db) << 40 | (self.lane as u64) << 39 | self.index as u64
+    }
+
+    #[inline(always)]
+    fn from_bits(bits: u64) -> Self {
+        Self {
+            db: (bits >> 40) as u8,
+            lane: Lane::BOTH[(bits >> 39) as usize & 1],
+            index: bits as u32 as usize,
+        }
+    }
+}
