@@ -15,20 +15,36 @@ use crate::statistics::median;
 struct Life {
     label: &'static str,
     target_micros: Option<Target>,
-    write: fn(&Keyspace) -> larder::Result<()>,
+    write: fn(&Keyspace) -> Result<()>,
 }
 
 const LIVES: &[Life] = &[
     Life {
         label: "new, set, drop",
         target_micros: Some(AtMost(100.0)),
-        write: |db| db.set("key", "value"),
+        write: |db| Ok(db.set("key", "value")?),
     },
     // A deadline is what starts the sweeper's thread.
     Life {
         label: "new, set with a TTL, drop",
         target_micros: None,
-        write: |db| db.set_ex("key", "value", Duration::from_secs(60)),
+        write: |db| Ok(db.set_ex("key", "value", Duration::from_secs(60))?),
+    },
+    #[cfg(feature = "test-server")]
+    Life {
+        label: "new, test server, AUTH and SET, drop",
+        target_micros: Some(AtMost(1000.0)),
+        write: |db| {
+            use std::io::{Read, Write};
+            let server = larder::testing::Server::start(db)?;
+            let password = server.password().unwrap_or_default();
+            let mut client = std::net::TcpStream::connect(server.address())?;
+            client.write_all(format!("AUTH {password}\r\nSET key value\r\n").as_bytes())?;
+            let mut replies = [0; 10];
+            client.read_exact(&mut replies)?;
+            anyhow::ensure!(&replies == b"+OK\r\n+OK\r\n");
+            Ok(())
+        },
     },
 ];
 

@@ -269,7 +269,6 @@ impl<T: Merge + AsRef<Quota>> Budget<T> {
         }
     }
 
-    #[cfg(any(test, fuzzing))]
     pub(super) fn volatile(&self) -> Usage {
         self.total(|quota| read(&quota.used) - read(&quota.non_volatile))
     }

@@ -86,6 +86,7 @@ pub(crate) use watch::Watch;
 
 use crate::sync::{Arc, AtomicBool, AtomicU64, AtomicUsize, Mine, Mutex, MutexGuard, OnDrop};
 use crate::sync::{Ordering, Weak, entropy, wake_all};
+use crate::types::stream::BlockLimits;
 use crate::{Error, Result};
 use budget::Budget;
 use evictor::Evictor;
@@ -128,6 +129,8 @@ pub(crate) struct Engine {
     pub(crate) broker: Arc<Broker>,
     pub(crate) replication_log: Box<ReplicationLog>,
     libraries: Mutex<Libraries>,
+    /// The entries and the bytes that fill a block of a stream.
+    block_limits: [AtomicUsize; 2],
     /// The numbers of the databases that caches of live values have taken.
     live_databases: Mutex<BTreeSet<u8>>,
     /// The counters when they were last reset.
@@ -168,6 +171,8 @@ impl Engine {
             broker: Arc::default(),
             replication_log: Box::new(ReplicationLog::new()),
             libraries: Mutex::default(),
+            block_limits: [BlockLimits::DEFAULT.entries, BlockLimits::DEFAULT.bytes]
+                .map(Into::into),
             live_databases: Mutex::default(),
             stats_at_reset: Mutex::default(),
             handles: CachePadded::default(),

@@ -7,6 +7,7 @@ use super::evictor::PolicyChoice;
 use super::pubsub::KeyspaceEvents;
 use super::txn::{Scope, Txn};
 use crate::sync::Ordering::Relaxed;
+use crate::types::stream::BlockLimits;
 use crate::{Error, Result};
 
 /// As in Redis.
@@ -38,6 +39,17 @@ impl Engine {
         }
         self.evictor.samples.store(samples, Relaxed);
         Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn block_limits(&self) -> BlockLimits {
+        let [entries, bytes] = self.block_limits.each_ref().map(|it| it.load(Relaxed));
+        BlockLimits { entries, bytes }
+    }
+
+    pub(crate) fn set_block_limits(&self, limits: BlockLimits) {
+        self.block_limits[0].store(limits.entries, Relaxed);
+        self.block_limits[1].store(limits.bytes, Relaxed);
     }
 
     pub(crate) fn set_events(&self, events: KeyspaceEvents) {

@@ -2,7 +2,7 @@
 
 use super::Engine;
 use super::thread::ThreadState;
-use crate::sync::Tally;
+use crate::sync::{Ordering::Relaxed, Tally};
 
 /// Counters for the whole keyspace, from [`Keyspace::stats`](crate::Keyspace::stats).
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -50,9 +50,16 @@ impl Engine {
         }
     }
 
+    /// How many values wait to be freed in the background, and how many have been.
+    pub(crate) fn lazy_frees(&self) -> (usize, usize) {
+        let counts = &self.worker.lazy_frees;
+        (counts.pending.load(Relaxed), counts.done.load(Relaxed))
+    }
+
     /// Counts from zero again. Only its own thread may write a tally, so none is cleared.
     pub(crate) fn reset_stats(&self) {
         *self.stats_at_reset.lock() = self.lifetime_stats();
+        self.worker.lazy_frees.done.store(0, Relaxed);
         self.replication_log.reset_stats();
     }
 

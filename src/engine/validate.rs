@@ -67,6 +67,8 @@ impl Engine {
                 volatile += usage[Class::new(true, false).index()];
             }
         }
+        let libraries = Usage::of_bytes(self.libraries().size());
+        (total, unevictable) = (total + libraries, unevictable + libraries);
         assert_eq!(self.budget.used(), total);
         assert_eq!(self.budget.table_bytes(), tables);
         assert_eq!(

@@ -8,7 +8,7 @@ use std::mem;
 
 use super::Engine;
 use super::store::{Key, OwnedKey};
-use super::txn::Txn;
+use super::txn::{Txn, Wanted};
 use crate::Result;
 use crate::sync::{Arc, AtomicBool, Ordering::Relaxed, Weak};
 
@@ -89,6 +89,25 @@ impl Drop for Watch {
 }
 
 impl Txn<'_, '_> {
+    /// How many keys of the locked shards are waited for, and how many of those by somebody who is
+    /// also woken if the key is removed.
+    pub(crate) fn count_awaited_keys(&mut self) -> (usize, usize) {
+        let interests = (self.shards_mut()).flat_map(|(_, shard)| shard.interests.iter());
+        interests.fold((0, 0), |(all, on_removal), interest| {
+            let mut waiters = interest
+                .waiters
+                .values()
+                .filter(|it| it.is_open())
+                .peekable();
+            let is_awaited = waiters.peek().is_some();
+            let wakes_on_removal = waiters.any(|it| it.wanted == Wanted::AnyChange);
+            (
+                all + usize::from(is_awaited),
+                on_removal + usize::from(wakes_on_removal),
+            )
+        })
+    }
+
     /// How many keys of the locked shards are being watched.
     pub(crate) fn count_watched_keys(&mut self) -> usize {
         let interests = self

@@ -127,7 +127,8 @@ impl Builder {
     /// A command, a transaction or a script's declared keys that span slots fail with `CROSSSLOT`.
     /// A script with a `#!lua` line must keep to one slot, unless it has the flag
     /// `allow-cross-slot-keys`. `SELECT` of another database than 0, `MOVE`, `SWAPDB` and `SORT`
-    /// with a pattern that may leave the slot are refused, and `CLUSTER KEYSLOT` answers.
+    /// with a pattern that may leave the slot are refused. `CLUSTER SLOTS` and its kin describe the
+    /// one node, so cluster clients can connect through `testing::Server`.
     ///
     /// The typed methods may still mix slots, so that a test can set up and check any keys.
     ///

@@ -28,7 +28,7 @@ pages! {
     #[cfg(any(not(doctest), feature = "redis"))]
     second_level: "second-level.md",
     streams: "streams.md",
-    #[cfg(any(not(doctest), feature = "tokio"))]
+    #[cfg(any(not(doctest), all(feature = "tokio", feature = "test-server", feature = "lua")))]
     testing: "testing.md",
     transactions: "transactions.md",
 }

@@ -20,7 +20,7 @@ use mio::{Events, Interest, Poll, Token};
 use super::peer::{HandOver, Peer, Served};
 use crate::Keyspace;
 use crate::command::{Responder, Socket};
-use crate::sync::{Arc, AtomicBool, Background, Mutex, Ordering::Relaxed, Weak};
+use crate::sync::{Arc, AtomicBool, Background, Mutex, Ordering::Relaxed, Weak, contain_panic};
 
 const LISTENER: Token = Token(0);
 const WAKE_UP: Token = Token(1);
@@ -238,8 +238,8 @@ impl State {
         let before = self.last_token;
         loop {
             match self.listener.accept() {
-                // An error means that the client has gone again.
-                Ok((stream, _)) => _ = self.add(stream),
+                // It fails if the client has gone again, or the user's clock panics.
+                Ok((stream, _)) => contain_panic(|| _ = self.add(stream)),
                 Err(error) => {
                     self.must_accept = error.kind() != ErrorKind::WouldBlock;
                     return self.last_token != before;
@@ -306,7 +306,7 @@ impl State {
             self.poll.registry().deregister(&mut peer.stream)?;
             let stream = std::net::TcpStream::from(peer.stream);
             stream.set_nonblocking(false)?;
-            crate::sync::contain_panic(|| (other.take)(stream));
+            contain_panic(|| (other.take)(stream));
         }
         Ok(())
     }

@@ -72,7 +72,11 @@ mod with_redis {
         SORT a STORE $;SORT a BY $*;SORT a BY *$;SORT a BY $;SORT a GET $*;SORT_RO a GET $;\
         SORT a GET #;SORT a BY $* junk;SORT a junk BY $*;SORT a GET a;SORT a GET $*->f;\
         SELECT 0;SELECT 1;SELECT -1;SELECT 99;SELECT x;MOVE a 0;MOVE a x;SWAPDB 0 0;SWAPDB x y;\
-        COPY a $ DB 0;COPY a $ DB 1;COPY a $ DB x;READONLY;READWRITE;ASKING;CLUSTER KEYSLOT;\
+        COPY a $ DB 0;COPY a $ DB 1;COPY a $ DB x;\
+        DEL $;SET a 1;CLUSTER COUNTKEYSINSLOT 15495;CLUSTER GETKEYSINSLOT 15495 0;\
+        CLUSTER COUNTKEYSINSLOT 16384;CLUSTER COUNTKEYSINSLOT x;CLUSTER GETKEYSINSLOT 1 -1;\
+        CLUSTER GETKEYSINSLOT 0 9;INFO cluster;CONFIG GET cluster-enabled;\
+        READONLY;READWRITE;ASKING;CLUSTER KEYSLOT;\
         PUBLISH a $;SPUBLISH a $;PUBSUB SHARDNUMSUB a $;SSUBSCRIBE a b;\
         WATCH a $;UNWATCH;WATCH a;MULTI;SET $ 1;EXEC;MULTI;SET a 1;PING;SET $ 1;EXEC;EXEC;\
         MULTI;MGET a $;EXEC;MULTI;SET a 1;SET $ 1;NOPE;EXEC;MULTI;NOPE;SET a 1;SET $ 1;EXEC;\
@@ -139,6 +143,24 @@ mod with_redis {
                 &mut redis,
                 &lines.join("\n").replace('$', other),
             );
+        }
+
+        for protocol in [2, 3] {
+            let [ours, theirs] = [&mut larder as &mut dyn Server, &mut redis].map(|server| {
+                server.call(&step(0, &format!("HELLO|{protocol}")));
+                server.call(&step(0, "SET|a|1"));
+                let mut ask = |line| {
+                    let reply = server.call(&step(0, &format!("CLUSTER|{line}")));
+                    String::from_utf8(reply).unwrap()
+                };
+                let (id, nodes) = (ask("MYID"), ask("NODES"));
+                let facts = [ask("SLOTS"), ask("SHARDS"), ask("GETKEYSINSLOT|15495|9")];
+                let info = Vec::from_iter(ask("INFO").lines().skip(1).take(11).map(String::from));
+                // The port of the bus comes before the flags.
+                let flags = nodes.splitn(3, ' ').last().unwrap().to_owned();
+                (facts.concat().replace(&id, "ID"), info, flags)
+            });
+            assert_eq!(ours, theirs);
         }
 
         let mut rng = SmallRng::seed_from_u64(1);

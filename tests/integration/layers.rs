@@ -110,7 +110,7 @@ const ENGINE: [&[&str]; 10] = [
     &["budget", "effect", "eviction", "pubsub"],
     &["replication_log", "shard", "thread"],
     &["evictor"],
-    &["Engine"],
+    &["Engine", "EngineOptions"],
     &["observers", "view"],
     &["txn"],
     &[

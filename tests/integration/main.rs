@@ -16,6 +16,8 @@ mod command_table;
 mod conformance;
 mod connection;
 mod determinism;
+#[cfg(all(unix, feature = "lua", feature = "test-server"))]
+mod dialogues;
 #[cfg(unix)]
 mod differential;
 mod durability;
@@ -51,7 +53,7 @@ mod pubsub;
 mod rdb;
 #[cfg(all(unix, feature = "redis"))]
 mod real_redis;
-#[cfg(all(unix, feature = "tokio"))]
+#[cfg(all(unix, feature = "tokio", feature = "test-server"))]
 mod redis_rs;
 #[cfg(unix)]
 mod redis_server;
@@ -69,6 +71,9 @@ mod shifts;
 mod sorted_sets;
 mod streams;
 mod strings;
+#[cfg(all(feature = "test-server", feature = "tokio", feature = "lua"))]
+mod test_server;
 mod threads;
 mod tour;
+mod tracking;
 mod transactions;

@@ -119,9 +119,9 @@ fn slots(session: &mut Session, args: Args) -> Outcome {
 
 fn shards(session: &mut Session, args: Args) -> Outcome {
     let Node { id, ip, port } = Node::of(session, args)?;
-    let node = Reply::map([
-        ("id", Reply::from(id)),
-        ("port", port.into()),
+    let mut node = vec![("id", Reply::from(id))];
+    node.extend((port != 0).then(|| ("port", port.into())));
+    node.extend([
         ("ip", ip.as_str().into()),
         ("endpoint", ip.into()),
         ("role", "master".into()),
@@ -133,7 +133,7 @@ fn shards(session: &mut Session, args: Args) -> Outcome {
     ]);
     Ok(Reply::array([Reply::map([
         ("slots", Reply::array([0, LAST_SLOT])),
-        ("nodes", Reply::array([node])),
+        ("nodes", Reply::array([Reply::map(node)])),
     ])]))
 }
 

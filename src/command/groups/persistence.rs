@@ -111,7 +111,7 @@ fn wait_for_disk(
     })
 }
 
-pub(super) fn section(report: &mut Report, _: &mut Txn) {
+pub(super) fn section(report: &mut Report, txn: &mut Txn) {
     report.field("loading", 0);
     report.field("async_loading", 0);
     let persistence = report.instance.persistence().ok();
@@ -121,6 +121,8 @@ pub(super) fn section(report: &mut Report, _: &mut Txn) {
     let last_save = stats
         .as_ref()
         .map_or(report.state.started, |it| it.last_save);
+    let changes = (stats.as_ref()).map_or_else(|| txn.count_changes(), |it| it.changes_since_save);
+    report.field("rdb_changes_since_last_save", changes);
     report.field("rdb_bgsave_in_progress", flag(|it| it.saving));
     report.field("rdb_last_save_time", since_epoch(last_save).as_secs());
     report.field(
@@ -140,7 +142,6 @@ pub(super) fn section(report: &mut Report, _: &mut Txn) {
         return;
     };
     let recovery = persistence.recovery.lock().clone();
-    report.field("rdb_changes_since_last_save", stats.changes_since_save);
     report.field("rdb_saves", stats.saves);
     report.field("rdb_last_load_keys_expired", recovery.expired);
     report.field(

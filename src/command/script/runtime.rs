@@ -49,8 +49,10 @@ impl Runtime {
         replace: bool,
     ) -> Outcome<Bytes> {
         txn.begin_write()?;
-        let limits = self.limits;
-        let name = self.functions(engine).load(source, replace, limits)?;
+        let (name, limits) = (shebang::library_name(source)?, self.limits);
+        let replaced = engine.libraries().size_of(&name);
+        txn.admit_libraries(name.len() + source.len(), replaced)?;
+        self.functions(engine).load(source, replace, limits)?;
         txn.set_library(name.clone(), Some(source.into()))?;
         self.version = engine.libraries().version;
         Ok(name)

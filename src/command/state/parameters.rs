@@ -74,7 +74,7 @@ pub(in crate::command) enum Setting {
     Durability(DurabilitySetting),
     /// That of the default user, which is not kept here.
     Password(Bytes),
-    /// Read back. Unless it is a [`Tunable`], it has no effect.
+    /// Read back. It has no effect unless it is a [`Tunable`] or sizes the nodes of streams.
     Remembered(&'static str, String),
 }
 
@@ -317,10 +317,15 @@ impl Parameters {
             }
             Setting::Password(_) => {}
             Setting::Remembered(name, value) => {
-                if let Some(at) = TUNABLES.iter().position(|it| *it == name) {
-                    let number = value.parse().expect("it has been checked");
-                    self.tunables[at].store(number, Relaxed);
+                let number = || value.parse().expect("it has been checked");
+                let mut blocks = engine.block_limits();
+                match (name, TUNABLES.iter().position(|it| *it == name)) {
+                    (_, Some(at)) => self.tunables[at].store(number(), Relaxed),
+                    ("stream-node-max-entries", _) => blocks.entries = size(number()),
+                    ("stream-node-max-bytes", _) => blocks.bytes = size(number()),
+                    _ => {}
                 }
+                engine.set_block_limits(blocks);
                 self.remembered.lock().insert(name, value);
             }
         }

@@ -112,6 +112,8 @@ pub(crate) struct Database {
     tables: [Table; 2],
     /// The entries of each [`Class`], so that a flush need not visit them.
     pub(crate) usage: [Usage; 4],
+    /// How many times its keys have changed, for `INFO`.
+    pub(crate) changes: u64,
     pub(super) marks: Marks,
     pub(super) due: DueBounds,
     pub(crate) prefixes: Prefixes,

@@ -223,6 +223,10 @@ impl Engine {
             self.start_sweeper();
         }
         let garbage = Some(journal.garbage).filter(|garbage| garbage.bytes >= VERY_LARGE);
+        let garbage = garbage.map(|it| {
+            let flushed: usize = it.databases.iter().map(|database| database.len()).sum();
+            self.worker.count(it.entries.len() + flushed, it)
+        });
         if !journal.removals.is_empty() && !self.flags.is(Flag::Loading) {
             let mut waiting = thread.removals.lock();
             waiting.queue.extend(journal.removals);

@@ -20,6 +20,12 @@ impl Txn<'_, '_> {
         self.databases(db).map(Database::len).sum()
     }
 
+    /// How many changes there have been to the keys of all databases, including those undone.
+    pub(crate) fn count_changes(&self) -> u64 {
+        let databases = (0..DATABASES).flat_map(|db| self.databases(db));
+        databases.map(|database| database.changes).sum()
+    }
+
     /// How many of the keys have a deadline.
     pub(crate) fn count_deadlines(&self, db: u8) -> usize {
         self.databases(db)
@@ -101,6 +107,7 @@ impl Txn<'_, '_> {
             let emptied = shard.databases.get_or_create(db);
             let (prefixes, database) = (emptied.take_prefixes(), mem::take(emptied));
             prefixes.into_iter().for_each(|it| emptied.add_prefix(it));
+            emptied.changes = database.changes + database.len() as u64;
             if let Some(old_values) = state.old_values() {
                 for slot in database.slots() {
                     let key = Key::of_slot(*number, db, slot);

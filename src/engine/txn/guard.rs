@@ -721,6 +721,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
 
     #[inline(always)]
     fn record_effect(&mut self, change: impl FnOnce() -> Change) {
+        self.database.changes += 1;
         let Key { db, name, .. } = self.key;
         self.state.record(|| {
             let (key, change) = (name.into(), change());
@@ -731,6 +732,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     #[inline(always)]
     pub(super) fn record_put(&mut self) {
         self.note_change();
+        self.database.changes += 1;
         if self.state.records() {
             let slot = self
                 .database

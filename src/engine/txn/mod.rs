@@ -265,6 +265,12 @@ impl<'e> Txn<'_, 'e> {
         self.state.thread
     }
 
+    /// Accounts for memory that belongs to no key.
+    pub(super) fn charge_unevictable(&mut self, amount: super::store::Usage) {
+        let pinned = super::store::Class::new(false, true);
+        self.state.charge(pinned, amount);
+    }
+
     /// Makes the caller check the limits after unlocking, even if no key changed.
     pub(super) fn enforce_limits_afterwards(&mut self) {
         self.state.charged = true;

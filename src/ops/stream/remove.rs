@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{StreamWriter, try_open_group};
 use crate::Result;
 use crate::engine::{Event, Key, Txn};
-use crate::types::stream::{BLOCK_ENTRIES, Block, GroupChange, Stream, StreamChange, StreamId};
+use crate::types::stream::{Block, GroupChange, Stream, StreamChange, StreamId};
 
 /// What removing an entry does about the groups that still need it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -51,8 +51,7 @@ pub enum Deletion {
 #[must_use]
 pub struct Trim {
     threshold: Threshold,
-    /// The most to remove, if the trimming is approximate.
-    limit: Option<usize>,
+    precision: Precision,
     references: References,
 }
 
@@ -60,6 +59,13 @@ pub struct Trim {
 enum Threshold {
     MaxLen(usize),
     MinId(StreamId),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Precision {
+    Exact,
+    /// Only whole blocks go, and at most this many entries, or by default 100 full blocks.
+    Blocks(Option<usize>),
 }
 
 impl Trim {
@@ -74,15 +80,19 @@ impl Trim {
     }
 
     /// Removes only whole blocks of up to 100 entries, which is faster, and at most 10,000 entries.
+    /// Both numbers follow the parameter `stream-node-max-entries`.
     pub fn approximately(self) -> Self {
-        self.approximately_up_to(100 * BLOCK_ENTRIES)
+        Self {
+            precision: Precision::Blocks(None),
+            ..self
+        }
     }
 
     /// Like [`approximately`](Self::approximately), with another limit on the entries removed.
     #[doc(alias = "LIMIT")]
     pub fn approximately_up_to(self, limit: usize) -> Self {
         Self {
-            limit: Some(limit),
+            precision: Precision::Blocks(Some(limit)),
             ..self
         }
     }
@@ -95,7 +105,7 @@ impl Trim {
     fn to(threshold: Threshold) -> Self {
         Self {
             threshold,
-            limit: None,
+            precision: Precision::Exact,
             references: References::Keep,
         }
     }
@@ -110,6 +120,12 @@ pub(crate) fn xtrim(txn: &mut Txn, key: &Key, rule: Trim) -> Result<usize> {
 
 pub(super) fn trim(stream: &mut StreamWriter, rule: Trim) -> usize {
     let len_before = stream.entries.len();
+    let limit = match (rule.precision, stream.block_limits().entries) {
+        (Precision::Exact, _) => None,
+        (Precision::Blocks(Some(limit)), _) => Some(limit),
+        (Precision::Blocks(None), 0) => Some(10_000),
+        (Precision::Blocks(None), entries) => Some(entries.min(10_000) * 100),
+    };
     let mut next = Some(StreamId::MIN);
     while let Some(from) = next.take() {
         let len = stream.entries.len();
@@ -119,10 +135,8 @@ pub(super) fn trim(stream: &mut StreamWriter, rule: Trim) -> usize {
             Threshold::MinId(id) => (len, Some(id)),
         };
         let is_old = |id: &StreamId| min_id.is_none_or(|min| *id < min);
-        let within_limit = |block: &&Block| {
-            rule.limit
-                .is_none_or(|it| len_before - len + block.len() <= it)
-        };
+        let within_limit =
+            |block: &&Block| limit.is_none_or(|it| len_before - len + block.len() <= it);
         let Some(block) = stream
             .entries
             .blocks(from..=StreamId::MAX)
@@ -136,7 +150,7 @@ pub(super) fn trim(stream: &mut StreamWriter, rule: Trim) -> usize {
         next = span.end().next().filter(|_| is_all_old);
         match rule.references {
             References::Keep if is_all_old => _ = stream.change(StreamChange::Trim(span)),
-            References::Keep if rule.limit.is_some() => {}
+            References::Keep if limit.is_some() => {}
             references => {
                 let ids = stream.entries.range(span.clone()).map(|(id, _)| id);
                 let free = |id: &StreamId| {

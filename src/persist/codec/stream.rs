@@ -9,7 +9,7 @@ use super::wire::{Decode, Encode, Reader, invalid, unknown, write_list};
 use crate::engine::Bytes;
 use crate::ops::stream::add::{RETENTION_COUNT, RETENTION_SECONDS};
 use crate::types::stream::{
-    Activity, BLOCK_ENTRIES, Block, BlockHeader, Group, GroupChange, MAX_COUNT, Metadata, Name,
+    Activity, Block, BlockHeader, Group, GroupChange, MAX_BLOCK_BYTES, MAX_COUNT, Metadata, Name,
     Pending, Progress, Retention, Stream, StreamChange, StreamId,
 };
 
@@ -99,7 +99,7 @@ impl Decode for Block {
         };
         let names = input.at_most(MAX_FIELDS, "the fields of an entry")?;
         let lost_names = input.items(names)?;
-        let len: usize = input.at_most(BLOCK_ENTRIES as u64, "the entries of a block")?;
+        let len: usize = input.at_most(MAX_BLOCK_BYTES as u64, "the entries of a block")?;
         let entries = (0..len).map(|_| Ok((input.read()?, read_fields(input)?)));
         let entries = entries.collect::<io::Result<Vec<_>>>()?;
         Self::restore(header, &lost_names, &entries).map_err(invalid)

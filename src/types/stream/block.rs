@@ -11,9 +11,27 @@ use crate::heap::{Arc, HeapVec};
 use crate::types::ordered_map::HeapBytes;
 use crate::types::{integer, packed};
 
-/// Redis's `stream-node-max-entries` and `stream-node-max-bytes`.
-pub(crate) const MAX_ENTRIES: usize = 100;
-const MAX_BYTES: usize = 4096;
+/// Redis's `stream-node-max-entries` and `stream-node-max-bytes`, at which a block is full. 0 is no
+/// limit.
+#[derive(Clone, Copy)]
+pub(crate) struct BlockLimits {
+    pub(crate) entries: usize,
+    pub(crate) bytes: usize,
+}
+
+impl BlockLimits {
+    pub(crate) const DEFAULT: Self = Self {
+        entries: 100,
+        bytes: 4096,
+    };
+    const NONE: Self = Self {
+        entries: 0,
+        bytes: 0,
+    };
+}
+
+/// No block grows past this, whatever the limits. So neither does its number of entries.
+pub(crate) const MAX_BLOCK_BYTES: usize = 1 << 30;
 
 #[derive(Clone)]
 pub(crate) struct Block {
@@ -34,18 +52,17 @@ pub(crate) struct BlockHeader {
     pub(crate) first: StreamId,
     pub(crate) last: StreamId,
     pub(crate) appended: usize,
-    /// At most what fills a block.
+    /// At most what fills a block by default.
     pub(crate) redis_bytes: usize,
 }
 
 #[derive(Clone, Copy)]
 struct Row {
     id: StreamId,
-    fields: u32,
-    /// Nothing starts after a block is full, so this is small.
-    start: u16,
-    /// Whether only the values are stored, since the names are those of the block's first entry.
-    shares_names: bool,
+    /// 0 if only the values are stored, since the names are those of the block's first entry.
+    own_fields: u32,
+    /// Nothing starts after a block is full, so this fits.
+    start: u32,
 }
 
 impl Block {
@@ -53,16 +70,15 @@ impl Block {
     pub(super) fn new(id: StreamId, fields: &[&[u8]]) -> Self {
         let first = Row {
             id,
-            fields: (fields.len() / 2) as u32,
+            own_fields: (fields.len() / 2) as u32,
             start: 0,
-            shares_names: false,
         };
         let size = fields.iter().copied().map(packed::encoded_len).sum();
         let mut bytes = HeapVec::with_capacity(size);
         fields.iter().for_each(|it| packed::append(&mut bytes, it));
         // A listpack's frame, two counters, the names with their number, and a terminator.
         let names = fields.iter().step_by(2).map(|name| element_size(name));
-        let header = 7 + 2 * 2 + integer_size(first.fields.into()) + names.sum::<usize>() + 2;
+        let header = 7 + 2 * 2 + integer_size(first.own_fields.into()) + names.sum::<usize>() + 2;
         Self {
             rows: HeapVec::from_iter([first]),
             bytes,
@@ -94,7 +110,7 @@ impl Block {
         for (id, next) in entries {
             if *id <= block.last {
                 return Err("a stream's entries are out of order");
-            } else if !block.has_room_for(&[]) {
+            } else if !block.has_room_for(&[], BlockLimits::NONE) {
                 return Err("a stream's block is overfull");
             }
             fields.clear();
@@ -102,8 +118,8 @@ impl Block {
             block.push(*id, &fields);
         }
         if header.last < block.last
-            || !(block.appended..=MAX_ENTRIES).contains(&header.appended)
-            || header.redis_bytes > MAX_BYTES
+            || !(block.appended..=MAX_BLOCK_BYTES).contains(&header.appended)
+            || header.redis_bytes > BlockLimits::DEFAULT.bytes
         {
             return Err("a stream's block does not fit its header");
         }
@@ -118,7 +134,7 @@ impl Block {
             first: self.first.id,
             last: self.last,
             appended: self.appended,
-            redis_bytes: self.redis_bytes.min(MAX_BYTES),
+            redis_bytes: self.redis_bytes.min(BlockLimits::DEFAULT.bytes),
         }
     }
 
@@ -147,9 +163,12 @@ impl Block {
         self.last = last;
     }
 
-    pub(super) fn has_room_for(&self, fields: &[&[u8]]) -> bool {
+    pub(super) fn has_room_for(&self, fields: &[&[u8]], limits: BlockLimits) -> bool {
         let size: usize = fields.iter().map(|element| element.len()).sum();
-        self.appended < MAX_ENTRIES && self.redis_bytes + size < MAX_BYTES
+        let is_below = |amount, limit| amount < limit || limit == 0;
+        is_below(self.appended, limits.entries)
+            && is_below(self.redis_bytes + size, limits.bytes)
+            && self.redis_bytes + size < MAX_BLOCK_BYTES
     }
 
     #[inline]
@@ -158,9 +177,12 @@ impl Block {
         let shares_names = names.eq(fields.iter().step_by(2).copied());
         self.rows.push(Row {
             id,
-            fields: (fields.len() / 2) as u32,
-            start: self.bytes.len() as u16,
-            shares_names,
+            own_fields: if shares_names {
+                0
+            } else {
+                (fields.len() / 2) as u32
+            },
+            start: self.bytes.len() as u32,
         });
         for element in stored(fields, shares_names) {
             packed::append(&mut self.bytes, element);
@@ -199,10 +221,12 @@ impl Block {
 
     #[inline]
     fn fields(&self, row: &Row) -> Fields<'_> {
+        let shares_names = row.own_fields == 0;
+        let names = if shares_names { &self.first } else { row };
         Fields {
-            first_entry: row.shares_names.then(|| packed::Iter::over(&self.bytes)),
-            own: packed::Iter::over(&self.bytes[row.start.into()..]),
-            left: row.fields as usize,
+            first_entry: shares_names.then(|| packed::Iter::over(&self.bytes)),
+            own: packed::Iter::over(&self.bytes[row.start as usize..]),
+            left: names.own_fields as usize,
         }
     }
 }
@@ -282,14 +306,16 @@ fn entry_size(first: StreamId, id: StreamId, fields: &[&[u8]], shares_names: boo
         + counts
 }
 
-/// An element's size in a listpack, exact as long as it can fit a node.
+/// An element's size in a listpack.
 #[inline]
 fn element_size(element: &[u8]) -> usize {
     match (integer::parse(element), element.len()) {
         (Some(number), _) => integer_size(number),
         (None, len @ ..64) => len + 2,
         (None, len @ ..126) => len + 3,
-        (None, len) => len + 4,
+        (None, len @ ..4096) => len + 4,
+        // After it comes its length, at 7 bits a byte.
+        (None, len) => len + 5 + (len + 6).ilog(128) as usize + 1,
     }
 }
 

@@ -3,7 +3,7 @@
 use std::iter;
 use std::ops::RangeInclusive;
 
-use super::{Block, Fields, StreamId};
+use super::{Block, BlockLimits, Fields, StreamId};
 use crate::heap::Arc;
 use crate::types::ordered_map::OrderedMap;
 
@@ -88,10 +88,12 @@ impl Entries {
 
     /// Adds an entry after all that are left. `fields` alternates names and values.
     #[inline]
-    pub(super) fn append(&mut self, id: StreamId, fields: &[&[u8]]) {
+    pub(super) fn append(&mut self, id: StreamId, fields: &[&[u8]], limits: BlockLimits) {
         match self.blocks.last() {
-            Some((_, last)) if id <= *last.span().end() => return self.append_again(id, fields),
-            Some((&first, last)) if last.has_room_for(fields) => {
+            Some((_, last)) if id <= *last.span().end() => {
+                return self.append_again(id, fields, limits);
+            }
+            Some((&first, last)) if last.has_room_for(fields, limits) => {
                 self.len += 1;
                 return self.edit(first, |last| last.push(id, fields));
             }
@@ -104,7 +106,7 @@ impl Entries {
 
     /// Appends among the IDs of removed entries, as XSETID allows. No two spans may overlap.
     #[cold]
-    fn append_again(&mut self, id: StreamId, fields: &[&[u8]]) {
+    fn append_again(&mut self, id: StreamId, fields: &[&[u8]], limits: BlockLimits) {
         while let Some((&first, last)) = self.blocks.last()
             && id <= *last.span().end()
         {
@@ -113,7 +115,7 @@ impl Entries {
                 None => _ = self.blocks.remove(&first),
             }
         }
-        self.append(id, fields);
+        self.append(id, fields, limits);
     }
 
     pub(super) fn push_block(&mut self, block: Block) -> Result<(), &'static str> {

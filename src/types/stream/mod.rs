@@ -13,7 +13,7 @@ mod tests;
 
 use std::ops::{Deref, RangeInclusive};
 
-pub(crate) use block::{Block, BlockHeader, Fields, MAX_ENTRIES as BLOCK_ENTRIES};
+pub(crate) use block::{Block, BlockHeader, BlockLimits, Fields, MAX_BLOCK_BYTES};
 pub(crate) use group::{Activity, Consumer, Group, GroupChange, Pending, Progress};
 pub use id::StreamId;
 pub(crate) use receipts::Retention;
@@ -112,11 +112,11 @@ impl Stream {
 
     /// Adds an entry whose ID is above the last. `fields` alternates names and values.
     #[inline]
-    pub(crate) fn append(&mut self, id: StreamId, fields: &[&[u8]]) {
+    pub(crate) fn append(&mut self, id: StreamId, fields: &[&[u8]], limits: BlockLimits) {
         let Contents {
             entries, metadata, ..
         } = self.create();
-        entries.append(id, fields);
+        entries.append(id, fields, limits);
         metadata.last_id = id;
         metadata.entries_added = MAX_COUNT.min(metadata.entries_added + 1);
     }

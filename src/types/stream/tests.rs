@@ -31,7 +31,7 @@ fn entries_come_and_go_like_a_btree_map_and_leave_clones_alone() {
             };
             let (name, value) = ([rng.random_range(0..2)], vec![rng.random(); len]);
             let fields = [&name[..], &value].repeat(rng.random_range(1..3));
-            stream.append(StreamId::new(millis, 0), &fields);
+            stream.append(StreamId::new(millis, 0), &fields, BlockLimits::DEFAULT);
             model.insert(
                 StreamId::new(millis, 0),
                 fields.into_iter().map(Vec::from).collect(),
@@ -70,7 +70,13 @@ fn entries_come_and_go_like_a_btree_map_and_leave_clones_alone() {
 fn a_block_ends_at_100_entries_or_near_4096_bytes() {
     let first_block = |value: &[u8]| {
         let mut stream = Stream::default();
-        (1..=200).for_each(|millis| stream.append(StreamId::new(millis, 0), &[b"f", value]));
+        (1..=200).for_each(|millis| {
+            stream.append(
+                StreamId::new(millis, 0),
+                &[b"f", value],
+                BlockLimits::DEFAULT,
+            )
+        });
         stream.entries.blocks(StreamId::ALL).next().unwrap().len()
     };
     assert_eq!(

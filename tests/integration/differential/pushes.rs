@@ -1,9 +1,9 @@
-//! Compares what is pushed: keyspace notifications, and pub/sub between connections.
+//! Compares what is pushed: keyspace notifications, invalidations, and pub/sub between connections.
 //!
 //! Both servers are behind sockets. After each command, every connection is sent a `PING`, and all
 //! that it receives before the answer is compared.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufReader, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
@@ -181,6 +181,72 @@ fn larder_notifies_as_redis_does() {
     for (name, cases) in &findings {
         let shortest = cases.iter().min_by_key(|case| case.len()).unwrap();
         println!("{name}, {} times; {shortest}", cases.len());
+    }
+    assert!(findings.is_empty());
+}
+
+/// The keys that `frames` invalidate, in order and each once. A flush is an empty name.
+fn invalidated(frames: &Frames) -> Frames {
+    let pushes = frames
+        .iter()
+        .filter(|frame| frame.starts_with(b">2\r\n$10\r\ninvalidate"));
+    let keys = pushes.flat_map(|push| frame::leaves(children(push)[1]));
+    BTreeSet::from_iter(keys.map(Vec::from))
+        .into_iter()
+        .collect()
+}
+
+/// A writer tracks what it reads, and a listener gets broadcasts.
+#[test]
+#[ignore = "needs Redis 8.8"]
+fn larder_invalidates_and_finds_keys_as_redis_does() {
+    let (settings, grammar) = (Settings::from_env(), Grammar::load());
+    let (setup, mut tested) = settings.select(&grammar);
+    tested.retain(|line| line.group != "transactions" && line.name != "MULTI");
+    let mut redis = RedisServer::start();
+    let mut findings = BTreeMap::<_, Vec<String>>::new();
+    for seed in (settings.seed..).take(settings.commands.div_ceil(10 * EPISODE_LEN)) {
+        redis.reset();
+        let db = Keyspace::new();
+        let (mut writer, mut listener) = (Twins::open(&redis, &db), Twins::open(&redis, &db));
+        writer.exchange(&["HELLO 3", "CLIENT TRACKING ON"].map(words));
+        listener.exchange(&["HELLO 3", "CLIENT TRACKING ON BCAST"].map(words));
+        let mut steps = Generator::new(&grammar, seed).steps(&setup, &tested, EPISODE_LEN, 1);
+        steps.retain(|step| !stores_expired_keys(step) && step.name() != "SPOP");
+        for step in steps {
+            // docs/commands.md lists these: writes that change nothing, and reads that write.
+            let may_differ = ["LTRIM", "PFMERGE", "PFCOUNT", "PFDEBUG"].contains(&&*step.name());
+            let mut note = |what, [expected, actual]: [Frames; 2]| {
+                if expected != actual && !may_differ {
+                    findings
+                        .entry((what, step.name()))
+                        .or_default()
+                        .push(format!(
+                            "seed {seed}: {}\n  Redis:  {}\n  larder: {}",
+                            show(&step.argv),
+                            show(&expected),
+                            show(&actual),
+                        ));
+                }
+                expected == actual
+            };
+            let replies = writer.exchange(std::slice::from_ref(&step.argv));
+            // Redis broadcasts after the replies of the same turn of its loop.
+            let broadcasts = listener.exchange(&[]).each_ref().map(invalidated);
+            if !replies.iter().any(|frames| is_error(&frames[0])) {
+                let query = [words("COMMAND GETKEYSANDFLAGS"), step.argv.clone()].concat();
+                note("keys", listener.exchange(&[query]));
+            }
+            if !(note("broadcast", broadcasts) && note("own", replies.each_ref().map(invalidated)))
+            {
+                // What each server tracks differs from here on.
+                break;
+            }
+        }
+    }
+    for ((what, name), cases) in &findings {
+        let shortest = cases.iter().min_by_key(|case| case.len()).unwrap();
+        println!("{what} of {name}, {} times; {shortest}", cases.len());
     }
     assert!(findings.is_empty());
 }

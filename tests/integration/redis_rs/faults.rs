@@ -1,4 +1,4 @@
-//! Each fault reaches redis-rs as the real thing does: in process and through both listeners.
+//! Each fault reaches redis-rs as the real thing does: in process and over sockets.
 
 use std::net::TcpListener;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! The two loopback listeners of docs/testing.md. Each returns its URL.
+//! Loopback listeners on `Connection::serve` and `serve_async`. Each returns its URL.
 
 use std::net::{Shutdown, TcpListener};
 use std::{io, thread};

@@ -7,6 +7,7 @@ use anyhow::Result;
 use futures_util::StreamExt;
 use larder::prelude::*;
 use larder::resp::Protocol;
+use larder::testing::Server;
 use redis::{AsyncConnectionConfig, Client, InfoDict, Msg, RedisResult};
 use tokio::sync::{mpsc, oneshot};
 
@@ -20,10 +21,16 @@ pub enum Route {
     InProcess,
     SyncListener,
     AsyncListener,
+    TestServer,
     Redis,
 }
 
-pub const LARDER: [Route; 3] = [Route::InProcess, Route::SyncListener, Route::AsyncListener];
+pub const LARDER: [Route; 4] = [
+    Route::InProcess,
+    Route::SyncListener,
+    Route::AsyncListener,
+    Route::TestServer,
+];
 pub const REDIS: [Route; 1] = [Route::Redis];
 
 pub enum Backend {
@@ -37,6 +44,7 @@ pub struct Site {
     pub protocol: Protocol,
     /// `None` in process.
     pub client: Option<Client>,
+    _test_server: Option<Server>,
 }
 
 /// Runs `test` by each route, sync and async, under RESP2 and RESP3.
@@ -73,7 +81,10 @@ macro_rules! relay {
 impl Site {
     pub async fn new(route: Route, is_async: bool, protocol: Protocol) -> Result<Self> {
         let (db, clock) = with_clock()?;
+        let test_server = matches!(route, Route::TestServer).then(|| Server::start(&db));
+        let test_server = test_server.transpose()?;
         let (url, server) = match route {
+            Route::TestServer => (test_server.as_ref().map(Server::url), None),
             Route::InProcess => (None, None),
             Route::SyncListener => (Some(listen(db.clone())?), None),
             Route::AsyncListener => (Some(listen_async(db.clone()).await?), None),
@@ -89,6 +100,7 @@ impl Site {
             is_async,
             protocol,
             client: url.map(open).transpose()?,
+            _test_server: test_server,
         })
     }
 

@@ -148,6 +148,14 @@ pub(super) fn function_restore(session: &mut Session, txn: &mut Txn, mut args: A
     let sources = payload::library_sources(payload).map_err(Refusal::Err)?;
     let mut runtime = session.server.lua.lock();
     let libraries = runtime.check_libraries(args.engine, &sources, policy)?;
+    let added = libraries.iter().map(|(name, code)| name.len() + code.len());
+    let present = args.engine.libraries();
+    let replaced = match policy {
+        RestorePolicy::Flush => present.size(),
+        _ => (libraries.iter().map(|(name, _)| present.size_of(name))).sum(),
+    };
+    drop(present);
+    txn.admit_libraries(added.sum(), replaced)?;
     if policy == RestorePolicy::Flush {
         txn.flush_libraries()?;
     }

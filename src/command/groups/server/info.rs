@@ -73,6 +73,9 @@ fn clients(report: &mut Report, txn: &mut Txn) {
     report.field("pubsub_clients", count(Client::is_subscribed));
     report.field("watching_clients", count(|it| it.watched_keys() > 0));
     report.field("total_watched_keys", txn.count_watched_keys());
+    let (awaited, on_removal) = txn.count_awaited_keys();
+    report.field("total_blocking_keys", awaited);
+    report.field("total_blocking_keys_on_nokey", on_removal);
 }
 
 fn memory(report: &mut Report, _: &mut Txn) {
@@ -83,6 +86,9 @@ fn memory(report: &mut Report, _: &mut Txn) {
     report.bytes("maxmemory", engine.limit(Resource::Bytes).unwrap_or(0));
     report.field("maxmemory_policy", engine.policy_name().escape_debug());
     report.field("maxkeys", engine.limit(Resource::Keys).unwrap_or(0));
+    let (pending, freed) = engine.lazy_frees();
+    report.field("lazyfree_pending_objects", pending);
+    report.field("lazyfreed_objects", freed);
 }
 
 #[cfg(feature = "lua")]

@@ -43,12 +43,19 @@ const EXCEPTIONS: &[(&str, Option<&str>, &str)] = &[
 
 /// The flags of the command's key number `index`, separated by spaces.
 pub(super) fn of(row: &Row, argv: Words, index: usize) -> &'static str {
-    let has = |from: usize, keyword| argv[from..].iter().any(|word| is_keyword(word, keyword));
+    let has =
+        |from: usize, keyword: &str| argv[from..].iter().any(|word| is_keyword(word, keyword));
+    let has_condition = |from| {
+        ["ifeq", "ifne", "ifdeq", "ifdne"]
+            .iter()
+            .any(|it| has(from, it))
+    };
     let is_listed = |names: &str| names.split(' ').any(|name| name == row.name);
     match row.name {
         "set" if has(3, "get") => SWAPS,
+        "set" if has_condition(3) => UPDATES,
         "bitfield" if has(2, "set") || has(2, "incrby") => SWAPS,
-        "delex" if argv.len() > 2 => "RW delete",
+        "delex" if has_condition(2) => "RW delete",
         _ => match EXCEPTIONS.iter().find(|(.., names)| is_listed(names)) {
             Some(&(first, others, _)) => others.filter(|_| index > 0).unwrap_or(first),
             None if row.has(READONLY) => READS,

@@ -3,14 +3,20 @@
 use crate::engine::effect::Change;
 use crate::engine::store::Bytes;
 use crate::engine::txn::Writer;
-use crate::types::stream::{GroupChange, Name, Stream, StreamChange, StreamId};
+use crate::types::stream::{BlockLimits, GroupChange, Name, Stream, StreamChange, StreamId};
 use crate::{Error, Result};
 
 impl Writer<'_, '_, Stream> {
+    #[inline]
+    pub(crate) fn block_limits(&self) -> BlockLimits {
+        self.key.state.engine.block_limits()
+    }
+
     /// Adds an entry whose ID is above the last. `fields` alternates names and values.
     #[inline]
     pub(crate) fn append(&mut self, id: StreamId, fields: &[&[u8]]) {
-        self.unshared().append(id, fields);
+        let limits = self.block_limits();
+        self.unshared().append(id, fields, limits);
         self.record(|| Change::Appended(id, fields.iter().map(|&it| it.into()).collect()));
     }
 

@@ -10,7 +10,7 @@ use crate::persist::rdb::input::Input;
 use crate::persist::rdb::listpack;
 use crate::types::integer;
 use crate::types::stream::{
-    Activity, BLOCK_ENTRIES, Block, BlockHeader, GroupChange, MAX_COUNT, Metadata, Name, Pending,
+    Activity, Block, BlockHeader, BlockLimits, GroupChange, MAX_COUNT, Metadata, Name, Pending,
     Progress, Retention, Stream, StreamChange, StreamId,
 };
 
@@ -82,7 +82,7 @@ fn add_node(
         if stream.entries.len() == before {
             begin_block(stream, id, fields, deleted).ok()?;
         } else {
-            stream.append(id, fields);
+            stream.append(id, fields, BlockLimits::DEFAULT);
         }
         (stream.heap_bytes() as u64 <= most_bytes).then_some(())?;
     }
@@ -99,7 +99,7 @@ fn begin_block(
     let header = BlockHeader {
         first: id,
         last: id,
-        appended: BLOCK_ENTRIES.min(deleted.saturating_add(1)),
+        appended: (BlockLimits::DEFAULT.entries).min(deleted.saturating_add(1)),
         redis_bytes: 0,
     };
     stream.push_block(Block::restore(header, &[], &[(id, fields.to_vec())])?)?;
