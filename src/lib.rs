@@ -73,10 +73,14 @@
 //!
 //! # Features
 //!
-//! None is on by default.
+//! The first three are on by default. With `default-features = false` there remain the typed
+//! [`Keyspace`] and [`Cache`].
 //!
 //! | feature | adds |
 //! |---|---|
+//! | `commands` | `persistence`, and [`Connection`], which runs commands by name, with [`resp`] and [`testing`] |
+//! | `persistence` | [`Keyspace::open`], snapshots, RDB files, `DUMP` and `RESTORE` |
+//! | `replication` | `persistence`, and [replicas](replication) |
 //! | `redis` | [`Connection`] as a redis-rs connection, and real Redis as a cache's second level and for locks |
 //! | `tokio` | `redis`, redis-rs's async connections, serving an async stream, and a clock that follows tokio's paused time |
 //! | `lua` | `EVAL` and functions. It needs a C compiler |
@@ -95,12 +99,18 @@
 #![warn(missing_debug_implementations, unnameable_types)]
 // The unit tests borrow modules of the integration tests.
 #![cfg_attr(not(test), warn(unreachable_pub))]
+// A feature leaves out whole modules. What only those use in the lower layers stays, unused.
+#![cfg_attr(
+    not(all(feature = "commands", feature = "replication")),
+    allow(dead_code, unused_imports, unreachable_pub, unnameable_types)
+)]
 #![cfg_attr(shuttle, deny(clippy::disallowed_macros, clippy::disallowed_methods))]
 #![cfg_attr(shuttle, deny(clippy::disallowed_types))]
 
 #[cfg(feature = "redis")]
 mod adapters;
 pub mod cache;
+#[cfg(feature = "commands")]
 mod command;
 mod engine;
 mod error;
@@ -115,9 +125,11 @@ mod lock;
 #[cfg(any(doc, doctest))]
 pub mod manual;
 mod ops;
+#[cfg(feature = "persistence")]
 mod persist;
 #[cfg(feature = "redis")]
 mod redis_link;
+#[cfg(feature = "replication")]
 pub mod replication;
 mod sync;
 #[cfg(feature = "test-server")]
@@ -126,6 +138,7 @@ mod types;
 
 #[doc(no_inline)]
 pub use cache::Cache;
+#[cfg(feature = "commands")]
 pub use command::{Connection, Reply, resp};
 pub use engine::{Bytes, Clock, ClockObserver, Eviction, ManualClock, Stats};
 pub use error::{Cause, Error, Result};
@@ -231,6 +244,7 @@ pub mod pubsub {
 }
 
 /// Surviving a restart: the settings, stores and reports behind [`Keyspace::open`].
+#[cfg(feature = "persistence")]
 pub mod persistence {
     pub use crate::error::Damage;
     pub use crate::persist::{Durability, Fsync, PersistenceStats, Recovery, SaveRule, TornTail};
@@ -238,6 +252,7 @@ pub mod persistence {
 }
 
 /// Moving data from and to Redis, with [`Keyspace::import_rdb`] and [`Keyspace::export_rdb`].
+#[cfg(feature = "persistence")]
 pub mod rdb {
     pub use crate::error::{RdbError, RdbFault};
     pub use crate::persist::rdb::{Exported, ImportOptions, Imported, SkippedKey};
@@ -256,6 +271,7 @@ pub mod script {
 /// With the feature `test-server`, `Server` gives any client a URL. For the rest, start from
 /// [`Keyspace::inject`], [`Keyspace::record_commands`] and [`Keyspace::describe`].
 /// [`ManualClock`], [`Builder::seed`] and [`Builder::cluster_rules`] control the rest.
+#[cfg(feature = "commands")]
 pub mod testing {
     #[cfg(feature = "redis")]
     pub use crate::adapters::PubSub;
@@ -288,9 +304,10 @@ pub mod prelude {
         StreamEntry, StreamGroupMethods, StreamId, StreamMethods, Trim, XaddOptions,
     };
     #[doc(no_inline)]
-    pub use crate::{
-        Bytes, Cache, Connection, Eviction, Keyspace, ManualClock, Reply, Serde, Transaction,
-    };
+    pub use crate::{Bytes, Cache, Eviction, Keyspace, ManualClock, Serde, Transaction};
+    #[cfg(feature = "commands")]
+    #[doc(no_inline)]
+    pub use crate::{Connection, Reply};
 }
 
 /// The README's samples run as tests.

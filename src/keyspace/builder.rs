@@ -1,15 +1,15 @@
 //! The builder of a keyspace.
 
+#[cfg(feature = "persistence")]
+mod storage;
+
 use std::fmt;
-use std::io::Read;
-use std::path::Path;
 
 use super::{Instance, Keyspace};
 use crate::engine::{BufferLimit, EvictionPolicy, KeyspaceEvents, Removal};
 use crate::engine::{Engine, EngineOptions, Listener, PolicyChoice, Resource};
-use crate::persist::{Durability, FileStore, LogStore, Persistence, SnapshotStore, Stores};
 use crate::sync::{Arc, Weak};
-use crate::{Clock, Error, Eviction, Result};
+use crate::{Clock, Eviction, Result};
 
 const TYPICAL_KEY_BYTES: usize = 128;
 
@@ -36,8 +36,8 @@ pub struct Builder {
     samples: Option<usize>,
     events: KeyspaceEvents,
     subscriber_buffer: BufferLimit,
-    durability: Option<Durability>,
-    stores: Stores,
+    #[cfg(feature = "persistence")]
+    storage: storage::Storage,
     has_cluster_rules: bool,
     listener: Option<Box<OnRemoval>>,
     parts: EngineOptions,
@@ -144,6 +144,7 @@ impl Builder {
     /// # Ok::<(), larder::Error>(())
     /// ```
     #[doc(alias = "CROSSSLOT")]
+    #[cfg(feature = "commands")]
     pub fn cluster_rules(mut self) -> Self {
         self.has_cluster_rules = true;
         self
@@ -183,30 +184,6 @@ impl Builder {
         self
     }
 
-    /// Chooses when the log is synced and snapshots are taken. This needs a store.
-    pub fn durability(mut self, durability: Durability) -> Self {
-        self.durability = Some(durability);
-        self
-    }
-
-    /// Keeps snapshots in `store`. Without a log, a crash loses all since the last.
-    pub fn snapshot_store(mut self, store: impl SnapshotStore) -> Self {
-        self.stores.set_snapshots(Arc::new(store));
-        self
-    }
-
-    /// Logs each write to `store`. Without a snapshot store, a rewrite puts the full state there too.
-    pub fn log_store(mut self, store: impl LogStore) -> Self {
-        self.stores.set_log(Arc::new(store));
-        self
-    }
-
-    /// Keeps both snapshots and the log in `store`.
-    pub fn store(mut self, store: impl SnapshotStore + LogStore) -> Self {
-        self.stores = Stores::both(store);
-        self
-    }
-
     /// Creates the keyspace, with whatever its stores hold.
     ///
     /// If that is more than the limits allow, keys are evicted by the policy, and
@@ -215,37 +192,19 @@ impl Builder {
     ///
     /// # Errors
     ///
-    /// [`Error::InvalidSetting`] for a setting out of range, and [`Error::NotPersistent`] for a
+    /// [`InvalidSetting`](crate::Error::InvalidSetting) for a setting out of range, and
+    /// [`NotPersistent`](crate::Error::NotPersistent) for a
     /// [`durability`](Self::durability) without a store. Those of [`Keyspace::open`] if a store
     /// cannot be read.
     pub fn build(self) -> Result<Keyspace> {
-        self.assemble(None)
+        #[cfg(feature = "persistence")]
+        return self.build_from(None);
+        #[cfg(not(feature = "persistence"))]
+        self.assemble(|_| Ok(()))
     }
 
-    /// [`build`](Self::build) with a [`FileStore`] in `directory`, as in [`Keyspace::open`].
-    pub fn open(self, directory: impl AsRef<Path>) -> Result<Keyspace> {
-        self.store(FileStore::open(directory)?).build()
-    }
-
-    /// [`build`](Self::build), starting from a snapshot that [`Keyspace::save_to`] wrote. Any
-    /// stores must be empty, and hold it afterwards.
-    ///
-    /// ```
-    /// use larder::Keyspace;
-    /// use larder::persistence::FileStore;
-    ///
-    /// # let (directory, mut backup) = (tempfile::tempdir().unwrap(), Vec::new());
-    /// # Keyspace::new().save_to(&mut backup)?;
-    /// let store = FileStore::open(&directory)?;
-    /// let restored = Keyspace::builder().store(store).load_from(&backup[..])?;
-    /// # Ok::<(), larder::Error>(())
-    /// ```
-    #[doc(alias = "restore")]
-    pub fn load_from(self, mut snapshot: impl Read) -> Result<Keyspace> {
-        self.assemble(Some(&mut snapshot))
-    }
-
-    fn assemble(mut self, snapshot: Option<&mut dyn Read>) -> Result<Keyspace> {
+    /// `load` fills the keyspace before its limits and notifications apply.
+    fn assemble(mut self, load: impl FnOnce(&Keyspace) -> Result<()>) -> Result<Keyspace> {
         let keys_in_memory = self.max_memory.map(|bytes| bytes / TYPICAL_KEY_BYTES);
         self.parts.expected_keys = self.max_keys.into_iter().chain(keys_in_memory).min();
         let instance = Arc::new_cyclic(|instance| {
@@ -262,19 +221,7 @@ impl Builder {
             engine.reconfigure(|txn| txn.set_policy(policy))?;
         }
 
-        let persistence = if !self.stores.is_empty() {
-            let durability = self.durability.unwrap_or_default();
-            let persistence = Persistence::attach(engine, self.stores, durability, snapshot)?;
-            Some(db.instance.persistence.get_or_init(|| persistence))
-        } else if self.durability.is_some() {
-            return Err(Error::NotPersistent);
-        } else {
-            if let Some(snapshot) = snapshot {
-                engine.load(|| engine.load_from(snapshot))?;
-            }
-            None
-        };
-
+        load(&db)?;
         engine.sweep_everything()?;
         if self.max_memory.is_some() || self.max_keys.is_some() {
             engine.reconfigure(|txn| {
@@ -283,7 +230,6 @@ impl Builder {
             })?;
         }
         db.set_keyspace_events(self.events);
-        persistence.map_or(Ok(()), |it| it.start(engine))?;
         Ok(db)
     }
 }

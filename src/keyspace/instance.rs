@@ -3,8 +3,10 @@
 //! This is the one file that names types of later layers. It only holds them.
 
 use crate::cache::Registry;
+#[cfg(feature = "commands")]
 use crate::command::ServerState;
 use crate::engine::Engine;
+#[cfg(feature = "persistence")]
 use crate::persist::Persistence;
 use crate::sync::{Arc, AtomicI64, OnceLock};
 use crate::{Error, Result};
@@ -13,8 +15,10 @@ use crate::{Error, Result};
 pub(crate) struct Instance {
     pub(crate) engine: Arc<Engine>,
     /// Set while the keyspace is built, if it has stores.
+    #[cfg(feature = "persistence")]
     pub(crate) persistence: OnceLock<Arc<Persistence>>,
     /// Created by the first connection.
+    #[cfg(feature = "commands")]
     pub(crate) server: OnceLock<Arc<ServerState>>,
     pub(crate) has_cluster_rules: bool,
     pub(crate) caches: Registry,
@@ -26,7 +30,9 @@ impl Instance {
     pub(super) fn new(engine: Arc<Engine>, has_cluster_rules: bool) -> Self {
         Self {
             engine,
+            #[cfg(feature = "persistence")]
             persistence: OnceLock::new(),
+            #[cfg(feature = "commands")]
             server: OnceLock::new(),
             has_cluster_rules,
             caches: Registry::default(),
@@ -34,6 +40,7 @@ impl Instance {
         }
     }
 
+    #[cfg(feature = "persistence")]
     pub(crate) fn persistence(&self) -> Result<&Persistence> {
         Ok(self.persistence.get().ok_or(Error::NotPersistent)?)
     }

@@ -6,10 +6,11 @@
 //! | `instance` | what its handles share |
 //! | `data`, `pubsub` | the typed methods, which reach the engine through `access` |
 //! | `convert` | Rust values as bytes |
-//! | `transaction`, `watch` | several calls as one |
+//! | `transaction`, `watch`, `batch` | several calls as one |
 //! | `limits`, `persistence`, `rdb`, `replication`, `describe` | the methods of the whole keyspace |
 
 mod access;
+mod batch;
 mod builder;
 mod convert;
 pub(crate) mod data;
@@ -20,9 +21,12 @@ mod limits;
 pub(crate) mod mirror;
 #[cfg(test)]
 mod model_test;
+#[cfg(feature = "persistence")]
 mod persistence;
 mod pubsub;
+#[cfg(feature = "persistence")]
 mod rdb;
+#[cfg(feature = "replication")]
 mod replication;
 #[cfg(test)]
 pub(crate) mod silent_clock;
@@ -145,6 +149,7 @@ impl Keyspace {
     /// ```
     pub fn stats(&self) -> Stats {
         Stats {
+            #[cfg(feature = "persistence")]
             failed_saves: self.persistence().map_or(0, |it| it.failed_saves),
             ..self.engine.stats()
         }

@@ -25,7 +25,9 @@ mod syntax;
 pub(crate) use container::{equality, footprint};
 pub(crate) use number::{double, integer, long_double};
 pub(crate) use string::{bitfield, bitmap, lcs, patch, span, text};
-pub(crate) use syntax::{glob, quoting, shebang, slot, word};
+#[cfg(feature = "commands")]
+pub(crate) use syntax::slot;
+pub(crate) use syntax::{glob, quoting, shebang, word};
 
 use container::{deque, dict, ordered_map, packed, rank_tree};
 

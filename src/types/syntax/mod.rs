@@ -3,5 +3,6 @@
 pub(crate) mod glob;
 pub(crate) mod quoting;
 pub(crate) mod shebang;
+#[cfg(feature = "commands")]
 pub(crate) mod slot;
 pub(crate) mod word;

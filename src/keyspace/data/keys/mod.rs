@@ -12,6 +12,7 @@ use crate::data::Kind;
 use crate::keyspace::{Access, database_number};
 use crate::ops::key::{self, IfTaken};
 use crate::ops::object;
+#[cfg(feature = "persistence")]
 use crate::persist::rdb::payload;
 use crate::{Keyspace, Result, ToBytes, Transaction};
 
@@ -277,6 +278,7 @@ pub trait KeyMethods: Access {
     /// assert_eq!(db.dump("absent")?, None);
     /// # Ok::<(), larder::Error>(())
     /// ```
+    #[cfg(feature = "persistence")]
     fn dump(&self, key: impl ToBytes) -> Result<Option<Vec<u8>>> {
         self.read(key, |key| Ok(payload::dump(key)))
     }
@@ -294,6 +296,7 @@ pub trait KeyMethods: Access {
     /// assert_eq!(other.llen("jobs")?, 2);
     /// # Ok::<(), larder::Error>(())
     /// ```
+    #[cfg(feature = "persistence")]
     fn restore(&self, key: impl ToBytes, payload: impl AsRef<[u8]>) -> Result<()> {
         self.restore_with(key, payload, RestoreOptions::new())
     }
@@ -312,6 +315,7 @@ pub trait KeyMethods: Access {
     /// assert_eq!(db.get("key")?.unwrap(), "old");
     /// # Ok::<(), larder::Error>(())
     /// ```
+    #[cfg(feature = "persistence")]
     fn restore_with(
         &self,
         key: impl ToBytes,
