@@ -73,12 +73,13 @@
 //!
 //! # Features
 //!
-//! The first three are on by default. With `default-features = false` there remain the typed
+//! The first four are on by default. With `default-features = false` there remain the typed
 //! [`Keyspace`] and [`Cache`].
 //!
 //! | feature | adds |
 //! |---|---|
 //! | `commands` | `persistence`, and [`Connection`], which runs commands by name, with [`resp`] and [`testing`] |
+//! | `config` | [Settings](config) from a configuration file, and statistics that serialize |
 //! | `persistence` | [`Keyspace::open`], snapshots, RDB files, `DUMP` and `RESTORE` |
 //! | `replication` | `persistence`, and [replicas](replication) |
 //! | `redis` | [`Connection`] as a redis-rs connection, and real Redis as a cache's second level and for locks |
@@ -112,6 +113,8 @@ mod adapters;
 pub mod cache;
 #[cfg(feature = "commands")]
 mod command;
+#[cfg(feature = "config")]
+pub mod config;
 mod engine;
 mod error;
 #[cfg(fuzzing)]

@@ -37,6 +37,7 @@ mod chart;
 mod expiry;
 mod hit_ratio;
 mod lineup;
+mod loading;
 mod memory;
 mod options;
 #[cfg(unix)]
@@ -77,6 +78,7 @@ const SECTIONS: &[Section] = &[
     #[cfg(unix)] Section { name: "type-speed", run: types::speed::run },
     #[cfg(unix)] Section { name: "type-scaling", run: types::scaling::run },
     #[cfg(unix)] Section { name: "type-memory", run: types::memory::run },
+    Section { name: "loading", run: loading::run },
     Section { name: "cache", run: cache::run },
     #[cfg(all(unix, feature = "redis"))] Section { name: "second-level", run: second_level::run },
     Section { name: "hit-ratio", run: hit_ratio::run },

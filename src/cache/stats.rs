@@ -19,6 +19,7 @@ macro_rules! counters {
         /// With the feature `metrics`, each `u64` is also the counter `larder_cache_NAME_total`,
         /// with the label `cache`.
         #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+        #[cfg_attr(feature = "config", derive(serde::Serialize))]
         #[non_exhaustive]
         pub struct CacheStats {
             $($(#[$doc])* pub $field: u64,)*

@@ -6,6 +6,7 @@ use crate::sync::{Ordering::Relaxed, Tally};
 
 /// Counters for the whole keyspace, from [`Keyspace::stats`](crate::Keyspace::stats).
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "config", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Stats {
     /// Reads that found their key.

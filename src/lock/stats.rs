@@ -6,6 +6,7 @@ use crate::sync::{AtomicU64, Ordering::Relaxed};
 ///
 /// With the feature `metrics`, each is also the counter `larder_lock_NAME_total`, with the label `locks`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "config", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct LockStats {
     /// Calls that got their lock.

@@ -14,6 +14,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// The state of persistence, from [`Keyspace::persistence`](crate::Keyspace::persistence).
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "config", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct PersistenceStats {
     /// When the last snapshot was finished, or else when the keyspace was opened.

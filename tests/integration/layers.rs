@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 /// Each uses only those of earlier rows.
-const LAYERS: [&[&str]; 9] = [
+const LAYERS: [&[&str]; 10] = [
     &["error", "sync"],
     &["heap"],
     &["types", "redis_link"],
@@ -14,6 +14,7 @@ const LAYERS: [&[&str]; 9] = [
     &["keyspace"],
     &["command", "lock"],
     &["replication", "cache", "adapters", "test_server"],
+    &["config"],
 ];
 
 fn rank(layer: &str) -> Option<usize> {

@@ -13,6 +13,7 @@ mod case;
 mod cluster_rules;
 mod command_table;
 #[cfg(unix)]
+mod config;
 mod conformance;
 mod connection;
 mod determinism;

@@ -27,10 +27,13 @@ pub fn zipf(keys: usize, accesses: usize, seed: u64) -> Trace {
 }
 
 pub fn zipf_with_skew(skew: f64, keys: usize, accesses: usize, seed: u64) -> Trace {
+    let ranks = zipf_ranks(skew, keys, seed);
+    ranks.map(key).take(accesses).collect()
+}
+
+/// The numbers of the keys that [`zipf_with_skew`] draws, without end.
+pub fn zipf_ranks(skew: f64, keys: usize, seed: u64) -> impl Iterator<Item = usize> {
     let ranks = Zipf::new(keys as f64, skew).expect("there is at least one key");
-    Xoshiro256PlusPlus::seed_from_u64(seed)
-        .sample_iter(ranks)
-        .map(|rank| key(rank as usize - 1))
-        .take(accesses)
-        .collect()
+    let ranks = Xoshiro256PlusPlus::seed_from_u64(seed).sample_iter(ranks);
+    ranks.map(|rank| rank as usize - 1)
 }

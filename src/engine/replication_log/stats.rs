@@ -6,15 +6,18 @@ use std::time::Duration;
 
 /// The state of replication, from [`Keyspace::replication`](crate::Keyspace::replication).
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "config", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct ReplicationStats {
     /// Whether the keyspace takes writes or follows another.
     pub role: Role,
     /// The random ID of the history that the data comes from.
     #[doc(alias = "master_replid")]
+    #[cfg_attr(feature = "config", serde(serialize_with = "hex::history"))]
     pub history: u128,
     /// The history before a promotion, and the offset up to which the two are the same.
     #[doc(alias = "master_replid2")]
+    #[cfg_attr(feature = "config", serde(serialize_with = "hex::previous"))]
     pub previous_history: Option<(u128, u64)>,
     /// How many bytes of the history the data reflects. It stays 0 until a replica connects.
     #[doc(alias = "master_repl_offset")]
@@ -36,6 +39,11 @@ pub struct ReplicationStats {
 
 /// What a keyspace is to others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "config",
+    derive(serde::Serialize),
+    serde(rename_all = "lowercase")
+)]
 pub enum Role {
     /// It takes writes.
     Primary,
@@ -50,6 +58,11 @@ pub enum Role {
 
 /// The state of a replica's connection to its primary.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "config",
+    derive(serde::Serialize),
+    serde(rename_all = "lowercase")
+)]
 #[non_exhaustive]
 pub enum Link {
     /// There is none.
@@ -64,6 +77,7 @@ pub enum Link {
 
 /// A replica, as its primary knows it.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "config", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct ReplicaStats {
     /// The address that it announced.
@@ -74,4 +88,22 @@ pub struct ReplicaStats {
     pub lag: Option<u64>,
     /// The time since it was last heard from.
     pub silence: Duration,
+}
+
+/// A history is serialized as `INFO` prints it, since few formats hold a number of 128 bits.
+#[cfg(feature = "config")]
+mod hex {
+    use serde::{Serialize, Serializer};
+
+    pub(super) fn history<S: Serializer>(history: &u128, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(&format_args!("{history:040x}"))
+    }
+
+    pub(super) fn previous<S: Serializer>(
+        it: &Option<(u128, u64)>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        it.map(|(history, end)| (format!("{history:040x}"), end))
+            .serialize(to)
+    }
 }
