@@ -297,11 +297,6 @@ impl Error {
     pub(crate) fn undecodable<T>(reason: impl Into<Source>) -> Self {
         Self::Conversion(Cause::after(type_name::<T>(), reason))
     }
-
-    #[cfg(feature = "redis")]
-    pub(crate) fn redis(cause: impl fmt::Display) -> Self {
-        Self::Redis(cause.to_string().into())
-    }
 }
 
 #[cfg(test)]

@@ -83,6 +83,7 @@
 //! | `persistence` | [`Keyspace::open`], snapshots, RDB files, `DUMP` and `RESTORE` |
 //! | `replication` | `persistence`, and [replicas](replication) |
 //! | `redis` | [`Connection`] as a redis-rs connection, and real Redis as a cache's second level and for locks |
+//! | `cluster`, `sentinel` | `redis`, and a second level and locks on Redis Cluster or behind Sentinels |
 //! | `tokio` | `redis`, redis-rs's async connections, serving an async stream, and a clock that follows tokio's paused time |
 //! | `lua` | `EVAL` and functions. It needs a C compiler |
 //! | `json`, `bincode` | Two more codecs for the cache |

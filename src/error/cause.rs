@@ -42,6 +42,14 @@ impl Cause {
         Self(Arc::new((message.into(), Some(error))))
     }
 
+    /// The same cause, with `context` and a colon before the message.
+    #[cfg(feature = "redis")]
+    pub(crate) fn within(self, context: impl fmt::Display) -> Self {
+        let message = format!("{context}: {self}").into();
+        let source = Arc::into_inner(self.0).and_then(|(_, source)| source);
+        Self(Arc::new((message, source)))
+    }
+
     /// The error that this was made from.
     pub fn source(&self) -> Option<&(dyn Error + 'static)> {
         Some(self.0.1.as_deref()?)

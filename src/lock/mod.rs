@@ -3,14 +3,14 @@
 //! A lock is a key that holds its owner's random token and expires with the lease. Both stores
 //! take it with `SET NX PX`, and renew or delete it only if it still holds that token.
 
+#[cfg(feature = "redis")]
+mod clock;
 mod guard;
+mod holder;
 mod local;
 #[cfg(feature = "redis")]
 mod remote;
 mod stats;
-mod tenure;
-#[cfg(feature = "redis")]
-mod timer;
 
 use std::fmt;
 use std::pin::Pin;
@@ -22,8 +22,8 @@ pub use stats::LockStats;
 use crate::engine::random_id;
 use crate::sync::{Arc, Caller, block_on};
 use crate::{Error, Keyspace, Result, ToBytes};
+use holder::Holder;
 use stats::{Counters, Event};
-use tenure::Tenure;
 
 /// A keyspace looks at the system's clock only every 100 ms, and must get to renew in time.
 const SHORTEST_RENEWED_LEASE: Duration = Duration::from_millis(300);
@@ -50,12 +50,12 @@ const LONGEST_LEASE: Duration = Duration::from_secs(365 * 24 * 3600);
 #[derive(Clone)]
 pub struct Locks {
     store: Arc<dyn Store>,
-    terms: Terms,
+    settings: Settings,
     counters: Arc<Counters>,
 }
 
 #[derive(Debug, Clone, Copy)]
-struct Terms {
+struct Settings {
     /// Whole milliseconds.
     lease: Duration,
     has_watchdog: bool,
@@ -68,20 +68,20 @@ trait Store: Send + Sync {
     /// Waits for the lock. Dropping the future leaves it free.
     fn acquire(
         &self,
-        tenure: Arc<Tenure>,
+        holder: Arc<Holder>,
         timeout: Option<Duration>,
         caller: Caller,
-    ) -> Pending<'_, Option<Box<dyn Lease>>>;
+    ) -> Pending<'_, Option<Box<dyn HeldLock>>>;
 }
 
-/// A lock that was taken. It tells its [`Tenure`] when it is lost, and dropping it releases it.
-trait Lease: Send + Sync {
+/// A lock that was taken. It tells its [`Holder`] when it is lost, and dropping it releases it.
+trait HeldLock: Send + Sync {
     fn token(&self) -> u64;
     fn is_valid(&self) -> bool;
     /// Whether the lock was still this owner's.
-    fn renew(&self) -> Pending<'_, bool>;
+    fn renew(&self, caller: Caller) -> Pending<'_, bool>;
     /// Whether the lock was still this owner's.
-    fn release(&mut self) -> Pending<'_, bool>;
+    fn release(&mut self, caller: Caller) -> Pending<'_, bool>;
 }
 
 impl Locks {
@@ -97,7 +97,7 @@ impl Locks {
         LocksBuilder {
             store: store.into(),
             label: "default".into(),
-            terms: Terms {
+            settings: Settings {
                 lease: Duration::from_secs(30),
                 has_watchdog: true,
             },
@@ -120,7 +120,7 @@ impl Locks {
         name: impl ToBytes,
         timeout: impl Into<Option<Duration>>,
     ) -> Result<Option<LockGuard>> {
-        block_on(self.acquire(self.tenure(name), timeout.into(), Caller::Thread))
+        block_on(self.acquire(self.holder(name), timeout.into(), Caller::Thread))
     }
 
     /// [`try_lock`](Self::try_lock) for a task, on any runtime.
@@ -145,7 +145,7 @@ impl Locks {
         name: impl ToBytes,
         timeout: impl Into<Option<Duration>>,
     ) -> impl Future<Output = Result<Option<LockGuard>>> + Send {
-        self.acquire(self.tenure(name), timeout.into(), Caller::Task)
+        self.acquire(self.holder(name), timeout.into(), Caller::Task)
     }
 
     /// The counters of this value and its clones.
@@ -160,26 +160,31 @@ impl Locks {
         self.counters.read()
     }
 
-    fn tenure(&self, name: impl ToBytes) -> Arc<Tenure> {
+    fn holder(&self, name: impl ToBytes) -> Arc<Holder> {
         // The braces keep a lock and its counter in one slot of a cluster, whatever the name is.
         let key = [b"larder:{lock:", name.to_bytes().as_ref(), b"}"].concat();
         let owner = format!("{:032x}", random_id());
-        Arc::new(Tenure::new(key, owner, self.terms, self.counters.clone()))
+        Arc::new(Holder::new(
+            key,
+            owner,
+            self.settings,
+            self.counters.clone(),
+        ))
     }
 
     async fn acquire(
         &self,
-        tenure: Arc<Tenure>,
+        holder: Arc<Holder>,
         timeout: Option<Duration>,
         caller: Caller,
     ) -> Result<Option<LockGuard>> {
-        let outcome = self.store.acquire(tenure.clone(), timeout, caller).await;
-        tenure.count(match outcome {
+        let outcome = self.store.acquire(holder.clone(), timeout, caller).await;
+        holder.count(match outcome {
             Ok(Some(_)) => Event::Acquired,
             Ok(None) => Event::Busy,
             Err(_) => Event::Failed,
         });
-        Ok(outcome?.map(|lease| LockGuard::new(tenure, lease)))
+        Ok(outcome?.map(|lock| LockGuard::new(holder, lock)))
     }
 }
 
@@ -187,7 +192,7 @@ impl fmt::Debug for Locks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Locks")
             .field("label", &self.counters.label)
-            .field("terms", &self.terms)
+            .field("settings", &self.settings)
             .field("stats", &self.stats())
             .finish_non_exhaustive()
     }
@@ -206,20 +211,20 @@ impl fmt::Debug for Locks {
 pub struct LocksBuilder {
     store: LockStore,
     label: String,
-    terms: Terms,
+    settings: Settings,
 }
 
 impl LocksBuilder {
     /// How long a lock outlives its last renewal, and so a holder that has died. It is rounded
     /// down to milliseconds. The default is 30 seconds.
     pub fn lease(mut self, lease: Duration) -> Self {
-        self.terms.lease = Duration::new(lease.as_secs(), lease.subsec_millis() * 1_000_000);
+        self.settings.lease = Duration::new(lease.as_secs(), lease.subsec_millis() * 1_000_000);
         self
     }
 
     /// Whether a lease is renewed each time that a third of it has passed, as it is by default.
     pub fn watchdog(mut self, is_on: bool) -> Self {
-        self.terms.has_watchdog = is_on;
+        self.settings.has_watchdog = is_on;
         self
     }
 
@@ -235,17 +240,17 @@ impl LocksBuilder {
     ///
     /// [`Error::InvalidSetting`] for a lease over a year, or under 300 ms (1 ms with no watchdog).
     pub fn build(self) -> Result<Locks> {
-        let shortest = match self.terms.has_watchdog {
+        let shortest = match self.settings.has_watchdog {
             true => SHORTEST_RENEWED_LEASE,
             false => Duration::from_millis(1),
         };
-        if !(shortest..=LONGEST_LEASE).contains(&self.terms.lease) {
+        if !(shortest..=LONGEST_LEASE).contains(&self.settings.lease) {
             let rule = "a lease must be from 300 ms (1 ms with no watchdog) to a year";
             return Err(Error::InvalidSetting(rule.into()));
         }
         Ok(Locks {
             store: self.store.0,
-            terms: self.terms,
+            settings: self.settings,
             counters: Arc::new(Counters::new(self.label)),
         })
     }

@@ -2,18 +2,18 @@
 //!
 //! A lease is counted from before its request was sent, so it ends here before it ends in Redis.
 
+use std::future::pending;
 use std::time::Duration;
 
-use futures_channel::oneshot;
-use redis::{FromRedisValue, RedisResult, ServerErrorKind};
+use redis::FromRedisValue;
 
+use super::holder::Holder;
 use super::stats::Event;
-use super::tenure::Tenure;
-use super::timer::{Alarm, Timer};
-use super::{Caller, Lease, Pending, Store};
-use crate::redis_link::{RedisLink, Request, check_may_wait, closed, jittered};
-use crate::sync::{Arc, Instant, Mutex, block_on};
-use crate::{Error, Result};
+use super::{Caller, HeldLock, Pending, Store, clock};
+use crate::redis_link::{LinkResult, RedisLink, Request};
+use crate::redis_link::{check_may_wait, error_code, jittered, parse};
+use crate::sync::{Arc, Instant, Mutex, Oneshot, TimerGuard, block_on};
+use crate::{Cause, Error};
 
 /// Keys: the lock and its counter. Arguments: the owner and the lease. A token is never below the
 /// time in microseconds, so that tokens rise even if the counter is lost. It can therefore expire.
@@ -36,15 +36,17 @@ const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// The share of a lease that is relied on, since Redis's clock may run faster than this one.
 const TRUSTED_SHARE: f64 = 0.99;
+/// Timers stand still while the machine is suspended, so a lease is looked at at least this often.
+const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
 pub(super) struct Remote {
     link: RedisLink,
-    timer: Arc<Timer>,
+    now: fn() -> Duration,
 }
 
 /// Exists from before the first attempt, so that one whose reply is never seen is undone.
-struct RemoteLease {
+struct RemoteLock {
     watchdog: Arc<Watchdog>,
     token: u64,
     may_hold: bool,
@@ -53,202 +55,273 @@ struct RemoteLease {
 
 struct Watchdog {
     remote: Remote,
-    tenure: Arc<Tenure>,
-    schedule: Mutex<Option<Schedule>>,
+    holder: Arc<Holder>,
+    /// From when the lock is taken until it is released.
+    lease: Mutex<Option<Lease>>,
 }
 
-struct Schedule {
-    valid_until: Instant,
-    _loss: Alarm,
-    renewal: Option<Alarm>,
+/// Its times are those of [`clock::now`].
+struct Lease {
+    ends_at: Duration,
+    /// `None` without a watchdog, and while a renewal is on its way.
+    renew_at: Option<Duration>,
+    next_check: Option<TimerGuard>,
 }
 
 impl Remote {
     pub(super) fn new(link: RedisLink) -> Self {
-        let timer = Arc::default();
-        Self { link, timer }
+        let now = clock::now;
+        Self { link, now }
     }
 
-    /// Sends the request now. It runs even if the future is dropped.
-    fn ask<T: FromRedisValue>(
-        &self,
-        request: Request,
-    ) -> impl Future<Output = RedisResult<T>> + use<T> {
-        let (sender, reply) = oneshot::channel();
-        self.link.send(request, |reply| _ = sender.send(reply));
-        async { Ok(T::from_redis_value(reply.await.map_err(|_| closed())??)?) }
+    /// Sends the request now. It runs even if nobody waits for the reply.
+    fn send<T: FromRedisValue + Send + 'static>(&self, request: Request) -> Reply<T> {
+        let reply = Reply::default();
+        let sender = reply.clone();
+        (self.link).send(request, move |reply| _ = sender.set(reply.and_then(parse)));
+        reply
+    }
+
+    fn script(&self, source: &str, keys: &[&[u8]], holder: &Holder) -> Request {
+        (self.link.script(source, keys)).arg((&holder.owner, holder.settings.lease.as_millis()))
     }
 }
+
+type Reply<T> = Arc<Oneshot<LinkResult<T>>>;
 
 impl Store for Remote {
     fn acquire(
         &self,
-        tenure: Arc<Tenure>,
+        holder: Arc<Holder>,
         timeout: Option<Duration>,
         caller: Caller,
-    ) -> Pending<'_, Option<Box<dyn Lease>>> {
+    ) -> Pending<'_, Option<Box<dyn HeldLock>>> {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let mut lease = RemoteLease {
-            watchdog: Arc::new(Watchdog {
-                remote: self.clone(),
-                tenure,
-                schedule: Mutex::default(),
-            }),
-            token: 0,
-            may_hold: false,
-            caller: Caller::Task,
-        };
+        let mut lock = RemoteLock::new(self.clone(), holder);
         Box::pin(async move {
             if caller == Caller::Thread {
-                check_may_wait().map_err(Error::redis)?;
+                check_may_wait().map_err(Error::Redis)?;
             }
-            self.timer.start().map_err(Error::redis)?;
+            let timer = self.link.timer();
+            timer.start().map_err(|it| Error::Redis(Cause::new(it)))?;
             let mut pause = FIRST_PAUSE;
             loop {
-                let outcome = match lease.attempt().await {
+                let outcome = match lock.attempt(caller).await {
                     Ok(true) => break,
                     Ok(false) => Ok(None),
                     // The slot of the two keys is being moved.
-                    Err(error) if error.kind() == ServerErrorKind::TryAgain.into() => Err(error),
-                    Err(error) => return Err(Error::redis(error)),
+                    Err(cause) if error_code(&cause) == Some("TRYAGAIN") => {
+                        Err(Error::Redis(cause))
+                    }
+                    Err(cause) => return Err(Error::Redis(cause)),
                 };
                 let now = Instant::now();
                 if deadline.is_some_and(|deadline| deadline <= now) {
-                    return outcome.map_err(Error::redis);
+                    return outcome;
                 }
                 let next = now + jittered(pause);
-                self.timer
-                    .sleep_until(deadline.map_or(next, |it| it.min(next)))
-                    .await;
+                let next = deadline.map_or(next, |deadline| deadline.min(next));
+                timer.timeout(next).wait(pending::<()>()).await;
                 pause = (pause * 2).min(LONGEST_PAUSE);
             }
-            lease.caller = caller;
-            Ok(Some(Box::new(lease) as _))
+            lock.caller = caller;
+            Ok(Some(Box::new(lock) as _))
         })
     }
 }
 
-impl RemoteLease {
-    async fn attempt(&mut self) -> RedisResult<bool> {
-        let Watchdog { remote, tenure, .. } = &*self.watchdog;
-        let fence = [&tenure.key[..], b":fence"].concat();
-        let sent_at = Instant::now();
+impl RemoteLock {
+    fn new(remote: Remote, holder: Arc<Holder>) -> Self {
+        Self {
+            watchdog: Arc::new(Watchdog {
+                remote,
+                holder,
+                lease: Mutex::default(),
+            }),
+            token: 0,
+            may_hold: false,
+            // Nobody waits for a failed attempt to be undone.
+            caller: Caller::Task,
+        }
+    }
+
+    async fn attempt(&mut self, caller: Caller) -> LinkResult<bool> {
+        let Watchdog { remote, holder, .. } = &*self.watchdog;
+        let fence = [&holder.key[..], b":fence"].concat();
+        let sent_at = (remote.now)();
         self.may_hold = true;
-        let request = script(ACQUIRE, &[&tenure.key, &fence], tenure);
-        let Some(token) = remote.ask(request).await? else {
+        let reply = remote.send(remote.script(ACQUIRE, &[&holder.key, &fence], holder));
+        let Some(token) = remote.link.await_reply(&reply, caller).await? else {
             self.may_hold = false;
             return Ok(false);
         };
         self.token = token;
-        *self.watchdog.schedule.lock() = Some(self.watchdog.plan(sent_at));
+        let mut lease = self.watchdog.lease.lock();
+        *lease = Some(self.watchdog.lease_from(sent_at));
         Ok(true)
     }
 
-    fn send_release(&mut self) -> impl Future<Output = RedisResult<bool>> + use<> {
-        let Watchdog { remote, tenure, .. } = &*self.watchdog;
+    fn send_release(&mut self) -> Reply<bool> {
+        let Watchdog { remote, holder, .. } = &*self.watchdog;
         self.may_hold = false;
-        self.watchdog.schedule.lock().take();
-        remote.ask(script(RELEASE, &[&tenure.key], tenure))
+        self.watchdog.lease.lock().take();
+        remote.send(remote.script(RELEASE, &[&holder.key], holder))
+    }
+
+    fn outcome(&self, reply: Reply<bool>, caller: Caller) -> Pending<'_, bool> {
+        let link = &self.watchdog.remote.link;
+        Box::pin(async move { link.await_reply(&reply, caller).await.map_err(Error::Redis) })
     }
 }
 
-impl Lease for RemoteLease {
+impl HeldLock for RemoteLock {
     fn token(&self) -> u64 {
         self.token
     }
 
     fn is_valid(&self) -> bool {
-        let schedule = self.watchdog.schedule.lock();
-        (schedule.as_ref()).is_none_or(|it| Instant::now() < it.valid_until)
+        let lease = self.watchdog.lease.lock();
+        (lease.as_ref()).is_none_or(|it| self.watchdog.now() < it.ends_at)
     }
 
-    fn renew(&self) -> Pending<'_, bool> {
-        let (sender, outcome) = oneshot::channel();
-        self.watchdog.renew(|_, outcome| _ = sender.send(outcome));
-        Box::pin(async { outcome.await.unwrap_or(Ok(false)) })
+    fn renew(&self, caller: Caller) -> Pending<'_, bool> {
+        let reply = Reply::default();
+        let sender = reply.clone();
+        self.watchdog
+            .renew(move |_, outcome| _ = sender.set(outcome));
+        self.outcome(reply, caller)
     }
 
-    fn release(&mut self) -> Pending<'_, bool> {
-        let released = self.send_release();
-        Box::pin(async { released.await.map_err(Error::redis) })
+    fn release(&mut self, caller: Caller) -> Pending<'_, bool> {
+        let reply = self.send_release();
+        self.outcome(reply, caller)
     }
 }
 
-impl Drop for RemoteLease {
+impl Drop for RemoteLock {
     fn drop(&mut self) {
         if !self.may_hold {
             return;
         }
-        let released = self.send_release();
-        if self.caller == Caller::Thread && check_may_wait().is_ok() && block_on(released).is_err()
-        {
-            self.watchdog.tenure.count(Event::Failed);
+        let reply = self.send_release();
+        let waits = self.caller == Caller::Thread && check_may_wait().is_ok();
+        if waits && block_on(self.outcome(reply, Caller::Thread)).is_err() {
+            self.watchdog.holder.count(Event::Failed);
         }
     }
 }
 
 impl Watchdog {
-    /// What is to happen to a lease that began no earlier than `start`.
-    fn plan(self: &Arc<Self>, start: Instant) -> Schedule {
-        let (tenure, terms) = (self.tenure.clone(), self.tenure.terms);
-        let valid_until = start + terms.lease.mul_f64(TRUSTED_SHARE);
-        Schedule {
-            valid_until,
-            _loss: (self.remote.timer).set(valid_until, move || _ = tenure.end(Event::Lost)),
-            renewal: (terms.has_watchdog).then(|| self.renew_at(start + terms.lease / 3)),
+    fn now(&self) -> Duration {
+        (self.remote.now)()
+    }
+
+    /// A lease that began no earlier than `start`.
+    fn lease_from(self: &Arc<Self>, start: Duration) -> Lease {
+        let settings = self.holder.settings;
+        let mut lease = Lease {
+            ends_at: start + settings.lease.mul_f64(TRUSTED_SHARE),
+            renew_at: (settings.has_watchdog).then(|| start + settings.lease / 3),
+            next_check: None,
+        };
+        self.schedule_check(&mut lease);
+        lease
+    }
+
+    fn schedule_check(self: &Arc<Self>, lease: &mut Lease) {
+        let due = lease
+            .renew_at
+            .map_or(lease.ends_at, |it| it.min(lease.ends_at));
+        let delay = due.saturating_sub(self.now()).min(LONGEST_SLEEP);
+        let watchdog = Arc::downgrade(self);
+        let check = move || watchdog.upgrade().iter().for_each(Self::check);
+        lease.next_check = Some(self.remote.link.timer().set(delay, check));
+    }
+
+    /// Ends the lease or renews it, if either is due.
+    fn check(self: &Arc<Self>) {
+        let (mut state, now) = (self.lease.lock(), self.now());
+        let Some(lease) = state.as_mut().filter(|_| !self.holder.has_ended()) else {
+            return;
+        };
+        if lease.ends_at <= now {
+            drop(state);
+            self.holder.end(Event::Lost);
+            return;
+        }
+        let is_due = lease.renew_at.take_if(|it| *it <= now).is_some();
+        self.schedule_check(lease);
+        drop(state);
+        if is_due {
+            self.renew(Self::retry_if_failed);
         }
     }
 
-    fn renew_at(self: &Arc<Self>, time: Instant) -> Alarm {
-        let watchdog = Arc::downgrade(self);
-        self.remote.timer.set(time, move || {
-            if let Some(watchdog) = watchdog.upgrade().filter(|it| !it.tenure.has_ended()) {
-                watchdog.renew(Self::retry_if_failed);
-            }
-        })
-    }
-
-    fn retry_if_failed(self: &Arc<Self>, outcome: Result<bool>) {
+    fn retry_if_failed(self: &Arc<Self>, outcome: LinkResult<bool>) {
         if outcome.is_ok() {
             return;
         }
-        self.tenure.count(Event::Failed);
-        if let Some(schedule) = &mut *self.schedule.lock() {
-            schedule.renewal = Some(self.renew_at(Instant::now() + self.tenure.terms.lease / 20));
+        self.holder.count(Event::Failed);
+        if let Some(lease) = &mut *self.lease.lock() {
+            lease.renew_at = Some(self.now() + self.holder.settings.lease / 20);
+            self.schedule_check(lease);
         }
     }
 
-    fn renew(self: &Arc<Self>, then: impl FnOnce(&Arc<Self>, Result<bool>) + Send + 'static) {
-        let (watchdog, sent_at) = (Arc::downgrade(self), Instant::now());
-        let request = script(RENEW, &[&self.tenure.key], &self.tenure);
+    fn renew(self: &Arc<Self>, then: impl FnOnce(&Arc<Self>, LinkResult<bool>) + Send + 'static) {
+        let (watchdog, sent_at) = (Arc::downgrade(self), self.now());
+        let request = self.remote.script(RENEW, &[&self.holder.key], &self.holder);
         self.remote.link.send(request, move |reply| {
             if let Some(watchdog) = watchdog.upgrade() {
-                let is_ours = reply.and_then(|reply| Ok(bool::from_redis_value(reply)?));
-                let outcome = is_ours.map(|is_ours| watchdog.extend(is_ours, sent_at));
-                then(&watchdog, outcome.map_err(Error::redis));
+                let is_ours = reply.and_then(parse);
+                then(&watchdog, is_ours.map(|it| watchdog.extend(it, sent_at)));
             }
         });
     }
 
     /// Takes in the reply to a renewal, and returns whether the lease goes on.
-    fn extend(self: &Arc<Self>, is_ours: bool, sent_at: Instant) -> bool {
-        let mut schedule = self.schedule.lock();
-        let Some(current) = &mut *schedule else {
+    fn extend(self: &Arc<Self>, is_ours: bool, sent_at: Duration) -> bool {
+        let mut state = self.lease.lock();
+        let Some(lease) = &mut *state else {
             return false;
         };
-        let goes_on = is_ours && Instant::now() < current.valid_until;
+        let goes_on = is_ours && self.now() < lease.ends_at;
         if goes_on {
-            *current = self.plan(sent_at);
+            *lease = self.lease_from(sent_at);
         }
-        drop(schedule);
+        drop(state);
         match goes_on {
-            true => self.tenure.count(Event::Renewed),
-            false => _ = self.tenure.end(Event::Lost),
+            true => self.holder.count(Event::Renewed),
+            false => _ = self.holder.end(Event::Lost),
         }
         goes_on
     }
 }
 
-fn script(source: &str, keys: &[&[u8]], tenure: &Tenure) -> Request {
-    Request::script(source, keys).arg((&tenure.owner, tenure.terms.lease.as_millis()))
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+    use crate::lock::{LockGuard, Locks};
+    use crate::sync::{AtomicU64, Ordering::SeqCst};
+
+    #[test]
+    fn a_lease_ends_while_the_machine_is_suspended() {
+        static SECONDS: AtomicU64 = AtomicU64::new(0);
+        let folder = tempfile::tempdir().unwrap();
+        let url = format!("unix://{}/absent", folder.path().display());
+        let link = RedisLink::new(redis::Client::open(url).unwrap()).unwrap();
+        let locks = Locks::builder(&link).lease(Duration::from_secs(3600));
+        let holder = locks.build().unwrap().holder("job");
+
+        let now = || Duration::from_secs(SECONDS.load(SeqCst));
+        let lock = RemoteLock::new(Remote { link, now }, holder.clone());
+        *lock.watchdog.lease.lock() = Some(lock.watchdog.lease_from(now()));
+        let guard = LockGuard::new(holder.clone(), Box::new(lock));
+        assert!(guard.is_held());
+
+        SECONDS.store(3600, SeqCst);
+        let patience = Instant::now() + Duration::from_secs(60);
+        assert!(crate::sync::block_until(Some(patience), guard.lost()).is_some());
+        assert!(!guard.is_held());
+    }
 }

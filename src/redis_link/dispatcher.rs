@@ -3,41 +3,44 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use redis::RedisResult;
-
-use super::hub::{self, Hub, Job};
-use super::session::Session;
+use super::LinkResult;
+use super::session::{ReplicationIds, Session};
+use super::shared::{Job, Shared, closed};
 use crate::sync::{Arc, Instant, entropy};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// The most jobs that are sent before their replies are read.
+const PIPELINED_JOBS: usize = 64;
 
-pub(super) fn run(hub: &Arc<Hub>) {
-    let mut pause = Duration::ZERO;
-    // News from the scout cuts a pause short.
-    while pause.is_zero() || hub.next_jobs(Instant::now() + jittered(pause)).is_some() {
-        let error = match Session::open(hub) {
-            Err(error) => error,
+pub(super) fn run(shared: &Arc<Shared>) {
+    let (mut pause, mut written_to) = (Duration::ZERO, ReplicationIds::new());
+    shared.await_first_lookup();
+    // No job is queued during a pause, and a new topology cuts it short.
+    let sleep = |pause| shared.jobs.take(0, Some(Instant::now() + jittered(pause)));
+    while pause.is_zero() || sleep(pause).is_some() {
+        let cause = match Session::open(shared, &mut written_to) {
+            Err(cause) => cause,
             Ok(mut session) => {
                 let opened_at = Instant::now();
-                hub.end_outage();
-                let Err(error) = serve(hub, &mut session);
-                hub.audience.announce(false);
+                shared.end_outage();
+                let Err(cause) = serve(shared, &mut session);
+                shared.subscribers.announce(false);
                 // A link that has worked for a while gets one attempt that jobs wait for.
-                if opened_at.elapsed() >= LONGEST_PAUSE && !hub.is_stopped() {
+                if opened_at.elapsed() >= LONGEST_PAUSE && !shared.is_stopped() {
                     pause = Duration::ZERO;
-                    hub.doubt_layout();
+                    shared.doubt_topology();
                     continue;
                 }
-                error
+                cause
             }
         };
         #[cfg(feature = "tracing")]
-        if !hub.is_stopped() {
-            tracing::warn!(target: "larder::cache", %error, "Redis cannot be reached");
+        if !shared.is_stopped() {
+            tracing::warn!(target: "larder::cache", error = %cause, "Redis cannot be reached");
         }
-        hub.begin_outage(&error);
-        hub.doubt_layout();
+        shared.begin_outage(&cause);
+        shared.doubt_topology();
         pause = (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
     }
 }
@@ -48,19 +51,21 @@ pub(crate) fn jittered(pause: Duration) -> Duration {
     pause.mul_f64((1.0 + chance) / 2.0)
 }
 
-fn serve(hub: &Hub, session: &mut Session) -> RedisResult<Infallible> {
-    let mut next_ping = Instant::now();
+fn serve(shared: &Shared, session: &mut Session) -> LinkResult<Infallible> {
+    let mut pinged_at = Instant::now();
+    session.catch_up()?;
     loop {
-        let jobs = hub.next_jobs(next_ping).ok_or_else(hub::closed)?;
-        do_jobs(hub, session, jobs)?;
+        let next_ping = pinged_at + session.ping_interval();
+        let jobs = shared.jobs.take(PIPELINED_JOBS, Some(next_ping));
+        do_jobs(shared, session, jobs.ok_or_else(closed)?)?;
         if Instant::now() >= next_ping {
             session.ping()?;
-            next_ping = Instant::now() + hub.timing.ping_interval;
+            pinged_at = Instant::now();
         }
     }
 }
 
-fn do_jobs(hub: &Hub, session: &mut Session, jobs: Vec<Job>) -> RedisResult<()> {
+fn do_jobs(shared: &Shared, session: &mut Session, jobs: Vec<Job>) -> LinkResult<()> {
     let requests: Vec<_> = jobs.iter().flat_map(|job| &job.requests).collect();
     match (session.catch_up()).and_then(|()| session.exchange(&requests)) {
         Ok(replies) => {
@@ -71,11 +76,11 @@ fn do_jobs(hub: &Hub, session: &mut Session, jobs: Vec<Job>) -> RedisResult<()> 
             }
             Ok(())
         }
-        Err(error) => {
-            // Whoever hears of the failure finds the local copies dropped already.
-            hub.audience.announce(false);
-            (jobs.into_iter()).for_each(|job| job.finish(Err(error.clone())));
-            Err(error)
+        Err(cause) => {
+            // Whoever hears of the failure finds that the caches know of it already.
+            shared.subscribers.announce(false);
+            (jobs.into_iter()).for_each(|job| job.finish(Err(cause.clone())));
+            Err(cause)
         }
     }
 }

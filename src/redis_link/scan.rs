@@ -1,47 +1,47 @@
-//! Deleting the keys that match a pattern, on every server that may hold one.
+//! Deleting the keys that start with a prefix, on every server that may hold one.
 
-use redis::{ConnectionInfo, RedisResult, Value, from_redis_value};
+use redis::{ConnectionInfo, Value};
 
-use super::cluster_settings::settings_for;
-use super::layout::endpoint;
-use super::{RedisLink, Request, cluster};
+use super::request::{Request, Route, parse};
+use super::{LinkResult, RedisLink};
 
 impl RedisLink {
-    pub(crate) fn clear_matching(&self, pattern: &[u8]) -> RedisResult<()> {
+    pub(crate) fn delete_all(&self, prefix: &[u8]) -> LinkResult<()> {
+        let escaped = self
+            .prefixed(prefix)
+            .into_iter()
+            .flat_map(|byte| [b'\\', byte]);
+        let pattern: Vec<_> = escaped.chain(*b"*").collect();
+        self.await_connection()?;
         // In a cluster, a key may move from a node that is still to be scanned to one that has been.
-        self.call(Request::for_key(b"", redis::cmd("PING")))?;
-        let passes = 1 + usize::from(self.0.hub.layout()?.sharding.is_some());
+        let passes = 1 + usize::from(self.shared().topology()?.sharding.is_some());
         for _ in 0..passes {
-            let primaries = &self.0.hub.layout()?.primaries;
-            (primaries.iter()).try_for_each(|primary| self.clear_server(primary, pattern))?;
+            let primaries = &self.shared().topology()?.primaries;
+            (primaries.iter()).try_for_each(|primary| self.delete_on(primary, &pattern))?;
         }
-        (self.newcomers()?.iter()).try_for_each(|node| self.clear_server(node, pattern))
+        (self.unlisted_nodes()?.iter()).try_for_each(|node| self.delete_on(node, &pattern))
     }
 
-    /// The nodes of a cluster that hold keys, and that the layout does not list yet.
-    fn newcomers(&self) -> RedisResult<Vec<ConnectionInfo>> {
-        let layout = self.0.hub.layout()?;
-        let Some(sharding) = &layout.sharding else {
+    /// The nodes of a cluster that hold keys, and that the topology does not list yet.
+    fn unlisted_nodes(&self) -> LinkResult<Vec<ConnectionInfo>> {
+        let topology = self.shared().topology()?;
+        let Some(sharding) = &topology.sharding else {
             return Ok(Vec::new());
         };
-        let question = |primary| Request::for_server(primary, redis::cmd("CLUSTER")).arg("NODES");
-        let answers = self.call_all(layout.primaries.iter().map(question))?;
-        let tables: Vec<String> = from_redis_value(Value::Array(answers))?;
-        let (origin, _) = endpoint(&layout.primaries[0])?;
-        let settings = |(host, port)| settings_for(&sharding.client, host, port, origin);
-        let tables = tables.concat();
-        let newcomers = cluster::newcomers(&tables, origin);
-        newcomers.into_iter().map(settings).collect()
+        let question = |primary| Request::for_server(primary, "CLUSTER").arg("NODES");
+        let answers = self.call_all(topology.primaries.iter().map(question))?;
+        let answers: Vec<String> = parse(Value::Array(answers))?;
+        sharding.unlisted(&answers.concat(), &topology.primaries[0])
     }
 
-    fn clear_server(&self, server: &ConnectionInfo, pattern: &[u8]) -> RedisResult<()> {
+    fn delete_on(&self, server: &ConnectionInfo, pattern: &[u8]) -> LinkResult<()> {
         let mut cursor = 0_u64;
         loop {
-            let scan = Request::for_server(server, redis::cmd("SCAN")).arg(cursor);
+            let scan = Request::for_server(server, "SCAN").arg(cursor);
             let page = self.call(scan.arg(("MATCH", pattern, "COUNT", 1000)))?;
-            let (next, keys): (u64, Vec<Vec<u8>>) = from_redis_value(page)?;
-            let unlink = |key: &Vec<u8>| Request::for_key(key, redis::cmd("UNLINK")).arg(key);
-            self.call_all(keys.iter().map(unlink))?;
+            let (next, keys): (u64, Vec<Vec<u8>>) = parse(page)?;
+            let unlink = |key: Vec<u8>| Request::new(Route::Key(key.clone()), "UNLINK").arg(key);
+            self.call_all(keys.into_iter().map(|key| unlink(key).awaiting_report()))?;
             if next == 0 {
                 return Ok(());
             }

@@ -1,28 +1,43 @@
 //! The connections to the primaries, from when they are made until any of them fails.
 
-use redis::{ConnectionInfo, RedisError, RedisResult, ServerErrorKind, Value};
+use std::collections::HashSet;
+use std::time::Duration;
 
-use super::cluster_settings::settings_for;
-use super::hub::Hub;
-use super::layout::{Layout, Request, endpoint};
-use super::listener::Listener;
-use super::node::Node;
-use crate::sync::Arc;
+use redis::{ConnectionInfo, InfoDict, RedisError, ServerErrorKind, Value};
+
+use super::LinkResult;
+use super::connection::Connection;
+use super::request::Request;
+use super::shared::Shared;
+use super::subscribers::Report;
+use super::topology::Topology;
+use crate::sync::{Arc, Instant};
 
 /// Servers that disagree about a slot send a request back and forth.
 const MAX_REDIRECTIONS: usize = 5;
+/// How often a connection that needs polling is asked for its pushes.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// How long after a refusal tracking is asked for again.
+const TRACKING_RETRY: Duration = Duration::from_secs(1);
 
-pub(super) struct Session<'h> {
-    hub: &'h Arc<Hub>,
-    layout: Arc<Layout>,
+/// A server takes a new replication ID when it restarts or is promoted. So while the ID is the
+/// same, it has every write that it acknowledged. `None` stands for a server that did not tell.
+pub(super) type ReplicationIds = HashSet<Option<String>>;
+
+pub(super) struct Session<'a> {
+    shared: &'a Arc<Shared>,
+    topology: Arc<Topology>,
     primaries: Vec<Primary>,
-    /// Locks need no tracking, so it waits for the first observer.
-    is_tracking: bool,
+    /// The servers whose connections have been closed since subscribers were last told `Back`.
+    closed: &'a mut ReplicationIds,
+    refused_at: Option<Instant>,
 }
 
 struct Primary {
-    node: Node,
-    listener: Option<Listener>,
+    connection: Connection,
+    /// Locks need no tracking, so it is turned on for the first subscriber.
+    is_tracking: bool,
+    replication_id: Option<String>,
 }
 
 /// A request on its way.
@@ -33,109 +48,170 @@ struct Hop {
     is_asking: bool,
 }
 
-impl<'h> Session<'h> {
-    pub(super) fn open(hub: &'h Arc<Hub>) -> RedisResult<Self> {
+impl<'a> Session<'a> {
+    pub(super) fn open(
+        shared: &'a Arc<Shared>,
+        closed: &'a mut ReplicationIds,
+    ) -> LinkResult<Self> {
         let mut session = Self {
-            hub,
-            layout: hub.layout()?,
+            shared,
+            topology: shared.topology()?,
             primaries: Vec::new(),
-            is_tracking: !hub.audience.is_empty(),
+            closed,
+            refused_at: None,
         };
         session.connect_to_all()?;
         Ok(session)
     }
 
-    /// Takes in what the listeners, the scout and new observers have to say.
-    pub(super) fn catch_up(&mut self) -> RedisResult<()> {
-        self.listeners().try_for_each(Listener::check)?;
-        let layout = self.hub.layout()?;
-        if !Arc::ptr_eq(&layout, &self.layout) {
+    /// Takes in closed connections, a new topology and new subscribers.
+    pub(super) fn catch_up(&mut self) -> LinkResult<()> {
+        self.connections().try_for_each(Connection::check)?;
+        let topology = self.shared.topology()?;
+        if !Arc::ptr_eq(&topology, &self.topology) {
             // What was read from a key's old primary is not tracked by its new one.
-            self.hub.audience.announce(false);
-            let is_listed = |it: &Primary| layout.primaries.iter().any(|server| it.is(server));
-            self.primaries.retain(is_listed);
-            self.layout = layout;
+            self.shared.subscribers.announce(false);
+            let is_gone = |it: &mut Primary| !topology.primaries.iter().any(|server| it.is(server));
+            let gone = self.primaries.extract_if(.., is_gone);
+            self.closed.extend(gone.map(|it| it.replication_id));
+            self.topology = topology;
             self.connect_to_all()?;
         }
-        if !self.is_tracking && !self.hub.audience.is_empty() {
-            self.is_tracking = true;
-            for primary in &mut self.primaries {
-                primary.listener = Some(Listener::start(self.hub, &mut primary.node)?);
+        if self.track()? {
+            let primaries = &self.primaries;
+            let is_kept = |id: Option<String>| {
+                id.is_some() && primaries.iter().any(|it| it.replication_id == id)
+            };
+            if !self.closed.drain().all(is_kept) {
+                self.shared.subscribers.tell_all(Report::RolledBack);
             }
+            self.shared.subscribers.announce(true);
         }
-        self.hub.audience.announce(self.is_tracking);
         Ok(())
     }
 
-    /// Tracking ends silently with its connection, and a primary is demoted as silently.
-    pub(super) fn ping(&mut self) -> RedisResult<()> {
-        (self.primaries.iter_mut()).try_for_each(|primary| primary.node.check_role())
+    /// Turns tracking on wherever it is needed, and returns whether it is on everywhere. A refusal
+    /// concerns only the subscribers: the connection goes on serving locks and invalidations.
+    fn track(&mut self) -> LinkResult<bool> {
+        if self.primaries.iter().all(|it| it.is_tracking) {
+            return Ok(true);
+        }
+        let is_too_soon = (self.refused_at).is_some_and(|at| at.elapsed() < TRACKING_RETRY);
+        if !is_too_soon && !self.shared.subscribers.all().is_empty() {
+            let mut outcome = Ok(());
+            for primary in self.primaries.iter_mut().filter(|it| !it.is_tracking) {
+                outcome = outcome.and(primary.start_tracking()?);
+            }
+            #[cfg(feature = "tracing")]
+            if let (Err(error), None) = (&outcome, self.refused_at) {
+                tracing::warn!(target: "larder::cache", %error, "caches cannot use Redis");
+            }
+            self.refused_at = outcome.is_err().then(Instant::now);
+            *self.shared.tracking_refusal.lock() = outcome.err();
+            if self.refused_at.is_none() {
+                return Ok(true);
+            }
+        }
+        self.shared.subscribers.announce(false);
+        Ok(false)
+    }
+
+    pub(super) fn ping_interval(&self) -> Duration {
+        let needs_polling = |it: &Primary| it.is_tracking && it.connection.needs_polling();
+        match self.primaries.iter().any(needs_polling) {
+            true => self.shared.settings.ping_interval.min(POLL_INTERVAL),
+            false => self.shared.settings.ping_interval,
+        }
+    }
+
+    /// A network can fall silent, and a primary is demoted without notice.
+    pub(super) fn ping(&mut self) -> LinkResult<()> {
+        self.connections().try_for_each(Connection::send_ping)?;
+        self.connections().try_for_each(Connection::receive_ping)
     }
 
     /// One reply for each request. Only a request that was redirected, and so not run, is repeated.
-    pub(super) fn exchange(&mut self, requests: &[&Request]) -> RedisResult<Vec<Value>> {
-        let layout = self.layout.clone();
+    pub(super) fn exchange(&mut self, requests: &[&Request]) -> LinkResult<Vec<LinkResult<Value>>> {
+        let topology = self.topology.clone();
         let mut hops = Vec::with_capacity(requests.len());
         for (index, request) in requests.iter().enumerate() {
             hops.push(Hop {
                 request: index,
-                primary: self.connect(layout.server_for(request))?,
+                primary: self.connect(topology.server_for(request))?,
                 is_asking: false,
             });
         }
-        let mut replies = vec![Value::Nil; requests.len()];
+        let mut replies = vec![None; requests.len()];
         for _ in 0..=MAX_REDIRECTIONS {
-            self.send(requests, &hops)?;
-            for hop in &hops {
-                let node = &mut self.primaries[hop.primary].node;
-                if hop.is_asking {
-                    node.receive()?;
-                }
-                replies[hop.request] = node.receive()?;
-            }
-            let next = |hop: &Hop| self.redirect(hop, &replies[hop.request]).transpose();
-            hops = hops.iter().filter_map(next).collect::<RedisResult<_>>()?;
             if hops.is_empty() {
                 break;
             }
+            self.round_trip(requests, &hops, &mut replies)?;
+            let next = |hop: &Hop| {
+                self.redirect(hop, replies[hop.request].as_ref()?)
+                    .transpose()
+            };
+            hops = hops.iter().filter_map(next).collect::<LinkResult<_>>()?;
         }
-        Ok(replies)
+        let check = |(request, reply): (&&Request, Option<Value>)| {
+            request.check(reply.ok_or("a signal interrupted the reply")?)
+        };
+        Ok(requests.iter().zip(replies).map(check).collect())
     }
 
-    fn send(&mut self, requests: &[&Request], hops: &[Hop]) -> RedisResult<()> {
+    /// Sends each primary its requests as one pipeline, and then reads all the replies.
+    fn round_trip(
+        &mut self,
+        requests: &[&Request],
+        hops: &[Hop],
+        replies: &mut [Option<Value>],
+    ) -> LinkResult<()> {
         let mut pipelines = vec![Vec::new(); self.primaries.len()];
+        // Redis reports a connection's own write after the reply, and before that to a `PING`.
+        let mut ends_with_ping = vec![false; self.primaries.len()];
         for hop in hops {
-            let pipeline = &mut pipelines[hop.primary];
+            let (request, pipeline) = (requests[hop.request], &mut pipelines[hop.primary]);
             if hop.is_asking {
                 redis::cmd("ASKING").write_packed_command(pipeline);
             }
-            requests[hop.request].command.write_packed_command(pipeline);
+            request.command.write_packed_command(pipeline);
+            ends_with_ping[hop.primary] |= request.awaits_report;
         }
-        let pairs = self.primaries.iter_mut().zip(pipelines);
-        pairs
-            .filter(|(_, pipeline)| !pipeline.is_empty())
-            .try_for_each(|(primary, pipeline)| primary.node.send(&pipeline))
+        for ((connection, mut pipeline), &pings) in
+            self.connections().zip(pipelines).zip(&ends_with_ping)
+        {
+            if pings {
+                redis::cmd("PING").write_packed_command(&mut pipeline);
+            }
+            if !pipeline.is_empty() {
+                connection.send(&pipeline)?;
+            }
+        }
+        for hop in hops {
+            let connection = &mut self.primaries[hop.primary].connection;
+            if hop.is_asking {
+                connection.receive()?;
+            }
+            replies[hop.request] = connection.receive()?;
+        }
+        let mut pinged = self.connections().zip(ends_with_ping).filter(|it| it.1);
+        pinged.try_for_each(|(connection, _)| connection.receive().map(drop))
     }
 
     /// Where a cluster has sent the request on to, if it has.
-    fn redirect(&mut self, hop: &Hop, reply: &Value) -> RedisResult<Option<Hop>> {
-        let (Value::ServerError(refusal), Some(sharding)) = (reply, &self.layout.sharding) else {
+    fn redirect(&mut self, hop: &Hop, reply: &Value) -> LinkResult<Option<Hop>> {
+        let (Value::ServerError(refusal), Some(sharding)) = (reply, &self.topology.sharding) else {
             return Ok(None);
         };
         let error = RedisError::from(refusal.clone());
-        let target = error.redirect_node().and_then(|(to, _slot)| {
-            let (host, port) = to.rsplit_once(':')?;
-            Some((host, port.parse().ok()?))
-        });
-        let Some((host, port)) = target else {
+        let Some((address, _slot)) = error.redirect_node() else {
             return Ok(None);
         };
         let is_asking = refusal.kind() == Some(ServerErrorKind::Ask);
         if !is_asking {
-            self.hub.doubt_layout();
+            self.shared.doubt_topology();
         }
-        let (origin, _) = endpoint(&self.primaries[hop.primary].node.server)?;
-        let server = settings_for(&sharding.client, host, port, origin)?;
+        let server = sharding.node_at(address, &self.primaries[hop.primary].connection.server)?;
         Ok(Some(Hop {
             request: hop.request,
             primary: self.connect(&server)?,
@@ -143,38 +219,56 @@ impl<'h> Session<'h> {
         }))
     }
 
-    fn connect_to_all(&mut self) -> RedisResult<()> {
-        let layout = self.layout.clone();
-        (layout.primaries.iter()).try_for_each(|server| self.connect(server).map(drop))
+    fn connect_to_all(&mut self) -> LinkResult<()> {
+        let topology = self.topology.clone();
+        (topology.primaries.iter()).try_for_each(|server| self.connect(server).map(drop))
     }
 
     /// The position of the connection to `server`, which is made if there is none.
-    fn connect(&mut self, server: &ConnectionInfo) -> RedisResult<usize> {
+    fn connect(&mut self, server: &ConnectionInfo) -> LinkResult<usize> {
         if let Some(position) = self.primaries.iter().position(|it| it.is(server)) {
             return Ok(position);
         }
-        let mut node = Node::connect(server, self.hub.timing.timeout)?;
-        node.check_role()?;
-        let listener = (self.is_tracking).then(|| Listener::start(self.hub, &mut node));
-        let listener = listener.transpose()?;
-        self.primaries.push(Primary { node, listener });
+        let mut connection = Connection::open(self.shared, server)?;
+        connection.send_ping()?;
+        connection.receive_ping()?;
+        self.primaries.push(Primary {
+            connection,
+            is_tracking: false,
+            replication_id: None,
+        });
+        self.track()?;
         Ok(self.primaries.len() - 1)
     }
 
-    fn listeners(&self) -> impl Iterator<Item = &Listener> {
-        self.primaries.iter().flat_map(|it| &it.listener)
-    }
-}
-
-impl Primary {
-    fn is(&self, server: &ConnectionInfo) -> bool {
-        self.node.server.addr() == server.addr()
+    fn connections(&mut self) -> impl Iterator<Item = &mut Connection> {
+        self.primaries.iter_mut().map(|it| &mut it.connection)
     }
 }
 
 impl Drop for Session<'_> {
     fn drop(&mut self) {
-        // All at once, so that the waits for them overlap.
-        self.listeners().for_each(Listener::dismiss);
+        let ids = self.primaries.drain(..).map(|it| it.replication_id);
+        self.closed.extend(ids);
+    }
+}
+
+impl Primary {
+    fn is(&self, server: &ConnectionInfo) -> bool {
+        self.connection.server.addr() == server.addr()
+    }
+
+    /// The inner error is the server's refusal.
+    fn start_tracking(&mut self) -> LinkResult<LinkResult<()>> {
+        // NOLOOP would also hide the evictions that this link's commands cause. Those keys would
+        // then be untracked, with their copies alive.
+        let outcome = (self.connection).try_ask(redis::cmd("CLIENT").arg("TRACKING").arg("ON"))?;
+        if outcome.is_ok() {
+            self.is_tracking = true;
+            let info =
+                (self.connection).try_ask::<InfoDict>(redis::cmd("INFO").arg("replication"))?;
+            self.replication_id = info.ok().and_then(|info| info.get("master_replid"));
+        }
+        Ok(outcome)
     }
 }

@@ -52,7 +52,7 @@ mod public_types;
 mod pubsub;
 #[cfg(unix)]
 mod rdb;
-#[cfg(all(unix, feature = "redis"))]
+#[cfg(all(unix, feature = "cluster", feature = "sentinel"))]
 mod real_redis;
 #[cfg(all(unix, feature = "tokio", feature = "test-server"))]
 mod redis_rs;

@@ -48,11 +48,11 @@ pub trait SecondLevel: Send + Sync + 'static {
     }
 
     /// What each key holds, in order. With a `lease`, each missing key is first set to it
-    /// (`SET NX PX`, then `GET` and `PTTL`).
+    /// (`SET NX PX`, then `GET` and `PTTL`). A key for whose lease there is no room stays missing.
     ///
     /// The answer reflects every change that was acknowledged before the call, so it cannot come
     /// from a replica. A key of another type reads as an empty string. From the moment that a key
-    /// is read, its next change must reach the observers.
+    /// is found, its next change must reach the observers.
     fn fetch(&self, keys: &[&[u8]], lease: Option<&Record>) -> Result<Vec<Option<Record>>>;
 
     /// Makes the changes in order, and says of each whether its expectation held.
@@ -113,6 +113,12 @@ pub trait Observer: Send + Sync + 'static {
     /// Changes to `part` may go unreported from now on, or its primary is being replaced. The cache
     /// drops its copies and stops fetching.
     fn link_lost(&self, part: usize);
+
+    /// `part` may lack changes that it acknowledged, as after a restart or a failover. This comes
+    /// while the part is lost. The cache repeats its recent invalidations before it fetches again.
+    fn rolled_back(&self, part: usize) {
+        let _ = part;
+    }
 
     /// Changes to what is fetched from `part` from now on will be reported. The cache drops its
     /// copies, delivers the invalidations that it has queued, and then fetches again.

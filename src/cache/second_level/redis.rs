@@ -1,78 +1,69 @@
-//! A link as a cache's second level. Each key is one script call, so a cluster can route it.
+//! A link as a cache's second level. Each key is one command or script, so a cluster can route it.
+//!
+//! Redis tracks each key that a read-only command names, even a missing one, in memory that it
+//! cannot evict, until the key is written. So no such command here runs on a key that may be missing.
 
 use std::time::Duration;
 
-use redis::{RedisError, RedisResult, from_redis_value};
+use redis::Value;
 
 use super::{Change, Observer, Record, SecondLevel};
-use crate::redis_link::{Member, RedisLink, Report, Request};
+use crate::redis_link::{LinkResult, RedisLink, Report, Request, Subscriber, error_code, parse};
 use crate::sync::Arc;
 use crate::{Error, Result};
 
-/// Arguments: a lease and its milliseconds, or none. A full server still serves what it has.
+/// Arguments: a lease and its milliseconds, or none. `GETEX` counts as a write, so it tracks
+/// nothing; `PTTL` does. `GETEX` fails on another type, and on a server that refuses all writes.
 const FETCH: &str = "\
 local key = KEYS[1]
 local leased = ARGV[1] and redis.pcall('SET', key, ARGV[1], 'NX', unpack(ARGV, 2))
-local kind = redis.call('TYPE', key).ok
-if kind == 'none' then return leased or false end
-return {kind == 'string' and redis.call('GET', key) or '', redis.call('PTTL', key)}";
+local value = redis.pcall('GETEX', key)
+if type(value) == 'table' then
+  local kind = redis.call('TYPE', key).ok
+  value = kind ~= 'none' and (kind == 'string' and redis.call('GET', key) or '')
+end
+if not value then return leased or false end
+return {value, redis.call('PTTL', key)}";
 
-/// Arguments: whether a value is expected, that value, and what follows the key in `SET`, if
-/// anything. The key is read first so that it is tracked, and the write is reported.
-const APPLY: &str = "\
+/// Arguments: the expected string, and what follows the key in `SET`, if anything. `SET NX` finds
+/// out whether the key exists. After a `GETEX`, a script would be let past `maxmemory`.
+const REPLACE: &str = "\
 local key = KEYS[1]
-local kind = redis.call('TYPE', key).ok
-if ARGV[1] == '1' and (kind ~= 'string' or redis.call('GET', key) ~= ARGV[2]) then return -1 end
-if not ARGV[3] then return redis.call('UNLINK', key) end
-redis.call('SET', key, unpack(ARGV, 3))
+if redis.call('SET', key, '', 'NX') then return 1 - redis.call('UNLINK', key) end
+local value = redis.call('TYPE', key).ok == 'string' and redis.call('GET', key) or ''
+if value ~= ARGV[1] then return 0 end
+if ARGV[2] then redis.call('SET', key, unpack(ARGV, 2)) else redis.call('UNLINK', key) end
 return 1";
-const NOT_AS_EXPECTED: i64 = -1;
-const WRITTEN: i64 = 1;
+
+/// How a server that takes no writes for now refuses a lease. It still serves what it has.
+const NO_WRITES: [&str; 3] = ["OOM", "MISCONF", "NOREPLICAS"];
 
 impl SecondLevel for RedisLink {
     fn fetch(&self, keys: &[&[u8]], lease: Option<&Record>) -> Result<Vec<Option<Record>>> {
-        let request = |key| with_record(Request::script(FETCH, &[key]), lease);
-        let replies = self.call_all(keys.iter().copied().map(request));
-        let record = |reply| {
-            let found: Option<(Vec<u8>, i64)> = from_redis_value(reply).map_err(failure)?;
-            Ok(found.map(|(bytes, millis)| Record {
-                bytes: bytes[..].into(),
-                ttl: millis.try_into().ok().map(Duration::from_millis),
-            }))
-        };
-        replies.map_err(failure)?.into_iter().map(record).collect()
+        let request = |key| with_record(self.script(FETCH, &[key]), lease);
+        let replies = self.call_each(keys.iter().copied().map(request));
+        let records = replies.and_then(|replies| replies.into_iter().map(record).collect());
+        records.map_err(Error::SecondLevel)
     }
 
     fn apply(&self, changes: &[Change<'_>]) -> Result<Vec<bool>> {
         let request = |change: &Change| {
-            let request = Request::script(APPLY, &[change.key])
-                .arg(change.expected.is_some())
-                .arg(change.expected.unwrap_or_default());
-            with_record(request, change.record.as_ref())
+            let request = match (change.expected, &change.record) {
+                (Some(expected), _) => self.script(REPLACE, &[change.key]).arg(expected),
+                (None, Some(_)) => self.command("SET", change.key),
+                (None, None) => self.command("UNLINK", change.key),
+            };
+            with_record(request, change.record.as_ref()).awaiting_report()
         };
-        let (audience, keys) = (self.audience(), changes.iter().map(|it| it.key));
-        audience.expect_echoes(keys.clone());
-        let outcomes = self.call_all(changes.iter().map(request)).and_then(|it| {
-            let outcome = |reply| Ok(from_redis_value(reply)?);
-            it.into_iter()
-                .map(outcome)
-                .collect::<RedisResult<Vec<i64>>>()
-        });
-        if let Ok(outcomes) = &outcomes
-            && !audience.is_empty()
-        {
-            let written = keys.clone().zip(outcomes).filter(|it| *it.1 == WRITTEN);
-            audience.await_echoes(written.map(|(key, _)| key).collect());
-        }
-        audience.forget_echoes(keys);
-        let held = |outcome| outcome != NOT_AS_EXPECTED;
-        Ok(outcomes.map_err(failure)?.into_iter().map(held).collect())
+        let replies = self.call_all(changes.iter().map(request));
+        let replies = changes.iter().zip(replies.map_err(Error::SecondLevel)?);
+        let held =
+            |(change, reply): (&Change, _)| change.expected.is_none() || reply == Value::Int(1);
+        Ok(replies.map(held).collect())
     }
 
     fn clear(&self, _: usize, prefix: &[u8]) -> Result<()> {
-        let escaped = prefix.iter().flat_map(|&byte| [b'\\', byte]);
-        let pattern: Vec<_> = escaped.chain(*b"*").collect();
-        self.clear_matching(&pattern).map_err(failure)
+        self.delete_all(prefix).map_err(Error::SecondLevel)
     }
 
     fn subscribe(
@@ -84,14 +75,14 @@ impl SecondLevel for RedisLink {
             Report::Changed(key) => observer.changed(key),
             Report::Flushed => observer.all_changed(0),
             Report::Lost => observer.link_lost(0),
+            Report::RolledBack => observer.rolled_back(0),
             Report::Back => observer.link_back(0),
         };
         let subscription = Subscription {
-            member: self.audience().add(prefix, Box::new(pass_on)),
+            subscriber: self.subscribers().add(prefix, Box::new(pass_on)),
             link: self.clone(),
         };
-        // New observers are told of a working link before the next job is done.
-        let _ = self.ping();
+        let _may_be_down = self.await_connection();
         Ok(Box::new(subscription))
     }
 }
@@ -105,17 +96,24 @@ fn with_record(request: Request, record: Option<&Record>) -> Request {
     request.arg(&bytes[..]).arg(expiry)
 }
 
-fn failure(error: impl Into<RedisError>) -> Error {
-    Error::SecondLevel(error.into().to_string().into())
+fn record(reply: LinkResult<Value>) -> LinkResult<Option<Record>> {
+    let found: Option<(Vec<u8>, i64)> = match reply {
+        Err(refusal) if error_code(&refusal).is_some_and(|code| NO_WRITES.contains(&code)) => None,
+        reply => parse(reply?)?,
+    };
+    Ok(found.map(|(bytes, millis)| Record {
+        bytes: bytes[..].into(),
+        ttl: millis.try_into().ok().map(Duration::from_millis),
+    }))
 }
 
 struct Subscription {
     link: RedisLink,
-    member: Arc<Member>,
+    subscriber: Arc<Subscriber>,
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.link.audience().remove(&self.member);
+        self.link.subscribers().remove(&self.subscriber);
     }
 }

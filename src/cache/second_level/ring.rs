@@ -166,6 +166,10 @@ impl Observer for Renumbered {
         self.observer.link_lost(self.first_part + part);
     }
 
+    fn rolled_back(&self, part: usize) {
+        self.observer.rolled_back(self.first_part + part);
+    }
+
     fn link_back(&self, part: usize) {
         self.observer.link_back(self.first_part + part);
     }

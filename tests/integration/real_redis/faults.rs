@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use larder::cache::{RedisLink, Ring};
 
+use super::deployments::{Cluster, Watched};
 use super::patient_link;
-use super::servers::{Cluster, Server, Watched, eventually};
+use super::server::{Server, eventually};
 use super::traffic::Traffic;
 use super::traffic::Writes::{AreKept, MayBeLost};
 

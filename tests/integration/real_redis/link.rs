@@ -6,8 +6,9 @@ use std::time::Duration;
 use larder::Error;
 use larder::cache::{Change, Observer, Record, RedisLink, SecondLevel};
 
+use super::deployments::{Cluster, Watched};
 use super::patient_link;
-use super::servers::{Cluster, Server, Watched, eventually};
+use super::server::{Server, eventually};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -49,6 +50,10 @@ impl Observer for Reports {
         self.note("lost");
     }
 
+    fn rolled_back(&self, _: usize) {
+        self.note("rolled back");
+    }
+
     fn link_back(&self, _: usize) {
         self.note("back");
     }
@@ -87,10 +92,14 @@ fn a_server_that_is_absent_is_named_in_the_error() {
 }
 
 #[test]
-fn times_out_of_range_are_refused() {
+fn bad_settings_are_refused() {
     let builder = || RedisLink::builder(redis::Client::open("unix:///unused").unwrap());
     for time in [Duration::ZERO, Duration::MAX] {
-        for builder in [builder().timeout(time), builder().ping_interval(time)] {
+        for builder in [
+            builder().timeout(time),
+            builder().ping_interval(time),
+            builder().prefix("a{}"),
+        ] {
             assert!(matches!(builder.build(), Err(Error::InvalidSetting(_))));
         }
     }
@@ -137,7 +146,12 @@ fn a_full_server_serves_what_it_has_and_refuses_a_lease() {
     let lease = record("lease", Some(HOUR));
     let held = link.fetch(&[b"held"], Some(&lease));
     assert_eq!(held.unwrap(), [Some(record("value", None))]);
-    let refusal = link.fetch(&[b"new"], Some(&lease)).unwrap_err();
+    assert_eq!(link.fetch(&[b"new"], Some(&lease)).unwrap(), [None]);
+    let fill = Change {
+        expected: Some(b"value"),
+        ..set("held", "more")
+    };
+    let refusal = link.apply(&[fill]).unwrap_err();
     assert!(refusal.to_string().contains("maxmemory"), "{refusal}");
 }
 
@@ -145,15 +159,17 @@ fn a_full_server_serves_what_it_has_and_refuses_a_lease() {
 #[ignore = "needs redis-server"]
 fn writes_flushes_and_evictions_are_reported() {
     let server = Server::start();
-    let link = patient_link(server.client());
+    // No ping comes to the rescue.
+    let link = RedisLink::builder(server.client()).timeout(HOUR);
+    let link = link.ping_interval(HOUR).build().unwrap();
     let (reports, _subscription) = Reports::of(&link);
-    link.fetch(&[b"other", b"k1"], None).unwrap();
-    server.run("SET other 1");
-    server.run("SET k1 1");
+    server.run("MSET other 0 k1 0 k2 0");
+    link.fetch(&[b"other", b"k1", b"k2"], None).unwrap();
+    server.run("MSET other 1 k1 1");
     assert_eq!(reports.expect("k1"), ["k1"]);
 
     link.apply(&[set("k2", "own")]).unwrap();
-    reports.expect("k2");
+    assert_eq!(reports.0.lock().unwrap().pop().unwrap(), "k2");
 
     read(&link, "k2");
     server.run("CONFIG SET maxmemory-policy allkeys-lru maxmemory 1");
@@ -165,21 +181,26 @@ fn writes_flushes_and_evictions_are_reported() {
 
 #[test]
 #[ignore = "needs redis-server"]
-fn tracking_resumes_whichever_connection_is_killed() {
-    let server = Server::start();
+fn tracking_resumes_after_a_killed_connection_and_a_restart_counts_as_a_rollback() {
+    let mut server = Server::start();
     let link = patient_link(server.client());
     let (reports, _subscription) = Reports::of(&link);
-    for is_tracked in [true, false] {
-        let clients: String = server.ask("CLIENT LIST");
-        let mut own = clients.lines().filter(|it| it.contains(" addr=127.0.0.1"));
-        let victim = own.find(|it| it.contains("flags=t") == is_tracked).unwrap();
-        let id = victim.split(['=', ' ']).nth(1).unwrap();
-        server.run(&format!("CLIENT KILL ID {id}"));
-        assert_eq!(reports.expect("back"), ["lost", "back"]);
+    server.run("SET k 0");
+    server.run("CLIENT KILL TYPE normal");
+    assert_eq!(reports.expect("back"), ["lost", "back"]);
+    read(&link, "k");
+    server.run("INCR k");
+    reports.expect("k");
 
-        read(&link, "k");
-        server.run("INCR k");
-        reports.expect("k");
+    server.save_and_stop();
+    server.revive();
+    assert_eq!(reports.expect("back"), ["lost", "rolled back", "back"]);
+
+    // A server that does not say who it is may be another each time.
+    server.run("ACL SETUSER default -info");
+    for _ in 0..2 {
+        server.run("CLIENT KILL TYPE normal");
+        assert_eq!(reports.expect("back"), ["lost", "rolled back", "back"]);
     }
 }
 
@@ -228,9 +249,10 @@ fn the_switch_is_followed_while_the_old_primary_still_serves() {
         .primary
         .run("ACL SETUSER default -replicaof -slaveof");
     watched.order_failover();
-    assert_eq!(reports.expect("back"), ["lost", "back"]);
+    assert_eq!(reports.expect("back"), ["lost", "rolled back", "back"]);
     assert!(watched.primary.says("INFO replication", "role:master"));
 
+    watched.replica.run("SET k old");
     read(&link, "k");
     watched.replica.run("SET k new");
     reports.expect("k");
@@ -246,14 +268,13 @@ fn a_cluster_is_tracked_followed_and_cleared_on_every_node() {
 
     let (slot, key) = (cluster.nodes[0].ask("CLUSTER KEYSLOT k2"), "k2");
     link.apply(&[set(key, "moved")]).unwrap();
-    reports.expect(key);
     read(&link, key);
     cluster.move_slot(slot, 0, empty, || {
         reports.expect(key);
         assert_eq!(read(&link, key), Some(record("moved", None)));
     });
     reports.expect("lost");
-    reports.expect("back");
+    assert_eq!(reports.expect("back"), ["back"]);
     read(&link, key);
     cluster.nodes[empty].run("DEL k2");
     reports.expect(key);

@@ -7,8 +7,9 @@ use std::time::Duration;
 use larder::Error;
 use larder::cache::{Locks, RedisLink};
 
+use super::deployments::{Cluster, Watched};
 use super::patient_link;
-use super::servers::{Cluster, PATIENCE, Server, Watched, eventually};
+use super::server::{PATIENCE, Server, eventually};
 use crate::locks::{check_exclusion, check_ownership};
 
 const KEY: &str = "larder:{lock:job}";

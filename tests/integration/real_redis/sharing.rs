@@ -8,8 +8,9 @@ use std::time::Duration;
 use larder::cache::Cache;
 use larder::prelude::*;
 
+use super::deployments::Cluster;
 use super::patient_link;
-use super::servers::{Cluster, Server, eventually};
+use super::server::{Server, eventually};
 use super::traffic::cache;
 
 fn found(value: u64) -> Result<Option<u64>, Infallible> {

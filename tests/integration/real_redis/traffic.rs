@@ -11,7 +11,7 @@ use larder::{Error, Keyspace};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
-use super::servers::eventually;
+use super::server::eventually;
 
 /// Enough that the writes after a fault do not happen to repair every key.
 const KEYS: usize = 120;

@@ -12,6 +12,8 @@ use redis::{
     ConnectionInfo, ConnectionLike, ErrorKind, IntoConnectionInfo, RedisError, RedisResult, Value,
 };
 
+use crate::Cause;
+use crate::redis_link::LinkResult;
 use crate::sync::thread_local;
 
 /// How `client` would connect to a node that `origin` has named. No host means `origin`'s own.
@@ -20,13 +22,13 @@ pub(super) fn settings_for(
     host: &str,
     port: u16,
     origin: &str,
-) -> RedisResult<ConnectionInfo> {
+) -> LinkResult<ConnectionInfo> {
     let host = if host.is_empty() { origin } else { host }.into();
     let route = RoutingInfo::SingleNode(SingleNodeRoutingInfo::ByAddress { host, port });
     let connection = client.get_generic_connection::<DryRun<true>>();
     let outcome = connection.and_then(|mut it| it.route_command(&redis::cmd("PING"), route));
     let last = DIALLED.with(RefCell::take).pop();
-    outcome.and(last.ok_or_else(not_connected))
+    (outcome.and(last.ok_or_else(not_connected))).map_err(Cause::new)
 }
 
 pub(super) fn initial_nodes(client: &ClusterClient) -> Vec<ConnectionInfo> {
