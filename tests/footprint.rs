@@ -3,7 +3,10 @@
 //! Counting them takes the global allocator and larder's heap, which a whole process shares. So
 //! this is a binary of its own, and its tests take turns.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::future::ready;
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use allocation_counter::measure;
@@ -165,5 +168,33 @@ fn an_insert_into_a_full_cache_allocates_only_its_entry() -> Result<()> {
     };
     let each = allocations(insert) as f64 / (2 * KEYS) as f64;
     assert!(each <= 1.02, "each insert allocates {each} times");
+    Ok(())
+}
+
+#[test]
+fn a_hit_on_a_live_value_allocates_nothing() -> Result<()> {
+    let _alone = alone();
+    let db = cache();
+    let builder = |name| Cache::live(&db, name).max_entries(100);
+    let (value, long_key) = (Arc::new(VALUE), key(1).repeat(10));
+    for cache in [
+        Cache::new(100),
+        builder("timed").time_to_idle(HOUR).build()?,
+        builder("tagged").tags(|key| [key]).build()?,
+    ] {
+        let load = || Result::<_>::Ok(Some(value.clone()));
+        let read = || {
+            cache.get_or_load(7, load).unwrap();
+            cache.get_or_load((7, "seven"), load).unwrap();
+            let read = pin!(cache.get_or_load_async(&long_key, || ready(load())));
+            assert!(
+                read.poll(&mut Context::from_waker(Waker::noop()))
+                    .is_ready()
+            );
+        };
+        (0..2).for_each(|_| read());
+        assert_eq!(measure(read).count_total, 0);
+        assert_eq!(cache.stats().hits, 6);
+    }
     Ok(())
 }

@@ -12,7 +12,10 @@ use crate::{Error, Result};
 
 /// Nothing expires or times out in a schedule, so a wait that nobody ends is a deadlock.
 fn cache() -> Result<CacheBuilder<u64>> {
-    let builder = Cache::builder(&keyspace()?, "cache");
+    let builder = match any(&["encoded", "live"]) {
+        "encoded" => Cache::builder(&keyspace()?, "cache"),
+        _ => Cache::live(&keyspace()?, "cache"),
+    };
     Ok(builder.ttl(20_000 * TICK).wait_timeout(10_000 * TICK))
 }
 
@@ -72,7 +75,7 @@ fn a_cancelled_load_is_taken_over_by_one_of_those_who_wait() {
 type Change = fn(&Cache<u64>, &Source) -> Result<()>;
 
 /// The ways to change the source to 1 and tell the cache.
-const CHANGES: [Change; 4] = [
+const CHANGES: [Change; 5] = [
     |cache, source| {
         source.value.store(1, SeqCst);
         cache.invalidate("key")
@@ -86,13 +89,17 @@ const CHANGES: [Change; 4] = [
         cache.insert("key", &1)
     },
     |cache, source| {
+        source.value.store(1, SeqCst);
+        cache.compute("key", |_| Some(1)).map(drop)
+    },
+    |cache, source| {
         let write = || Ok::<_, Error>(source.value.swap(1, SeqCst));
         cache.update("key", write)?.invalidation
     },
 ];
 
 /// Changes the source under two readers, and returns what the first has read.
-fn race_a_change(cache: &Cache<u64>, source: &Source) -> Result<u64> {
+fn race(cache: &Cache<u64>, source: &Source, change: Change) -> Result<u64> {
     let announced = AtomicU64::new(0);
     let read = || {
         let at_least = announced.load(SeqCst);
@@ -101,7 +108,7 @@ fn race_a_change(cache: &Cache<u64>, source: &Source) -> Result<u64> {
         Ok(value)
     };
     let change = || {
-        any(&CHANGES)(cache, source)?;
+        change(cache, source)?;
         announced.store(1, SeqCst);
         read()
     };
@@ -112,8 +119,36 @@ fn race_a_change(cache: &Cache<u64>, source: &Source) -> Result<u64> {
 
 #[test]
 fn no_stale_value_is_served_once_an_invalidation_has_returned() {
-    let values = explore(|| race_a_change(&cache()?.build()?, &Source::default()));
+    let values = explore(|| race(&cache()?.build()?, &Source::default(), any(&CHANGES)));
     assert_eq!(values, [0, 1]);
+}
+
+#[test]
+fn no_stale_value_is_served_once_its_tag_has_been_invalidated() {
+    let values = explore(|| {
+        let cache = cache()?.tags(|_| ["tag"]).build()?;
+        race(&cache, &Source::default(), |cache, source| {
+            source.value.store(1, SeqCst);
+            cache.invalidate_tag("tag")
+        })
+    });
+    assert_eq!(values, [0, 1]);
+}
+
+#[test]
+fn no_count_is_lost_or_taken_twice() {
+    explore(|| {
+        let cache = cache()?.build()?;
+        let count = || {
+            cache
+                .compute("key", |it| Some(it.unwrap_or(0) + 1))
+                .map(|_| 0)
+        };
+        let take = || Ok(cache.remove("key")?.unwrap_or(0));
+        let taken: u64 = together([&count, &count, &take]).iter().sum();
+        assert_eq!(taken + take()?, 2);
+        Ok(())
+    });
 }
 
 #[test]
@@ -125,7 +160,7 @@ fn a_refresh_in_the_background_does_not_bring_back_a_stale_value() {
         let cache = builder.refresher(move |_| shared.load()).build()?;
         source.read(&cache)?;
         thread::sleep(2 * TICK);
-        race_a_change(&cache, &source)?;
+        race(&cache, &source, any(&CHANGES))?;
         thread::sleep(TICK);
         assert_eq!(cache.get("key")?, Some(1));
         Ok(cache.stats().refreshes > 0)

@@ -1,6 +1,7 @@
 //! The names that users meet first, together.
 
 use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
 use larder::prelude::*;
@@ -53,5 +54,34 @@ fn every_way_to_make_a_keyspace_offers_the_same_calls() -> Result<(), Box<dyn Er
         names.invalidate("42")?;
         assert_eq!(names.get("42")?, None);
     }
+    Ok(())
+}
+
+#[test]
+fn live_values_need_no_encoding() -> Result<(), Box<dyn Error>> {
+    struct Order(u64);
+    struct Database;
+    impl Database {
+        fn order(&self, id: u64) -> std::io::Result<Option<Arc<Order>>> {
+            Ok(Some(Arc::new(Order(id))))
+        }
+    }
+    struct Template(String);
+    impl Template {
+        fn size(&self) -> usize {
+            self.0.len()
+        }
+    }
+    let (db, database) = (Keyspace::cache(64 << 20), Database);
+
+    let orders: Cache<Arc<Order>> = Cache::new(10_000);
+    let order = orders.get_or_load(42, || database.order(42))?;
+    assert_eq!(order.unwrap().0, 42);
+
+    let templates: Cache<Arc<Template>> = Cache::live(&db, "template")
+        .weigher(|it: &Arc<Template>| it.size())
+        .build()?;
+    templates.insert("home", &Arc::new(Template("<h1>".into())))?;
+    assert_eq!(templates.weight()?, 4);
     Ok(())
 }

@@ -45,6 +45,22 @@ fn names_and_keys_cannot_collide_or_act_as_patterns() -> Result<()> {
 }
 
 #[test]
+fn what_the_first_release_stored_is_read_and_written_alike() -> Result<()> {
+    let (db, _clock) = with_clock()?;
+    let format = twox_hash::XxHash3_64::oneshot(b"0 msgpack").to_le_bytes();
+    let stored = |kind: &[u8], payload: &[u8]| [kind, &format, &[0; 12], payload].concat();
+    db.set_ex("cache:1:n:42", stored(b"V", &[7]), MINUTE)?;
+    db.set_ex("cache:1:n:gone", stored(b"A", &[]), SECOND)?;
+    let cache = numbers(&db).build()?;
+    assert_eq!(cache.get_or_load(42, must_not_load)?, Some(7));
+    assert_eq!(cache.get_or_load("gone", must_not_load)?, None);
+    assert_eq!(cache.len()?, 2);
+    cache.insert(43, &8)?;
+    assert_eq!(db.get("cache:1:n:43")?.unwrap(), stored(b"V", &[8]));
+    Ok(())
+}
+
+#[test]
 fn long_keys_and_values_are_kept_whole() -> Result<()> {
     let cache = Cache::builder(&Keyspace::new(), "text").build()?;
     for len in (90..140).chain(990..1030).chain([1 << 20]) {

@@ -6,12 +6,14 @@ mod durable;
 mod entries;
 mod flaky;
 mod key_bytes;
+mod live;
 mod loads;
 #[cfg(all(feature = "metrics", feature = "tracing"))]
 mod observed;
 mod outages;
 mod races;
 mod refreshes;
+mod tags;
 mod two_levels;
 
 use std::cell::Cell;
@@ -40,7 +42,6 @@ fn numbers(db: &Keyspace) -> CacheBuilder<u32> {
     builder.wait_timeout(PATIENCE)
 }
 
-#[allow(dead_code)]
 fn live_numbers(db: &Keyspace) -> CacheBuilder<u32> {
     let builder = Cache::live(db, "n").ttl(MINUTE).jitter(0.0);
     builder.wait_timeout(PATIENCE)
