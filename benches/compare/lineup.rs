@@ -17,12 +17,16 @@ pub fn larder(capacity: usize) -> Result<Keyspace> {
     larder_under(Eviction::Adaptive, capacity)
 }
 
+pub fn larder_under(policy: Eviction, capacity: usize) -> Result<Keyspace> {
+    larder_with(policy, capacity, 256)
+}
+
 /// The limit is generous, so that the key count is what evicts, as it is for the peers. There is
 /// no seed, which would trade speed for repeating exactly.
-pub fn larder_under(policy: Eviction, capacity: usize) -> Result<Keyspace> {
+pub fn larder_with(policy: Eviction, capacity: usize, bytes_each: usize) -> Result<Keyspace> {
     Ok(Keyspace::builder()
         .max_keys(capacity)
-        .max_memory((1 << 20) + 256 * capacity)
+        .max_memory((1 << 20) + bytes_each * capacity)
         .eviction(policy)
         .build()?)
 }

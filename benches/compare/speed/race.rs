@@ -11,7 +11,7 @@ use super::racer::{Operation, Racer};
 use crate::statistics::median;
 use crate::trace::{Batch, Trace};
 
-const ACCESSES_PER_CLOCK_READ: usize = 1024;
+pub const ACCESSES_PER_CLOCK_READ: usize = 1024;
 
 pub struct Race {
     /// How many turns count for each racer; one more comes first, to warm up.

@@ -7,6 +7,7 @@ use larder::Eviction::Adaptive;
 
 use super::race::Race;
 use super::racer::{self, Operation, Racer};
+use super::sizes::Sizes::Fixed;
 use crate::options::Options;
 use crate::report::Target::{AtLeast, AtMost};
 use crate::report::{self, Report};
@@ -15,8 +16,8 @@ use crate::{contender, lineup};
 
 const CROWDED: [(Operation, &str); 3] = [
     (Operation::Get, "get"),
-    (Operation::Set, "set"),
-    (Operation::ReadThrough, "read-through"),
+    (Operation::Set(Fixed), "set"),
+    (Operation::ReadThrough(Fixed), "read-through"),
 ];
 
 pub fn run(options: &Options) -> Result<Report> {
@@ -62,7 +63,7 @@ pub fn run(options: &Options) -> Result<Report> {
 
 fn crowded(operation: Operation, race: &Race) -> Result<f64> {
     const KEYS: usize = 1_000_000;
-    let evicts = operation == Operation::ReadThrough;
+    let evicts = operation == Operation::ReadThrough(Fixed);
     let capacity = if evicts {
         KEYS / 10
     } else {
