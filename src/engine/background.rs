@@ -7,6 +7,7 @@ use std::task::Waker;
 use std::time::{Duration, SystemTime};
 
 use super::Engine;
+use super::store::{drop_live_values, reclaim};
 use super::time::{Observe, to_time};
 use crate::sync::{Action, Ordering::Relaxed, Timeout, TimerGuard, Weak, contain_panic};
 use crate::{Error, Result};
@@ -86,6 +87,8 @@ impl Engine {
                 if !engine.evictor.is_seeded {
                     engine.report_time();
                 }
+                drop_live_values();
+                reclaim();
             });
             engine.schedule_round(shard);
         };

@@ -1,8 +1,10 @@
 //! The limits, the policy and the other settings of a running engine.
 
+use std::mem;
+
 use super::Engine;
 use super::budget::Resource;
-use super::eviction::{AdaptiveShard, Candidate, Eviction};
+use super::eviction::{Candidate, Eviction, Policy};
 use super::evictor::PolicyChoice;
 use super::pubsub::KeyspaceEvents;
 use super::txn::{Scope, Txn};
@@ -78,13 +80,12 @@ impl Txn<'_, '_> {
         let (engine, thread) = (self.engine(), self.thread());
         let evictor = &engine.evictor;
         let old = engine.eviction();
-        let ((policy, adaptive), named) = match choice {
+        let (policy, named) = match choice {
             PolicyChoice::Named(named) if old == Some(named) => return,
-            PolicyChoice::Named(named) => (
-                named.policy(&evictor.use_clock, engine.shards.len()),
-                Some(named),
-            ),
-            PolicyChoice::Custom(policy) => ((policy, None), None),
+            PolicyChoice::Named(named) => {
+                (evictor.built_in(named, engine.shards.len()), Some(named))
+            }
+            PolicyChoice::Custom(policy) => (Policy::Other(policy), None),
         };
         let keeps_words = [old, named]
             .iter()
@@ -96,7 +97,9 @@ impl Txn<'_, '_> {
         let evictable = policy.evictable();
         for (_, shard) in self.shards_mut() {
             shard.policy = policy.clone();
-            shard.adaptive = adaptive.clone().map(AdaptiveShard::new);
+            if let Some(mut old) = mem::replace(&mut shard.adaptive, policy.for_shard()) {
+                old.free_ghosts();
+            }
         }
         let _replaced = evictor.replace(policy.clone(), named, evictable);
 

@@ -3,6 +3,7 @@
 //! Waiting for one shard while holding another could deadlock. So a thread waits only for its first
 //! shard and tries the rest, or it [passes the gate](Shards::lock_each) and waits in ascending order.
 
+use std::borrow::{Borrow, BorrowMut};
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
@@ -10,11 +11,11 @@ use crossbeam_utils::CachePadded;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
-use super::eviction::{AdaptiveShard, EvictionPolicy};
-use super::store::{Databases, Key, OwnedKey};
+use super::eviction::{AdaptiveShard, Policy};
+use super::store::{Databases, Key, OwnedKey, ShardLock, WriteGuard, drop_live_values, reclaim};
 use super::time::Millis;
 use super::txn::WaitQueue;
-use crate::sync::{Arc, AtomicBool, AtomicI64, AtomicU64, Ordering, RwLock, RwLockWriteGuard};
+use crate::sync::{Arc, AtomicBool, AtomicI64, AtomicU64, Ordering, RwLock};
 
 /// Enough that threads rarely meet, and that resizing one table takes well under a millisecond.
 const MAX_SHARDS: usize = 1 << u8::BITS;
@@ -23,12 +24,12 @@ const MIN_SHARDS: usize = 16;
 /// overhead, and sampling would take a lock for every few keys.
 const KEYS_PER_SHARD: usize = 64;
 
-pub(super) type Locked<'e> = (u8, RwLockWriteGuard<'e, Shard>);
+pub(super) type Locked<'e> = (u8, WriteGuard<'e, Shard>);
 pub(super) type LockList<'e> = SmallVec<[Locked<'e>; 4]>;
 
 pub(super) struct Shards {
     /// A power of two of them.
-    locks: Box<[CachePadded<RwLock<Shard>>]>,
+    locks: Box<[CachePadded<ShardLock<Shard>>]>,
     pub(super) last: u8,
     /// Shared by those who wait for shards in ascending order, and held alone by one who waits in
     /// any order.
@@ -41,7 +42,7 @@ pub(super) struct Shards {
 }
 
 impl Shards {
-    pub(super) fn new(expected_keys: Option<usize>, policy: &Arc<dyn EvictionPolicy>) -> Self {
+    pub(super) fn new(expected_keys: Option<usize>, policy: &Policy) -> Self {
         let wanted = expected_keys.map_or(MAX_SHARDS, |keys| keys / KEYS_PER_SHARD);
         let count = wanted.clamp(MIN_SHARDS, MAX_SHARDS).next_power_of_two();
         let shard = |_| Shard {
@@ -54,7 +55,7 @@ impl Shards {
         Self {
             locks: (0..count)
                 .map(shard)
-                .map(|it| RwLock::new(it).into())
+                .map(|it| ShardLock::new(it).into())
                 .collect(),
             last: (count - 1) as u8,
             gate: CachePadded::default(),
@@ -79,7 +80,7 @@ impl Shards {
     }
 
     #[inline(always)]
-    pub(super) fn get(&self, number: u8) -> &RwLock<Shard> {
+    pub(super) fn get(&self, number: u8) -> &ShardLock<Shard> {
         &self.locks[usize::from(number)]
     }
 
@@ -112,17 +113,39 @@ impl Shards {
     }
 }
 
-// The fields that a read needs come first, next to the lock.
+impl Drop for Shards {
+    fn drop(&mut self) {
+        self.locks = Box::default();
+        drop_live_values();
+        reclaim();
+    }
+}
+
+// The fields that a write needs come first, next to the lock.
 #[repr(C)]
 pub(super) struct Shard {
     /// The policy that wrote the words of these keys.
-    pub(super) policy: Arc<dyn EvictionPolicy>,
+    pub(super) policy: Policy,
     pub(super) databases: Databases,
     pub(super) interests: Interests,
     /// The other shards in which this one's waiters have keys, and how many have in each.
     pub(super) links: BTreeMap<u8, usize>,
     /// This shard's part of the adaptive policy, while that is in force.
     pub(super) adaptive: Option<AdaptiveShard>,
+}
+
+impl Borrow<Databases> for Shard {
+    #[inline(always)]
+    fn borrow(&self) -> &Databases {
+        &self.databases
+    }
+}
+
+impl BorrowMut<Databases> for Shard {
+    #[inline(always)]
+    fn borrow_mut(&mut self) -> &mut Databases {
+        &mut self.databases
+    }
 }
 
 /// The shards that may hold keys of some kind, so that a walk can skip the rest without locking.

@@ -22,6 +22,8 @@ pub(super) struct ThreadState {
     pub(super) expired: Tally,
     pub(super) evicted: Tally,
     pub(super) quota: Quota,
+    /// How many strings the thread has replaced by one of the same size.
+    pub(super) overwrites: Tally,
     /// How many commands the thread has run.
     pub(super) commands: Tally,
     /// The sampler that this thread used last.
@@ -36,6 +38,11 @@ impl ThreadState {
     #[inline(always)]
     pub(super) fn enter(&self) -> Result<Entered<'_>> {
         Entered::enter(self.into())
+    }
+
+    #[inline(always)]
+    pub(super) fn has_entered(&self) -> bool {
+        self.has_entered.load(Relaxed)
     }
 
     pub(super) fn deferred(&self) -> Option<Ticket> {

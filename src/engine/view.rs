@@ -7,15 +7,15 @@ use std::time::Duration;
 use rand::rngs::SmallRng;
 
 use super::Engine;
-use super::eviction::EvictionPolicy;
-use super::store::{Bytes, Entry, Slot};
+use super::eviction::Policy;
+use super::store::{Bytes, Entry, Found, Slot};
 use super::thread::ThreadState;
 use super::time::{Millis, to_time};
 use crate::sync::Ordering::Relaxed;
 use crate::types::object::{Collection, Kind};
 use crate::{Error, Result};
 
-/// A key as a read finds it: locked, and absent if it has expired.
+/// A key as a read finds it: at one instant, and absent if it has expired.
 ///
 /// Asking for the value checks its type and counts as a use of the key. Asking about the key, as
 /// `EXISTS` and `TTL` do, does not.
@@ -23,10 +23,12 @@ use crate::{Error, Result};
 pub(crate) struct View<'a> {
     pub(super) engine: &'a Engine,
     pub(super) slot: Option<&'a Slot>,
-    pub(super) policy: &'a dyn EvictionPolicy,
+    pub(super) policy: &'a Policy,
     pub(super) thread: &'a ThreadState,
     /// The time at which the key was found alive, if that took a look at the clock.
     pub(super) now: Option<Millis>,
+    /// Where `slot` was copied from, if no lock is held.
+    pub(super) found: Option<&'a Found<'a>>,
 }
 
 impl<'a> View<'a> {
@@ -95,7 +97,10 @@ impl<'a> View<'a> {
     /// The string, in a form that outlives the lock.
     #[inline(always)]
     pub(crate) fn shared_text(self) -> Result<Option<Bytes>> {
-        self.value(Bytes::text_of)
+        self.value(
+            #[inline(always)]
+            |entry| Bytes::text_found(entry, self.found),
+        )
     }
 
     /// The collection, borrowed.
@@ -122,7 +127,13 @@ impl<'a> View<'a> {
         {
             let Self { engine, thread, .. } = self;
             let random = move || engine.evictor.counters(thread).random();
-            slot.update_word(|word| self.policy.on_hit(word, &random));
+            let old = slot.word();
+            // Only a change is stored, so that readers of a hot key share its cache line.
+            match (self.policy.on_hit(old, random), self.found) {
+                (new, _) if new == old => {}
+                (new, Some(found)) => found.replace_word(new),
+                (new, None) => slot.update_word(|_| new),
+            }
         }
     }
 

@@ -25,6 +25,16 @@ pub(crate) trait Access: Sized {
         self.write_keys(&[*key], write)
     }
 
+    /// [`read`](Self::read), for a brief look at a key that is likely to hold a string.
+    #[inline(always)]
+    fn read_lock_free<R>(
+        &self,
+        key: impl ToBytes,
+        read: impl FnOnce(View) -> Result<R>,
+    ) -> Result<R> {
+        self.read(key, read)
+    }
+
     /// Runs `read` on each key, all at one instant.
     fn read_keys<R>(&self, keys: &[Key], read: impl Fn(View) -> R) -> Result<Vec<R>> {
         self.write_keys(keys, |txn| txn.view_each(keys, read))

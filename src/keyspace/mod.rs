@@ -307,6 +307,15 @@ impl Access for Keyspace {
         self.engine.read(key, read)
     }
 
+    #[inline(always)]
+    fn read_lock_free<R>(
+        &self,
+        key: impl ToBytes,
+        read: impl FnOnce(View) -> Result<R>,
+    ) -> Result<R> {
+        (self.engine).read_lock_free(&self.key(key.to_bytes().as_ref()), read)
+    }
+
     fn read_keys<R>(&self, keys: &[Key], read: impl Fn(View) -> R) -> Result<Vec<R>> {
         self.engine.read_each(keys, read)
     }

@@ -2,10 +2,12 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-pub(crate) use parking_lot::{Condvar, Mutex, MutexGuard, RwLock, RwLockWriteGuard};
+pub(crate) use parking_lot::{
+    Condvar, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard,
+};
 pub(crate) use std::sync::OnceLock;
 pub(crate) use std::sync::atomic::{
-    AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence,
+    AtomicBool, AtomicI64, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence,
 };
 #[cfg(any(test, feature = "redis"))]
 pub(crate) use std::sync::mpsc;
@@ -13,6 +15,8 @@ pub(crate) use std::time::Instant;
 pub(crate) use std::{thread, thread_local};
 
 pub(crate) use super::fork::StaticMutex as GlobalMutex;
+
+pub(crate) type InlineAtomicI64 = AtomicI64;
 
 /// A static that changes. The model checker makes it anew for each schedule.
 macro_rules! global {

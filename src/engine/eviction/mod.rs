@@ -1,6 +1,7 @@
 //! The eviction policies, and the trait through which they rank keys.
 
 mod adaptive;
+mod dispatch;
 mod frequency;
 mod named;
 mod past_use;
@@ -10,6 +11,7 @@ mod recency;
 mod timeline;
 
 pub(super) use adaptive::{AdaptiveShard, Inserts};
+pub(super) use dispatch::Policy;
 pub use named::Eviction;
 pub(crate) use past_use::PastUse;
 pub use policy::{Candidate, Evictable, EvictionPolicy, Turnover};

@@ -4,8 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::adaptive::Adaptive;
+use super::dispatch::Policy;
 use super::frequency::Frequency;
-use super::policy::{Evictable, EvictionPolicy};
+use super::policy::Evictable;
 use super::recency::{self, UseClock};
 use crate::sync::Arc;
 use crate::{Error, Result};
@@ -88,17 +89,10 @@ impl Eviction {
         !matches!(self, Self::Adaptive | Self::AllKeysLfu | Self::VolatileLfu)
     }
 
-    /// The policy for this many shards. The adaptive one comes under its own type too.
-    pub(in crate::engine) fn policy(
-        self,
-        clock: &Arc<UseClock>,
-        shards: usize,
-    ) -> (Arc<dyn EvictionPolicy>, Option<Arc<Adaptive>>) {
-        let policy: Arc<dyn EvictionPolicy> = match self {
-            Self::Adaptive => {
-                let adaptive = Arc::new(Adaptive::new(shards));
-                return (adaptive.clone(), Some(adaptive));
-            }
+    /// The policy for this many shards.
+    pub(in crate::engine) fn policy(self, clock: &Arc<UseClock>, shards: usize) -> Policy {
+        Policy::Other(match self {
+            Self::Adaptive => return Policy::Adaptive(Arc::new(Adaptive::new(shards))),
             Self::AllKeysLfu | Self::VolatileLfu => Arc::new(Frequency::new(self)),
             Self::NoEviction | Self::AllKeysLru | Self::VolatileLru => {
                 recency::policy(self, clock, recency::by_last_use)
@@ -107,8 +101,7 @@ impl Eviction {
                 recency::policy(self, clock, recency::by_chance)
             }
             Self::VolatileTtl => recency::policy(self, clock, recency::by_deadline),
-        };
-        (policy, None)
+        })
     }
 }
 

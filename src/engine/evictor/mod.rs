@@ -8,14 +8,16 @@ use crossbeam_utils::CachePadded;
 
 use super::budget::Budget;
 use super::eviction::{AdaptiveShard, Inserts, Turnover, UseClock, Victim};
-use super::eviction::{Evictable, Eviction, EvictionPolicy};
+use super::eviction::{Evictable, Eviction, EvictionPolicy, Policy};
 use super::shard::{Shard, Shards};
 use super::store::{Address, Key, SlotIndex, Usage, scramble};
 use super::thread::{PolicyCounters, ThreadState};
 use super::time::{TimeSource, to_time};
-use crate::sync::{Arc, AtomicBool, AtomicU8, AtomicUsize, Mutex, MutexGuard, Ordering::Relaxed};
+use crate::sync::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::{Arc, AtomicBool, AtomicU8, AtomicUsize, Mutex, MutexGuard, OnceLock};
 use sampler::{Sampler, Sampling};
 
+const BUILT_IN: usize = Eviction::ALL.len();
 /// Threads that can look for victims at the same moment.
 const SAMPLERS: usize = 16;
 const REPORTS_PER_TURNOVER: i64 = 128;
@@ -33,7 +35,11 @@ pub(crate) enum PolicyChoice {
 
 pub(super) struct Evictor {
     /// The policy in force, and its name if it is built in. Each shard points to it too.
-    current: Mutex<(Arc<dyn EvictionPolicy>, Option<Eviction>)>,
+    current: Mutex<(Policy, Option<Eviction>)>,
+    /// Each built-in policy that has been in force. They stay, since reads call them with no lock.
+    built_in: [OnceLock<Policy>; BUILT_IN],
+    /// The index of the one in force, or [`BUILT_IN`] under a user's own.
+    built_in_index: AtomicUsize,
     evictable: AtomicU8,
     pub(super) samples: AtomicUsize,
     is_adaptive: AtomicBool,
@@ -55,8 +61,12 @@ impl Evictor {
     pub(super) fn new(seed: u64, is_seeded: bool) -> Self {
         let (use_clock, named) = (Arc::default(), Eviction::default());
         let sampler = |number| Sampler::new(number, scramble(seed ^ number as u64));
+        let built_in: [OnceLock<_>; BUILT_IN] = Default::default();
+        let policy = built_in[named as usize].get_or_init(|| named.policy(&use_clock, 0));
         Self {
-            current: Mutex::new((named.policy(&use_clock, 0).0, Some(named))),
+            current: Mutex::new((policy.clone(), Some(named))),
+            built_in,
+            built_in_index: (named as usize).into(),
             evictable: (named.evictable() as u8).into(),
             samples: 5.into(),
             is_adaptive: false.into(),
@@ -73,8 +83,19 @@ impl Evictor {
         }
     }
 
-    pub(super) fn policy(&self) -> Arc<dyn EvictionPolicy> {
+    pub(super) fn policy(&self) -> Policy {
         self.current.lock().0.clone()
+    }
+
+    /// The policy in force, unless it is a user's own, which is promised the keyspace's locks.
+    #[inline(always)]
+    pub(super) fn lock_free_policy(&self) -> Option<&Policy> {
+        self.built_in.get(self.built_in_index.load(Acquire))?.get()
+    }
+
+    pub(super) fn built_in(&self, named: Eviction, shards: usize) -> Policy {
+        let create = || named.policy(&self.use_clock, shards);
+        self.built_in[named as usize].get_or_init(create).clone()
     }
 
     #[inline]
@@ -90,12 +111,13 @@ impl Evictor {
     /// Puts a policy in force, and returns the old one. Every shard is locked, and points to it.
     pub(super) fn replace(
         &self,
-        policy: Arc<dyn EvictionPolicy>,
+        policy: Policy,
         named: Option<Eviction>,
         evictable: Evictable,
     ) -> impl Sized {
         self.evictable.store(evictable as u8, Relaxed);
         (self.is_adaptive).store(named == Some(Eviction::Adaptive), Relaxed);
+        (self.built_in_index).store(named.map_or(BUILT_IN, |it| it as usize), Release);
         // A pool that is in use keeps a few stale ranks, which are checked before they count.
         let idle = self.samplers.iter().filter_map(|it| it.try_lock());
         idle.for_each(|mut sampler| sampler.forget());

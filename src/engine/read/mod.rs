@@ -1,9 +1,11 @@
 //! Reading without a transaction: some keys, a step of a scan, or every key as of one instant.
 //!
-//! A read takes shared locks, so readers never wait for each other. One that has to change
-//! something, because a key is due or a miss has to be published, is left to a transaction.
+//! A read of a short string or a live value takes [no lock](lock_free). Others take shared locks,
+//! so readers never wait for each other. One that has to change something, because a key is due or
+//! a miss has to be published, is left to a transaction.
 
 mod capture;
+mod lock_free;
 mod scan;
 
 use smallvec::SmallVec;
@@ -41,32 +43,6 @@ impl Engine {
             self.prepare_read(*key)?;
             is_prepared = true;
         }
-    }
-
-    /// Runs `read`, with no lock held, on a live entry, which may be past its deadline.
-    pub(super) fn read_live<R>(
-        &self,
-        key: &Key,
-        touch: bool,
-        read: impl FnOnce(&Entry) -> R,
-    ) -> Result<Option<R>> {
-        let _afterwards = crate::sync::OnDrop(super::store::drop_live_values);
-        let thread = self.enter()?;
-        let shard = self.shards.get(key.address.shard).read();
-        let slot = (shard.databases.get(key.db)).and_then(|it| Some(it.find(key)?.1));
-        let view = View {
-            engine: self,
-            slot,
-            policy: &*shard.policy,
-            thread: &thread,
-            now: None,
-        };
-        if touch {
-            view.touch();
-        }
-        let entry = view.entry().cloned();
-        drop((shard, thread));
-        Ok(entry.as_ref().map(read))
     }
 
     /// Runs `read` on each key, all at one instant.
@@ -143,7 +119,8 @@ impl Engine {
         Some(View {
             engine: self,
             slot,
-            policy: &*shard.policy,
+            policy: &shard.policy,
+            found: None,
             thread,
             now,
         })

@@ -7,6 +7,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
 use super::entry::Entry;
+use super::lock_free::{Found, Held};
 
 const SHORT: usize = 22;
 
@@ -24,12 +25,11 @@ const SHORT: usize = 22;
 /// assert_eq!(greeting, "hello");
 /// # Ok::<(), larder::Error>(())
 /// ```
-#[derive(Clone)]
 pub struct Bytes(Storage);
 
-#[derive(Clone)]
 enum Storage {
     Short(u8, [u8; SHORT]),
+    Held(Held),
     Shared(Entry),
     Key(Entry),
     Owned(Box<[u8]>),
@@ -39,12 +39,20 @@ impl Bytes {
     /// The value of `entry`, if it is a string.
     #[inline(always)]
     pub(crate) fn text_of(entry: &Entry) -> Option<Self> {
+        Self::text_found(entry, None)
+    }
+
+    /// The same, without counting an entry that a lock-free read has `found`.
+    #[inline(always)]
+    pub(in crate::engine) fn text_found(entry: &Entry, found: Option<&Found>) -> Option<Self> {
         let text = entry.text()?;
-        Some(if text.len() <= SHORT {
-            text.into()
-        } else {
-            Self(Storage::Shared(entry.clone()))
-        })
+        if text.len() <= SHORT {
+            return Some(text.into());
+        }
+        Some(Self(match found.and_then(Found::hold) {
+            Some(held) => Storage::Held(held),
+            None => Storage::Shared(entry.clone()),
+        }))
     }
 
     /// The key of `entry`, without an allocation.
@@ -57,6 +65,19 @@ impl Bytes {
     }
 }
 
+impl Clone for Bytes {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(match &self.0 {
+            Storage::Short(len, bytes) => Storage::Short(*len, *bytes),
+            Storage::Held(held) => Storage::Shared(held.entry().clone()),
+            Storage::Shared(entry) => Storage::Shared(entry.clone()),
+            Storage::Key(entry) => Storage::Key(entry.clone()),
+            Storage::Owned(bytes) => Storage::Owned(bytes.clone()),
+        })
+    }
+}
+
 impl Deref for Bytes {
     type Target = [u8];
 
@@ -64,6 +85,7 @@ impl Deref for Bytes {
     fn deref(&self) -> &[u8] {
         match &self.0 {
             Storage::Short(len, bytes) => &bytes[..usize::from(*len)],
+            Storage::Held(held) => held.entry().text().unwrap_or_default(),
             Storage::Shared(entry) => entry.text().unwrap_or_default(),
             Storage::Key(entry) => entry.key(),
             Storage::Owned(bytes) => bytes,

@@ -1,7 +1,7 @@
 //! One shard's part of each database: two tables, and what is known about their keys.
 
-use std::iter;
 use std::ops::Range;
+use std::{iter, mem};
 
 use smallvec::SmallVec;
 
@@ -11,6 +11,8 @@ use super::prefixes::Prefixes;
 use super::table::Table;
 use super::{Class, Entry, Extent, Key, Millis, Slot, Tag, Usage};
 use crate::types::equality::same_bytes;
+use crate::types::hash::Hash;
+use crate::types::object::{Collection, Object};
 
 /// Lets the cache misses of the first few keys overlap, instead of coming one after another.
 pub(crate) fn prefetch<'a>(keys: impl Iterator<Item = (&'a Databases, &'a Key<'a>)>) {
@@ -33,6 +35,8 @@ pub(crate) fn prefetch<'a>(keys: impl Iterator<Item = (&'a Databases, &'a Key<'a
 pub(crate) struct Databases {
     first: Database,
     others: Vec<Option<Box<Database>>>,
+    /// Covers the others that have been lent mutably since the lock last published their tables.
+    changed: Range<u16>,
 }
 
 impl Databases {
@@ -53,6 +57,11 @@ impl Databases {
     }
 
     fn other(&mut self, other: usize) -> &mut Database {
+        let (db, Range { start, end }) = (other as u16 + 1, &self.changed);
+        self.changed = match self.changed.is_empty() {
+            true => db..db + 1,
+            false => db.min(*start)..(db + 1).max(*end),
+        };
         if self.others.len() <= other {
             self.others.resize_with(other + 1, || None);
         }
@@ -69,7 +78,19 @@ impl Databases {
     }
 
     pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Database> {
+        self.changed = 1..self.others.len() as u16 + 1;
         iter::once(&mut self.first).chain(self.others.iter_mut().flatten().map(Box::as_mut))
+    }
+
+    #[inline(always)]
+    pub(super) fn tables(&self, db: usize) -> Option<&[Table; 2]> {
+        Some(&self.get(db.try_into().ok()?)?.tables)
+    }
+
+    #[inline(always)]
+    pub(super) fn take_changed(&mut self) -> Range<usize> {
+        let changed = mem::take(&mut self.changed);
+        changed.start.into()..changed.end.into()
     }
 }
 
@@ -175,8 +196,15 @@ impl Database {
     }
 
     #[inline]
-    pub(crate) fn slot_mut(&mut self, at: SlotIndex) -> &mut Slot {
-        self.table_mut(at.lane).slot_mut(at.index)
+    pub(crate) fn object_mut(&mut self, at: SlotIndex) -> Option<&mut Object> {
+        self.table_mut(at.lane).object_mut(at.index)
+    }
+
+    /// Removes one field that is due, if the key holds a hash that has any, and returns its name.
+    pub(crate) fn pop_due_field(&mut self, at: SlotIndex, now: Millis) -> Option<Vec<u8>> {
+        // Asked first, since an entry that is shared is copied to be changed.
+        self.slot(at).entry().has_due_field(now).then_some(())?;
+        Hash::of_mut(self.object_mut(at)?)?.pop_due(now)
     }
 
     pub(crate) fn slots(&self) -> impl Iterator<Item = &Slot> {

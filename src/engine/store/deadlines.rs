@@ -48,15 +48,15 @@ impl Entry {
         if self.is_gone(now) {
             return None;
         }
-        while self.pop_due_field(now).is_some() {}
+        while self.has_due_field(now) {
+            Hash::of_mut(self.object_mut()?)?.pop_due(now);
+        }
         Some(self)
     }
 
-    /// Removes one field that is due, if this is a hash that has any, and returns its name.
-    pub(in crate::engine) fn pop_due_field(&mut self, now: Millis) -> Option<Vec<u8>> {
-        // Asked first, since an entry that is shared is copied to be changed.
-        self.object()?.next_deadline().filter(|&due| now > due)?;
-        Hash::of_mut(self.object_mut()?)?.pop_due(now)
+    pub(super) fn has_due_field(&self, now: Millis) -> bool {
+        let due = self.object().and_then(|object| object.next_deadline());
+        due.is_some_and(|due| now > due)
     }
 }
 

@@ -7,21 +7,25 @@
 //!
 //! A shared entry never changes, so readers, rollback and snapshots keep one by counting it.
 //! Against an `Arc` of separate parts, this saves two allocations and about 70 bytes a key, and
-//! a cache miss on each read. It is the crate's only `unsafe` code.
+//! a cache miss on each read. A [lock-free reader](super::lock_free) may be looking at an entry that
+//! it has not counted, so the last owner retires the block instead of freeing it.
 //!
 //! The second form is for counters and flags, where the header would be a third of the whole. It
-//! has no count: it is never shared, and a clone is a copy.
+//! has no count: it is never shared, and a clone is a copy. A third form is [live](super::live).
 
 #![allow(unsafe_code)]
 
-use std::alloc;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::{fmt, slice};
 
+use super::Millis;
+use super::live;
+use super::lock_free::retire;
 use super::shape::{ALIGN, HEADER_SIZE, Shape};
-use crate::engine::time::Millis;
-use crate::sync::{AtomicU32, Ordering};
+use crate::heap;
+use crate::sync::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::{AtomicU32, InlineAtomicI64};
 use crate::types::object::{Kind, Object};
 use crate::types::text::Text;
 
@@ -36,6 +40,7 @@ struct Header {
 }
 
 /// An owning pointer to an allocation whose parts, as its [`Shape`] lists them, are initialised.
+#[repr(transparent)]
 pub(crate) struct Entry(NonNull<Header>);
 
 // SAFETY: as for `Arc`: the count is atomic, the contents change only through the sole owner,
@@ -52,7 +57,7 @@ impl Entry {
             let text = Text::with_capacity(text, text.len());
             return Self::with_object(key, Object::Text(text), deadline);
         };
-        let header = allocate(shape, key, deadline);
+        let header = allocate(shape, shape.size(), key, deadline).cast();
         // SAFETY: the allocation is new, and was made for this shape, text and deadline.
         unsafe { write_inline_text(header, shape, text) };
         Self(header)
@@ -68,7 +73,7 @@ impl Entry {
 
     pub(crate) fn with_object(key: &[u8], object: Object, deadline: Option<Millis>) -> Self {
         let shape = Shape::with_object(key.len(), deadline.is_some());
-        let header = allocate(shape, key, deadline);
+        let header = allocate(shape, shape.size(), key, deadline).cast::<Header>();
         // SAFETY: the shape reserves aligned room for an object at this offset.
         unsafe { header.byte_add(shape.object_offset()).cast().write(object) };
         Self(header)
@@ -91,7 +96,10 @@ impl Entry {
     /// The bytes asked of the allocator for this entry and its value.
     #[inline]
     pub(crate) fn size(&self) -> usize {
-        self.own_size() + self.object().map_or(0, Object::heap_bytes)
+        match self.object() {
+            Some(object) => self.own_size() + object.heap_bytes(),
+            None => self.live_size().unwrap_or(self.own_size()),
+        }
     }
 
     /// The same without what an object points to.
@@ -109,25 +117,47 @@ impl Entry {
 
     #[inline]
     pub(crate) fn deadline(&self) -> Option<Millis> {
+        Some(self.stored_deadline()?.load(Relaxed))
+    }
+
+    /// Moves the deadline of a live entry that has one, if `later` is later.
+    #[inline]
+    pub(crate) fn extend_deadline(&self, later: Millis) {
+        let deadline = self.stored_deadline().filter(|_| self.is_live());
+        if let Some(deadline) = deadline.filter(|it| it.load(Relaxed) < later) {
+            deadline.fetch_max(later, Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    fn stored_deadline(&self) -> Option<&InlineAtomicI64> {
         // SAFETY: with this flag, an aligned deadline follows the header.
-        (self.shape().has_deadline()).then(|| unsafe { self.0.add(1).cast().read() })
+        (self.shape().has_deadline()).then(|| unsafe { self.0.add(1).cast().as_ref() })
+    }
+
+    /// The object of an entry that is in no table, after copying the entry if it is shared.
+    pub(crate) fn object_mut(&mut self) -> Option<&mut Object> {
+        self.object()?;
+        if !self.is_unique() {
+            *self = self.copy();
+        }
+        // SAFETY: `self` is the object's only owner, and no lock-free reader looks at objects.
+        Some(unsafe { self.object_ptr().as_mut() })
     }
 
     #[inline]
     pub(crate) fn object(&self) -> Option<&Object> {
-        let shape = self.shape();
-        // SAFETY: with this flag, an object lives at this offset; changing it takes `&mut self`.
-        (shape.has_object())
-            .then(|| unsafe { self.0.byte_add(shape.object_offset()).cast().as_ref() })
+        // SAFETY: there is an object, and changing it takes the only owner's leave.
+        (self.has_object()).then(|| unsafe { self.object_ptr().as_ref() })
     }
 
     /// The value, if it is a string.
     #[inline]
     pub(crate) fn text(&self) -> Option<&[u8]> {
-        match self.object() {
-            Some(object) => object.as_text().map(|text| &text[..]),
-            // SAFETY: the string is initialised, and changing it takes `&mut self`.
-            None => Some(unsafe { self.inline_text().as_ref() }),
+        match self.shape().has_inline_text() {
+            // SAFETY: the string is initialised, and only the only owner changes it.
+            true => Some(unsafe { self.inline_text().as_ref() }),
+            false => Some(self.object()?.as_text()?),
         }
     }
 
@@ -135,54 +165,39 @@ impl Entry {
         self.object().map_or(Kind::String, Object::kind)
     }
 
-    /// The object, after copying the entry if it is shared.
-    #[inline]
-    pub(crate) fn object_mut(&mut self) -> Option<&mut Object> {
-        self.object()?;
-        self.unshare();
-        let offset = self.shape().object_offset();
-        // SAFETY: there is an object at this offset, and `self` is its only owner.
-        Some(unsafe { self.0.byte_add(offset).cast().as_mut() })
-    }
-
-    /// The inline string, after copying the entry if it is shared.
-    pub(crate) fn inline_text_mut(&mut self) -> Option<&mut [u8]> {
-        if self.object().is_some() {
-            return None;
-        }
-        self.unshare();
-        // SAFETY: the string is initialised, and `self` is its only owner.
-        Some(unsafe { self.inline_text().as_mut() })
-    }
-
-    /// Replaces an inline string and its deadline without allocating. Returns false, having done
-    /// nothing, if the entry is shared or would need another size or other parts.
     #[inline(always)]
-    pub(crate) fn overwrite(&mut self, text: &[u8], deadline: Option<Millis>) -> bool {
-        let old = self.shape();
-        let Some(new) = Shape::inline(self.key().len(), text.len(), deadline.is_some()) else {
-            return false;
-        };
-        let Some(new) = old.becoming(new).filter(|_| self.is_unique()) else {
-            return false;
-        };
-        // SAFETY: `self` is the only owner, so `text` lies elsewhere. The new shape has the same
-        // layout and leaves the key in place, and every other part is written here.
+    pub(super) fn has_object(&self) -> bool {
+        self.shape().has_object()
+    }
+
+    /// The shape for another inline string and deadline, if the entry has just the room for them.
+    #[inline(always)]
+    pub(super) fn reshaped(&self, text_len: usize, has_deadline: bool) -> Option<Shape> {
+        let new = Shape::inline(self.key().len(), text_len, has_deadline)?;
+        self.shape().becoming(new)
+    }
+
+    /// # Safety
+    /// `shape` is [`reshaped`](Self::reshaped) for this text and deadline. Nothing else owns,
+    /// borrows or reads the entry.
+    #[inline(always)]
+    pub(super) unsafe fn overwrite(&self, shape: Shape, text: &[u8], deadline: Option<Millis>) {
+        // SAFETY: `text` lies elsewhere, since nothing borrows the entry. The new shape has the
+        // same size and leaves the key in place, and every other part is written here.
         unsafe {
-            self.0.cast().write(new.bits().to_le());
+            self.0.cast().write(shape.bits().to_le());
             if let Some(deadline) = deadline {
                 self.0.add(1).cast().write(deadline);
             }
-            write_inline_text(self.0, new, text);
+            write_inline_text(self.0, shape, text);
         }
-        true
     }
 
     /// The same value under another key or deadline. An object is cloned shallowly.
     pub(crate) fn copy_as(&self, key: &[u8], deadline: Option<Millis>) -> Self {
         match self.object() {
             Some(object) => Self::with_object(key, object.clone(), deadline),
-            None => Self::with_text(key, self.text().unwrap_or_default(), deadline),
+            None => Self::with_text(key, self.text().expect("no live entry is copied"), deadline),
         }
     }
 
@@ -192,19 +207,42 @@ impl Entry {
             return self.copy_as(key, deadline);
         }
         let old = ManuallyDrop::new(self);
-        let shape = old.shape();
-        // SAFETY: `old` is the only owner and is never dropped, so its object is read once and
-        // its allocation is freed once, with the layout that it was made with.
+        // SAFETY: `old` is the only owner and is never dropped, so its object is read once and its
+        // block is retired once.
         let object = unsafe {
-            let object = old.0.byte_add(shape.object_offset()).cast().read();
-            alloc::dealloc(old.0.cast().as_ptr(), shape.layout());
+            let object = old.object_ptr().read();
+            retire(old.start(), old.shape().size(), true);
             object
         };
         Self::with_object(key, object, deadline)
     }
 
+    #[inline(always)]
+    pub(super) fn start(&self) -> NonNull<u8> {
+        self.0.cast()
+    }
+
+    /// # Safety
+    /// `start` is an entry's, which outlives the result. Only an owner may drop the result.
+    #[inline(always)]
+    pub(super) unsafe fn from_start(start: NonNull<u8>) -> Self {
+        Self(start.cast())
+    }
+
+    /// Gives up a count of the entry at `start`, unless it is the last. Returns whether it is.
+    ///
+    /// # Safety
+    /// The caller has that count. If it is not the last, the caller does not use the entry again.
+    #[inline(always)]
+    pub(super) unsafe fn release(start: NonNull<u8>) -> bool {
+        let entry = ManuallyDrop::new(Self(start.cast()));
+        // The last count stays, so that a reader that holds the entry by a hazard can add another.
+        let one_less = |count| (count > 1).then(|| count - 1);
+        (entry.count()).is_none_or(|count| count.fetch_update(Release, Acquire, one_less).is_err())
+    }
+
     #[inline]
-    fn shape(&self) -> Shape {
+    pub(super) fn shape(&self) -> Shape {
         // SAFETY: every entry starts with these four bytes, and changing them takes `&mut self`.
         Shape::from_bits(u32::from_le(unsafe { self.0.cast().read() }))
     }
@@ -216,8 +254,15 @@ impl Entry {
         (!self.shape().is_tiny()).then(|| unsafe { &(*self.0.as_ptr()).count })
     }
 
+    /// Where the object is, if there is one.
     #[inline]
-    fn inline_text(&self) -> NonNull<[u8]> {
+    pub(super) fn object_ptr(&self) -> NonNull<Object> {
+        // SAFETY: the offset is that of the end of the header and the deadline, inside the block.
+        unsafe { self.0.byte_add(self.shape().object_offset()).cast() }
+    }
+
+    #[inline]
+    pub(super) fn inline_text(&self) -> NonNull<[u8]> {
         let (offset, key_len, text_len) = self.shape().tail();
         // SAFETY: the end of the key is inside the allocation, or at its end.
         NonNull::slice_from_raw_parts(
@@ -227,55 +272,46 @@ impl Entry {
     }
 
     #[inline]
-    fn is_unique(&self) -> bool {
+    pub(super) fn is_unique(&self) -> bool {
         // Acquire orders a write that follows after the reads of owners that have let go.
-        self.count()
-            .is_none_or(|count| count.load(Ordering::Acquire) == 1)
-    }
-
-    #[inline]
-    fn unshare(&mut self) {
-        if !self.is_unique() {
-            self.become_copy();
-        }
-    }
-
-    #[cold]
-    fn become_copy(&mut self) {
-        *self = self.copy();
+        self.count().is_none_or(|count| count.load(Acquire) == 1)
     }
 
     #[inline(never)]
-    fn copy(&self) -> Self {
+    pub(super) fn copy(&self) -> Self {
         self.copy_as(self.key(), self.deadline())
     }
+}
 
-    /// # Safety
-    /// There is no other owner, and `self` is not used again.
+impl Drop for Entry {
     #[inline(never)]
-    unsafe fn free(&mut self) {
+    fn drop(&mut self) {
         let shape = self.shape();
-        // SAFETY: no other owner is left, and the layout is the one that was allocated.
+        // SAFETY: `self` is being dropped. If no other owner is left, then no slot leads here any
+        // more, and readers that are still here do not look at the object.
         unsafe {
-            if shape.has_object() {
-                self.0
-                    .byte_add(shape.object_offset())
-                    .cast::<Object>()
-                    .drop_in_place();
+            if !Self::release(self.start()) {
+                return;
+            } else if shape.is_live() {
+                return live::queue(self.start());
+            } else if shape.has_object() {
+                self.object_ptr().drop_in_place();
             }
-            alloc::dealloc(self.0.cast().as_ptr(), shape.layout());
+            retire(self.start(), shape.size(), true);
         }
     }
 }
 
-/// Allocates an entry and writes all but its value. `shape` was made for this key and deadline.
+/// Allocates an entry of `size` bytes, and writes all but its value.
 #[inline(always)]
-fn allocate(shape: Shape, key: &[u8], deadline: Option<Millis>) -> NonNull<Header> {
-    let layout = shape.layout();
-    // SAFETY: the layout holds at least a header, so its size is not zero.
-    let Some(start) = NonNull::new(unsafe { alloc::alloc(layout) }) else {
-        alloc::handle_alloc_error(layout)
-    };
+pub(super) fn allocate(
+    shape: Shape,
+    size: usize,
+    key: &[u8],
+    deadline: Option<Millis>,
+) -> NonNull<u8> {
+    debug_assert!(size >= shape.size() && shape.tail().1 == key.len());
+    let start = heap::allocate(size);
     let header = start.cast::<Header>();
     let count = AtomicU32::new(1);
     // SAFETY: the shape reserves aligned room for each of these parts at these offsets. A tiny
@@ -291,11 +327,11 @@ fn allocate(shape: Shape, key: &[u8], deadline: Option<Millis>) -> NonNull<Heade
         let key_start = start.add(shape.tail().0).as_ptr();
         key_start.copy_from_nonoverlapping(key.as_ptr(), key.len());
     }
-    header
+    start
 }
 
 /// # Safety
-/// The caller alone owns `header`, an allocation of the layout of `shape`, which was made for `text`.
+/// The caller alone owns `header`, a block of the size of `shape`, which was made for `text`.
 #[inline]
 unsafe fn write_inline_text(header: NonNull<Header>, shape: Shape, text: &[u8]) {
     let (offset, key_len, _) = shape.tail();
@@ -312,24 +348,12 @@ impl Clone for Entry {
         let Some(count) = self.count() else {
             return self.copy();
         };
-        if count.fetch_add(1, Ordering::Relaxed) > u32::MAX / 2 {
+        if count.fetch_add(1, Relaxed) > u32::MAX / 2 {
             // Leaked handles must not wrap the count around.
-            count.fetch_sub(1, Ordering::Relaxed);
+            count.fetch_sub(1, Relaxed);
             return self.copy();
         }
         Self(self.0)
-    }
-}
-
-impl Drop for Entry {
-    #[inline]
-    fn drop(&mut self) {
-        // A fence could do the acquiring, but ThreadSanitizer would not see it.
-        let is_last = |count: &AtomicU32| count.fetch_sub(1, Ordering::AcqRel) == 1;
-        if self.count().is_none_or(is_last) {
-            // SAFETY: this was the last owner.
-            unsafe { self.free() };
-        }
     }
 }
 
@@ -367,49 +391,6 @@ mod tests {
                     (&b"other"[..], Some(&text[..]))
                 );
                 assert_eq!(moved.deadline(), Some(7));
-            }
-        }
-    }
-
-    #[test]
-    fn only_the_sole_owner_overwrites_in_place() {
-        let mut entry = Entry::with_text(b"key", b"9", Some(1));
-        let reader = entry.clone();
-        assert!(!entry.overwrite(b"8", Some(1)));
-        drop(reader);
-        assert!(!entry.overwrite(b"8", None));
-        assert!(!entry.overwrite(b"too long for it", Some(1)));
-        assert!(entry.overwrite(b"10", Some(2)));
-        assert_eq!(
-            (entry.text(), entry.deadline()),
-            (Some(&b"10"[..]), Some(2))
-        );
-    }
-
-    #[test]
-    fn a_write_leaves_other_owners_their_value() {
-        for len in [3, 30] {
-            let (old, new) = (vec![b'o'; len], vec![b'n'; len]);
-            let mut entry = Entry::with_text(b"key", &old, None);
-            let reader = entry.clone();
-            entry.inline_text_mut().unwrap().copy_from_slice(&new);
-            assert_eq!((reader.text(), entry.text()), (Some(&*old), Some(&*new)));
-        }
-    }
-
-    #[test]
-    fn an_overwrite_of_any_length_keeps_the_key_and_the_size() {
-        let (keys, texts) = (b"0123456789abcdefg", b"ABCDEFGHIJ");
-        for key in (0..=keys.len()).map(|len| &keys[..len]) {
-            for (old, new) in (0..10).flat_map(|old| (0..10).map(move |new| (old, new))) {
-                let (old, new) = (&texts[..old], &texts[1..=new]);
-                let mut entry = Entry::with_text(key, old, None);
-                let size = entry.size();
-                let done = entry.overwrite(new, None);
-                assert!(done || old.len() != new.len());
-                let text = if done { new } else { old };
-                assert_eq!((entry.key(), entry.text()), (key, Some(text)));
-                assert_eq!(entry.size(), size);
             }
         }
     }

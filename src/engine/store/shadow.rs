@@ -32,8 +32,7 @@ impl Database {
                 .table_mut(Lane::Timed)
                 .insert(stored, key.address.shard),
         });
-        let shadow = shadows.slot_mut(at).entry_mut();
-        while shadow.pop_due_field(now).is_some() {}
+        while shadows.pop_due_field(at, now).is_some() {}
         (shadows, Some(at))
     }
 

@@ -1,30 +1,30 @@
 //! Which parts an [`Entry`](super::Entry) has, and where they lie, in 32 bits.
 //!
 //! ```text
-//!          31            16 15 14    8 7      2 1 0
-//! object  |               key length           |1|d|
-//! inline  | string length  |0 |   key length   |0|d|
-//! tiny    |  not its own   |1 |string |  key   |0|0|
+//!          31        18 17 16 15 13 12 10 9    4 3 2 1 0
+//! object  |                 key length              |1|d|
+//! live    |               key length            |1|0|0|d|
+//! inline  |string length|       key length      |0|0|0|d|
+//! tiny    |    not its own   |  0  |string| key |0|1|0|0|
 //! ```
 //!
 //! The flag `d` says that there is a deadline. The entry's `unsafe` code relies on these offsets.
 
-use std::alloc::Layout;
-
-use crate::engine::time::Millis;
+use super::Millis;
 use crate::types::object::Object;
 use crate::types::text::MAX_LEN;
 
 pub(crate) const ALIGN: usize = 8;
 pub(crate) const HEADER_SIZE: usize = 8;
 const TINY_HEADER_SIZE: usize = 2;
-/// glibc has no smaller block, so asking for less would only hide memory from the limit.
-const MIN_SIZE: usize = 24;
+/// The heap has no smaller block.
+const MIN_SIZE: usize = 16;
 const OBJECT_SIZE: usize = size_of::<Object>().next_multiple_of(ALIGN);
 
 const DEADLINE: u32 = 1;
 const OBJECT: u32 = 2;
-const TINY: u32 = 1 << 15;
+const TINY: u32 = 4;
+const LIVE: u32 = 8;
 const LOW_HALF: u32 = 0xffff;
 
 /// Keys and strings below this length are stored inline, where a new deadline or name copies them.
@@ -41,15 +41,21 @@ impl Shape {
     #[inline]
     pub(crate) fn inline(key_len: usize, text_len: usize, has_deadline: bool) -> Option<Self> {
         if text_len < TINY_TEXT_LIMIT && key_len < TINY_KEY_LIMIT && !has_deadline {
-            return Some(Self((text_len << 8 | key_len << 2) as u32 | TINY));
+            return Some(Self((text_len << 10 | key_len << 4) as u32 | TINY));
         }
         ((key_len | text_len) < INLINE_LIMIT)
-            .then(|| Self((text_len << 16 | key_len << 2) as u32 | u32::from(has_deadline)))
+            .then(|| Self((text_len << 18 | key_len << 4) as u32 | u32::from(has_deadline)))
     }
 
     pub(crate) fn with_object(key_len: usize, has_deadline: bool) -> Self {
         assert!(key_len <= MAX_LEN, "the write guard refuses longer keys");
         Self((key_len << 2) as u32 | OBJECT | u32::from(has_deadline))
+    }
+
+    /// Its [size](Self::size) ends after the key.
+    #[inline]
+    pub(crate) fn live(key_len: usize, has_deadline: bool) -> Self {
+        Self((key_len << 4) as u32 | LIVE | u32::from(has_deadline))
     }
 
     #[inline]
@@ -68,7 +74,7 @@ impl Shape {
     pub(crate) fn becoming(self, new: Self) -> Option<Self> {
         let not_its_own = if new.is_tiny() { self.0 & !LOW_HALF } else { 0 };
         let new = Self(new.0 | not_its_own);
-        let same_parts = (self.0 ^ new.0) & (DEADLINE | OBJECT | TINY) == 0;
+        let same_parts = (self.0 ^ new.0) & (DEADLINE | OBJECT | TINY | LIVE) == 0;
         (self.0 == new.0 || (same_parts && self.size() == new.size())).then_some(new)
     }
 
@@ -88,6 +94,17 @@ impl Shape {
     }
 
     #[inline]
+    pub(crate) fn is_live(self) -> bool {
+        self.0 & (LIVE | OBJECT) == LIVE
+    }
+
+    /// Whether a string follows the key.
+    #[inline]
+    pub(crate) fn has_inline_text(self) -> bool {
+        self.0 & (LIVE | OBJECT) == 0
+    }
+
+    #[inline]
     pub(crate) fn object_offset(self) -> usize {
         HEADER_SIZE + usize::from(self.has_deadline()) * size_of::<Millis>()
     }
@@ -96,13 +113,15 @@ impl Shape {
     #[inline(always)]
     pub(crate) fn tail(self) -> (usize, usize, usize) {
         let bits = self.0 as usize;
-        if self.has_object() {
+        if self.0 & (OBJECT | TINY | LIVE) == 0 {
+            (self.object_offset(), (bits >> 4) % (1 << 14), bits >> 18)
+        } else if self.has_object() {
             (self.object_offset() + OBJECT_SIZE, bits >> 2, 0)
         } else if self.is_tiny() {
-            let (key_len, text_len) = ((bits >> 2) % TINY_KEY_LIMIT, (bits >> 8) % TINY_TEXT_LIMIT);
-            (TINY_HEADER_SIZE, key_len, text_len)
+            let key_len = (bits >> 4) % TINY_KEY_LIMIT;
+            (TINY_HEADER_SIZE, key_len, (bits >> 10) % TINY_TEXT_LIMIT)
         } else {
-            (self.object_offset(), (bits & 0xffff) >> 2, bits >> 16)
+            (self.object_offset(), bits >> 4, 0)
         }
     }
 
@@ -110,10 +129,5 @@ impl Shape {
     pub(crate) fn size(self) -> usize {
         let (offset, key_len, text_len) = self.tail();
         ((offset + key_len + text_len + ALIGN - 1) & !(ALIGN - 1)).max(MIN_SIZE)
-    }
-
-    #[inline]
-    pub(crate) fn layout(self) -> Layout {
-        Layout::from_size_align(self.size(), ALIGN).expect("an entry is far below isize::MAX")
     }
 }

@@ -3,14 +3,17 @@
 use super::entry::Entry;
 use crate::sync::{AtomicU32, Ordering};
 
-/// Thirty bits of a key's hash, by which a table orders its slots.
+/// In a slot's bits: lock-free readers must not follow it, so its entry may be changed in place.
+pub(super) const PRIVATE: u32 = 4;
+
+/// Twenty-nine bits of a key's hash, by which a table orders its slots.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Tag(u32);
 
 impl Tag {
     #[inline]
     pub(crate) fn from_hash(hash: u32) -> Self {
-        Self(hash & !Class::MASK)
+        Self(hash & !(PRIVATE | Class::MASK))
     }
 
     #[inline]
@@ -52,11 +55,13 @@ impl Class {
 
 /// A place in a table. An empty one sorts after every tag, and counts as pinned.
 #[derive(Debug)]
+#[repr(C)]
 pub(crate) struct Slot {
-    tag_and_class: u32,
-    /// The eviction policy's notes on this key. Readers update it under the shared lock.
-    word: AtomicU32,
-    entry: Option<Entry>,
+    /// The [`Tag`], [`PRIVATE`] and the [`Class`].
+    pub(super) bits: u32,
+    /// The eviction policy's notes on this key. Readers update it too.
+    pub(super) word: AtomicU32,
+    pub(super) entry: Option<Entry>,
 }
 
 impl Slot {
@@ -64,7 +69,7 @@ impl Slot {
     pub(crate) fn new(tag: Tag, entry: Entry, pinned: bool, word: u32) -> Self {
         let class = Class::new(entry.deadline().is_some(), pinned);
         Self {
-            tag_and_class: tag.0 | class.0,
+            bits: tag.0 | class.0,
             word: AtomicU32::new(word),
             entry: Some(entry),
         }
@@ -73,7 +78,7 @@ impl Slot {
     #[inline]
     pub(crate) fn empty() -> Self {
         Self {
-            tag_and_class: u32::MAX,
+            bits: u32::MAX,
             word: AtomicU32::new(0),
             entry: None,
         }
@@ -86,17 +91,16 @@ impl Slot {
 
     #[inline]
     pub(crate) fn tag(&self) -> Tag {
-        Tag::from_hash(self.tag_and_class)
-    }
-
-    #[inline]
-    pub(crate) fn sorts_before(&self, tag: Tag) -> bool {
-        self.tag_and_class < tag.0
+        Tag::from_hash(self.bits)
     }
 
     #[inline]
     pub(crate) fn class(&self) -> Class {
-        Class(self.tag_and_class & Class::MASK)
+        Class(self.bits & Class::MASK)
+    }
+
+    pub(crate) fn is_private(&self) -> bool {
+        self.bits & PRIVATE != 0
     }
 
     #[inline]
@@ -118,13 +122,6 @@ impl Slot {
     pub(crate) fn entry(&self) -> &Entry {
         self.entry
             .as_ref()
-            .expect("tables lend only occupied slots")
-    }
-
-    #[inline]
-    pub(crate) fn entry_mut(&mut self) -> &mut Entry {
-        self.entry
-            .as_mut()
             .expect("tables lend only occupied slots")
     }
 

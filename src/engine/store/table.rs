@@ -5,12 +5,15 @@
 //! size and stay dense, resizing is one sequential pass that reads no key, and a tag is a cursor
 //! that no resize disturbs. Probes never wrap around: the last slot is always empty.
 
-use std::{hint, iter, mem};
+use std::{hint, iter};
 
 use rand::Rng;
 use rand::seq::IndexedRandom;
 
+use super::Millis;
+use super::lock_free::Slots;
 use super::slot::{Slot, Tag};
+use crate::types::object::Object;
 
 /// Slots that a probe compares at once, without a branch.
 const WINDOW: usize = 4;
@@ -28,8 +31,7 @@ pub(crate) struct Extent {
 
 #[derive(Default)]
 pub(crate) struct Table {
-    slots: Box<[Slot]>,
-    homes: u32,
+    slots: Slots,
     len: u32,
     shrink_at: u32,
 }
@@ -55,9 +57,43 @@ impl Table {
         &self.slots[index]
     }
 
+    #[inline(always)]
+    pub(super) fn slots(&self) -> &Slots {
+        &self.slots
+    }
+
+    /// Puts a slot with the same tag in the place of the one at `index`.
+    #[inline(always)]
+    pub(crate) fn replace(&mut self, index: usize, slot: Slot) -> Slot {
+        self.slots.replace(index, slot)
+    }
+
+    /// The object at `index`, after copying its entry if that is shared.
     #[inline]
-    pub(crate) fn slot_mut(&mut self, index: usize) -> &mut Slot {
-        &mut self.slots[index]
+    pub(crate) fn object_mut(&mut self, index: usize) -> Option<&mut Object> {
+        self.slots.object_mut(index)
+    }
+
+    /// The inline string at `index`, after copying its entry if anybody else may have it.
+    pub(crate) fn inline_text_mut(&mut self, index: usize) -> Option<&mut [u8]> {
+        self.slots.text_mut(index)
+    }
+
+    /// See [`Slots::overwrite`].
+    #[inline(always)]
+    pub(crate) fn overwrite(
+        &mut self,
+        index: usize,
+        text: &[u8],
+        deadline: Option<Millis>,
+        hide: impl FnOnce() -> bool,
+    ) -> bool {
+        self.slots.overwrite(index, text, deadline, hide)
+    }
+
+    /// Lets lock-free readers follow the slot at `index`.
+    pub(crate) fn make_public(&mut self, index: usize) {
+        self.slots.make_public(index);
     }
 
     /// The first slot with this tag that `wanted` accepts.
@@ -82,7 +118,8 @@ impl Table {
     /// Starts to load the slots where a search for `tag` begins.
     #[inline]
     pub(crate) fn prefetch_home(&self, tag: Tag) {
-        if let Some([first, .., last]) = self.slots[home(tag, self.homes)..].first_chunk::<WINDOW>()
+        if let Some([first, .., last]) =
+            self.slots[home(tag, self.homes())..].first_chunk::<WINDOW>()
         {
             hint::black_box(first.word() ^ last.word());
         }
@@ -126,16 +163,14 @@ impl Table {
             self.rebuild(homes);
         }
         let index = self.seek(slot.tag());
-        let mut carried = slot;
-        for place in &mut self.slots[index..] {
-            mem::swap(place, &mut carried);
-            if carried.is_empty() {
-                break;
-            }
+        let (mut carried, mut place) = (slot, index);
+        while !carried.is_empty() {
+            carried = self.slots.replace(place, carried);
+            place += 1;
         }
         self.len += 1;
         if self.slots.last().is_some_and(|last| !last.is_empty()) {
-            self.extend_tail();
+            self.resize(self.homes(), self.slots.len() + TAIL_STEP);
         }
         index
     }
@@ -144,34 +179,29 @@ impl Table {
     pub(crate) fn growth_bound(&self, shard: u8) -> usize {
         let slots = self
             .grown_homes(shard)
-            .map_or(0, |homes| slots_for(homes) - self.homes as usize);
+            .map_or(0, |homes| slots_for(homes) - self.homes() as usize);
         (slots + TAIL_STEP) * size_of::<Slot>()
     }
 
     /// The bytes that `count` inserts add, with a longer tail than tables have on average.
     pub(crate) fn growth_for(&self, count: u32, shard: u8) -> usize {
-        let mut homes = self.homes;
+        let mut homes = self.homes();
         while self.len + count > capacity(homes) {
             homes = grown(homes, shard);
         }
-        let rebuilt = (homes > self.homes).then(|| slots_for(homes));
+        let rebuilt = (homes > self.homes()).then(|| slots_for(homes));
         let added = rebuilt.unwrap_or(0).saturating_sub(self.slots.len());
         (added + (count as usize / 4).min(4 * TAIL_STEP)) * size_of::<Slot>()
     }
 
     #[inline(always)]
     pub(crate) fn remove(&mut self, index: usize) -> Slot {
-        let (mut hole, after) = self.slots[index..]
-            .split_first_mut()
-            .expect("the slot is in use");
-        let removed = mem::replace(hole, Slot::empty());
-        for (next, hole_index) in after.iter_mut().zip(index..) {
-            if next.is_empty() | (home(next.tag(), self.homes) > hole_index) {
-                break;
-            }
-            *hole = mem::replace(next, Slot::empty());
-            hole = next;
+        let (homes, mut end) = (self.homes(), index + 1);
+        while !(self.slots[end].is_empty() | (home(self.slots[end].tag(), homes) >= end)) {
+            end += 1;
         }
+        let shift = |carried, place| self.slots.replace(place, carried);
+        let removed = (index..end).rev().fold(Slot::empty(), shift);
         self.len -= 1;
         if self.len <= self.shrink_at {
             self.shrink();
@@ -181,7 +211,7 @@ impl Table {
 
     pub(crate) fn extent(&self) -> Extent {
         Extent {
-            homes: self.homes,
+            homes: self.homes(),
             slots: self.slots.len(),
         }
     }
@@ -193,33 +223,20 @@ impl Table {
         }
     }
 
-    /// Where `tag` is or would go. From its home on, all the slots that sort before it come first.
     #[inline(always)]
-    fn seek(&self, tag: Tag) -> usize {
-        let mut index = home(tag, self.homes);
-        for _ in 0..4 {
-            let Some(window) = self.slots.get(index..index + WINDOW) else {
-                break;
-            };
-            let before = window.iter().filter(|slot| slot.sorts_before(tag)).count();
-            index += before;
-            if before < WINDOW {
-                return index;
-            }
-        }
-        self.seek_far(index, tag)
+    fn homes(&self) -> u32 {
+        self.slots.homes()
     }
 
-    /// Keys inserted in scan order form one long run, which bisection keeps cheap.
-    #[inline(never)]
-    fn seek_far(&self, from: usize, tag: Tag) -> usize {
-        from + self.slots[from..].partition_point(|slot| slot.sorts_before(tag))
+    #[inline(always)]
+    fn seek(&self, tag: Tag) -> usize {
+        seek(&self.slots, self.homes(), tag, |slot| slot.bits)
     }
 
     /// The size to grow to, if there is no room for one more key.
     #[inline]
     fn grown_homes(&self, shard: u8) -> Option<u32> {
-        (self.len >= capacity(self.homes)).then(|| grown(self.homes, shard))
+        (self.len >= capacity(self.homes())).then(|| grown(self.homes(), shard))
     }
 
     #[cold]
@@ -256,33 +273,21 @@ impl Table {
             .placements(homes)
             .last()
             .map_or(0, |(_, index)| index + 1);
-        let size = (end + 1).max(slots_for(homes));
-        let mut slots: Box<[Slot]> = (0..size).map(|_| Slot::empty()).collect();
-        let (len, mut free) = (self.len, 0);
-        for slot in mem::take(self)
-            .slots
-            .into_iter()
-            .filter(|slot| !slot.is_empty())
-        {
-            let index = home(slot.tag(), homes).max(free);
-            slots[index] = slot;
-            free = index + 1;
-        }
-        let shrink_at = if homes > 8 { homes / 3 } else { 0 };
-        *self = Self {
-            slots,
-            homes,
-            len,
-            shrink_at,
-        };
+        self.resize(homes, (end + 1).max(slots_for(homes)));
+        self.shrink_at = if homes > 8 { homes / 3 } else { 0 };
     }
 
     #[cold]
-    fn extend_tail(&mut self) {
-        let mut slots = mem::take(&mut self.slots).into_vec();
-        slots.reserve_exact(TAIL_STEP);
-        slots.resize_with(slots.len() + TAIL_STEP, Slot::empty);
-        self.slots = slots.into();
+    fn resize(&mut self, homes: u32, size: usize) {
+        let (mut slots, mut free) = (Slots::new(size, homes), 0);
+        for old in 0..self.slots.len() {
+            if !self.slots[old].is_empty() {
+                let index = home(self.slots[old].tag(), homes).max(free);
+                slots.replace(index, self.slots.replace(old, Slot::empty()));
+                free = index + 1;
+            }
+        }
+        self.slots = slots;
     }
 
     #[cfg(any(test, fuzzing))]
@@ -295,7 +300,7 @@ impl Table {
         let indices: Vec<_> = occupied.map(|(index, _)| index).collect();
         assert_eq!(indices.len(), self.len());
         assert!(
-            self.placements(self.homes)
+            self.placements(self.homes())
                 .map(|(_, index)| index)
                 .eq(indices)
         );
@@ -303,6 +308,30 @@ impl Table {
         assert!(self.slots.last().is_none_or(Slot::is_empty));
         assert_eq!(self.is_empty(), self.slots.is_empty());
     }
+}
+
+/// Where `tag` is or would go. From its home on, all the slots that sort before it come first.
+#[inline(always)]
+pub(super) fn seek<S>(slots: &[S], homes: u32, tag: Tag, bits: impl Fn(&S) -> u32) -> usize {
+    let sorts_before = move |slot: &S| bits(slot) < tag.bits();
+    let mut index = home(tag, homes);
+    for _ in 0..4 {
+        let Some(window) = slots.get(index..index + WINDOW) else {
+            break;
+        };
+        let before = window.iter().filter(|slot| sorts_before(slot)).count();
+        index += before;
+        if before < WINDOW {
+            return index;
+        }
+    }
+    seek_far(slots, index, sorts_before)
+}
+
+/// Keys inserted in scan order form one long run, which bisection keeps cheap.
+#[cold]
+fn seek_far<S>(slots: &[S], from: usize, sorts_before: impl Fn(&S) -> bool) -> usize {
+    from + slots[from..].partition_point(sorts_before)
 }
 
 /// One step differs by shard. Otherwise all would grow together, and the blocks that they leave
@@ -338,7 +367,7 @@ mod tests {
     use rand::prelude::*;
 
     use super::*;
-    use crate::engine::Entry;
+    use crate::engine::store::Entry;
 
     fn insert(table: &mut Table, hash: u32, id: usize) {
         let entry = Entry::with_text(&id.to_le_bytes(), b"", None);
@@ -380,7 +409,7 @@ mod tests {
         for id in 0..4096 {
             remove(&mut table, hash(id), id);
             if id % 64 == 0 {
-                let mut placements = table.placements(table.homes);
+                let mut placements = table.placements(table.homes());
                 assert!(placements.all(|(home, at)| at - home <= MAX_DISTANCE_AFTER_SHRINKING));
             }
         }

@@ -197,7 +197,7 @@ impl<'g, 'e, T: Collection> Writer<'g, 'e, T> {
         if !mem::replace(&mut self.has_changed, true) {
             self.key.keep_old_value();
         }
-        let object = self.key.database.slot_mut(at).entry_mut().object_mut();
+        let object = self.key.database.object_mut(at);
         object
             .and_then(T::of_mut)
             .expect("the type was checked on opening")

@@ -16,6 +16,7 @@ use crate::engine::eviction::{Candidate, Evictable, Victim};
 use crate::engine::flags::Flag;
 use crate::engine::shard::Locked;
 use crate::engine::store::{Address, Key, Lane, OwnedKey, Slot, SlotIndex, Usage, shards_of};
+use crate::engine::store::{drop_live_values, has_values_to_drop};
 use crate::engine::thread::{Entered, ThreadState};
 use crate::sync::{Ordering::Relaxed, wake_all};
 
@@ -103,7 +104,8 @@ impl Engine {
         if charged && self.budget.is_limited() {
             self.evict_overshoot(thread, own_keys, &mut pending)?;
         }
-        if self.flags.is(Flag::HasListener) || pending.wrote || pending.panic.is_some() {
+        let runs_users_code = self.flags.is(Flag::HasListener) | has_values_to_drop();
+        if runs_users_code || pending.wrote || pending.panic.is_some() {
             self.finish(thread, pending)?;
         }
         result.expect("a panic has resumed by now")
@@ -355,11 +357,12 @@ impl Engine {
             .0
     }
 
-    /// Calls the listener, waits for the sink, and lets a panic go on.
+    /// Calls the listener, drops live values, waits for the sink, and lets a panic go on.
     #[inline(never)]
     fn finish(&self, thread: &ThreadState, pending: Pending) -> Result<()> {
         // Any sooner, and the listener's writes would evict for this one without sparing its keys.
         self.call_listeners(thread);
+        drop_live_values();
         let waited = pending.wrote.then(|| self.wait_for(pending.ticket));
         match pending.panic {
             Some(panic) => resume_unwind(panic),
@@ -414,7 +417,7 @@ impl Txn<'_, '_> {
             return false;
         }
         let shard = locked_mut(shards, number).expect("the caller chose the scope");
-        let (database, policy) = (shard.databases.get_or_create(db), &*shard.policy);
+        let (database, policy) = (shard.databases.get_or_create(db), &shard.policy);
         let slot = database.slot(at);
         let address = Address {
             shard: number,
@@ -423,10 +426,11 @@ impl Txn<'_, '_> {
         match &mut shard.adaptive {
             Some(adaptive) => {
                 if adaptive.on_evict(slot) {
-                    state
-                        .engine
-                        .evictor
-                        .charge_policy(&state.engine.budget, state.thread, policy);
+                    state.engine.evictor.charge_policy(
+                        &state.engine.budget,
+                        state.thread,
+                        &**policy,
+                    );
                 }
             }
             None => policy.on_evict(&candidate(slot)),

@@ -11,14 +11,15 @@
 //!
 //! Operations do none of this. The changes to strings are in [`text`](super::text).
 
-use std::{iter, mem};
+use std::iter;
 
 use super::journal::TxnState;
 use crate::engine::effect::{Change, Effect, HashChange, RemovalCause};
-use crate::engine::eviction::{AdaptiveShard, Candidate, Evictable, EvictionPolicy, PastUse};
+use crate::engine::eviction::{AdaptiveShard, Candidate, Evictable, PastUse, Policy};
 use crate::engine::pubsub::Event;
 use crate::engine::shard::{Interests, Shard};
-use crate::engine::store::{Address, Class, Database, Entry, Key, Lane, Slot, SlotIndex, Usage};
+use crate::engine::store::{Address, Class, Database, Entry, Key, Lane};
+use crate::engine::store::{Slot, SlotIndex, Table, Usage};
 use crate::engine::time::Millis;
 use crate::engine::view::View;
 use crate::types::hash::Hash;
@@ -44,7 +45,7 @@ pub(crate) struct KeyGuard<'g, 'e> {
     pub(super) key: Key<'g>,
     pub(super) position: Option<SlotIndex>,
     pub(super) database: &'g mut Database,
-    pub(super) policy: &'g dyn EvictionPolicy,
+    pub(super) policy: &'g Policy,
     pub(super) adaptive: &'g mut Option<AdaptiveShard>,
     pub(super) interests: &'g Interests,
     pub(super) state: &'g mut TxnState<'e>,
@@ -62,7 +63,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
             key,
             position,
             database,
-            policy: &*shard.policy,
+            policy: &shard.policy,
             adaptive: &mut shard.adaptive,
             interests: &shard.interests,
             state,
@@ -126,7 +127,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         self.keep_old_value();
         let size_before = self.database.slot(at).entry().size();
         let mut expired = Vec::new();
-        while let Some(field) = self.database.slot_mut(at).entry_mut().pop_due_field(now) {
+        while let Some(field) = self.database.pop_due_field(at, now) {
             self.record(|| Change::Hash(HashChange::Expire(field[..].into())));
             expired.extend(self.state.wants_events().then_some(field));
         }
@@ -149,9 +150,10 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         View {
             engine: state.engine,
             slot: self.slot(),
-            policy: *policy,
+            policy,
             thread: state.thread,
             now: state.time_read(),
+            found: None,
         }
     }
 
@@ -165,6 +167,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
             policy,
             thread: state.thread,
             now: state.time_read(),
+            found: None,
         }
     }
 
@@ -223,7 +226,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     pub(crate) fn put_restored(&mut self, entry: Entry, past_use: PastUse) -> Result<()> {
         self.admit(entry.size(), Lane::of(&entry))?;
         let (new, old) = (entry.kind(), self.store(entry));
-        let word = past_use.word(self.policy, || {
+        let word = past_use.word(&**self.policy, || {
             let engine = self.state.engine;
             engine.evictor.refresh_time(&engine.clock);
             self.state.now()
@@ -232,7 +235,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         let candidate = Candidate::new(self.key.address.shard, slot);
         match word {
             Some(word) => candidate.set_word(word),
-            None if old.is_some() => candidate.introduce_to(self.policy),
+            None if old.is_some() => candidate.introduce_to(&**self.policy),
             None => {}
         }
         self.record_put();
@@ -400,7 +403,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         if self.state.table_growth < 0 {
             // Eviction empties a shard of a few large values often, and they still need their ghosts.
             let is_cleared = cause != RemovalCause::Evicted && self.database.len() == 0;
-            (self.state).shrink_policy(self.policy, self.adaptive, is_cleared);
+            (self.state).shrink_policy(&**self.policy, self.adaptive, is_cleared);
         }
         true
     }
@@ -565,7 +568,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
                 let (before, after) = (old.entry().size(), entry.size());
                 let slot = Slot::new(tag, entry, old.class().is_pinned(), old.word());
                 let candidate = Candidate::new(self.key.address.shard, &slot);
-                candidate.report_resize(self.policy, before, after);
+                candidate.report_resize(&**self.policy, before, after);
                 slot
             }
             None => {
@@ -573,12 +576,12 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
                 let candidate = Candidate::new(self.key.address.shard, &slot);
                 match self.adaptive {
                     Some(adaptive) => candidate.set_word(adaptive.on_insert(tag, size)),
-                    None => candidate.introduce_to(self.policy),
+                    None => candidate.introduce_to(&**self.policy),
                 }
                 let TxnState { engine, thread, .. } = *self.state;
                 let (evictor, budget) = (&engine.evictor, &engine.budget);
                 if evictor.count_insert(thread, size)
-                    && evictor.report_inserts(budget, thread, self.policy, self.adaptive)
+                    && evictor.report_inserts(budget, thread, &**self.policy, self.adaptive)
                 {
                     self.state.need_time();
                 }
@@ -597,12 +600,11 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
 
     /// Changes the entry where it is. `edit` leaves it in its class and its lane.
     #[inline]
-    pub(super) fn edit<R>(&mut self, at: SlotIndex, edit: impl FnOnce(&mut Entry) -> R) -> R {
+    pub(super) fn edit<R>(&mut self, at: SlotIndex, edit: impl FnOnce(&mut Table) -> R) -> R {
         self.keep_old_value();
-        let slot = self.database.slot_mut(at);
-        let before = slot.entry().size();
-        let result = edit(slot.entry_mut());
-        let after = slot.entry().size();
+        let before = self.database.slot(at).entry().size();
+        let result = edit(self.database.table_mut(at.lane));
+        let after = self.database.slot(at).entry().size();
         if after != before {
             self.resized(at, before, after);
         }
@@ -617,7 +619,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         self.charge(class, change);
         (self.database.prefixes).note(|| key.name, key.address.tag, change);
         let candidate = Candidate::new(self.key.address.shard, self.database.slot(at));
-        candidate.report_resize(self.policy, before, after);
+        candidate.report_resize(&**self.policy, before, after);
     }
 
     /// Takes the slot out of its table.
@@ -646,7 +648,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         self.charge_slot(&slot, Usage::of_key(slot.entry().size()));
         let old = match self.position {
             Some(at) if at.lane == lane => {
-                let old = mem::replace(self.database.slot_mut(at), slot);
+                let old = self.database.table_mut(lane).replace(at.index, slot);
                 self.charge_slot(&old, -Usage::of_key(old.entry().size()));
                 Some(old)
             }

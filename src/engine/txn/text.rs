@@ -13,6 +13,9 @@ use crate::{Error, Result};
 
 /// A string that grows beyond this moves out of line, where it has room to grow further.
 const GROWS_INLINE: usize = 256;
+/// One overwrite in this many makes the slot private, so that the next can reuse its entry. A key
+/// that is mostly written soon gets there, and one that is mostly read seldom has to be shared again.
+const HIDE_ONE_IN: i64 = 8;
 
 impl KeyGuard<'_, '_> {
     /// Replaces whatever the key holds with a string.
@@ -99,8 +102,9 @@ impl KeyGuard<'_, '_> {
             .slot()
             .is_none_or(|slot| slot.entry().object().is_none());
         match self.position {
-            Some(at) if is_inline && len == old_len => self.edit(at, |entry| {
-                entry.inline_text_mut().unwrap_or_default()[offset..end].copy_from_slice(bytes);
+            Some(at) if is_inline && len == old_len => self.edit(at, |table| {
+                let text = table.inline_text_mut(at.index).expect("it is inline");
+                text[offset..end].copy_from_slice(bytes);
             }),
             _ if is_inline && len <= GROWS_INLINE => {
                 let mut text = old.to_vec();
@@ -137,8 +141,8 @@ impl KeyGuard<'_, '_> {
         };
 
         if let Some(at) = self.position.filter(|_| old_capacity.is_some()) {
-            self.edit(at, |entry| {
-                let text = entry.object_mut().and_then(Object::as_text_mut);
+            self.edit(at, |table| {
+                let text = table.object_mut(at.index).and_then(Object::as_text_mut);
                 write(text.expect("it has a capacity").make_mut(capacity));
             });
         } else {
@@ -159,18 +163,16 @@ impl KeyGuard<'_, '_> {
             .map_or(Ok(&[]), |slot| slot.entry().text().ok_or(Error::WrongType))
     }
 
-    /// Reuses the key's allocation if the new string has the same size.
+    /// Replaces a string by one of the same size, which needs no admission and no accounting.
     #[inline(always)]
     fn overwrite(&mut self, text: &[u8], deadline: Option<Millis>) -> bool {
         let Some(at) = self.position else {
             return false;
         };
         self.keep_old_value();
-        let done = self
-            .database
-            .slot_mut(at)
-            .entry_mut()
-            .overwrite(text, deadline);
+        let (table, thread) = (self.database.table_mut(at.lane), self.state.thread);
+        let hide = || thread.overwrites.add(1) % HIDE_ONE_IN == 0;
+        let done = table.overwrite(at.index, text, deadline, hide);
         if done {
             self.schedule(deadline);
         }

@@ -37,6 +37,28 @@ impl Deref for AtomicU32 {
     }
 }
 
+/// For the same reason. No thread switches at it.
+pub(crate) type InlineAtomicI64 = atomic::AtomicI64;
+
+/// Slots have room for one pointer.
+#[repr(transparent)]
+pub(crate) struct AtomicPtr<T>(atomic::AtomicPtr<T>);
+
+impl<T> Default for AtomicPtr<T> {
+    fn default() -> Self {
+        Self(atomic::AtomicPtr::default())
+    }
+}
+
+impl<T> Deref for AtomicPtr<T> {
+    type Target = atomic::AtomicPtr<T>;
+
+    fn deref(&self) -> &Self::Target {
+        switch();
+        &self.0
+    }
+}
+
 /// Rivals wait where the scheduler sees them, and not in the one real thread.
 pub(crate) struct OnceLock<T> {
     value: std::sync::OnceLock<T>,

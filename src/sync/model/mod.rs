@@ -12,14 +12,16 @@ mod time;
 
 use shuttle::rand::{RngCore, thread_rng};
 
-pub(crate) use cells::{AtomicU32, OnceLock};
+pub(crate) use cells::{AtomicPtr, AtomicU32, InlineAtomicI64, OnceLock};
 pub(crate) use condvar::Condvar;
 pub(crate) use shuttle::sync::atomic::{
     AtomicBool, AtomicI64, AtomicU8, AtomicU64, AtomicUsize, fence,
 };
 pub(crate) use shuttle::{sync::mpsc, thread_local};
 pub(crate) use shuttle_parking_lot::Mutex as GlobalMutex;
-pub(crate) use shuttle_parking_lot::{Mutex, MutexGuard, RwLock, RwLockWriteGuard};
+pub(crate) use shuttle_parking_lot::{
+    Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard,
+};
 pub(crate) use time::{Instant, advance_time};
 
 macro_rules! global {

@@ -34,7 +34,7 @@ pub trait StringMethods: Access {
     /// ```
     #[inline]
     fn get(&self, key: impl ToBytes) -> Result<Option<Bytes>> {
-        self.read(
+        self.read_lock_free(
             key,
             #[inline(always)]
             |key| key.shared_text(),
@@ -55,10 +55,7 @@ pub trait StringMethods: Access {
         self.get(key)?.map(|value| value.parse()).transpose()
     }
 
-    /// Lends the string under `key` to `read`, which is the fastest way to read. O(1).
-    ///
-    /// `read` runs under a lock: it must be quick, and using the keyspace from it gives
-    /// [`Error::Reentrant`](crate::Error::Reentrant).
+    /// Lends the string under `key` to `read`, which runs under no lock. O(1).
     ///
     /// ```
     /// # use larder::prelude::*;
@@ -69,7 +66,7 @@ pub trait StringMethods: Access {
     /// ```
     #[inline]
     fn get_with<R>(&self, key: impl ToBytes, read: impl FnOnce(&[u8]) -> R) -> Result<Option<R>> {
-        self.read(key, |key| Ok(key.text()?.map(read)))
+        Ok(self.get(key)?.map(|value| read(&value)))
     }
 
     /// Stores a string under `key`, replacing a value of any type and its deadline. O(length).
@@ -345,7 +342,7 @@ pub trait StringMethods: Access {
     /// # Ok::<(), larder::Error>(())
     /// ```
     fn strlen(&self, key: impl ToBytes) -> Result<usize> {
-        self.read(key, string::strlen)
+        self.read_lock_free(key, string::strlen)
     }
 
     /// The longest common subsequence of two keys' strings. O(product of the lengths), which must
