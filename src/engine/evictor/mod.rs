@@ -7,7 +7,7 @@ use std::mem;
 use crossbeam_utils::CachePadded;
 
 use super::budget::Budget;
-use super::eviction::{AdaptiveShard, Inserts, Turnover, UseClock, Victim};
+use super::eviction::{AdaptiveShard, Inserts, KEY_OVERHEAD, Turnover, UseClock, Victim};
 use super::eviction::{Evictable, Eviction, EvictionPolicy, Policy};
 use super::shard::{Shard, Shards};
 use super::store::{Address, Key, SlotIndex, Usage, scramble};
@@ -141,10 +141,9 @@ impl Evictor {
         overshoot: Usage,
     ) -> Option<(u8, SlotIndex)> {
         let adaptive = shard.adaptive.as_mut()?;
-        // About a fifth of the slots are empty.
-        let slots = (self.samples.load(Relaxed) + EXTRA_ADAPTIVE_SAMPLES) * 5 / 4;
+        let samples = self.samples.load(Relaxed) + EXTRA_ADAPTIVE_SAMPLES;
         let threshold = &self.counters(thread).nearby_threshold;
-        adaptive.victim(&shard.databases, own, overshoot, slots, threshold)
+        adaptive.victim(&shard.databases, own, overshoot, samples, threshold)
     }
 
     /// The best victim for `overshoot` that is not at one of the sorted addresses in `spared`.
@@ -249,6 +248,8 @@ impl Evictor {
         if let Some(AdaptiveShard { policy, .. }) = adaptive {
             let share = |part, whole: i64| part as f32 / whole.max(1) as f32;
             let limits = budget.limits();
+            let overhead = KEY_OVERHEAD * usize::from(budget.counts_overhead);
+            let new = new + Usage::of_bytes(new.keys as usize * overhead);
             // A shift in sizes must not speed the clock up through a limit that is not set.
             let by_limits = share(new.keys, limits.keys).max(share(new.bytes, limits.bytes));
             let by_room = share(new.keys, room.keys).min(share(new.bytes, room.bytes));

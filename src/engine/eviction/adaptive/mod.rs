@@ -42,8 +42,8 @@ const TICK: u64 = 1 << 32;
 /// The learner's checks are at least this far apart, in ticks and in inserts.
 const CHECK_TICKS: u64 = 4;
 const CHECK_INSERTS: u64 = 8;
-/// What a key costs beside its [size](Candidate::size): about its part of a table.
-const KEY_OVERHEAD: usize = 20;
+/// What a key costs beside its [size](Candidate::size): about its part of a table and of the ghosts.
+pub(in crate::engine) const KEY_OVERHEAD: usize = 28;
 /// With fewer keys in a shard, a victim from the writer's own would often be a poor one.
 const MIN_NEARBY_KEYS: usize = 32;
 /// A small cache has up to this many ghosts more, since its keys come back after more turnovers.
@@ -112,6 +112,11 @@ impl Adaptive {
     #[inline(always)]
     fn size_mask(&self, size_matters: bool) -> u32 {
         self.size_mask.load(Relaxed) * u32::from(size_matters)
+    }
+
+    #[inline(always)]
+    fn is_falling_back(&self) -> bool {
+        self.size_mask.load(Relaxed) == 0
     }
 
     /// The logarithm of the key's worth over its size, in 13 bits. A size that is masked out counts

@@ -6,12 +6,13 @@ use super::Adaptive;
 use super::counts::Event;
 use super::ghosts::{Ghosts, WAYS};
 use super::word::Word;
-use crate::engine::eviction::Evictable;
 use crate::engine::store::{Databases, Key, Lane, Slot, SlotIndex, Table, Tag, Usage};
 use crate::sync::{Arc, Ordering::Relaxed, Tally};
 
 /// A rank of 1 in the units of a threshold, which keeps fractions.
 const RANK: i64 = 256;
+/// Victims are sought only in shards of about this many keys or more, so more samples would repeat.
+const MAX_SAMPLES: usize = 32;
 
 pub(in crate::engine) struct AdaptiveShard {
     pub(in crate::engine) policy: Arc<Adaptive>,
@@ -100,17 +101,17 @@ impl AdaptiveShard {
 
     /// The database and place of a victim for the `overshoot` that a write of `own` has caused.
     ///
-    /// It is the lowest of the keys in the next `slots` slots, and the key that was inserted before
-    /// `own`, so that a new key that promises nothing need not wait for the hand. Were that always
-    /// taken, no shard could grow at the cost of another. So it has to rank under `threshold`,
-    /// which follows the ranks such that about one in ten is refused.
+    /// It is the lowest of the next `samples` keys and the key that was inserted before `own`, so
+    /// that a new key that promises nothing need not wait for the hand. Were that always taken, no
+    /// shard could grow at the cost of another. So it has to rank under `threshold`, which follows
+    /// the ranks such that about one in ten is refused.
     #[inline(always)]
     pub(in crate::engine) fn victim(
         &mut self,
         databases: &Databases,
         own: &Key,
         overshoot: Usage,
-        slots: usize,
+        samples: usize,
         threshold: &Tally,
     ) -> Option<(u8, SlotIndex)> {
         let policy = &*self.policy;
@@ -119,70 +120,77 @@ impl AdaptiveShard {
         }
         let (now, size_mask) = (policy.now(), policy.size_mask(overshoot.bytes > 0));
         let counts = policy.threads.mine();
+        // An empty slot counts as pinned.
+        let may_go = |slot: &Slot| (slot.tag() != own.address.tag) & !slot.class().is_pinned();
         // A rank is over the key's place, so that choosing the lowest takes no branch.
-        let ranked = |slot: &Slot, cell, at: Hand| {
-            let is_spared = (slot.tag() == own.address.tag) | !is_evictable(slot);
-            let rank = policy.rank_in(cell, Word(slot.word()), size_mask);
-            u64::from(rank) << 48 | at.bits() | 0_u64.wrapping_sub(is_spared.into())
+        let ranked = |word, cell, at: Hand| {
+            u64::from(policy.rank_in(cell, word, size_mask)) << 48 | at.bits()
         };
 
         let mut lowest = u64::MAX;
         let previous = self.newest[usize::from(self.newest[0] == own.address.tag)];
-        let own_database = databases.get(own.db)?;
+        let (db, own_database) = (own.db, databases.get(own.db)?);
         for lane in Lane::BOTH {
-            if let Some((index, slot)) = own_database.table(lane).find(previous, |_| true) {
-                let (db, cell) = (own.db, Word(slot.word()).cell(now));
-                lowest = ranked(slot, cell, Hand { db, lane, index });
+            if let Some((index, slot)) = own_database.table(lane).find(previous, may_go) {
+                let word = Word(slot.word());
+                lowest = ranked(word, word.cell(now), Hand { db, lane, index });
             }
         }
-        let mut left = slots;
-        // A shard may have few slots, and the first run may be the end of a table.
+        let mut wanted = samples.min(MAX_SAMPLES);
+        // The first run may be the end of a table.
         for _ in 0..2 {
-            let run = self.hand.next_run(databases, left)?;
-            for (slot, index) in run.iter().zip(self.hand.index..) {
-                let cell = Word(slot.word()).cell(now);
-                counts.keys.add(cell, is_evictable(slot).into());
-                lowest = lowest.min(ranked(slot, cell, Hand { index, ..self.hand }));
+            let run = self.hand.next_run(databases)?;
+            // Which slots are in use cannot be predicted, so this loop does not branch on it.
+            let (mut chosen, mut count, mut passed) = ([0_u8; MAX_SAMPLES], 0, 0);
+            while count < wanted && passed < run.len() {
+                chosen[count] = passed as u8;
+                count += usize::from(may_go(&run[passed]));
+                passed += 1;
             }
-            self.hand.index += run.len();
-            left -= run.len();
-            if left == 0 {
+            for offset in chosen[..count].iter().map(|&it| usize::from(it)) {
+                let (word, index) = (Word(run[offset].word()), self.hand.index + offset);
+                let cell = word.cell(now);
+                counts.keys.add(cell, 1);
+                lowest = lowest.min(ranked(word, cell, Hand { index, ..self.hand }));
+            }
+            self.hand.index += passed;
+            wanted -= count;
+            if wanted == 0 {
                 break;
             }
         }
 
-        if lowest == u64::MAX {
-            return None;
-        }
-        let excess = (lowest >> 48) as i64 * RANK - threshold.get();
-        if excess > 0 {
-            threshold.add(4 * RANK + excess / 4);
-            return None;
-        }
-        threshold.add(excess / 256 - RANK / 2);
+        let is_taken = lowest != u64::MAX && policy.is_low(lowest >> 48, threshold);
         let Hand { db, lane, index } = Hand::from_bits(lowest);
-        Some((db, SlotIndex { lane, index }))
+        is_taken.then_some((db, SlotIndex { lane, index }))
     }
 }
 
-/// An empty slot counts as pinned.
-#[inline]
-fn is_evictable(slot: &Slot) -> bool {
-    Evictable::AllKeys.includes(slot.class())
+impl Adaptive {
+    /// Holds `rank` against `threshold`, and moves that toward it: up by eight times as much as
+    /// down. LRU's order has to be kept closely, so a fallback refuses one victim in three.
+    #[inline(always)]
+    fn is_low(&self, rank: u64, threshold: &Tally) -> bool {
+        let excess = rank as i64 * RANK - threshold.get();
+        threshold.add(match (excess > 0, self.is_falling_back()) {
+            (true, _) => 4 * RANK + excess / 4,
+            (false, false) => excess / 256 - RANK / 2,
+            (false, true) => excess / 32 - 2 * RANK,
+        });
+        excess <= 0
+    }
 }
 
 impl Hand {
-    /// Up to `most` slots from here, after moving on to the next table if this one is used up.
+    /// Up to 256 slots from here, after moving on to the next table if this one is used up.
     #[inline(always)]
-    fn next_run<'d>(&mut self, databases: &'d Databases, most: usize) -> Option<&'d [Slot]> {
-        let rest = match self
-            .table(databases)
-            .and_then(|it| it.all_slots().get(self.index..))
-        {
+    fn next_run<'d>(&mut self, databases: &'d Databases) -> Option<&'d [Slot]> {
+        let table = self.table(databases);
+        let rest = match table.and_then(|it| it.all_slots().get(self.index..)) {
             Some(rest) if !rest.is_empty() => rest,
             _ => self.next_table(databases)?.all_slots(),
         };
-        Some(&rest[..most.min(rest.len())])
+        Some(&rest[..rest.len().min(256)])
     }
 
     #[inline(never)]
