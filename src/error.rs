@@ -158,11 +158,14 @@ pub enum Error {
     /// An argument breaks the rule that this states.
     InvalidArgument(&'static str),
 
-    /// The log could not be written. The change is in memory, and a crash would lose it. Further
-    /// writes are [suspended](Self::WritesSuspended).
+    /// The log could not be written, and further writes are [suspended](Self::WritesSuspended).
+    ///
+    /// A call that was to hand data out, such as a pop, a script or `atomically`, has been undone.
+    /// Any other change is in memory, and a crash may lose it.
     NotDurable(Cause),
 
-    /// The log has failed. Writes resume once a snapshot, which is retried by itself, has been saved.
+    /// The log has failed, or its disk is full. Writes resume once a snapshot, which is retried by
+    /// itself, has been saved. A full disk still takes removals.
     WritesSuspended(Cause),
 
     /// Reading or writing stored data failed.
@@ -190,6 +193,13 @@ pub enum Error {
 
     /// The keyspace has no store.
     NotPersistent,
+
+    /// The keyspace is from [`Keyspace::open_read_only`](crate::Keyspace::open_read_only).
+    OpenedReadOnly,
+
+    /// This process is a forked child, and the keyspace or store is its parent's. It can only be
+    /// dropped. The child may make keyspaces of its own.
+    Forked,
 
     /// The keyspace is a replica.
     ReadOnly,
@@ -277,15 +287,6 @@ impl Error {
         Self::Storage {
             kind: error.kind(),
             message: Cause::after(format_args!("cannot {doing} {file}"), error),
-        }
-    }
-
-    /// [`io`](Self::io) for an error that is only lent, and so cannot become the source.
-    pub(crate) fn storage(doing: &str, file: &str, error: &io::Error) -> Self {
-        let message = format!("cannot {doing} {file}: {}", cause::describe(error));
-        Self::Storage {
-            kind: error.kind(),
-            message: message.into(),
         }
     }
 

@@ -89,6 +89,7 @@ fn redis_text(error: &Error, command: &str) -> Bytes {
         Error::WritesSuspended(cause) => {
             return format!("MISCONF Errors writing to the AOF file: {cause}").into();
         }
+        Error::OpenedReadOnly => return format!("READONLY {error}").into(),
         Error::NotDurable(_) => return format!("MISCONF {error}").into(),
         // Redis has no counterpart of the rest.
         other => return format!("ERR {other}").into(),

@@ -11,7 +11,7 @@ use super::time::Millis;
 use crate::types::list::End;
 use crate::types::object::Kind;
 use crate::types::patch::Patch;
-use crate::types::stream::{StreamChange, StreamId};
+use crate::types::stream::{GroupChange, StreamChange, StreamId};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Effect {
@@ -42,6 +42,28 @@ impl Effect {
             Self::Key { db, key, change: Remove(_) | List(_) | Hash(_) | Set(_) | SortedSet(_) }
                 if *db == emptied.db && key == emptied.name
         )
+    }
+
+    /// Whether it only takes keys, elements or libraries away.
+    pub(crate) fn only_removes(&self) -> bool {
+        use GroupChange::{Acknowledge, RemoveConsumer};
+        use StreamChange::{Delete, DestroyGroup, Group, Metadata, Trim};
+        match self {
+            Self::Key { change, .. } => matches!(
+                change,
+                Change::Remove(_)
+                    | Change::List(ListChange::Discard(..) | ListChange::RemoveMatching(..))
+                    | Change::Hash(HashChange::Remove(_) | HashChange::Expire(_))
+                    | Change::Set(SetChange::Remove(_))
+                    | Change::SortedSet(SortedSetChange::Remove(_))
+                    | Change::SortedSet(SortedSetChange::RemoveRanks(_))
+                    | Change::Stream(Delete(_) | Trim(_) | Metadata(_) | DestroyGroup(_))
+                    | Change::Stream(Group(_, Acknowledge(_) | RemoveConsumer(_)))
+            ),
+            Self::Flush { .. } => true,
+            Self::Swap { .. } => false,
+            Self::Library { source, .. } => source.is_none(),
+        }
     }
 
     /// The single keys that it changes, with their databases.
@@ -137,6 +159,8 @@ pub(crate) struct Encoding {
     pub(crate) effect: fn(&Effect, &mut Vec<u8>),
     /// The effect that puts an entry into a database, without sharing the entry.
     pub(crate) put: fn(u8, &Entry, &mut Vec<u8>),
+    /// Whether each effect in these bytes [only removes](Effect::only_removes).
+    pub(crate) only_removes: fn(&[u8]) -> bool,
 }
 
 /// A transaction's effects. They are encoded as they happen, into a buffer that the thread reuses.
@@ -147,6 +171,8 @@ pub(crate) struct Record {
     pub(crate) bytes: Vec<u8>,
     /// The effects themselves, while there is a tracker.
     pub(super) tracked: Vec<Effect>,
+    /// What undoes it, last first, if it hands data out. The sink takes these.
+    pub(crate) undo: Vec<Effect>,
 }
 
 /// How far a record had got.
@@ -155,6 +181,7 @@ pub(crate) struct Bookmark {
     effects: usize,
     len: usize,
     tracked: usize,
+    pub(super) undo: usize,
 }
 
 impl Record {
@@ -163,6 +190,7 @@ impl Record {
             effects: self.effects,
             len: self.bytes.len(),
             tracked: self.tracked.len(),
+            undo: self.undo.len(),
         }
     }
 
@@ -171,6 +199,7 @@ impl Record {
         self.effects = to.effects;
         self.bytes.truncate(to.len);
         self.tracked.truncate(to.tracked);
+        self.undo.truncate(to.undo);
     }
 }
 

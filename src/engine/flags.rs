@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::sync::{AtomicU8, Mutex, Ordering::Relaxed};
+use crate::sync::{AtomicU32, Mutex, Ordering::Relaxed};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -22,48 +22,53 @@ pub(super) enum Flag {
     Replica = 64,
     /// The keyspace or one of its caches has a listener.
     HasListener = 128,
+    /// Only writes that remove are accepted.
+    DiskFull = 256,
 }
 
 /// A reason to refuse writes. Of several, the first is given.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum DenyReason {
     Closing,
+    ReadOnly,
     Replica,
     Storage,
+    /// This one lets removals through.
+    DiskFull,
 }
 
 #[derive(Default)]
 pub(super) struct Flags {
-    bits: AtomicU8,
+    bits: AtomicU32,
     denials: Mutex<BTreeMap<DenyReason, Error>>,
 }
 
 impl Flags {
     #[inline(always)]
     pub(super) fn is_plain(&self) -> bool {
-        self.bits.load(Relaxed) & !(Flag::HasListener as u8) == 0
+        self.bits.load(Relaxed) & !(Flag::HasListener as u32) == 0
     }
 
     #[inline(always)]
     pub(super) fn is(&self, flag: Flag) -> bool {
-        self.bits.load(Relaxed) & flag as u8 != 0
+        self.bits.load(Relaxed) & flag as u32 != 0
     }
 
     #[inline(always)]
     pub(super) fn wants_effects(&self) -> bool {
-        let takers = Flag::HasSink as u8 | Flag::Tracked as u8 | Flag::FeedsReplicas as u8;
+        let takers = Flag::HasSink as u32 | Flag::Tracked as u32 | Flag::FeedsReplicas as u32;
         self.bits.load(Relaxed) & takers != 0
     }
 
     #[inline(always)]
     pub(super) fn is_either(&self, one: Flag, other: Flag) -> bool {
-        self.bits.load(Relaxed) & (one as u8 | other as u8) != 0
+        self.bits.load(Relaxed) & (one as u32 | other as u32) != 0
     }
 
     pub(super) fn set(&self, flag: Flag, on: bool) {
         match on {
-            true => self.bits.fetch_or(flag as u8, Relaxed),
-            false => self.bits.fetch_and(!(flag as u8), Relaxed),
+            true => self.bits.fetch_or(flag as u32, Relaxed),
+            false => self.bits.fetch_and(!(flag as u32), Relaxed),
         };
     }
 
@@ -79,7 +84,14 @@ impl Flags {
     #[cold]
     fn first_denial(&self) -> Result<()> {
         let denials = self.denials.lock();
-        denials.values().next().cloned().map_or(Ok(()), Err)
+        let first = denials.range(..DenyReason::DiskFull).next();
+        first.map_or(Ok(()), |(_, error)| Err(error.clone()))
+    }
+
+    /// The error that a write would get now for doing more than remove.
+    pub(super) fn check_has_room(&self) -> Result<()> {
+        let denial = self.denials.lock().get(&DenyReason::DiskFull).cloned();
+        denial.map_or(Ok(()), Err)
     }
 
     /// The error that a primary's change would get now.
@@ -101,6 +113,8 @@ impl Flags {
             Some(error) => denials.insert(reason, error),
             None => denials.remove(&reason),
         };
-        self.set(Flag::WritesDenied, !denials.is_empty());
+        let is_full = denials.contains_key(&DenyReason::DiskFull);
+        self.set(Flag::DiskFull, is_full);
+        self.set(Flag::WritesDenied, denials.len() > usize::from(is_full));
     }
 }

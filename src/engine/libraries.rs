@@ -48,6 +48,9 @@ impl Txn<'_, '_> {
     /// Stores or deletes a library. The transaction is over everything, and is not undone.
     pub(crate) fn set_library(&mut self, name: Bytes, source: Option<Bytes>) -> Result<()> {
         self.begin_write()?;
+        if source.is_some() {
+            self.check_has_room()?;
+        }
         let mut libraries = self.engine().libraries();
         libraries.version += 1;
         let before = Usage::of_bytes(libraries.size_of(&name));

@@ -33,10 +33,17 @@ pub(crate) trait EffectSink: Send + Sync {
     ///
     /// A write that changed nothing passes no effects, and still needs a ticket: it may have found
     /// its work done by a transaction that is not safe yet.
-    fn append(&self, record: &Record) -> Ticket;
+    fn append(&self, record: &mut Record) -> Ticket;
 
     /// Called with no lock held. Returns once everything up to `ticket` is safe.
-    fn wait(&self, ticket: Ticket) -> Result<()>;
+    ///
+    /// Before it fails, it [undoes](Engine::undo) the records that were to hand data out.
+    fn wait(&self, engine: &Engine, ticket: Ticket) -> Result<()>;
+
+    /// Whether it has given up the record of `ticket`, and undone it if that can be undone.
+    fn is_abandoned(&self, _ticket: Ticket) -> bool {
+        false
+    }
 
     /// Ready once [`wait`](Self::wait) would return at once.
     fn poll(&self, _ticket: Ticket, _waker: &Waker) -> Poll<()> {
@@ -121,8 +128,10 @@ impl Engine {
         };
         let thread = &*self.budget.threads.mine();
         match thread.deferred() {
+            // No later success makes up for it.
+            Some(earlier) if sink.is_abandoned(earlier) => {}
             Some(earlier) => thread.set_deferred(Some(earlier.max(ticket))),
-            None => self.forbid_reentry(|| sink.wait(ticket))?,
+            None => sink.wait(self, ticket)?,
         }
         Ok(())
     }

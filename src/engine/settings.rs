@@ -7,7 +7,8 @@ use super::budget::Resource;
 use super::eviction::{Candidate, Eviction, Policy};
 use super::evictor::PolicyChoice;
 use super::pubsub::KeyspaceEvents;
-use super::txn::{Scope, Txn};
+use super::store::{DATABASES, Entry};
+use super::txn::{SMALLEST_TABLE, Scope, Txn};
 use crate::sync::Ordering::Relaxed;
 use crate::types::stream::BlockLimits;
 use crate::{Error, Result};
@@ -68,12 +69,52 @@ impl Engine {
     }
 }
 
+impl Resource {
+    /// Refuses a `limit` that cannot hold one key with an entry of `size` bytes.
+    pub(crate) fn check_fits(self, size: usize, limit: Option<usize>) -> Result<()> {
+        let needed = size.max(Entry::size_with_text(1, 1, false)) + SMALLEST_TABLE as usize;
+        let problem = match (self, limit) {
+            (Self::Keys, Some(0)) => "a limit of 0 keys would delete all that is stored".into(),
+            (Self::Bytes, Some(limit)) if limit < needed => format!(
+                "a memory limit of {limit} holds no key, since the smallest needs {needed}: the \
+                 limit is in bytes, and {limit} MiB is `{limit} << 20`"
+            ),
+            _ => return Ok(()),
+        };
+        Err(Error::InvalidSetting(problem.into()))
+    }
+}
+
 /// These need a transaction over every shard.
 impl Txn<'_, '_> {
     pub(crate) fn set_limit(&mut self, resource: Resource, limit: Option<usize>) {
         let (engine, thread) = (self.engine(), self.thread());
         engine.budget.set_limit(&thread.quota, resource, limit);
         self.enforce_limits_afterwards();
+    }
+
+    /// [`set_limit`](Self::set_limit) for a user. Evictions are logged, so with a sink a mistaken
+    /// limit would delete all that is stored.
+    pub(crate) fn change_limit(&mut self, resource: Resource, limit: Option<usize>) -> Result<()> {
+        if self.engine().has_sink() {
+            self.check_limit(resource, limit)?;
+        }
+        self.set_limit(resource, limit);
+        Ok(())
+    }
+
+    /// Refuses a limit that would evict every key that there is, or could be.
+    pub(crate) fn check_limit(&mut self, resource: Resource, limit: Option<usize>) -> Result<()> {
+        let mut smallest = None;
+        for db in 0..DATABASES {
+            for size in self.entries(db).map(Entry::size) {
+                if resource.check_fits(size, limit).is_ok() {
+                    return Ok(());
+                }
+                smallest = Some(smallest.unwrap_or(size).min(size));
+            }
+        }
+        resource.check_fits(smallest.unwrap_or(0), limit)
     }
 
     pub(crate) fn set_policy(&mut self, choice: PolicyChoice) {

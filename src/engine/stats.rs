@@ -57,6 +57,11 @@ impl Engine {
         (counts.pending.load(Relaxed), counts.done.load(Relaxed))
     }
 
+    /// [`Stats::used_memory`], for a caller under whose lock the listener must not run.
+    pub(crate) fn used_memory(&self) -> usize {
+        self.budget.used().bytes as usize
+    }
+
     /// Counts from zero again. Only its own thread may write a tally, so none is cleared.
     pub(crate) fn reset_stats(&self) {
         *self.stats_at_reset.lock() = self.lifetime_stats();

@@ -28,6 +28,7 @@ impl Txn<'_, '_> {
         timeout: Option<Duration>,
     ) -> Result<Wait<T>> {
         let taken = request.attempt(self)?;
+        self.check_only_removes()?;
         let wait = if taken.is_some() || timeout == Some(Duration::ZERO) {
             let engine = self.engine();
             let wait = Wait::new(engine, Waiter::ended(&engine.waiters, request, taken));
@@ -169,6 +170,12 @@ impl<T: Send> Wait<T> {
         self.waiter.state.lock().outcome.take().transpose()
     }
 
+    /// Whether the log has failed, and has itself put back what was handed over.
+    fn is_undone(&self) -> bool {
+        let sink = self.engine.observers.sink.get();
+        sink.is_some_and(|it| it.is_abandoned(self.ticket()))
+    }
+
     fn ticket(&self) -> Ticket {
         let (Some(_), Ok(entered)) = (self.engine.observers.sink.get(), self.engine.enter()) else {
             return Ticket::NONE;
@@ -194,6 +201,7 @@ impl<T: Send> Drop for Wait<T> {
         waiter.end();
         self.engine.clock.reschedule_alarm();
         let give_back = self.waiter.state.lock().give_back.take();
+        let give_back = give_back.filter(|_| !self.is_undone());
         if give_back.is_some() || waiter.is_queued.load(Relaxed) {
             self.engine.once_outside(move |engine| {
                 let keys = waiter.keys();

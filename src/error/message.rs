@@ -86,10 +86,10 @@ impl fmt::Display for Error {
             Self::SecondLevel(cause) => write!(f, "the second level failed: {cause}"),
             Self::Redis(cause) => write!(f, "Redis failed: {cause}"),
             Self::InvalidArgument(rule) => write!(f, "{rule}"),
-            Self::NotDurable(cause) => write!(f, "the write is visible but not durable: {cause}"),
+            Self::NotDurable(cause) => write!(f, "the write is not durable: {cause}"),
             Self::WritesSuspended(cause) => write!(
                 f,
-                "writes are refused until a snapshot can be saved, because the log failed: {cause}"
+                "writes are refused until a snapshot can be saved: {cause}"
             ),
             Self::Storage { message, .. } => write!(f, "{message}"),
             Self::Locked(directory) => write!(
@@ -104,6 +104,12 @@ impl fmt::Display for Error {
             Self::NotPersistent => write!(
                 f,
                 "the keyspace is only in memory: open a directory, or give the builder a store"
+            ),
+            Self::OpenedReadOnly => write!(f, "the keyspace was opened read-only"),
+            Self::Forked => write!(
+                f,
+                "the keyspace belongs to the process that this one was forked from: make or open \
+                 one after the fork"
             ),
             Self::ReadOnly => write!(
                 f,

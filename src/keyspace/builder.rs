@@ -192,7 +192,8 @@ impl Builder {
     ///
     /// # Errors
     ///
-    /// [`InvalidSetting`](crate::Error::InvalidSetting) for a setting out of range, and
+    /// [`InvalidSetting`](crate::Error::InvalidSetting) for a setting out of range, or a limit that
+    /// would hold none of the stored keys.
     /// [`NotPersistent`](crate::Error::NotPersistent) for a
     /// [`durability`](Self::durability) without a store. Those of [`Keyspace::open`] if a store
     /// cannot be read.

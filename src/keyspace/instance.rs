@@ -7,7 +7,7 @@ use crate::cache::Registry;
 use crate::command::ServerState;
 use crate::engine::Engine;
 #[cfg(feature = "persistence")]
-use crate::persist::Persistence;
+use crate::persist::{Persistence, Recovery};
 use crate::sync::{Arc, AtomicI64, OnceLock};
 use crate::{Error, Result};
 
@@ -17,6 +17,9 @@ pub(crate) struct Instance {
     /// Set while the keyspace is built, if it has stores.
     #[cfg(feature = "persistence")]
     pub(crate) persistence: OnceLock<Arc<Persistence>>,
+    /// What opening found, also if it was only to read.
+    #[cfg(feature = "persistence")]
+    pub(crate) recovery: OnceLock<Recovery>,
     /// Created by the first connection.
     #[cfg(feature = "commands")]
     pub(crate) server: OnceLock<Arc<ServerState>>,
@@ -32,6 +35,8 @@ impl Instance {
             engine,
             #[cfg(feature = "persistence")]
             persistence: OnceLock::new(),
+            #[cfg(feature = "persistence")]
+            recovery: OnceLock::new(),
             #[cfg(feature = "commands")]
             server: OnceLock::new(),
             has_cluster_rules,

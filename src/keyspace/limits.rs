@@ -1,12 +1,13 @@
 //! Reading and changing the limits and the eviction policy of a running keyspace.
 
 use super::Keyspace;
-use crate::engine::{EvictionPolicy, PolicyChoice, Resource};
+use crate::engine::{EvictionPolicy, PolicyChoice, Resource, Scope};
 use crate::sync::Arc;
 use crate::{Eviction, Result};
 
 /// Limits and eviction. A change evicts whatever no longer fits before it returns. If the policy
-/// may not evict enough, every key stays and writes that add more are refused.
+/// may not evict enough, every key stays and writes that add more are refused. A keyspace with
+/// stores refuses a limit that would hold none of its keys.
 ///
 /// ```
 /// # use larder::prelude::*;
@@ -25,8 +26,7 @@ impl Keyspace {
 
     /// Sets or lifts the limit in bytes.
     pub fn set_max_memory(&self, bytes: Option<usize>) -> Result<()> {
-        self.engine
-            .reconfigure(|txn| txn.set_limit(Resource::Bytes, bytes))
+        self.set_limit(Resource::Bytes, bytes)
     }
 
     /// The limit in keys.
@@ -36,8 +36,11 @@ impl Keyspace {
 
     /// Sets or lifts the limit in keys.
     pub fn set_max_keys(&self, keys: Option<usize>) -> Result<()> {
-        self.engine
-            .reconfigure(|txn| txn.set_limit(Resource::Keys, keys))
+        self.set_limit(Resource::Keys, keys)
+    }
+
+    fn set_limit(&self, resource: Resource, limit: Option<usize>) -> Result<()> {
+        (self.engine).transact(Scope::Everything, |txn| txn.change_limit(resource, limit))
     }
 
     /// The built-in policy in force, or `None` for one of your own.

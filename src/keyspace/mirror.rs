@@ -55,12 +55,12 @@ impl EffectSink for Mirror {
         Some(&codec::ENCODING)
     }
 
-    fn append(&self, record: &Record) -> Ticket {
+    fn append(&self, record: &mut Record) -> Ticket {
         self.unapplied.lock().push(record.bytes.clone());
         Ticket(0)
     }
 
-    fn wait(&self, _: Ticket) -> Result<()> {
+    fn wait(&self, _: &Engine, _: Ticket) -> Result<()> {
         Ok(())
     }
 }

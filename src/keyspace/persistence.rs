@@ -4,15 +4,15 @@ use std::io::Write;
 use std::path::Path;
 
 use super::Keyspace;
+use crate::Result;
 use crate::persist::{
     self, Durability, FileStore, Persistence, PersistenceStats, Recovery, Repair,
 };
-use crate::{Error, Result};
 
 /// Persistence. [The manual](crate::manual::persistence) has the guarantees.
 ///
 /// Only [`save_to`](Self::save_to) and [`close`](Self::close) need no store. The
-/// others fail with [`NotPersistent`](Error::NotPersistent) or return `None`.
+/// others fail with [`NotPersistent`](crate::Error::NotPersistent) or return `None`.
 impl Keyspace {
     /// Opens the keyspace in `directory`, or creates it. No write that returns is ever lost.
     ///
@@ -28,14 +28,54 @@ impl Keyspace {
     ///
     /// # Errors
     ///
-    /// [`Locked`](Error::Locked) if it is open elsewhere. [`Damaged`](Error::Damaged)
-    /// or [`NewerFormat`](Error::NewerFormat) if it cannot be read whole, and then the
-    /// files are left as they are. See [`repair`](Self::repair).
+    /// [`Locked`](crate::Error::Locked) if it is open elsewhere. [`Damaged`](crate::Error::Damaged)
+    /// or [`NewerFormat`](crate::Error::NewerFormat) if it cannot be read whole, and then the
+    /// files are left as they are. See [`repair`](Self::repair). [`Storage`](crate::Error::Storage) if it
+    /// holds only Redis's files, which [`import_rdb`](Self::import_rdb) is for.
     pub fn open(directory: impl AsRef<Path>) -> Result<Self> {
         Self::builder().open(directory)
     }
 
-    /// Makes a [damaged](Error::Damaged) directory open again, and says what is lost.
+    /// [`open`](Self::open), but only a directory that holds a keyspace already. So a mistyped
+    /// path is a [`Storage`](crate::Error::Storage) error of the kind `NotFound`.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let directory = tempfile::tempdir().unwrap();
+    /// assert!(Keyspace::open_existing(&directory).is_err());
+    /// Keyspace::open(&directory)?.close()?;
+    /// let db = Keyspace::open_existing(&directory)?;
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    pub fn open_existing(directory: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().open_existing(directory)
+    }
+
+    /// Loads one instant of the keyspace in `directory`, which its owner may be writing to.
+    ///
+    /// It locks and changes nothing there, and sees no later writes. Its own writes fail with
+    /// [`OpenedReadOnly`](crate::Error::OpenedReadOnly). Like a read of the owner's, it can see a write
+    /// whose call has not returned yet.
+    ///
+    /// ```
+    /// # use larder::prelude::*;
+    /// # let directory = tempfile::tempdir().unwrap();
+    /// let owner = Keyspace::open(&directory)?;
+    /// owner.set("key", "value")?;
+    /// let mut backup = Vec::new();
+    /// Keyspace::open_read_only(&directory)?.save_to(&mut backup)?;
+    /// # assert!(Keyspace::builder().load_from(&backup[..])?.exists("key")?);
+    /// # Ok::<(), larder::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`open_existing`](Self::open_existing), but for `Locked`.
+    pub fn open_read_only(directory: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().open_read_only(directory)
+    }
+
+    /// Makes a [damaged](crate::Error::Damaged) directory open again, and says what is lost.
     ///
     /// It keeps the snapshot's undamaged blocks, and the log up to its first damage. Each key that
     /// is left has the value that it had after one and the same transaction. The original files
@@ -56,18 +96,15 @@ impl Keyspace {
     ///
     /// # Errors
     ///
-    /// If the directory is missing or [`Locked`](Error::Locked), has a file of a
-    /// [`NewerFormat`](Error::NewerFormat), or has no room for the copies.
+    /// If the directory holds no keyspace, is [`Locked`](crate::Error::Locked), has a file of a
+    /// [`NewerFormat`](crate::Error::NewerFormat), or has no room for the copies.
     pub fn repair(directory: impl AsRef<Path>) -> Result<Repair> {
-        let directory = directory.as_ref();
-        (directory.metadata())
-            .map_err(|error| Error::io("open", &directory.display().to_string(), error))?;
-        persist::repair(&FileStore::open(directory)?)
+        persist::repair(&FileStore::open_existing(directory)?)
     }
 
     /// Takes a snapshot if anything has changed, ends the threads and unlocks the directory.
     ///
-    /// Every other handle then fails with [`Closed`](Error::Closed), as do calls that are
+    /// Every other handle then fails with [`Closed`](crate::Error::Closed), as do calls that are
     /// blocked. Dropping the last handle loses nothing either, but cannot report an error.
     pub fn close(self) -> Result<()> {
         let persistence = self.instance.persistence().ok();
@@ -133,7 +170,7 @@ impl Keyspace {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn recovery(&self) -> Option<Recovery> {
-        Some(self.instance.persistence().ok()?.recovery.lock().clone())
+        self.instance.recovery.get().cloned()
     }
 
     /// The state of the snapshot and the log.
@@ -151,6 +188,6 @@ impl Keyspace {
     pub fn set_durability(&self, durability: Durability) -> Result<()> {
         let persistence = self.instance.persistence()?;
         persistence.set_durability(durability)?;
-        persistence.settle(&self.engine)
+        persistence.save_if_needed(&self.engine)
     }
 }

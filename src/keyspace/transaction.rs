@@ -76,6 +76,7 @@ impl Keyspace {
         body: impl FnOnce(&Transaction) -> Result<R, E>,
     ) -> Result<R, E> {
         txn.all_or_nothing(|txn| {
+            txn.undo_all_if_not_durable();
             body(&Transaction {
                 engine: &self.engine,
                 db: self.db,

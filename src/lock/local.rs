@@ -121,7 +121,10 @@ fn claim(keys: &[Key], holder: Arc<Holder>, last: Arc<AtomicI64>) -> Request<u64
         if txn.open(&keys[0])?.exists() {
             return Ok(None);
         }
-        let token = txn.all_or_nothing(|txn| take(txn, &keys[0], &keys[1], &holder, &last))?;
+        let token = txn.all_or_nothing(|txn| {
+            txn.undo_all_if_not_durable();
+            take(txn, &keys[0], &keys[1], &holder, &last)
+        })?;
         let holder = holder.clone();
         Ok(Some(Taken::removed(token, move |txn, keys| {
             release(txn, &keys[0], &holder).map(drop)

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::engine::{Bytes, Event, Key, Txn, View};
+use crate::engine::{Bytes, Event, Key, KeyGuard, Txn, View};
 use crate::types::bitfield::{BitField, Overflow};
 use crate::types::bitmap::{self, BitOperator};
+use crate::types::patch::Patch;
 use crate::types::span::Span;
 use crate::{Error, Result};
 
@@ -46,14 +47,19 @@ pub(crate) fn setbit(txn: &mut Txn, key: &Key, offset: u32, bit: bool) -> Result
     let mut key = txn.open(key)?;
     let (text, len) = (bits(key.view())?, bitmap::len_to_hold(offset));
     let old = match bitmap::set(text, offset, bit) {
-        Some(patch) => key
-            .write_text(patch.range.start, &patch.bytes)
-            .map(|_| !bit)?,
+        Some(patch) => exchange(&mut key, &patch).map(|()| !bit)?,
         None if text.len() < len => key.pad_text(len).map(|()| bit)?,
         None => return Ok(bit),
     };
     key.notify(SETBIT);
     Ok(old)
+}
+
+/// Writes over bits whose old values the caller gets.
+#[inline]
+fn exchange(key: &mut KeyGuard, patch: &Patch) -> Result<()> {
+    key.restore_bytes_if_not_durable(patch.range.start, patch.bytes.len());
+    key.write_text(patch.range.start, &patch.bytes).map(drop)
 }
 
 pub(crate) fn bitcount(key: View, span: Span) -> Result<u64> {
@@ -138,7 +144,7 @@ pub(crate) fn bitfield(txn: &mut Txn, key: &Key, steps: &[BitFieldOp]) -> Result
                 .map(|write| (write.new, write.patch)),
         };
         if let Some((_, Some(patch))) = &outcome {
-            key.write_text(patch.range.start, &patch.bytes)?;
+            exchange(&mut key, patch)?;
         }
         let wrote =
             |(_, patch): &(_, Option<_>)| patch.is_some() || (grew && step.written().is_some());

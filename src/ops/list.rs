@@ -3,7 +3,7 @@
 use either::Either::{Left, Right};
 
 use super::index::{self, IndexRange};
-use crate::engine::{Bytes, Event, Key, Txn, View, Writer};
+use crate::engine::{Bytes, Change, Event, Key, ListChange, Txn, View, Writer};
 use crate::types::list::{End, List};
 use crate::types::text::MAX_LEN;
 use crate::{Error, Result};
@@ -33,7 +33,7 @@ pub(crate) fn pop(txn: &mut Txn, key: &Key, end: End) -> Result<Option<Bytes>> {
         return Ok(None);
     };
     let element = list.peek(end).map(Bytes::from);
-    discard(&mut list, end, 1);
+    hand_out(&mut list, end, 1);
     Ok(element)
 }
 
@@ -48,7 +48,7 @@ pub(crate) fn pop_many(
         return Ok(None);
     };
     let elements = walk(&list, end).take(count).map(Bytes::from).collect();
-    discard(&mut list, end, count);
+    hand_out(&mut list, end, count);
     Ok(Some(elements))
 }
 
@@ -84,8 +84,12 @@ pub(crate) fn lmove(
     };
     // Only the push can be refused, so it goes first.
     push(txn, destination, to, &[&element])?;
+    if let Some(mut list) = txn.write::<List>(destination)? {
+        let unpush = || ListChange::RemoveMatching(element.clone(), to, 1);
+        list.undo_if_not_durable(false, |_| vec![Change::List(unpush())]);
+    }
     if let Some(mut list) = txn.write::<List>(source)? {
-        discard(&mut list, from, 1);
+        hand_out(&mut list, from, 1);
     }
     Ok(Some(element))
 }
@@ -244,6 +248,16 @@ pub(super) fn push_event(end: End) -> Event {
         End::Front => "lpush",
         End::Back => "rpush",
     })
+}
+
+/// Removes elements that the caller gets.
+#[inline]
+fn hand_out(list: &mut Writer<List>, end: End, count: usize) {
+    list.undo_if_not_durable(count >= list.len(), |list| {
+        let unpop = |element: &[u8]| Change::List(ListChange::Push(end, element.into()));
+        walk(list, end).take(count).map(unpop).collect()
+    });
+    discard(list, end, count);
 }
 
 /// The part of a pop that changes the list.

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::ptr;
 
 use crate::Result;
-use crate::engine::{Bytes, Event, Key, Shared, Txn, View};
+use crate::engine::{Bytes, Change, Event, Key, SetChange, Shared, Txn, View, Writer};
 use crate::types::footprint;
 use crate::types::members::Members;
 use crate::types::set::Set;
@@ -64,8 +64,7 @@ pub(crate) fn spop(txn: &mut Txn, key: &Key) -> Result<Option<Bytes>> {
     };
     let member = set.random(&mut rng).map(Bytes::from);
     Ok(member.inspect(|member| {
-        set.remove(member);
-        set.notify(SPOP);
+        hand_out(&mut set, std::slice::from_ref(member));
     }))
 }
 
@@ -80,11 +79,21 @@ pub(crate) fn spop_many(txn: &mut Txn, key: &Key, count: usize) -> Result<Vec<By
         .into_iter()
         .map(Bytes::from)
         .collect();
-    for member in &members {
+    hand_out(&mut set, &members);
+    Ok(members)
+}
+
+/// Removes members that the caller gets.
+#[inline]
+fn hand_out(set: &mut Writer<Set>, members: &[Bytes]) {
+    set.undo_if_not_durable(members.len() >= set.len(), |_| {
+        let put_back = members.iter().cloned().map(SetChange::Insert);
+        put_back.map(Change::Set).collect()
+    });
+    for member in members {
         set.remove(member);
     }
     set.notify_if_any(SPOP, members.len());
-    Ok(members)
 }
 
 /// Moves `member` from one set to another, and returns whether the first had it.

@@ -76,6 +76,9 @@ pub(crate) fn set(txn: &mut Txn, key: &Key, value: &[u8], mode: &SetMode) -> Res
         None
     };
     let written = mode.allows(key.view())?;
+    if written && mode.get_old {
+        key.restore_if_not_durable();
+    }
     match deadline {
         _ if !written => {}
         NewDeadline::Set(deadline) if deadline < key.now() => _ = key.remove(),
@@ -141,6 +144,7 @@ pub(crate) fn mget(key: View) -> Option<Bytes> {
 pub(crate) fn getdel(txn: &mut Txn, key: &Key) -> Result<Option<Bytes>> {
     let mut key = txn.open(key)?;
     let value = key.counted().shared_text()?;
+    key.restore_if_not_durable();
     key.remove();
     Ok(value)
 }
@@ -156,6 +160,7 @@ pub(crate) fn getex(txn: &mut Txn, key: &Key, deadline: NewDeadline) -> Result<O
     let mut key = txn.open(key)?;
     let value = key.counted().shared_text()?;
     if deadline != NewDeadline::Keep {
+        key.restore_if_not_durable();
         key.set_deadline(deadline.for_key(key.view()));
     }
     Ok(value)

@@ -124,7 +124,7 @@ impl<'f, R: Read> BlockReader<'f, R> {
     #[cold]
     fn advance(&mut self) -> Result<(), Error> {
         let frames = &mut self.frames;
-        match frames.next().map_err(|flaw| frames.explain(flaw))? {
+        match frames.next().map_err(|error| frames.explain(error))? {
             Some(Kind::Block | Kind::Continuation) => {
                 let len = decompress_into(&frames.payload, &mut self.plain);
                 self.unread = 0..len.map_err(|error| frames.damaged(error))?;

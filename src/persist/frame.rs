@@ -100,21 +100,21 @@ pub(crate) struct Head {
 }
 
 impl Head {
-    pub(crate) fn parse(head: &[u8; HEAD_LEN], offset: u64) -> Result<Self, Flaw> {
+    pub(crate) fn parse(head: &[u8; HEAD_LEN], offset: u64) -> Result<Self, FrameError> {
         let kind = Kind::ALL.into_iter().find(|&kind| kind as u8 == head[0]);
         let kind = kind.filter(|_| head[12..] == head_checksum(head, offset));
         Ok(Self {
-            kind: kind.ok_or(Flaw::WrongHead)?,
+            kind: kind.ok_or(FrameError::WrongHead)?,
             len: u64::from_le_bytes(array_at(head, 0)) >> 8,
             checksum: u32::from_le_bytes(array_at(head, 8)),
         })
     }
 
-    pub(crate) fn check(&self, payload: &[u8]) -> Result<(), Flaw> {
+    pub(crate) fn check(&self, payload: &[u8]) -> Result<(), FrameError> {
         if (payload.len() as u64) < self.len {
-            Err(Flaw::Cut)
+            Err(FrameError::Cut)
         } else if crc32c(payload) != self.checksum {
-            Err(Flaw::WrongPayload)
+            Err(FrameError::WrongPayload)
         } else {
             Ok(())
         }
@@ -123,7 +123,7 @@ impl Head {
 
 /// Why there is no frame to be had.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Flaw {
+pub(crate) enum FrameError {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("it ends in the middle of a frame")]
@@ -157,11 +157,11 @@ impl<'f, R: Read> FrameReader<'f, R> {
     }
 
     /// The next frame's kind, or `None` at the end of the input.
-    pub(super) fn next(&mut self) -> Result<Option<Kind>, Flaw> {
+    pub(super) fn next(&mut self) -> Result<Option<Kind>, FrameError> {
         self.start = self.end;
         let head = match self.fill(HEAD_LEN as u64)? {
             [] => return Ok(None),
-            head => head.try_into().or(Err(Flaw::Cut))?,
+            head => head.try_into().or(Err(FrameError::Cut))?,
         };
         let head = Head::parse(&head, self.start)?;
         head.check(self.fill(head.len)?)?;
@@ -177,10 +177,10 @@ impl<'f, R: Read> FrameReader<'f, R> {
         Error::damaged(self.file, self.start, problem)
     }
 
-    pub(super) fn explain(&self, flaw: Flaw) -> Error {
-        match flaw {
-            Flaw::Io(error) => Error::storage("read", self.file, &error),
-            flaw => self.damaged(flaw),
+    pub(super) fn explain(&self, error: FrameError) -> Error {
+        match error {
+            FrameError::Io(error) => Error::io("read", self.file, error),
+            error => self.damaged(error),
         }
     }
 

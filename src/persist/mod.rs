@@ -8,18 +8,18 @@
 //! | `codec`, `header`, `frame`, `blocks`, `snapshot` | the bytes, as `docs/format.md` has them |
 //! | `store`, `stores`, `segments` | where they go |
 //! | `log`, `syncer` | appending, and waiting until that is safe |
-//! | `checkpoint`, `agenda` | taking a snapshot, and when |
-//! | `errand` | waiting for a snapshot or a sync without a thread |
+//! | `space` | keeping the log from filling the disk |
+//! | `checkpoint`, `schedule` | taking a snapshot, and when |
+//! | `completion` | telling a blocked command of its snapshot or sync |
 //! | `replay`, `recovery` | opening |
 //! | `repair` | making a directory open that does not |
 //! | `persistence` | all of these as the engine's sink |
 //! | `rdb` | Redis's format, for moving data in and out |
 
-mod agenda;
 mod blocks;
 mod checkpoint;
 pub(crate) mod codec;
-mod errand;
+mod completion;
 pub(crate) mod frame;
 mod header;
 mod log;
@@ -28,21 +28,23 @@ pub(crate) mod rdb;
 mod recovery;
 mod repair;
 mod replay;
+mod schedule;
 mod segments;
 mod settings;
 pub(crate) mod snapshot;
+mod space;
 mod store;
 mod stores;
 mod syncer;
 #[cfg(test)]
 mod tests;
 
-pub use agenda::PersistenceStats;
-pub(crate) use errand::Errand;
-pub(crate) use persistence::Persistence;
+pub(crate) use completion::Completion;
+pub(crate) use persistence::{Persistence, load_read_only};
 pub use recovery::{Recovery, TornTail};
 pub(crate) use repair::repair;
 pub use repair::{Loss, Repair};
+pub use schedule::PersistenceStats;
 pub use settings::{Durability, Fsync, SaveRule};
 pub(crate) use store::SNAPSHOT_FILE;
 pub use store::{FileStore, LogStore, MemoryStore, SnapshotStore};

@@ -1,10 +1,14 @@
 //! Opening: load the snapshot, replay the log that follows it, and drop a torn end.
 //!
 //! Nothing in the stores changes until all of it has been read and found whole.
+//!
+//! That a record can be read does not show that it is on the disk: after a failed sync, Linux keeps
+//! the pages in memory and never writes them. So the log goes on only after a clean end, which is
+//! marked once everything has been synced. Otherwise a new snapshot has to replace it.
 
 use super::codec;
 use super::header::Header;
-use super::replay::{Extent, FOREIGN, MISSING};
+use super::replay::{FOREIGN, MISSING, SegmentSummary};
 use super::segments::{FIRST, Segments, holds_records};
 use super::snapshot::{self, EFFECTS_AT_ONCE};
 use super::store::contain_panic;
@@ -52,6 +56,20 @@ pub(super) struct Tail {
     /// The changes and the bytes since the snapshot.
     pub(super) changes: u64,
     pub(super) log_bytes: u64,
+    /// All of it is known to be on the disk, so records may be added.
+    pub(super) is_durable: bool,
+}
+
+impl Tail {
+    /// That of a segment that has just been created.
+    pub(super) fn empty(segment: u64) -> Self {
+        Self {
+            segment,
+            len: Header::LEN,
+            is_durable: true,
+            ..Self::default()
+        }
+    }
 }
 
 #[derive(Default)]
@@ -66,28 +84,55 @@ pub(super) struct Recovered {
     chain: Vec<u64>,
 }
 
-pub(super) fn recover(engine: &Engine, stores: &Stores) -> Result<Recovered> {
-    let recovered = read(engine, stores)?;
-    let Some(segments) = stores.segments() else {
-        return Ok(recovered);
-    };
-    // A process that was killed may have left any of them unsynced.
-    (recovered.chain.iter()).try_for_each(|&it| segments.sync(it))?;
-    segments.retain(|segment| recovered.chain.contains(&segment) || !holds_records(segment))?;
-    if let (Some(tail), Some(_)) = (&recovered.tail, &recovered.report.torn) {
-        let cut = |store: &dyn super::LogStore| store.truncate(tail.segment, tail.len);
-        segments.attempt("truncate", tail.segment, cut)?;
-    }
+/// Loads all that the stores hold, and changes nothing in them.
+pub(super) fn read(engine: &Engine, stores: &Stores) -> Result<Recovered> {
+    let mut recovered = load(engine, stores).map_err(|mut error| {
+        if let Error::Damaged(damage) = &mut error {
+            damage.is_in_directory = stores.is_in_directory;
+        }
+        error
+    })?;
+    recovered.report.keys = engine.stats().keys;
     Ok(recovered)
 }
 
-/// Loads all that the stores hold, and changes nothing in them.
-pub(super) fn read(engine: &Engine, stores: &Stores) -> Result<Recovered> {
-    let mut outcome = load(engine, stores);
-    if let Err(Error::Damaged(damage)) = &mut outcome {
-        damage.is_in_directory = stores.directory.is_some();
+impl Recovered {
+    /// Removes what is left over or torn, and makes the tail ready for more records if it can be.
+    pub(super) fn tidy(&mut self, segments: &Segments) -> Result<()> {
+        let is_empty = self.report.transactions == 0 && self.chain.len() == 1;
+        if self.snapshot_bytes.is_none() && is_empty {
+            // Not even the first segment's header is known to be on the disk.
+            (self.tail, self.chain) = (None, Vec::new());
+        }
+        // A process that was killed may have left any of them unsynced.
+        self.chain.iter().try_for_each(|&it| segments.sync(it))?;
+        segments.retain(|segment| self.chain.contains(&segment) || !holds_records(segment))?;
+        let Some(tail) = &mut self.tail else {
+            return Ok(());
+        };
+        let (lineage, segment, mut is_cut) =
+            (self.lineage, tail.segment, self.report.torn.is_some());
+        if tail.is_durable {
+            tail.is_durable = segments.reopen(Header { lineage, segment }).is_ok();
+        } else if is_empty {
+            // The header was synced before the snapshot named it, and nothing else is needed.
+            is_cut |= tail.len > Header::LEN;
+            (tail.len, tail.log_bytes, tail.is_durable) = (Header::LEN, 0, true);
+        }
+        if is_cut {
+            segments.truncate(segment, tail.len)?;
+        }
+        Ok(())
     }
-    outcome
+
+    fn without_log(snapshot: Option<(Header, u64)>) -> Self {
+        let stored = snapshot.map(|(header, _)| header.lineage);
+        Self {
+            lineage: stored.unwrap_or_else(entropy),
+            snapshot_bytes: snapshot.map(|(_, len)| len),
+            ..Self::default()
+        }
+    }
 }
 
 fn load(engine: &Engine, stores: &Stores) -> Result<Recovered> {
@@ -103,7 +148,7 @@ fn load(engine: &Engine, stores: &Stores) -> Result<Recovered> {
     let start = match snapshot {
         Some((header, _)) => header,
         None if present.is_empty() => return Ok(Recovered::without_log(None)),
-        None if present == [FIRST] && segments.is_stillborn(FIRST)? => {
+        None if present == [FIRST] && segments.is_half_created(FIRST)? => {
             let mut recovered = Recovered::without_log(None);
             recovered.report.torn = Some(TornTail {
                 file: segments.0.segment_name(FIRST),
@@ -119,7 +164,7 @@ fn load(engine: &Engine, stores: &Stores) -> Result<Recovered> {
         None => return Err(missing(&snapshot_name(stores))),
     };
     present.retain(|&segment| holds_records(segment));
-    refuse_strangers(&segments, &present, start.lineage)?;
+    refuse_foreign_segments(&segments, &present, start.lineage)?;
 
     let mut recovered = Recovered::without_log(snapshot);
     recovered.lineage = start.lineage;
@@ -132,21 +177,10 @@ fn load(engine: &Engine, stores: &Stores) -> Result<Recovered> {
     Ok(recovered)
 }
 
-impl Recovered {
-    fn without_log(snapshot: Option<(Header, u64)>) -> Self {
-        let stored = snapshot.map(|(header, _)| header.lineage);
-        Self {
-            lineage: stored.unwrap_or_else(entropy),
-            snapshot_bytes: snapshot.map(|(_, len)| len),
-            ..Self::default()
-        }
-    }
-}
-
 fn load_snapshot(engine: &Engine, stores: &Stores) -> Result<Option<(Header, u64)>> {
-    for store in stores.homes() {
+    for store in stores.snapshot_stores() {
         let file = &store.snapshot_name();
-        let unreadable = |error| Error::storage("read", file, &error);
+        let unreadable = |error| Error::io("read", file, error);
         if let Some(mut input) = contain_panic(|| store.load()).map_err(unreadable)? {
             let (header, len) = snapshot::load(engine, &mut input, file)?;
             return match input.read(&mut [0]).map_err(unreadable)? {
@@ -159,8 +193,8 @@ fn load_snapshot(engine: &Engine, stores: &Stores) -> Result<Option<(Header, u64
 }
 
 fn snapshot_name(stores: &Stores) -> String {
-    let home = stores.homes().next();
-    home.map(|store| store.snapshot_name()).unwrap_or_default()
+    let store = stores.snapshot_stores().next();
+    store.map(|store| store.snapshot_name()).unwrap_or_default()
 }
 
 fn missing(file: &str) -> Error {
@@ -168,9 +202,9 @@ fn missing(file: &str) -> Error {
 }
 
 /// A segment that the snapshot does not lead to is about to be removed, so it has to be ours.
-fn refuse_strangers(segments: &Segments, present: &[u64], lineage: u64) -> Result<()> {
+fn refuse_foreign_segments(segments: &Segments, present: &[u64], lineage: u64) -> Result<()> {
     for &segment in present {
-        if !segments.is_stillborn(segment)? && segments.header(segment)?.lineage != lineage {
+        if !segments.is_half_created(segment)? && segments.header(segment)?.lineage != lineage {
             return Err(Error::damaged(
                 &segments.0.segment_name(segment),
                 0,
@@ -205,21 +239,22 @@ impl<'a> Replayer<'a> {
     /// Applies each segment from `header`'s on, as far as seals lead.
     fn follow(&mut self, mut header: Header) -> Result<Option<TornTail>> {
         let last = loop {
-            let extent = self.apply(header)?;
+            let summary = self.apply(header)?;
             self.chain.push(header.segment);
-            (self.tail.segment, self.tail.len) = (header.segment, extent.len);
-            self.tail.log_bytes += extent.len - Header::LEN;
-            match extent.next {
+            (self.tail.segment, self.tail.len) = (header.segment, summary.len);
+            self.tail.log_bytes += summary.len - Header::LEN;
+            match summary.next {
                 Some(next) => header.segment = next,
-                None => break extent,
+                None => break summary,
             }
         };
         let (file, offset) = (self.segments.0.segment_name(header.segment), last.len);
         let mut bytes = last.torn;
+        self.tail.is_durable = last.is_closed;
         for &segment in self.present.iter().filter(|&&it| it > header.segment) {
-            if !self.segments.is_stillborn(segment)? {
+            if !self.segments.is_half_created(segment)? {
                 let later = (self.segments).replay(Header { segment, ..header }, |_, _| Ok(()))?;
-                if later.vouches {
+                if later.has_sync_mark {
                     let problem = "it ends here, and a later segment shows that it went on";
                     return Err(Error::damaged(&file, offset, problem));
                 }
@@ -233,7 +268,7 @@ impl<'a> Replayer<'a> {
         }))
     }
 
-    fn apply(&mut self, header: Header) -> Result<Extent> {
+    fn apply(&mut self, header: Header) -> Result<SegmentSummary> {
         let (engine, file) = (self.engine, &self.segments.0.segment_name(header.segment));
         if !self.present.contains(&header.segment) {
             return Err(missing(file));
@@ -242,7 +277,7 @@ impl<'a> Replayer<'a> {
         let apply = |effects: &[Effect], start| {
             (engine.apply(effects)).map_err(|error| Error::damaged(file, start, error))
         };
-        let extent = self.segments.replay(header, |record, offset| {
+        let summary = self.segments.replay(header, |record, offset| {
             if effects.len() >= EFFECTS_AT_ONCE || offset - start >= BYTES_AT_ONCE {
                 apply(&effects, start)?;
                 effects.clear();
@@ -255,6 +290,6 @@ impl<'a> Replayer<'a> {
             effects.extend(decoded);
             Ok(())
         })?;
-        apply(&effects, start).map(|()| extent)
+        apply(&effects, start).map(|()| summary)
     }
 }

@@ -25,7 +25,7 @@ impl Segments {
     /// In ascending order.
     pub(super) fn list(&self) -> Result<Vec<u64>> {
         let listed = contain_panic(|| self.0.segments());
-        let mut segments = listed.map_err(|error| Error::storage("list", "the log", &error))?;
+        let mut segments = listed.map_err(|error| Error::io("list", "the log", error))?;
         segments.sort_unstable();
         Ok(segments)
     }
@@ -38,7 +38,7 @@ impl Segments {
         call: impl FnOnce(&'s dyn LogStore) -> io::Result<R>,
     ) -> Result<R> {
         let name = || contain_panic(|| Ok(self.0.segment_name(segment))).unwrap_or_default();
-        contain_panic(|| call(&*self.0)).map_err(|error| Error::storage(doing, &name(), &error))
+        contain_panic(|| call(&*self.0)).map_err(|error| Error::io(doing, &name(), error))
     }
 
     pub(super) fn append(&self, segment: u64, bytes: &[u8]) -> Result<()> {
@@ -49,6 +49,35 @@ impl Segments {
         self.attempt("sync", segment, |store| store.sync(segment))
     }
 
+    pub(super) fn truncate(&self, segment: u64, len: u64) -> Result<()> {
+        self.attempt("truncate", segment, |store| store.truncate(segment, len))
+    }
+
+    pub(super) fn free_space(&self) -> Option<u64> {
+        contain_panic(|| Ok(self.0.free_space())).ok()?
+    }
+
+    /// Notes in a segment's header that the log ends there, after `len` bytes that are all synced.
+    /// Returns false if the store cannot do that.
+    pub(super) fn mark_end(&self, header: Header, len: u64) -> Result<bool> {
+        match self.replace_header(header.segment, &header.to_closed_bytes(len)) {
+            Err(Error::Storage {
+                kind: io::ErrorKind::Unsupported,
+                ..
+            }) => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+
+    /// Takes back [`mark_end`](Self::mark_end), so that the segment may grow.
+    pub(super) fn reopen(&self, header: Header) -> Result<()> {
+        self.replace_header(header.segment, &header.to_bytes(Content::Log))
+    }
+
+    fn replace_header(&self, segment: u64, header: &[u8]) -> Result<()> {
+        self.attempt("write", segment, |it| it.replace_header(segment, header))
+    }
+
     /// Creates a segment durably, so that other files may name it.
     pub(super) fn create(&self, header: Header) -> Result<()> {
         let segment = header.segment;
@@ -57,9 +86,10 @@ impl Segments {
             .inspect_err(|_| _ = self.remove(segment))
     }
 
-    /// Creates a segment after all others, and returns its number.
-    pub(super) fn create_next(&self, lineage: u64) -> Result<u64> {
-        let last = self.list()?.pop().unwrap_or(FIRST);
+    /// Creates a segment after all others, and returns its number. The `current` one may have been
+    /// deleted.
+    pub(super) fn create_next(&self, lineage: u64, current: u64) -> Result<u64> {
+        let last = self.list()?.pop().unwrap_or(FIRST).max(current);
         let segment = last.saturating_add(1) | 1;
         self.create(Header { lineage, segment }).map(|()| segment)
     }

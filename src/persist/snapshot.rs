@@ -102,7 +102,7 @@ fn read(
     file: &str,
     mut take: impl FnMut(&mut Vec<Effect>) -> Result<()>,
 ) -> Result<(Header, u64)> {
-    let header = Header::read(&mut input, Content::Snapshot, file)?;
+    let header = Header::read_snapshot(&mut input, file)?;
     let mut blocks = BlockReader::new(FrameReader::new(input, file, Header::LEN));
     let mut effects = Vec::new();
     loop {
@@ -128,6 +128,6 @@ impl Engine {
     pub(crate) fn save_to(&self, output: impl Write) -> Result<u64> {
         let (capture, ()) = self.capture(|| ())?;
         write(capture, Header::default(), output)
-            .map_err(|error| Error::storage("write", "the snapshot", &error))
+            .map_err(|error| Error::io("write", "the snapshot", error))
     }
 }

@@ -4,11 +4,11 @@ use std::mem;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use super::errand::Errand;
-use super::log::Log;
+use super::completion::Completion;
+use super::persistence::Persistence;
 use super::settings::Fsync;
-use crate::engine::{Engine, Ticket};
-use crate::sync::{Condvar, Instant, Mutex, wake};
+use crate::engine::{EffectSink, Engine, Ticket};
+use crate::sync::{AtomicU64, Instant, Ordering, WorkQueue, wake};
 use crate::{Error, Result};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -17,79 +17,70 @@ const SYNC_AFTER: Duration = Duration::from_millis(900);
 
 #[derive(Default)]
 pub(super) struct Syncer {
-    orders: Mutex<Orders>,
-    new_orders: Condvar,
+    requests: WorkQueue<Request>,
+    /// It has waited for every ticket up to this, so another wait returns at once.
+    waited_for: AtomicU64,
 }
 
-#[derive(Default)]
-struct Orders {
-    wakers: Vec<Waker>,
-    /// These want a sync, whatever the mode.
-    errands: Vec<Errand>,
-    stop: bool,
+enum Request {
+    Wait(Waker),
+    /// A sync, whatever the mode.
+    Sync(Completion),
 }
 
 impl Syncer {
-    pub(super) fn poll(&self, log: &Log, ticket: Ticket, waker: &Waker) -> Poll<()> {
-        let waker = waker.clone();
-        let mut orders = self.orders.lock();
-        if log.is_decided(ticket) {
-            return Poll::Ready(());
+    /// Ready once the thread has waited for `ticket`, or has been stopped.
+    pub(super) fn poll(&self, ticket: Ticket, waker: &Waker) -> Poll<()> {
+        let is_over = ticket.0 <= self.waited_for.load(Ordering::Acquire)
+            || self.requests.push(Request::Wait(waker.clone())).is_err();
+        if is_over {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
         }
-        orders.wakers.push(waker);
-        self.new_orders.notify_one();
-        Poll::Pending
     }
 
-    pub(super) fn sync_for(&self, errand: Errand) -> Result<()> {
-        let mut orders = self.orders.lock();
-        if orders.stop {
-            return Err(Error::Closed);
-        }
-        orders.errands.push(errand);
-        self.new_orders.notify_one();
-        Ok(())
+    pub(super) fn sync_for(&self, completion: Completion) -> Result<()> {
+        (self.requests.push(Request::Sync(completion))).map_err(|_| Error::Closed)
     }
 
-    /// The log has been released, so no task starts to wait from now on.
     pub(super) fn stop(&self) {
-        self.orders.lock().stop = true;
-        self.new_orders.notify_one();
+        self.requests.close();
     }
 
     /// A failure is noted by the log, for those whom it concerns.
-    pub(super) fn run(&self, engine: &Engine, log: &Log) {
+    pub(super) fn run(&self, persistence: &Persistence, engine: &Engine) {
+        let log = &persistence.log;
         let (mut last_tick, mut last_sync) = (Instant::now(), Instant::now());
         let mut end_at_last_tick = Ticket::NONE;
-        loop {
-            let mut orders = self.orders.lock();
-            let idle = |it: &mut Orders| it.wakers.is_empty() && it.errands.is_empty() && !it.stop;
-            (self.new_orders).wait_while_until(&mut orders, idle, last_tick + TICK);
-            let (wakers, stop) = (mem::take(&mut orders.wakers), orders.stop);
-            let errands = mem::take(&mut orders.errands);
-            drop(orders);
+        while let Some(requests) = self.requests.take(usize::MAX, Some(last_tick + TICK)) {
+            let (mut wakers, mut completions) = (Vec::new(), Vec::new());
+            for request in requests {
+                match request {
+                    Request::Wait(waker) => wakers.push(Some(waker)),
+                    Request::Sync(completion) => completions.push(completion),
+                }
+            }
             if !wakers.is_empty() {
-                let _ = engine.forbid_reentry(|| log.wait(log.end()));
-                wakers.into_iter().map(Some).for_each(wake);
+                let end = log.end();
+                let _ = persistence.wait(engine, end);
+                self.waited_for.store(end.0, Ordering::Release);
+                wakers.into_iter().for_each(wake);
             }
-            if !errands.is_empty() {
-                Errand::finish_all(errands, &engine.forbid_reentry(|| log.sync(log.end())));
+            if !completions.is_empty() {
+                Completion::finish_all(completions, &persistence.sync_log(engine));
             }
-            if stop {
-                return;
-            } else if last_tick.elapsed() < TICK {
+            if last_tick.elapsed() < TICK {
                 continue;
             }
             last_tick = Instant::now();
-            let _ = engine.forbid_reentry(|| {
-                // Nobody waits for the record of an expiry.
-                log.wait(mem::replace(&mut end_at_last_tick, log.end()))?;
-                if log.fsync() != Fsync::EverySec || last_sync.elapsed() < SYNC_AFTER {
-                    return Ok(());
-                }
+            // Nobody waits for the record of an expiry, nor yet for those of a long batch.
+            let ticket = mem::replace(&mut end_at_last_tick, log.end());
+            let _ = persistence.making_room(engine, || log.wait(ticket));
+            if log.fsync() == Fsync::EverySec && last_sync.elapsed() >= SYNC_AFTER {
                 last_sync = last_tick;
-                log.sync(log.end())
-            });
+                let _ = persistence.sync_log(engine);
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Frames in one direction of a conversation, however the transport splits them.
 
-use crate::persist::frame::{Flaw, Frame, HEAD_LEN, Head, Kind};
+use crate::persist::frame::{Frame, FrameError, HEAD_LEN, Head, Kind};
 use crate::{Error, Result};
 
 /// An idle buffer shrinks to this.
@@ -81,8 +81,8 @@ impl Receiver {
     }
 }
 
-fn damaged(flaw: Flaw) -> Error {
-    Error::link(format!("the stream is damaged: {flaw}"))
+fn damaged(error: FrameError) -> Error {
+    Error::link(format!("the stream is damaged: {error}"))
 }
 
 pub(super) fn out_of_place(kind: Kind) -> Error {

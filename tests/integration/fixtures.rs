@@ -48,3 +48,8 @@ impl Clock for SilentClock {
         true
     }
 }
+
+pub fn block_on<F: Future>(future: F) -> F::Output {
+    let runtime = tokio::runtime::Builder::new_current_thread().build();
+    runtime.unwrap().block_on(future)
+}

@@ -9,7 +9,7 @@ use super::prelude::*;
 use super::report::Report;
 use crate::command::session::BlockedCommand;
 use crate::engine::{Engine, since_epoch};
-use crate::persist::{Errand, Persistence, PersistenceStats};
+use crate::persist::{Completion, Persistence, PersistenceStats};
 use crate::sync::{Arc, OnceLock};
 
 const SAVES: Flags = ADMIN | NOSCRIPT | NO_ASYNC_LOADING;
@@ -97,13 +97,13 @@ fn wait_for_disk(
     persistence: &Persistence,
     args: Args,
     timeout: Option<Duration>,
-    order: fn(&Persistence, Errand) -> crate::Result<()>,
+    order: fn(&Persistence, Completion) -> crate::Result<()>,
     reply: fn(bool) -> Outcome,
 ) -> crate::Result<BlockedCommand> {
     let wait = args.engine.sleep(timeout.unwrap_or(Duration::MAX))?;
     let (waiter, outcome) = (wait.waiter(), Arc::new(OnceLock::new()));
     let told = outcome.clone();
-    order(persistence, Errand { waiter, outcome })?;
+    order(persistence, Completion { waiter, outcome })?;
     let default = move |_: &Engine| reply(told.get().cloned().transpose()?.is_some());
     Ok(BlockedCommand {
         is_for_disk: true,
@@ -138,10 +138,9 @@ pub(super) fn section(report: &mut Report, txn: &mut Txn) {
     let rewrite_status = status(|it| it.logging && it.save_error.is_some());
     report.field("aof_last_bgrewrite_status", rewrite_status);
     report.field("aof_last_write_status", status(|it| it.log_error.is_some()));
-    let Some((persistence, stats)) = persistence.zip(stats) else {
+    let Some((recovery, stats)) = report.instance.recovery.get().zip(stats) else {
         return;
     };
-    let recovery = persistence.recovery.lock().clone();
     report.field("rdb_saves", stats.saves);
     report.field("rdb_last_load_keys_expired", recovery.expired);
     report.field(

@@ -9,7 +9,7 @@ use super::prelude::*;
 use crate::command::dispatch::Dispatcher;
 use crate::command::handler::Handlers;
 use crate::command::session::Queue;
-use crate::engine::{Scope, Watch};
+use crate::engine::{Scope, Txn, Watch};
 use crate::keyspace::Few;
 
 const FLAGS: Flags = NOSCRIPT | LOADING | STALE | FAST | ALLOW_BUSY;
@@ -113,7 +113,7 @@ fn run_queue(
         }
         txn.admit_the_rest();
         let mut replies = Vec::with_capacity(queue.len());
-        session.with_time_frozen(|session| {
+        let mut run = |session: &mut Session, txn: &mut Txn| {
             for (row, argv) in queue.commands(&words) {
                 let reply = dispatcher.call_within(session, txn, row, argv);
                 session.server.counters.count_if_error(&reply);
@@ -124,9 +124,42 @@ fn run_queue(
                     reply => replies.push(reply),
                 }
             }
-        });
+        };
+        let may_be_undone = engine.has_sink() && hands_data_out(queue, &words);
+        session.with_time_frozen(|session| match may_be_undone {
+            true => txn.all_or_nothing(|txn| {
+                txn.undo_all_if_not_durable();
+                run(session, txn);
+                Ok::<_, crate::Error>(())
+            }),
+            false => {
+                run(session, txn);
+                Ok(())
+            }
+        })?;
         Ok(array_of(queue.len(), replies))
     })?)
+}
+
+/// Whether the replies may be all that is left of some data. Only then is it worth keeping the old
+/// values, which makes each write copy a part of its collection.
+fn hands_data_out(queue: &Queue, words: &[&[u8]]) -> bool {
+    #[rustfmt::skip]
+    const TAKING: &[&str] = &[
+        "lpop", "rpop", "lmpop", "lmove", "rpoplpush", "spop", "zpopmin", "zpopmax", "zmpop",
+        "getdel", "getset", "getex", "hgetdel", "hgetex", "setbit", "bitfield", "sort",
+        "xreadgroup", "xclaim", "xautoclaim", "eval", "evalsha", "fcall",
+    ];
+    let mut commands = queue.commands(words);
+    queue.writes
+        && queue.len() > 1
+        && commands.any(|(row, argv)| match row.name {
+            "set" => argv
+                .iter()
+                .skip(3)
+                .any(|it| it.eq_ignore_ascii_case(b"get")),
+            name => row.has(READONLY) || row.has(BLOCKING) || TAKING.contains(&name),
+        })
 }
 
 /// An array of `len` replies. As in Redis, what `SUBSCRIBE` has added beyond those follows it.

@@ -38,7 +38,7 @@ pub(super) fn check(
     Ok(match name {
         "appendonly" => {
             let log = value == "yes";
-            (persistence.keeps.check_log(log)).map_err(|it| it.to_string())?;
+            (persistence.kinds.check_log(log)).map_err(|it| it.to_string())?;
             Some(DurabilitySetting::Log(log))
         }
         "appendfsync" => value.parse().ok().map(DurabilitySetting::Fsync),

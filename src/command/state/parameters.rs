@@ -305,7 +305,7 @@ impl Parameters {
     ) -> Result<()> {
         let engine = &instance.engine;
         match setting {
-            Setting::Limit(resource, limit) => txn.set_limit(resource, limit),
+            Setting::Limit(resource, limit) => txn.change_limit(resource, limit)?,
             Setting::Policy(policy) => txn.set_policy(PolicyChoice::Named(policy)),
             Setting::Samples(samples) => engine.set_eviction_samples(samples)?,
             Setting::Backlog(bytes) => engine.replication_log.set_backlog_size(bytes),

@@ -8,8 +8,8 @@ use std::{mem, slice};
 use super::guard::{KeyGuard, SMALLEST_TABLE};
 use super::journal::{Intent, Journal, TxnState};
 use super::serve::{Locks, lock_for_waiters, serve_waiters};
+use super::undo::keep_if_only_removals;
 use super::{Scope, Txn, locked_mut};
-use crate::Result;
 use crate::engine::Engine;
 use crate::engine::effect::{RemovalCause, Ticket};
 use crate::engine::eviction::{Candidate, Evictable, Victim};
@@ -19,6 +19,7 @@ use crate::engine::store::{Address, Key, Lane, OwnedKey, Slot, SlotIndex, Usage,
 use crate::engine::store::{drop_live_values, has_values_to_drop};
 use crate::engine::thread::{Entered, ThreadState};
 use crate::sync::{Ordering::Relaxed, wake_all};
+use crate::{Error, Result};
 
 /// From this many bytes on, freeing is left to the background thread.
 const VERY_LARGE: usize = 1 << 20;
@@ -35,6 +36,8 @@ struct Pending {
     wrote: bool,
     /// Held back, since what changed before it has to be committed all the same.
     panic: Option<Box<dyn Any + Send>>,
+    /// Why the transaction was rolled back at its commit.
+    refusal: Option<Box<Error>>,
 }
 
 impl Engine {
@@ -169,9 +172,13 @@ impl Engine {
             state.charge_quota();
             return drop((shards, entered));
         };
-        if !(journal.changed_keys.is_empty() && journal.ready_keys.is_empty())
-            && let Err(panic) = serve_waiters(shards.as_mut(), state)
+        let has_news = !(journal.changed_keys.is_empty() && journal.ready_keys.is_empty());
+        if journal.only_removals.is_some()
+            && let Err(refusal) = keep_if_only_removals(shards.as_mut(), state)
         {
+            (pending.wrote, pending.refusal) = (true, Some(Box::new(refusal)));
+        }
+        if has_news && let Err(panic) = serve_waiters(shards.as_mut(), state) {
             pending.panic.get_or_insert(panic);
         }
         state.charge_quota();
@@ -197,7 +204,7 @@ impl Engine {
         let Some(sink) = self.observers.sink.get().filter(|_| needs_ticket) else {
             return Ticket::NONE;
         };
-        let ticket = sink.append(record);
+        let ticket = sink.append(&mut journal.record);
         for waiter in &journal.served {
             waiter.ticket.get_or_init(|| ticket);
         }
@@ -363,7 +370,10 @@ impl Engine {
         // Any sooner, and the listener's writes would evict for this one without sparing its keys.
         self.call_listeners(thread);
         drop_live_values();
-        let waited = pending.wrote.then(|| self.wait_for(pending.ticket));
+        let waited = match pending.refusal {
+            Some(refusal) => Some(Err(*refusal)),
+            None => pending.wrote.then(|| self.wait_for(pending.ticket)),
+        };
         match pending.panic {
             Some(panic) => resume_unwind(panic),
             None => waited.unwrap_or(Ok(())),

@@ -28,7 +28,7 @@ use crate::types::text::MAX_LEN;
 use crate::{Error, Result};
 
 /// A table with a single key in it.
-pub(super) const SMALLEST_TABLE: i64 = 5 * size_of::<Slot>() as i64;
+pub(in crate::engine) const SMALLEST_TABLE: i64 = 5 * size_of::<Slot>() as i64;
 /// The most table that one key keeps alive when its neighbours are evicted, unless it is
 /// [tightened](super::Txn::tighten_tables).
 const LONE_KEY_TABLE: i64 = 19 * size_of::<Slot>() as i64;

@@ -8,7 +8,7 @@ use std::iter;
 use std::task::Waker;
 
 use super::guard::Overwrite;
-use super::rollback::OldValues;
+use super::rollback::{OldValues, Savepoint};
 use super::waiter::Waiter;
 use crate::engine::Engine;
 use crate::engine::effect::{Bookmark, Change, Effect, Encoding, Record, Removal, RemovalCause};
@@ -56,6 +56,8 @@ pub(super) struct TxnState<'e> {
 pub(super) struct Journal {
     /// Present while the transaction may yet be undone.
     pub(super) old_values: Option<OldValues>,
+    /// On a full disk: where to roll back to if it does more than remove, and the error for that.
+    pub(super) only_removals: Option<Box<(Savepoint, Error)>>,
     pub(super) intent: Intent,
     pub(super) record: Record,
     pub(super) removals: Vec<Removal>,
@@ -183,6 +185,7 @@ impl<'e> TxnState<'e> {
     fn note_write(&mut self) -> Result<()> {
         if self.journal().intent == Intent::Reading {
             self.engine.check_writable()?;
+            self.prepare_for_full_disk();
             self.journal().intent = Intent::Writing;
         } else if self.only_reads() {
             return Err(Error::ReadOnly);

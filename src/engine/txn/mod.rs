@@ -17,6 +17,7 @@ mod rollback;
 mod serve;
 mod staging;
 mod text;
+mod undo;
 mod waiter;
 
 use std::iter;
@@ -27,6 +28,7 @@ use rand::rngs::SmallRng;
 pub(crate) use collection::Writer;
 pub(crate) use dynamic::DynamicTxn;
 pub(crate) use guard::KeyGuard;
+pub(super) use guard::SMALLEST_TABLE;
 pub(super) use replay::apply_all;
 pub(crate) use replay::{Run, StringPut};
 pub(crate) use staging::Staging;

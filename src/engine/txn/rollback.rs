@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use hashbrown::HashTable;
 
+use super::journal::TxnState;
 use super::{KeyGuard, Txn, locked_mut};
 use crate::engine::effect::Bookmark;
 use crate::engine::store::{Extent, Key, Lane, OwnedKey, Slot};
@@ -13,7 +14,11 @@ use crate::sync::thread;
 
 /// What each written key held before.
 #[derive(Default)]
-pub(super) struct OldValues(HashTable<OldValue>);
+pub(super) struct OldValues {
+    values: HashTable<OldValue>,
+    /// They go to the sink, to undo the writes if the log fails.
+    pub(super) outlast_commit: bool,
+}
 
 struct OldValue {
     key: OwnedKey,
@@ -25,7 +30,7 @@ struct OldValue {
 impl OldValues {
     /// Keeps `slot` as the old value of `key`, unless an older one is kept already.
     pub(super) fn keep(&mut self, key: &Key, slot: Option<&Slot>, extents: [Extent; 2]) {
-        self.0
+        self.values
             .entry(
                 key.address.hash(),
                 |old| old.key.as_key() == *key,
@@ -49,6 +54,21 @@ pub(super) struct Savepoint {
     outer: Option<OldValues>,
 }
 
+impl TxnState<'_> {
+    pub(super) fn bare_savepoint(&mut self) -> Savepoint {
+        let expired = self.thread.expired.get();
+        let journal = self.journal();
+        Savepoint {
+            expired,
+            record: journal.record.bookmark(),
+            removals: journal.removals.len(),
+            changed_keys: journal.changed_keys.len(),
+            publications: journal.publications.len(),
+            outer: journal.old_values.replace(OldValues::default()),
+        }
+    }
+}
+
 impl Txn<'_, '_> {
     /// Runs `body`, and undoes its writes if it fails or panics. Calls may nest.
     pub(crate) fn all_or_nothing<R, E>(
@@ -61,16 +81,8 @@ impl Txn<'_, '_> {
     }
 
     pub(super) fn savepoint(&mut self) -> Savepoint {
-        let expired = self.state.thread.expired.get();
-        let journal = self.state.journal();
-        Savepoint {
-            expired,
-            record: journal.record.bookmark(),
-            removals: journal.removals.len(),
-            changed_keys: journal.changed_keys.len(),
-            publications: journal.publications.len(),
-            outer: journal.old_values.replace(OldValues::default()),
-        }
+        self.state.prepare_for_full_disk();
+        self.state.bare_savepoint()
     }
 
     /// Keeps the writes since `savepoint` if `outcome` is a success, and passes it on.
@@ -91,14 +103,23 @@ impl Txn<'_, '_> {
         let inner = journal.old_values.take().unwrap_or_default();
         if let Ok(Ok(_)) = outcome {
             journal.old_values = outer;
-            inner.0.into_iter().for_each(|old| self.hand_outward(old));
+            if inner.outlast_commit {
+                journal.record.undo.truncate(record.undo);
+                for old in &inner.values {
+                    (self.state).undo_by_restoring(&old.key.as_key(), old.slot.as_ref());
+                }
+            }
+            inner
+                .values
+                .into_iter()
+                .for_each(|old| self.hand_outward(old));
         } else {
             journal.record.rewind(record);
             journal.removals.truncate(removals);
             journal.changed_keys.truncate(changed_keys);
             journal.publications.truncate(publications);
             self.state.thread.expired.set(expired);
-            let mut inner = inner.0;
+            let mut inner = inner.values;
             inner.iter_mut().for_each(|old| self.restore(old));
             inner.iter().for_each(|old| self.shrink_tables(old));
             self.state.journal().old_values = outer;

@@ -7,7 +7,7 @@ use rand::prelude::*;
 
 use super::call::{Answer, Call, DATABASES};
 use super::model::{Model, Place};
-use crate::engine::{Millis, RemovalCause, to_time};
+use crate::engine::{Millis, RemovalCause, Resource, to_time};
 use crate::keyspace::mirror::Mirror;
 use crate::keyspace::silent_clock::SilentClock;
 use crate::sync::Arc;
@@ -241,9 +241,14 @@ impl Trial {
     fn change_a_setting(&mut self) -> Result<()> {
         let Self { db, rng, .. } = self;
         let limited = rng.random_ratio(3, 4);
+        // The mirror is a sink, for whose sake the handle would refuse the lowest limits.
+        let set = |resource, limit| db.engine.reconfigure(|txn| txn.set_limit(resource, limit));
         match rng.random_range(0..4) {
-            0 => db.set_max_memory(limited.then(|| rng.random_range(0..20_000))),
-            1 => db.set_max_keys(limited.then(|| rng.random_range(0..20))),
+            0 => set(
+                Resource::Bytes,
+                limited.then(|| rng.random_range(0..20_000)),
+            ),
+            1 => set(Resource::Keys, limited.then(|| rng.random_range(0..20))),
             2 => db.set_eviction(*Eviction::ALL.choose(rng).unwrap()),
             _ => db.set_eviction_samples(rng.random_range(1..=64)),
         }

@@ -98,6 +98,9 @@ pub(crate) fn hgetex(
     if is_ahead {
         admit_deadlines(&mut hash, fields)?;
     }
+    if deadline != NewDeadline::Keep {
+        super::restore_if_not_durable(&mut hash, fields);
+    }
     Ok(change_each(hash, fields, event, None, |hash, field| {
         let value = hash.get(field).map(Bytes::from);
         let changed = match deadline {

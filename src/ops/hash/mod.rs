@@ -13,11 +13,13 @@ pub(crate) use deadlines::{
     httl,
 };
 
+use std::collections::BTreeSet;
+
 use super::members::{self, Picks};
 use super::number::Number;
 use super::repeats::ReadBudget;
 use crate::Result;
-use crate::engine::{Bytes, Event, Key, Txn, View, Writer};
+use crate::engine::{Bytes, Change, Event, HashChange, Key, Txn, View, Writer};
 use crate::types::hash::Hash;
 use crate::types::long_double::LongDouble;
 use crate::types::members::Members;
@@ -88,11 +90,30 @@ pub(crate) fn hdel(txn: &mut Txn, key: &Key, fields: &[&[u8]]) -> Result<usize> 
 }
 
 pub(crate) fn hgetdel(txn: &mut Txn, key: &Key, fields: &[&[u8]]) -> Result<Vec<Option<Bytes>>> {
-    let hash = open(txn, key, fields)?;
+    let mut hash = open(txn, key, fields)?;
+    restore_if_not_durable(&mut hash, fields);
     Ok(change_each(hash, fields, HDEL, None, |hash, field| {
         let value = hash.get(field).map(Bytes::from);
         (value, hash.remove(field))
     }))
+}
+
+/// Comes before a change to `fields` whose values the caller gets.
+fn restore_if_not_durable(hash: &mut Option<Writer<Hash>>, fields: &[&[u8]]) {
+    let Some(hash) = hash else { return };
+    hash.undo_if_not_durable(fields.len() >= hash.len(), |hash| {
+        let put_back = |field: &[u8]| {
+            let value = HashChange::Insert(field.into(), hash.get(field)?.into());
+            Some([
+                HashChange::Deadline(field.into(), hash.deadline(field)),
+                value,
+            ])
+        };
+        let changes = BTreeSet::from_iter(fields)
+            .into_iter()
+            .filter_map(|it| put_back(it));
+        changes.flatten().map(Change::Hash).collect()
+    });
 }
 
 #[inline]

@@ -4,7 +4,7 @@ pub(crate) mod algebra;
 pub(crate) mod range;
 
 use super::members::{self, Picks};
-use crate::engine::{Bytes, Event, Key, Txn, View, Writer};
+use crate::engine::{Bytes, Change, Event, Key, SortedSetChange, Txn, View, Writer};
 use crate::types::Written;
 use crate::types::footprint;
 use crate::types::sorted_set::{Scored, SortedSet};
@@ -154,9 +154,20 @@ pub(crate) fn zpop(txn: &mut Txn, key: &Key, end: Extreme, count: usize) -> Resu
     let popped = range::walk(&set, ranks.clone(), from_top)
         .map(owned)
         .collect();
+    hand_out(&mut set, ranks, end);
+    Ok(popped)
+}
+
+/// Removes members that the caller gets.
+#[inline]
+fn hand_out(set: &mut Writer<SortedSet>, ranks: std::ops::Range<usize>, end: Extreme) {
+    set.undo_if_not_durable(ranks.len() >= set.len(), |set| {
+        let members = range::walk(set, ranks.clone(), false).map(owned);
+        let put_back = members.map(|(member, score)| SortedSetChange::Insert(member, score));
+        put_back.map(Change::SortedSet).collect()
+    });
     let removed = set.remove_ranks(ranks);
     set.notify_if_any(end.pop_event(), removed);
-    Ok(popped)
 }
 
 /// Removes the member at one end, and returns it.
@@ -170,8 +181,7 @@ pub(crate) fn zpop_one(txn: &mut Txn, key: &Key, end: Extreme) -> Result<Option<
         0
     };
     let popped = set.get(rank).map(owned);
-    set.remove_ranks(rank..rank + 1);
-    set.notify(end.pop_event());
+    hand_out(&mut set, rank..rank + 1, end);
     Ok(popped)
 }
 

@@ -135,7 +135,7 @@ pub(crate) fn xclaim(
     })?;
     let progress = group.group().progress;
     let last_delivered = progress.last_delivered.max(options.last_id);
-    group.change(GroupChange::Progress(Progress {
+    group.deliver(GroupChange::Progress(Progress {
         last_delivered,
         ..progress
     }));
@@ -188,7 +188,7 @@ fn claim(
     claimed: &mut Claimed,
 ) {
     let Some(fields) = group.stream.entries.get(id) else {
-        if group.change(GroupChange::Acknowledge(id)) {
+        if group.deliver(GroupChange::Acknowledge(id)) {
             claimed.deleted.push(id);
         }
         return;

@@ -191,6 +191,6 @@ impl GroupWriter<'_, '_> {
             delivered_at,
             deliveries: deliveries.min(MAX_COUNT),
         };
-        self.change(GroupChange::Pending(id, pending));
+        self.deliver(GroupChange::Pending(id, pending));
     }
 }

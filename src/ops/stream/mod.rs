@@ -10,8 +10,8 @@ pub(crate) mod remove;
 
 use std::time::Duration;
 
-use crate::engine::{Bytes, Key, Txn, View, Writer};
-use crate::types::stream::{Fields, Group, GroupChange, Name, Stream, StreamId};
+use crate::engine::{Bytes, Change, Key, Txn, View, Writer};
+use crate::types::stream::{Fields, Group, GroupChange, Name, Stream, StreamChange, StreamId};
 use crate::{Error, Result};
 
 type StreamWriter<'g, 'e> = Writer<'g, 'e, Stream>;
@@ -80,6 +80,25 @@ impl GroupWriter<'_, '_> {
 
     fn change(&mut self, change: GroupChange) -> bool {
         self.stream.change_group(&self.name, change)
+    }
+
+    /// [`change`](Self::change) as part of a delivery, which is undone if the log fails.
+    fn deliver(&mut self, change: GroupChange) -> bool {
+        let Self { stream, name } = self;
+        stream.undo_if_not_durable(false, |stream| {
+            let undo = stream.group(name).and_then(|(_, group)| match change {
+                GroupChange::Progress(_) => Some(GroupChange::Progress(group.progress)),
+                GroupChange::Pending(id, _) | GroupChange::Acknowledge(id) => {
+                    let before = group
+                        .pending(id)
+                        .map(|it| GroupChange::Pending(id, it.clone()));
+                    Some(before.unwrap_or(GroupChange::Acknowledge(id)))
+                }
+                GroupChange::Consumer(..) | GroupChange::RemoveConsumer(_) => None,
+            });
+            Vec::from_iter(undo.map(|it| Change::Stream(StreamChange::Group(name.clone(), it))))
+        });
+        self.change(change)
     }
 }
 

@@ -189,7 +189,7 @@ fn deliver_new(
         let progress = group
             .stream
             .advance(progress, entries.iter().map(|it| it.id));
-        group.change(GroupChange::Progress(progress));
+        group.deliver(GroupChange::Progress(progress));
         if let Some(owner) = owner {
             entries
                 .iter()

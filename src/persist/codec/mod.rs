@@ -27,6 +27,10 @@ const LIBRARY: u8 = 4;
 pub(crate) static ENCODING: Encoding = Encoding {
     effect: |effect, out| write_effect(effect, out).expect("a vector takes every write"),
     put: |db, entry, out| write_put(db, entry, out).expect("a vector takes every write"),
+    only_removes: |mut bytes| {
+        let mut effects = std::iter::from_fn(|| read_effect(&mut bytes, 0).transpose());
+        effects.all(|effect| effect.is_ok_and(|it| it.only_removes()))
+    },
 };
 
 /// Reads all of `bytes`. `seed` is the collection seed of the engine that will hold the values.

@@ -50,7 +50,7 @@ pub(crate) fn export(engine: &Engine, file: &mut dyn Write, dialect: Dialect) ->
         (batch.db, entries)
     }));
     write(file, dialect, exported.version, &libraries, parts)
-        .map_err(|error| Error::storage("write", "the RDB file", &error))?;
+        .map_err(|error| Error::io("write", "the RDB file", error))?;
     Ok(exported)
 }
 

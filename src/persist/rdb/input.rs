@@ -214,7 +214,7 @@ impl<'r> Input<'r> {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => {
                     let place = format!("the RDB file at byte {}", self.passed);
-                    return Err(Error::storage("read", &place, &error));
+                    return Err(Error::io("read", &place, error));
                 }
             }
         };

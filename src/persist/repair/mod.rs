@@ -60,7 +60,7 @@ pub(crate) fn repair(store: &FileStore) -> Result<Repair> {
 
 fn rebuild(engine: &Engine, store: &FileStore, report: Repair) -> Result<Repair> {
     let (disk, segments) = (store.disk(), Segments(Arc::new(store.clone())));
-    let failed = |doing, error| Error::storage(doing, &disk.path("").display().to_string(), &error);
+    let failed = |doing, error| Error::io(doing, &disk.path("").display().to_string(), error);
     let names = disk.list().map_err(|error| failed("list", error))?;
     let (numbers, has_snapshot) = (segments.list()?, names.iter().any(|it| it == SNAPSHOT));
     let (records, in_log): (Vec<_>, Vec<_>) = numbers.iter().partition(|&&it| holds_records(it));

@@ -6,14 +6,14 @@
 use std::iter;
 use std::ops::Range;
 
-use crate::persist::frame::{Flaw, HEAD_LEN, Head, Kind};
+use crate::persist::frame::{FrameError, HEAD_LEN, Head, Kind};
 use crate::persist::header::Header;
 
 pub(super) struct Piece<'a> {
     pub(super) bytes: Range<u64>,
     /// Absent in a gap, which may have held any number of frames.
     pub(super) kind: Option<Kind>,
-    pub(super) payload: Result<&'a [u8], Flaw>,
+    pub(super) payload: Result<&'a [u8], FrameError>,
 }
 
 impl Piece<'_> {
@@ -43,9 +43,9 @@ pub(super) fn pieces(file: &[u8]) -> impl Iterator<Item = Piece<'_>> {
         } else {
             end = ((start..file.len()).find(|&at| head_at(at).is_some())).unwrap_or(file.len());
             Err(if end - start < HEAD_LEN {
-                Flaw::Cut
+                FrameError::Cut
             } else {
-                Flaw::WrongHead
+                FrameError::WrongHead
             })
         };
         Some(Piece {

@@ -12,11 +12,14 @@ use crate::persist::blocks::MAX_BLOCK;
 use crate::persist::codec;
 use crate::persist::frame::Kind;
 use crate::persist::header::{Content, Header};
-use crate::persist::replay::{FOREIGN, MISSING};
+use crate::persist::replay::{FOREIGN, MISSING, wrong_length};
 use crate::persist::segments::FIRST;
 use crate::persist::store::disk::Disk;
 use crate::persist::store::file::{SNAPSHOT, file_name};
 use crate::{Error, Result};
+
+/// With the segment's length, if it is closed.
+type SegmentHeader = (Header, Option<u64>);
 
 pub(super) struct Salvage<'a> {
     engine: &'a Engine,
@@ -54,7 +57,8 @@ impl<'a> Salvage<'a> {
 
     /// Returns the lineage.
     pub(super) fn snapshot_and_log(&mut self, name: &str) -> Result<u64> {
-        let (file, header) = self.read(name, Content::Snapshot)?;
+        let file = self.read(name)?;
+        let header = problem_of(Header::read_snapshot(&file[..], &self.path(name)))?;
         let mut loss = self.no_loss(name);
         let start = match header {
             Ok(header) => header,
@@ -164,7 +168,7 @@ impl<'a> Salvage<'a> {
             }
         }
         for name in self.unread.clone().into_iter().map(file_name) {
-            let (file, mut loss) = (self.read(&name, Content::Log)?.0, self.no_loss(&name));
+            let (file, mut loss) = (self.read(&name)?, self.no_loss(&name));
             loss.add_records(pieces(&file), "the log that leads to it is lost");
             self.note(loss);
         }
@@ -174,18 +178,20 @@ impl<'a> Salvage<'a> {
     /// Returns the segment that follows, if this one is whole up to its seal.
     fn segment(&mut self, expected: Header) -> Result<Option<u64>> {
         let name = &file_name(expected.segment);
-        let ((file, header), mut loss) = (self.read(name, Content::Log)?, self.no_loss(name));
+        let (file, mut loss) = (self.read(name)?, self.no_loss(name));
+        let header = self.segment_header(&file, expected.segment)?;
+        let closed_len = header.as_ref().ok().and_then(|(_, len)| *len);
         let (mut pieces, mut next) = (pieces(&file).peekable(), None);
         loss.transactions = Some(0).filter(|_| file.len() as u64 >= Header::LEN);
         match header {
-            Ok(header) if header == expected => {}
+            Ok((header, _)) if header == expected => {}
             Ok(_) => loss.add_records(&mut pieces, FOREIGN),
             Err(problem) => loss.add(0..Header::LEN.min(file.len() as u64), problem),
         }
         while let Some(piece) = pieces.peek() {
             let outcome = match (piece.kind, &piece.payload) {
                 _ if next.is_some() => Err("it goes on past its seal".into()),
-                (_, Err(flaw)) => Err(flaw.to_string()),
+                (_, Err(error)) => Err(error.to_string()),
                 (Some(Kind::Record), Ok(record)) => {
                     let effects = codec::decode_effects(record, self.engine.collection_seed());
                     effects
@@ -203,6 +209,11 @@ impl<'a> Salvage<'a> {
                 Ok(()) => _ = pieces.next(),
                 Err(problem) => loss.add_records(&mut pieces, &problem),
             }
+        }
+        let len = file.len() as u64;
+        if let Some(problem) = wrong_length(len, closed_len) {
+            loss.add(len..len, problem);
+            loss.transactions = None;
         }
         self.note(loss);
         Ok(next)
@@ -246,7 +257,10 @@ impl<'a> Salvage<'a> {
 
     /// The headers of the unread segments, where they are whole.
     fn headers(&self) -> Result<Vec<Header>> {
-        let header = |&segment: &u64| Ok(self.read(&file_name(segment), Content::Log)?.1.ok());
+        let header = |&segment: &u64| {
+            let header = self.segment_header(&self.read(&file_name(segment))?, segment)?;
+            Ok(header.ok().map(|(header, _)| header))
+        };
         self.unread
             .iter()
             .map(header)
@@ -254,19 +268,17 @@ impl<'a> Salvage<'a> {
             .collect()
     }
 
-    /// A file, with its header or what is wrong with that.
-    fn read(&self, name: &str, content: Content) -> Result<(Vec<u8>, Result<Header, String>)> {
-        let (path, mut file) = (self.path(name), Vec::new());
-        (self
-            .disk
-            .read(name)
-            .and_then(|mut it| it.read_to_end(&mut file)))
-        .map_err(|error| Error::storage("read", &path, &error))?;
-        match Header::read(&file[..], content, &path) {
-            Ok(header) => Ok((file, Ok(header))),
-            Err(Error::Damaged(damage)) => Ok((file, Err(damage.problem))),
-            Err(error) => Err(error),
-        }
+    fn segment_header(&self, file: &[u8], number: u64) -> Result<Result<SegmentHeader, String>> {
+        let path = self.path(&file_name(number));
+        problem_of(Header::read_segment(file, number, &path))
+    }
+
+    fn read(&self, name: &str) -> Result<Vec<u8>> {
+        let mut file = Vec::new();
+        (self.disk.read(name))
+            .and_then(|mut input| input.read_to_end(&mut file))
+            .map_err(|error| Error::io("read", &self.path(name), error))?;
+        Ok(file)
     }
 
     fn path(&self, name: &str) -> String {
@@ -293,6 +305,14 @@ impl<'a> Salvage<'a> {
         if !loss.bytes.is_empty() {
             self.report.losses.push(loss);
         }
+    }
+}
+
+/// Tells damage, of which something may be salvaged, from other errors.
+fn problem_of<T>(outcome: Result<T>) -> Result<Result<T, String>> {
+    match outcome {
+        Err(Error::Damaged(damage)) => Ok(Err(damage.problem)),
+        outcome => outcome.map(Ok),
     }
 }
 

@@ -5,10 +5,11 @@ use std::fmt;
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
-use super::disk::{Directory, Disk, DiskFile};
+use super::directory::{Directory, IfMissing};
+use super::disk::{Disk, DiskFile};
 use super::{LogStore, SnapshotStore};
-use crate::Result;
 use crate::sync::{Arc, AtomicBool, Mutex, Ordering::Relaxed};
+use crate::{Error, Result};
 
 pub(crate) const SNAPSHOT: &str = "larder.snapshot";
 const UNFINISHED: &str = "larder.snapshot.tmp";
@@ -19,8 +20,8 @@ const SYNC_STEP: usize = 4 << 20;
 /// Keeps a snapshot, a log or both in a directory. [`Keyspace::open`](crate::Keyspace::open) uses
 /// it for both.
 ///
-/// The directory is locked until the last clone is dropped. On Unix, only its owner can read the
-/// files.
+/// The directory is locked until the last clone is dropped. The store keeps to it even if it is
+/// renamed, and fails in a forked child. On Unix, only its owner can read the files.
 ///
 /// ```
 /// use larder::persistence::FileStore;
@@ -49,8 +50,24 @@ impl FileStore {
     /// # Errors
     ///
     /// [`Locked`](crate::Error::Locked) if it is open elsewhere.
+    /// [`Storage`](crate::Error::Storage) if it holds Redis's files and none of larder's.
     pub fn open(directory: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self::on(Directory::lock(directory.as_ref())?))
+        Ok(Self::on(Directory::lock(
+            directory.as_ref(),
+            IfMissing::Create,
+        )?))
+    }
+
+    /// [`open`](Self::open), but only a directory that holds a keyspace already.
+    ///
+    /// # Errors
+    ///
+    /// Also [`Storage`](crate::Error::Storage) of the kind `NotFound`, and then nothing is created.
+    pub fn open_existing(directory: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self::on(Directory::lock(
+            directory.as_ref(),
+            IfMissing::Fail,
+        )?))
     }
 
     pub(in crate::persist) fn on(disk: impl Disk + 'static) -> Self {
@@ -62,6 +79,18 @@ impl FileStore {
 
     pub(in crate::persist) fn directory(&self) -> PathBuf {
         self.0.disk.path("").components().collect()
+    }
+
+    /// Whether `other` is a clone of this.
+    pub(in crate::persist) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// The names of the snapshot and the segments.
+    pub(in crate::persist) fn data_files(&self) -> io::Result<Vec<String>> {
+        let mut names = present(self.0.disk.list())?.unwrap_or_default();
+        names.retain(|name| is_data_file(name));
+        Ok(names)
     }
 
     pub(in crate::persist) fn disk(&self) -> &dyn Disk {
@@ -78,7 +107,14 @@ impl FileStore {
         (self.write_unfinished(write))
             .and_then(|()| disk.rename(UNFINISHED, name))
             .inspect_err(|_| _ = disk.remove(UNFINISHED))?;
-        disk.sync_directory()
+        self.sync_directory()
+    }
+
+    fn sync_directory(&self) -> io::Result<()> {
+        self.0.disk.sync_directory().map_err(|error| {
+            let kind = error.kind();
+            io::Error::new(kind, Error::io("sync", "its directory", error))
+        })
     }
 
     fn segment(&self, number: u64) -> io::Result<Arc<Segment>> {
@@ -103,7 +139,7 @@ impl FileStore {
     ) -> io::Result<()> {
         let disk = &self.0.disk;
         present(disk.remove(UNFINISHED))?;
-        let mut output = Stepwise {
+        let mut output = SyncingWriter {
             file: disk.open(UNFINISHED)?,
             unsynced: 0,
         };
@@ -115,7 +151,7 @@ impl FileStore {
 impl SnapshotStore for FileStore {
     fn load(&self) -> io::Result<Option<Box<dyn Read + '_>>> {
         // A process may have been killed between renaming it and syncing that.
-        self.0.disk.sync_directory()?;
+        self.sync_directory()?;
         Ok(present(self.0.disk.read(SNAPSHOT))?.map(|file| file as _))
     }
 
@@ -130,11 +166,8 @@ impl SnapshotStore for FileStore {
 
 impl LogStore for FileStore {
     fn segments(&self) -> io::Result<Vec<u64>> {
-        let number = |name: &String| {
-            let digits = name.strip_prefix("larder-")?.strip_suffix(".log")?;
-            digits.parse().ok().filter(|&it| file_name(it) == *name)
-        };
-        Ok(self.0.disk.list()?.iter().filter_map(number).collect())
+        let names = self.data_files()?;
+        Ok(names.iter().filter_map(|it| segment_number(it)).collect())
     }
 
     fn read(&self, segment: u64) -> io::Result<Box<dyn Read + '_>> {
@@ -149,7 +182,7 @@ impl LogStore for FileStore {
         let segment = self.segment(segment)?;
         segment.file.sync()?;
         if !segment.name_is_durable.load(Relaxed) {
-            self.0.disk.sync_directory()?;
+            self.sync_directory()?;
             segment.name_is_durable.store(true, Relaxed);
         }
         Ok(())
@@ -164,11 +197,20 @@ impl LogStore for FileStore {
         let open = self.0.segments.lock().remove(&segment);
         drop(open);
         self.0.disk.remove(&file_name(segment))?;
-        self.0.disk.sync_directory()
+        self.sync_directory()
     }
 
     fn segment_name(&self, segment: u64) -> String {
         self.0.disk.path(&file_name(segment)).display().to_string()
+    }
+
+    fn replace_header(&self, segment: u64, header: &[u8]) -> io::Result<()> {
+        self.0.disk.overwrite(&file_name(segment), header)?;
+        self.sync(segment)
+    }
+
+    fn free_space(&self) -> Option<u64> {
+        self.0.disk.free_space()
     }
 }
 
@@ -182,19 +224,28 @@ pub(in crate::persist) fn file_name(segment: u64) -> String {
     format!("larder-{segment:08}.log")
 }
 
-fn present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+pub(super) fn segment_number(name: &str) -> Option<u64> {
+    let digits = name.strip_prefix("larder-")?.strip_suffix(".log")?;
+    digits.parse().ok().filter(|&it| file_name(it) == name)
+}
+
+pub(super) fn is_data_file(name: &str) -> bool {
+    name == SNAPSHOT || segment_number(name).is_some()
+}
+
+pub(super) fn present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         outcome => outcome.map(Some),
     }
 }
 
-struct Stepwise {
+struct SyncingWriter {
     file: Box<dyn DiskFile>,
     unsynced: usize,
 }
 
-impl Write for Stepwise {
+impl Write for SyncingWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.unsynced >= SYNC_STEP {
             self.file.sync()?;

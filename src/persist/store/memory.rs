@@ -85,6 +85,10 @@ impl LogStore for MemoryStore {
         self.0.lock().segments.remove(&segment);
         Ok(())
     }
+
+    fn replace_header(&self, segment: u64, header: &[u8]) -> io::Result<()> {
+        self.with_segment(segment, |bytes| (&mut bytes[..]).write_all(header))?
+    }
 }
 
 impl fmt::Debug for MemoryStore {

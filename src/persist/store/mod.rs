@@ -1,9 +1,11 @@
 //! Where snapshots and the log are kept. A store sees only bytes.
 
+mod directory;
 pub(super) mod disk;
 pub(super) mod file;
 mod in_log;
 mod memory;
+mod read_only;
 
 use std::io::{self, Read, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -12,6 +14,7 @@ pub use file::FileStore;
 pub(crate) use file::SNAPSHOT as SNAPSHOT_FILE;
 pub(super) use in_log::SnapshotsInLog;
 pub use memory::MemoryStore;
+pub(super) use read_only::ReadOnlyStore;
 
 /// Keeps the latest snapshot of one keyspace.
 ///
@@ -77,7 +80,8 @@ pub trait LogStore: Send + Sync + 'static {
     /// Makes the segment, and all that had been appended to it, survive a loss of power.
     fn sync(&self, segment: u64) -> io::Result<()>;
 
-    /// Durably cuts a segment to `len` bytes. This drops a torn record, on opening.
+    /// Durably cuts a segment to `len` bytes. This drops a torn record on opening, and after a
+    /// failure the records that are being undone.
     fn truncate(&self, segment: u64, len: u64) -> io::Result<()>;
 
     /// Durably removes a segment.
@@ -87,10 +91,29 @@ pub trait LogStore: Send + Sync + 'static {
     fn segment_name(&self, segment: u64) -> String {
         format!("log segment {segment}")
     }
+
+    /// Durably writes over the first 32 bytes of a segment. A crash leaves the old ones or the new.
+    ///
+    /// This marks a clean end of the log. A store without it gets a snapshot instead, when the
+    /// keyspace is dropped.
+    fn replace_header(&self, _segment: u64, _header: &[u8]) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// How many more bytes the store can take, if it knows. The log is then rewritten while there
+    /// is still room for that.
+    fn free_space(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// A store that panics has failed, and must not leave those who wait for it waiting.
 pub(super) fn contain_panic<R>(call: impl FnOnce() -> io::Result<R>) -> io::Result<R> {
     let outcome = catch_unwind(AssertUnwindSafe(call));
     outcome.unwrap_or_else(|_| Err(io::Error::other("the store panicked")))
+}
+
+pub(super) fn is_out_of_space(kind: io::ErrorKind) -> bool {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    matches!(kind, StorageFull | QuotaExceeded | FileTooLarge)
 }

@@ -1,11 +1,18 @@
-//! A disk that knows which of its data, and which of its names, have been synced.
+//! A disk that knows which of its data, and which of its names, have been synced. It can run out
+//! of room, and it loses the pages of a failed sync as Linux does.
 
 use std::collections::BTreeMap;
 use std::io::{self, Cursor, ErrorKind, Read};
+use std::ops::Range;
 use std::path::PathBuf;
 
+use crate::persist::header::Header;
 use crate::persist::store::disk::{Disk, DiskFile};
 use crate::sync::{Arc, Mutex};
+
+const HEADER: usize = Header::LEN as usize;
+/// Each file takes a whole number of these, and at least one.
+const BLOCK: usize = 4096;
 
 /// The transactions are numbered from 1.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -33,8 +40,9 @@ type Names = BTreeMap<String, usize>;
 struct Inode {
     written: Arc<Vec<u8>>,
     synced: Arc<Vec<u8>>,
-    /// A sync has failed. As on Linux, the next one succeeds without making up for it.
-    is_spoiled: bool,
+    /// A failed sync was to write these bytes. They still read back, even in another process, but
+    /// no later sync writes them.
+    lost: Vec<Range<usize>>,
 }
 
 /// A creation, a removal or a renaming. Any of them may reach the disk without the others.
@@ -57,11 +65,29 @@ impl Relink {
 }
 
 impl Inode {
+    /// What a sync would put on the disk.
+    fn writable(&self) -> Vec<u8> {
+        let mut bytes = self.written.to_vec();
+        for at in self.lost.iter().cloned().flatten() {
+            bytes[at] = self.synced.get(at).copied().unwrap_or(0);
+        }
+        bytes
+    }
+
+    fn lose_unsynced_pages(&mut self) {
+        self.lost
+            .push(self.synced.len().min(self.written.len())..self.written.len());
+        let header = ..self.synced.len().min(self.written.len()).min(HEADER);
+        if self.written[header] != self.synced[header] {
+            self.lost.push(0..header.end);
+        }
+    }
+
     /// All, none or half of what is unsynced, and half with zeros for the rest.
     fn after_power_loss(&self) -> Vec<Vec<u8>> {
-        let mut outcomes = vec![self.written.to_vec(), self.synced.to_vec()];
+        let mut outcomes = vec![self.writable(), self.synced.to_vec()];
         if self.written.len() > self.synced.len() {
-            let mut half = self.written[..self.synced.len().midpoint(self.written.len())].to_vec();
+            let mut half = outcomes[0][..self.synced.len().midpoint(self.written.len())].to_vec();
             outcomes.push(half.clone());
             half.resize(self.written.len(), 0);
             outcomes.push(half);
@@ -77,7 +103,7 @@ impl Image {
         let inode = |bytes: Arc<Vec<u8>>| Inode {
             written: bytes.clone(),
             synced: bytes,
-            is_spoiled: false,
+            lost: Vec::new(),
         };
         Self {
             promise,
@@ -129,6 +155,11 @@ impl Image {
         outcomes
     }
 
+    pub(super) fn used_space(&self) -> usize {
+        let lengths = self.names.values().map(|&it| self.inodes[it].written.len());
+        lengths.map(|len| len.max(1).next_multiple_of(BLOCK)).sum()
+    }
+
     fn find(&self, name: &str) -> io::Result<usize> {
         self.names
             .get(name)
@@ -154,6 +185,7 @@ pub(super) struct Fault {
     pub(super) count: usize,
     /// A call that fails does its work all the same, and a write half of it.
     pub(super) takes_effect: bool,
+    pub(super) kind: ErrorKind,
 }
 
 /// Runs before each sync, or with `true` before a snapshot's first write.
@@ -166,6 +198,8 @@ pub(super) struct Machine {
     pub(super) history: Vec<Image>,
     pub(super) fault: Option<Fault>,
     pub(super) failed_calls: usize,
+    /// The size of the disk, unless it has no end.
+    pub(super) capacity: Option<usize>,
     pub(super) interlude: Option<Interlude>,
     process: usize,
 }
@@ -174,10 +208,10 @@ impl Machine {
     /// The calls of the process so far reach the disk no more.
     pub(super) fn end_process(&mut self) {
         self.process += 1;
-        self.now
-            .inodes
-            .iter_mut()
-            .for_each(|it| it.is_spoiled = false);
+    }
+
+    fn free_space(&self) -> Option<usize> {
+        Some(self.capacity?.saturating_sub(self.now.used_space()))
     }
 }
 
@@ -219,6 +253,11 @@ impl SimulatedDisk {
         if fault.takes_effect {
             let _ = work(&mut machine.now, true);
         }
+        Err(fault.kind.into())
+    }
+
+    fn out_of_room<R>(&self) -> io::Result<R> {
+        self.machine.lock().failed_calls += 1;
         Err(ErrorKind::StorageFull.into())
     }
 
@@ -254,6 +293,10 @@ impl Disk for SimulatedDisk {
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
+        let is_new = self.machine.lock().now.find(&self.full(name)).is_err();
+        if is_new && self.free_space().is_some_and(|it| it < BLOCK as u64) {
+            return self.out_of_room();
+        }
         self.call(|disk, _| {
             if disk.find(&self.full(name)).is_err() {
                 disk.relink(None, Some((self.full(name), disk.inodes.len())));
@@ -263,10 +306,20 @@ impl Disk for SimulatedDisk {
         })
     }
 
+    fn overwrite(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        self.call(|disk, _| {
+            let inode = disk.find(&self.full(name))?;
+            disk.bytes(inode)[..bytes.len()].copy_from_slice(bytes);
+            (disk.inodes[inode].lost).retain(|it| *it != (0..bytes.len()));
+            Ok(())
+        })
+    }
+
     fn truncate(&self, name: &str, len: u64) -> io::Result<()> {
         self.call(|disk, _| {
             let inode = disk.find(&self.full(name))?;
             disk.bytes(inode).resize(len as usize, 0);
+            (disk.inodes[inode].lost.iter_mut()).for_each(|it| it.end = it.end.min(len as usize));
             Ok(())
         })
     }
@@ -308,6 +361,10 @@ impl Disk for SimulatedDisk {
             }) as _)
         })
     }
+
+    fn free_space(&self) -> Option<u64> {
+        self.machine.lock().free_space().map(|it| it as u64)
+    }
 }
 
 struct OpenFile(SimulatedDisk, usize);
@@ -317,20 +374,28 @@ impl DiskFile for OpenFile {
         if bytes.starts_with(b"LARDERsn") {
             self.0.pause(true);
         }
-        self.0.call(|disk, fails| {
-            disk.bytes(self.1)
-                .extend(&bytes[..bytes.len() >> u8::from(fails)]);
+        let free = self.0.machine.lock().free_space();
+        let is_whole = self.0.call(|disk, fails| {
+            let file = disk.bytes(self.1);
+            let in_last_block = file.len().max(1).next_multiple_of(BLOCK) - file.len();
+            let room = free.map_or(usize::MAX, |it| it / BLOCK * BLOCK + in_last_block);
+            file.extend(&bytes[..room.min(bytes.len() >> u8::from(fails))]);
+            Ok(bytes.len() <= room)
+        })?;
+        if is_whole {
             Ok(())
-        })
+        } else {
+            self.0.out_of_room()
+        }
     }
 
     fn sync(&self) -> io::Result<()> {
         self.0.pause(false);
         self.0.call(|disk, fails| {
             let inode = &mut disk.inodes[self.1];
-            inode.is_spoiled |= fails;
-            if !inode.is_spoiled {
-                inode.synced = inode.written.clone();
+            match fails {
+                true => inode.lose_unsynced_pages(),
+                false => inode.synced = Arc::new(inode.writable()),
             }
             Ok(())
         })

@@ -22,13 +22,13 @@ impl EffectSink for Log {
         Some(&codec::ENCODING)
     }
 
-    fn append(&self, record: &Record) -> Ticket {
+    fn append(&self, record: &mut Record) -> Ticket {
         let mut records = self.records.lock();
         records.extend((record.effects > 0).then(|| record.bytes.clone()));
         Ticket(records.len() as u64)
     }
 
-    fn wait(&self, ticket: Ticket) -> Result<()> {
+    fn wait(&self, _: &Engine, ticket: Ticket) -> Result<()> {
         self.awaited.lock().push(ticket);
         Ok(())
     }

@@ -4,9 +4,11 @@
 mod disk;
 mod hand_over;
 mod repairing;
+mod small_disk;
 mod trial;
 
 use std::collections::HashSet;
+use std::io::ErrorKind;
 
 use super::Fsync;
 use disk::{Fault, Image};
@@ -15,7 +17,7 @@ use trial::{Arrangement, Setup, Step, Step::*, Trial};
 #[rustfmt::skip]
 const LIFE: &[Step] = &[
     Open, Write, Batch, Save, Write, Pause, SaveWhileWriting, Write, Sync, Kill, Open, Write,
-    SaveInBatch, Pause, Write, Drop, Open, Write, Log(false), Write, Pause, Log(true), Write,
+    SaveInBatch, Pause, Write, Drop, Open, Write, Transaction, Log(false), Write, Pause, Log(true), Write,
     Pause, Write, Rewrite, Write, Tear, Open, Write, Pause, Write, Close,
 ];
 
@@ -75,22 +77,23 @@ fn lose_power_at_each_call(arrangement: Arrangement, stride: usize) {
 /// Each fault begins at every `stride`th call, and power is lost at each of `span` calls after it.
 fn fail_at_each_call(arrangement: Arrangement, stride: usize, span: usize) {
     let kinds = [
-        (1, false),
-        (1, true),
-        (2, true),
-        (9, false),
-        (usize::MAX, true),
+        (1, false, ErrorKind::Other),
+        (1, true, ErrorKind::Other),
+        (2, true, ErrorKind::StorageFull),
+        (9, false, ErrorKind::StorageFull),
+        (usize::MAX, true, ErrorKind::Other),
     ];
     for (turn, setup) in setups(arrangement) {
         let calls = Trial::new(setup, Image::default(), None, "a life")
             .run(LIFE)
             .len();
-        for (kind, (count, takes_effect)) in kinds.into_iter().enumerate() {
-            for first in ((turn * kinds.len() + kind) * 4 % stride..calls).step_by(stride) {
+        for (index, (count, takes_effect, kind)) in kinds.into_iter().enumerate() {
+            for first in ((turn * kinds.len() + index) * 4 % stride..calls).step_by(stride) {
                 let fault = Fault {
                     first,
                     count,
                     takes_effect,
+                    kind,
                 };
                 let context = format!("{fault:?}");
                 let trial = Trial::new(setup, Image::default(), Some(fault), &context);
@@ -121,6 +124,29 @@ fn snapshots_alone_survive_a_loss_of_power_at_each_call() {
 fn failing_calls_break_no_promise_and_writing_resumes() {
     for arrangement in Arrangement::ALL {
         fail_at_each_call(arrangement, 29, 20);
+    }
+}
+
+#[test]
+fn a_restart_builds_on_nothing_that_a_failed_sync_has_lost() {
+    let life = [
+        Open, Write, Write, Sync, Kill, Open, Write, Drop, Open, Write, Sync,
+    ];
+    for arrangement in [Arrangement::Both, Arrangement::LogOnly] {
+        for (_, setup) in setups(arrangement).take(2) {
+            let run =
+                |fault, context| Trial::new(setup, Image::default(), fault, context).run(&life);
+            for first in 0..run(None, "a life").len() {
+                let fault = Fault {
+                    first,
+                    count: 1,
+                    takes_effect: true,
+                    kind: ErrorKind::Other,
+                };
+                let last = run(Some(fault), "a failed call").pop();
+                lose_power(setup, last.as_slice(), &format!("{fault:?}"));
+            }
+        }
     }
 }
 

@@ -36,6 +36,7 @@ fn check(setup: Setup, damaged: &Files, salvageable: i64) {
             first,
             count: usize::MAX,
             takes_effect: true,
+            kind: std::io::ErrorKind::Other,
         };
         attempt(image.clone(), Some(fault)).1.pop()
     });

@@ -7,6 +7,8 @@ use std::mem;
 use std::time::Duration;
 
 use super::disk::{Fault, Image, Machine, Promise, SimulatedDisk};
+use crate::engine::Scope;
+use crate::ops::{list, string};
 use crate::persist::{Durability, FileStore, Fsync, Persistence, Stores};
 use crate::prelude::*;
 use crate::sync::{Arc, Mutex, thread};
@@ -35,6 +37,8 @@ pub(super) enum Step {
     Open,
     Write,
     MustWrite,
+    /// One that is undone if the log fails.
+    Transaction,
     Batch,
     Sync,
     Save,
@@ -87,8 +91,10 @@ impl Trial {
             let failed_before = self.machine.lock().failed_calls;
             if let Err(error) = self.take(step) {
                 let failed = self.machine.lock().failed_calls;
-                let may_be_suspended =
-                    matches!(step, Step::Write | Step::Batch | Step::SaveInBatch);
+                let may_be_suspended = matches!(
+                    step,
+                    Step::Write | Step::Transaction | Step::Batch | Step::SaveInBatch
+                );
                 let is_excused = match error {
                     Error::WritesSuspended(_) => may_be_suspended && failed > 0,
                     _ => failed > failed_before,
@@ -112,6 +118,7 @@ impl Trial {
             (Step::Heal, _) => self.machine.lock().fault = None,
             (Step::Open, _) | (_, None) => {}
             (Step::Write | Step::MustWrite, Some(db)) => self.acknowledge(self.transact(&db)?),
+            (Step::Transaction, Some(db)) => self.acknowledge(self.transact_undoably(&db)?),
             (Step::Batch, Some(db)) => {
                 self.acknowledge(db.batch(|db| self.transact(db).and(self.transact(db)))?);
             }
@@ -172,8 +179,8 @@ impl Trial {
         }
         // A limit that is never reached leaves few shards.
         let db = (Keyspace::builder().max_keys(1000).clock(self.clock.clone())).build()?;
-        let attached = Persistence::attach(db.engine(), stores, self.durability(), None);
-        if let Err(error) = attached.map(|it| db.instance().persistence.get_or_init(|| it)) {
+        let attached = Persistence::attach(db.engine(), stores, self.durability(), None, || Ok(()));
+        if let Err(error) = attached.map(|(it, _)| db.instance().persistence.get_or_init(|| it)) {
             assert!(
                 !matches!(error, Error::Damaged(_)),
                 "{}: {error}",
@@ -194,7 +201,9 @@ impl Trial {
         let is_kept = (promise.acknowledged..=promise.begun).contains(&found);
         assert!(is_kept, "{}: found {found} of {promise:?}", self.context);
 
-        self.promise(|it| (it.acknowledged, it.durable) = (found, found));
+        if db.persistence().is_some_and(|it| it.log_error.is_none()) {
+            self.promise(|it| (it.acknowledged, it.durable) = (found, found));
+        }
         self.is_logging = self.setup.arrangement != Arrangement::SnapshotOnly;
         self.db = Some(db);
         Ok(())
@@ -204,13 +213,16 @@ impl Trial {
         Durability::default().fsync(self.setup.fsync)
     }
 
-    /// Returns the transaction's number.
+    /// Returns the transaction's number. It hands nothing out, so it stays if the log fails.
     fn transact(&self, db: &Keyspace) -> Result<i64> {
-        let number = count(db) + 1;
-        self.promise(|it| it.begun = it.begun.max(number));
-        let outcome = db.atomically(["count", "journal"], |tx| {
-            tx.rpush("journal", [tx.incr("count")?])?;
-            tx.select(1)?.set("count", number)
+        let (number, engine) = (self.begin(db), db.engine());
+        let keys = [(0, "count"), (0, "journal"), (1, "count")];
+        let keys = keys.map(|(db, name)| engine.key(db, name.as_bytes()));
+        let outcome = engine.transact(Scope::Keys(&keys), |txn| {
+            let text = number.to_string();
+            string::set_plain(txn, &keys[0], text.as_bytes())?;
+            list::push(txn, &keys[1], End::Back, &[text.as_bytes()])?;
+            string::set_plain(txn, &keys[2], text.as_bytes())
         });
         let is_visible = match &outcome {
             Ok(()) | Err(Error::NotDurable(_)) => true,
@@ -219,6 +231,22 @@ impl Trial {
         };
         assert_eq!(count(db) == number, is_visible, "{}", self.context);
         outcome.map(|()| number)
+    }
+
+    fn transact_undoably(&self, db: &Keyspace) -> Result<i64> {
+        let number = self.begin(db);
+        let outcome = db.atomically(["count", "journal"], |tx| {
+            tx.rpush("journal", [tx.incr("count")?])?;
+            tx.select(1)?.set("count", number)
+        });
+        assert_eq!(count(db) == number, outcome.is_ok(), "{}", self.context);
+        outcome.map(|()| number)
+    }
+
+    fn begin(&self, db: &Keyspace) -> i64 {
+        let number = count(db) + 1;
+        self.promise(|it| it.begun = it.begun.max(number));
+        number
     }
 
     fn acknowledge(&self, number: i64) {

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use larder::persistence::FileStore;
+use larder::persistence::{FileStore, Fsync};
 use larder::prelude::*;
 use larder::{Builder, Error, Result};
 use tempfile::tempdir;
 
 use super::directory::{self, Files, SNAPSHOT, boundaries, changed, set_version};
+use super::rigged::RiggedStore;
 
 /// A directory after four transactions, each of which pushes its number.
 pub struct Sample {
@@ -18,14 +19,23 @@ pub struct Sample {
 impl Sample {
     /// A snapshot and a log, the same in a log store alone, and a rewrite that did not finish.
     pub fn all() -> Result<[Self; 3]> {
+        Self::each(true)
+    }
+
+    /// The same, as killing the process leaves them.
+    pub fn killed() -> Result<[Self; 3]> {
+        Self::each(false)
+    }
+
+    fn each(ends_cleanly: bool) -> Result<[Self; 3]> {
         Ok([
-            Self::new(true, false)?,
-            Self::new(false, false)?,
-            Self::new(true, true)?,
+            Self::new(true, false, ends_cleanly)?,
+            Self::new(false, false, ends_cleanly)?,
+            Self::new(true, true, ends_cleanly)?,
         ])
     }
 
-    fn new(has_snapshot_store: bool, is_rewriting: bool) -> Result<Self> {
+    fn new(has_snapshot_store: bool, is_rewriting: bool, ends_cleanly: bool) -> Result<Self> {
         let (directory, files) = (tempdir().unwrap(), Files::new());
         let sample = Self {
             files,
@@ -41,7 +51,7 @@ impl Sample {
         }
         db.rpush("journal", [3])?;
         db.rpush("journal", [4])?;
-        drop(db);
+        let _still_open = (!ends_cleanly).then_some(db);
         let files = directory::read(&directory);
         assert_eq!(files.len(), 2 + usize::from(is_rewriting));
         Ok(Self { files, ..sample })
@@ -104,26 +114,50 @@ pub fn journal_len(db: &Keyspace) -> usize {
 }
 
 #[test]
-fn each_flipped_byte_is_refused_unless_it_is_in_the_mark_that_ends_the_log() -> Result<()> {
-    for sample in Sample::all()? {
+fn after_a_crash_each_flipped_byte_is_reported() -> Result<()> {
+    for sample in Sample::killed()? {
         for (name, bytes) in &sample.files {
             for at in 0..bytes.len() {
                 let files = changed(&sample.files, name, |bytes| bytes[at] ^= 1 << (at % 8));
                 assert!(!sample.goes_unnoticed(&files, name, at), "{name} at {at}");
             }
         }
-        let name = sample.last_segment().unwrap();
-        let last_record = changed(&sample.files, name, |bytes| {
-            *bytes.iter_mut().nth_back(16).unwrap() ^= 1
-        });
-        assert!(sample.open(directory::write(&last_record).path()).is_err());
     }
     Ok(())
 }
 
 #[test]
-fn each_cut_is_reported_unless_it_leaves_the_last_segment_with_whole_frames() -> Result<()> {
+fn after_a_clean_end_each_cut_and_each_flipped_byte_is_refused() -> Result<()> {
     for sample in Sample::all()? {
+        let name = sample.last_segment().unwrap();
+        for at in 0..sample.files[name].len() {
+            let cut = changed(&sample.files, name, |bytes| bytes.truncate(at));
+            let flipped = changed(&sample.files, name, |bytes| bytes[at] ^= 1 << (at % 8));
+            for files in [cut, flipped] {
+                let directory = directory::write(&files);
+                let opened = sample.open(directory.path());
+                assert!(matches!(opened, Err(Error::Damaged(_))), "{name} at {at}");
+                assert!(directory::read(&directory) == files);
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_store_that_cannot_mark_the_end_is_left_no_log_to_lose() -> Result<()> {
+    let (db, store, _) = RiggedStore::open(Fsync::Always);
+    db.set("key", 1)?;
+    drop(db);
+    let survivor = store.survivor();
+    assert!(survivor.exists("key")? && survivor.recovery().unwrap().transactions == 0);
+    Ok(())
+}
+
+#[test]
+fn after_a_crash_each_cut_is_reported_unless_it_leaves_the_last_segment_with_whole_frames()
+-> Result<()> {
+    for sample in Sample::killed()? {
         for (name, bytes) in &sample.files {
             for at in 0..bytes.len() {
                 let files = changed(&sample.files, name, |bytes| bytes.truncate(at));
@@ -140,15 +174,15 @@ fn each_cut_is_reported_unless_it_leaves_the_last_segment_with_whole_frames() ->
 
 #[test]
 fn a_torn_record_is_dropped_for_good_and_the_log_goes_on() -> Result<()> {
-    let [sample, ..] = Sample::all()?;
+    let [sample, ..] = Sample::killed()?;
     let name = sample.last_segment().unwrap();
     let directory = directory::write(&changed(&sample.files, name, |it| {
-        it.truncate(it.len() - 17)
+        it.truncate(it.len() - 1)
     }));
     let db = Keyspace::open(&directory)?;
     let torn = db.recovery().unwrap().torn.unwrap();
     assert_eq!(
-        torn.offset + torn.bytes + 17,
+        torn.offset + torn.bytes + 1,
         sample.files[name].len() as u64
     );
     assert_eq!(db.rpush("journal", [4])?, 4);
@@ -185,7 +219,10 @@ fn a_missing_file_is_refused() -> Result<()> {
 
 #[test]
 fn a_file_of_another_keyspace_is_refused() -> Result<()> {
-    let (ours, theirs) = (Sample::new(true, false)?, Sample::new(true, false)?);
+    let (ours, theirs) = (
+        Sample::new(true, false, true)?,
+        Sample::new(true, false, true)?,
+    );
     for (name, bytes) in theirs.files {
         let files = changed(&ours.files, &name, |it| *it = bytes);
         let directory = directory::write(&files);
@@ -199,10 +236,10 @@ fn a_file_of_another_keyspace_is_refused() -> Result<()> {
 fn a_file_of_a_newer_version_is_refused_by_name_and_not_repaired() -> Result<()> {
     for sample in Sample::all()? {
         for name in sample.files.keys() {
-            let files = changed(&sample.files, name, |bytes| set_version(bytes, 2));
+            let files = changed(&sample.files, name, |bytes| set_version(bytes, 3));
             let directory = directory::write(&files);
             let file = directory.path().join(name).display().to_string().into();
-            let refusal = Some(Error::NewerFormat { file, version: 2 });
+            let refusal = Some(Error::NewerFormat { file, version: 3 });
             assert_eq!(sample.open(directory.path()).err(), refusal);
             assert_eq!(Keyspace::repair(&directory).err(), refusal);
             assert!(directory::read(&directory) == files);

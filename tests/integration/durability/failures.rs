@@ -23,7 +23,7 @@ fn break_log(db: &Keyspace, store: &RiggedStore, call: Call) {
     store.fail(&[call, Call::Save]);
     let error = db.set("hit", 1).unwrap_err();
     assert!(matches!(error, Error::NotDurable(_)), "{error}");
-    assert!(error.to_string().contains("visible but not durable"));
+    assert!(error.to_string().contains("not durable"));
 }
 
 #[test]

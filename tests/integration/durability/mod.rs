@@ -6,10 +6,13 @@ mod directory;
 mod failures;
 mod golden;
 mod instants;
+mod ownership;
 mod processes;
+mod read_only;
 mod repair;
 mod rigged;
 mod rules;
+mod undoing;
 mod waiting;
 
 use std::thread;

@@ -40,7 +40,7 @@ fn frame(file: &[u8], index: usize) -> Range<u64> {
 
 #[test]
 fn a_directory_that_opens_is_left_alone_and_a_missing_or_locked_one_is_an_error() -> Result<()> {
-    for sample in Sample::all()? {
+    for sample in Sample::killed()? {
         let torn = changed(&sample.files, sample.last_segment().unwrap(), |it| {
             _ = it.pop()
         });

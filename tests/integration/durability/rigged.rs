@@ -1,7 +1,7 @@
 //! A store in memory whose calls can be counted, held up and made to fail.
 
 use std::collections::HashMap;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, Read, Write};
 use std::sync::{Arc, Mutex};
 
 use larder::Builder;
@@ -69,6 +69,15 @@ impl RiggedStore {
 
     /// What would open if the process were killed now.
     pub fn survivor(&self) -> Keyspace {
+        Keyspace::builder().store(self.copy()).build().unwrap()
+    }
+
+    pub fn survivor_at(&self, clock: &ManualClock) -> Keyspace {
+        let builder = Keyspace::builder().clock(clock.clone());
+        builder.store(self.copy()).build().unwrap()
+    }
+
+    fn copy(&self) -> MemoryStore {
         let copy = MemoryStore::new();
         if let Some(mut snapshot) = self.contents.load().unwrap() {
             copy.save(&mut |output| io::copy(&mut snapshot, output).map(drop))
@@ -79,7 +88,7 @@ impl RiggedStore {
             self.read(segment).unwrap().read_to_end(&mut bytes).unwrap();
             copy.append(segment, &bytes).unwrap();
         }
-        Keyspace::builder().store(copy).build().unwrap()
+        copy
     }
 
     pub fn count(&self, call: Call) -> usize {
@@ -92,7 +101,7 @@ impl RiggedStore {
 
     pub fn fail(&self, calls: &[Call]) {
         for &call in calls {
-            self.before(call, || Err(ErrorKind::StorageFull.into()));
+            self.before(call, || Err(io::Error::other("the disk is broken")));
         }
     }
 

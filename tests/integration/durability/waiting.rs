@@ -276,7 +276,7 @@ fn save_and_waitaof_report_a_failure_of_the_store() -> Result<()> {
         db.set("key", "value")?;
         store.fail(&[call]);
         let reply = db.connect().execute(line.split(' '));
-        assert!(reply.to_string().contains("no storage space"), "{reply}");
+        assert!(reply.to_string().contains("the disk is broken"), "{reply}");
     }
     Ok(())
 }

@@ -134,6 +134,7 @@ fn run_or_undo(
     session.in_script = true;
     let ended = session.with_time_frozen(|session| {
         txn.all_or_nothing(|txn| {
+            txn.step(Scope::NOTHING, |txn| txn.undo_all_if_not_durable());
             let mut host = Commands {
                 dispatcher,
                 has_written,
