@@ -88,7 +88,7 @@ impl Service {
         let start = Instant::now();
         let response = self.price(tenant, product).await;
         let (took, loads) = (start.elapsed().as_millis(), self.quotes.stats().loads);
-        println!("{what:<34} {response:<32} {took:>3} ms, loads so far: {loads}");
+        println!("{what:<28} {response:<32} {took:>3} ms, loads so far: {loads}");
     }
 }
 
@@ -103,9 +103,7 @@ async fn main() -> Result<()> {
     let request = |service: Service| async move { service.price("acme", 1).await };
     let requests = JoinSet::from_iter((0..1000).map(|_| request(service.clone())));
     requests.join_all().await;
-    service
-        .show("after 1,000 requests at once", "acme", 1)
-        .await;
+    service.show("after 1,000 at once", "acme", 1).await;
     service.show("another tenant", "globex", 1).await;
     service.show("no such product", "acme", 999).await;
     service.show("the supplier refuses", "mallory", 1).await;
@@ -119,9 +117,7 @@ async fn main() -> Result<()> {
     supplier.latency_ms.store(400, Relaxed);
     supplier.cents.store(410, Relaxed);
     sleep(QUOTE_LIFETIME).await;
-    service
-        .show("expired, and the supplier is slow", "acme", 1)
-        .await;
+    service.show("expired, and slow to load", "acme", 1).await;
     sleep(Duration::from_millis(400)).await;
     service.show("the load went on meanwhile", "acme", 1).await;
     Ok(())

@@ -9,17 +9,17 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::envelope::{Content, Envelope, Header};
+use super::envelope::{ANY_WINDOW, Content, Envelope, Header};
 use super::flights::Marker;
 use super::second_level::{AsOf, Trust};
 use super::shared::Shared;
 use super::stats::Event;
 use super::tags::TagVersions;
 use crate::data::KeyMethods;
-use crate::engine::{self, Entry, Key, KeyGuard, Millis, Namespace};
+use crate::engine::{self, Entry, Key, Millis, Namespace};
 use crate::keyspace::Access;
 use crate::sync::AtomicI64;
-use crate::sync::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::Ordering::{Acquire, Release};
 use crate::{Bytes, Error, Keyspace, Result};
 
 /// Copying an entry of this size costs less than two threads pay for sharing its reference count.
@@ -36,25 +36,20 @@ pub(super) enum Condition<'a> {
     UnchangedAndPresent(&'a Marker<'a>),
 }
 
-/// What a live value has in place of an encoded one's [`Header`].
+/// What a live entry has in place of an encoded one's [`Header`]. Most values need none: they are
+/// fresh until their entry's deadline.
 pub(super) struct LiveHeader {
     /// When it ends, however much it is used. The entry's deadline is earlier while it is idle.
-    expiry: AtomicI64,
+    pub(super) expiry: AtomicI64,
     pub(super) stamp: u64,
     pub(super) grace: u32,
     pub(super) window: u32,
-    pub(super) tags: Option<Box<TagVersions>>,
-}
-
-impl LiveHeader {
-    #[inline(always)]
-    pub(super) fn expiry(&self) -> Millis {
-        self.expiry.load(Relaxed)
-    }
+    /// Its [`TagVersions`].
+    pub(super) tags: Box<[u8]>,
 }
 
 /// Makes the entry of a live value, with this deadline.
-pub(super) type MakeEntry<'a> = &'a dyn Fn(&Key, LiveHeader, Option<Millis>) -> Entry;
+pub(super) type MakeEntry<'a> = &'a dyn Fn(&Key, Option<LiveHeader>, Option<Millis>) -> Entry;
 
 /// The type of a live cache's values, for code that does not know it.
 pub(super) trait LiveType: Any + Send + Sync {
@@ -63,12 +58,9 @@ pub(super) trait LiveType: Any + Send + Sync {
         entries: &Namespace,
         key: &Key,
         envelope: &Envelope,
-        header: LiveHeader,
+        header: Option<LiveHeader>,
         deadline: Option<Millis>,
     ) -> Result<Entry>;
-
-    /// `None` for an absence.
-    fn header_of_value<'e>(&self, entry: &'e Entry) -> Option<&'e LiveHeader>;
 }
 
 #[inline]
@@ -166,6 +158,7 @@ impl Shared {
     ///
     /// A live cache's value comes from `make`, or else is decoded. A copy of a second level's entry
     /// comes with `as_of`, from when its time to live counts.
+    #[inline]
     pub(super) fn put(
         &self,
         key: &[u8],
@@ -210,20 +203,19 @@ impl Shared {
             entries.remove_if(key, |_| *held.insert(holds(true)), |_| ())?;
             return Ok(held.unwrap_or_else(|| holds(false)));
         }
-        let header = LiveHeader {
+        let Header { grace, window, .. } = envelope.header;
+        let is_bare = self.has_bare_values() && envelope.is_value();
+        let header = (!is_bare || grace > 0 || window != ANY_WINDOW).then(|| LiveHeader {
             expiry: expiry.unwrap_or(Millis::MAX).into(),
             stamp,
-            grace: envelope.header.grace,
-            window: envelope.header.window,
-            tags: (self
-                .is_tagged
-                .then(|| TagVersions::of_payload(&envelope.payload)))
-            .flatten(),
+            grace,
+            window,
+            tags: TagVersions::of_payload(&envelope.payload, self.is_tagged),
+        });
+        let deadline = match idle {
+            Some(idle) => Some(now.saturating_add(idle).min(expiry.unwrap_or(Millis::MAX))),
+            None => expiry,
         };
-        let deadline = (expiry
-            .into_iter()
-            .chain(idle.map(|it| now.saturating_add(it))))
-        .min();
         let entry = match make {
             Some(make) => Ok(make(key, header, deadline)),
             None => live.decode_entry(entries, key, envelope, header, deadline),
@@ -237,6 +229,12 @@ impl Shared {
         stored
     }
 
+    #[inline]
+    fn has_bare_values(&self) -> bool {
+        self.link.is_none() && self.time_to_idle.is_none() && !self.is_tagged
+    }
+
+    #[inline(never)]
     fn put_text(
         &self,
         key: &[u8],
@@ -351,43 +349,27 @@ impl Shared {
         self.has_had_pins.load(Acquire) && self.pins.read().contains(key)
     }
 
-    /// Pins the key's future values, and its present one if that is fresh. A copy keeps its
-    /// deadline, since it ends with its original.
-    pub(super) fn pin(&self, key: &[u8]) -> Result<()> {
+    pub(super) fn add_pin(&self, key: &[u8]) {
         self.has_had_pins.store(true, Release);
         self.pins.write().insert(key.into());
-        let Some(live) = &self.live else {
-            let pin = |txn: &mut engine::Txn, key: &Key| txn.open(key).map(|it| self.pin_text(it));
-            return self.db.write(&self.full_key(key)[..], pin);
-        };
-        let (key, now) = (&self.entries.key(key), self.now());
-        let pinned = self.entries.peek(key, |entry| {
-            let header = live.header_of_value(entry)?;
-            let is_idle = entry.deadline().is_some_and(|it| it <= now);
-            if is_idle || header.expiry() - now <= header.grace.into() {
-                return None;
-            }
-            if self.link.is_none() {
-                header.expiry.store(Millis::MAX, Relaxed);
-            }
-            entry.extend_deadline(header.expiry());
-            Some(())
-        })?;
-        pinned
-            .flatten()
-            .map_or(Ok(()), |()| self.entries.set_pinned(key, true).map(drop))
     }
 
-    fn pin_text(&self, mut entry: KeyGuard) {
-        let (now, view) = (entry.now(), entry.view());
-        let left = view.deadline().map_or(Millis::MAX, |it| it - now);
-        let header = view.entry().and_then(|it| Header::split(it.text()?));
-        if header.is_some_and(|(it, _)| it.content == Content::Value && left > it.grace.into()) {
-            entry.set_pinned(true);
-            if self.link.is_none() {
-                entry.set_deadline(None);
+    /// Pins an encoded value if it is fresh. A copy keeps its deadline, since it ends with its original.
+    pub(super) fn pin_text(&self, key: &[u8]) -> Result<()> {
+        self.db.write(&self.full_key(key)[..], |txn, key| {
+            let mut entry = txn.open(key)?;
+            let (now, view) = (entry.now(), entry.view());
+            let left = view.deadline().map_or(Millis::MAX, |it| it - now);
+            let is_fresh = |it: Header| it.content == Content::Value && left > it.grace.into();
+            let header = view.entry().and_then(|it| Header::split(it.text()?));
+            if header.is_some_and(|(header, _)| is_fresh(header)) {
+                entry.set_pinned(true);
+                if self.link.is_none() {
+                    entry.set_deadline(None);
+                }
             }
-        }
+            Ok(())
+        })
     }
 
     /// A closed cache's copies are never read again, and nothing else would remove pinned ones.

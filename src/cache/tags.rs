@@ -54,8 +54,8 @@ impl TagVersions {
         payload.split_at_checked(count.checked_mul(PAIR)?.checked_add(size_of::<u32>())?)
     }
 
-    pub(super) fn of_payload(payload: &[u8]) -> Option<Box<Self>> {
-        Self::split(payload, true).map(|(versions, _)| Box::new(Self(versions.into())))
+    pub(super) fn of_payload(payload: &[u8], is_tagged: bool) -> Box<[u8]> {
+        Self::split(payload, is_tagged).map_or_else(Box::default, |(versions, _)| versions.into())
     }
 
     #[inline]
@@ -64,10 +64,6 @@ impl TagVersions {
             true => payload,
             false => [self.0, payload].concat(),
         }
-    }
-
-    pub(super) fn as_bytes(&self) -> &[u8] {
-        &self.0
     }
 
     /// Loads of one key are shared only if this is the same for both.

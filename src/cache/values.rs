@@ -15,10 +15,12 @@ use super::stats::Event;
 use super::store::{Condition, LiveHeader, LiveType, MakeEntry, millis};
 use super::tags::TagVersions;
 use crate::engine::{Entry, Key, Millis, Namespace};
-use crate::sync::Arc;
+use crate::sync::{Arc, Ordering::Relaxed};
 use crate::{Error, Result};
 
 pub(super) type Weigher<T> = Box<dyn Fn(&T) -> usize + Send + Sync>;
+
+type EntryFn<V> = fn(&Namespace, &Key, V, usize, Option<Millis>) -> Entry;
 
 /// How a cache holds its values. It has a codec, or is live, or both if it has a second level.
 pub(super) struct Values<T> {
@@ -34,7 +36,8 @@ pub(super) struct Values<T> {
 /// What needs `T: Clone + Send + Sync`, which an encoded cache's `T` does not have to be.
 pub(super) struct LiveFunctions<T> {
     clone: fn(&T) -> T,
-    entry: fn(&Namespace, &Key, Live<T>, usize, Option<Millis>) -> Entry,
+    bare_entry: EntryFn<T>,
+    headed_entry: EntryFn<Headed<T>>,
     share: fn(Option<T>) -> Arc<dyn Any + Send + Sync>,
 }
 
@@ -42,14 +45,15 @@ impl<T: Clone + Send + Sync + 'static> LiveFunctions<T> {
     pub(super) fn new() -> Self {
         Self {
             clone: T::clone,
-            entry: Namespace::entry,
+            bare_entry: Namespace::entry,
+            headed_entry: Namespace::entry,
             share: |value| Arc::new(value),
         }
     }
 }
 
-/// What a live cache's entry holds.
-struct Live<T> {
+/// A live cache's entry holds a bare `T`, or else this.
+struct Headed<T> {
     header: LiveHeader,
     /// `None` is an absence.
     value: Option<T>,
@@ -103,6 +107,7 @@ impl<T: 'static> Inner<T> {
         let found = self.find_inline(key)?;
         match found {
             Found::Fresh(_) => self.shared.counters.count(Event::Hit),
+            Found::Nothing => self.shared.counters.count(Event::Miss),
             _ => self.count_other(&found),
         }
         Ok(found)
@@ -132,28 +137,19 @@ impl<T: 'static> Inner<T> {
         let Some(LiveFunctions { clone, .. }) = self.values.live else {
             return self.find_encoded(key);
         };
+        let engine = shared.entries.engine();
+        let is_not_due = |deadline| engine.is_distant(deadline - self.refresh_ahead);
         let found = shared.entries.get(
             &shared.entries.key(key),
             #[inline(always)]
-            |entry| match entry.live::<Live<T>>() {
-                Some(Live {
-                    header,
-                    value: Some(value),
-                }) if self.is_plainly_fresh(header) => Found::Fresh(clone(value)),
+            |entry| match entry.live::<T>() {
+                Some(value) if entry.deadline().is_none_or(is_not_due) => {
+                    Found::Fresh(clone(value))
+                }
                 _ => self.use_live(entry),
             },
         )?;
         Ok(found.unwrap_or(Found::Nothing))
-    }
-
-    #[inline(always)]
-    fn is_plainly_fresh(&self, header: &LiveHeader) -> bool {
-        let (shared, expiry) = (&*self.shared, header.expiry());
-        let due = || expiry - Millis::from(header.grace) - self.refresh_ahead;
-        shared.time_to_idle.is_none()
-            && header.tags.is_none()
-            && shared.trust(header.stamp) == Trust::Full
-            && (expiry == Millis::MAX || shared.entries.engine().is_distant(due()))
     }
 
     #[inline(never)]
@@ -163,26 +159,38 @@ impl<T: 'static> Inner<T> {
     }
 
     /// A use begins the entry's time to idle again.
+    #[inline(always)]
     fn judge_live<'e>(&self, entry: &'e Entry, is_use: bool) -> Found<&'e T> {
-        let Some(Live::<T> { header, value }) = entry.live() else {
-            return Found::Unreadable;
+        let shared = &*self.shared;
+        let left_until =
+            |expiry: Millis| match shared.engine().is_distant(expiry - self.refresh_ahead) {
+                true => Millis::MAX,
+                false => expiry.saturating_sub(shared.now()),
+            };
+        let Some(Headed { header, value }) = entry.live::<Headed<T>>() else {
+            let left = entry.deadline().map_or(Millis::MAX, left_until);
+            let value = entry.live().filter(|_| left > 0);
+            return value.map_or(Found::Nothing, |it| {
+                self.judge(Some(it), left, 0, ANY_WINDOW)
+            });
         };
-        let (shared, expiry) = (&*self.shared, header.expiry());
-        let mut left = Millis::MAX;
-        if let Some(deadline) = entry.deadline() {
+        let (expiry, grace) = (header.expiry.load(Relaxed), Millis::from(header.grace));
+        if let Some(idle) = shared.time_to_idle {
             let now = shared.now();
-            if deadline <= now {
+            if entry.deadline().is_some_and(|deadline| deadline <= now) {
                 return Found::Nothing;
             }
-            if let Some(idle) = shared.time_to_idle.filter(|_| is_use) {
+            if is_use {
                 entry.extend_deadline(expiry.min(now.saturating_add(idle)));
             }
-            left = expiry.saturating_sub(now);
         }
-        let tags = header.tags.as_ref().map_or(&[][..], |it| it.as_bytes());
+        let left = left_until(expiry - grace).saturating_add(grace);
+        if left <= 0 {
+            return Found::Nothing;
+        }
         (self.judge(value.as_ref(), left, header.grace, header.window))
             .trusted(shared.trust(header.stamp))
-            .trusted(self.trust_in_tags(tags))
+            .trusted(self.trust_in_tags(&header.tags))
     }
 
     #[inline(never)]
@@ -281,6 +289,7 @@ impl<T: 'static> Inner<T> {
 impl<T: 'static> Inner<T> {
     /// The envelope of a value or an absence. A live value is left out of it, unless it is to be
     /// shared. `own_ttl` replaces the cache's, and has no jitter.
+    #[inline]
     pub(super) fn envelope(
         &self,
         key: &[u8],
@@ -338,6 +347,7 @@ impl<T: 'static> Inner<T> {
     }
 
     /// Stores `value` in the keyspace if `condition` holds, and returns whether it did.
+    #[inline]
     pub(super) fn put(
         &self,
         key: &[u8],
@@ -349,7 +359,7 @@ impl<T: 'static> Inner<T> {
         let (values, entries) = (&*self.values, &self.shared.entries);
         let make: MakeEntry = &|key, header, deadline| {
             let value = value.and_then(|it| Some((values.live.as_ref()?.clone)(it)));
-            values.entry(entries, key, Live { header, value }, deadline)
+            values.entry(entries, key, value, header, deadline)
         };
         self.shared.put(key, envelope, Some(make), as_of, condition)
     }
@@ -368,6 +378,27 @@ impl<T: 'static> Inner<T> {
         };
         let condition = Condition::Unchanged(marker);
         (self.shared).keep_with(|| self.put(marker.key, value, envelope, Some(as_of), condition));
+    }
+
+    /// Pins the key's future values, and its present one if that is fresh.
+    pub(super) fn pin(&self, key: &[u8]) -> Result<()> {
+        let (shared, entries) = (&*self.shared, &self.shared.entries);
+        shared.add_pin(key);
+        if self.values.live.is_none() {
+            return shared.pin_text(key);
+        }
+        let key = &entries.key(key);
+        let pinned = entries.peek(key, |entry| {
+            self.judge_live(entry, false).into_fresh()?;
+            let expiry = entry.live::<Headed<T>>().map(|it| &it.header.expiry);
+            // A copy ends with its original.
+            if shared.link.is_none() {
+                expiry.inspect(|it| it.store(Millis::MAX, Relaxed));
+            }
+            entry.extend_deadline(expiry.map_or(Millis::MAX, |it| it.load(Relaxed)));
+            Some(())
+        })?;
+        (pinned.flatten()).map_or(Ok(()), |()| entries.set_pinned(key, true).map(drop))
     }
 
     /// What those who wait for a load are given.
@@ -398,23 +429,32 @@ impl<T: 'static> Values<T> {
     /// The value in an entry that has been removed.
     pub(super) fn of_entry(&self, entry: &Entry) -> Option<T> {
         if let Some(live) = &self.live {
-            return entry.live::<Live<T>>()?.value.as_ref().map(live.clone);
+            let headed = || entry.live::<Headed<T>>()?.value.as_ref();
+            return entry.live().or_else(headed).map(live.clone);
         }
         let (header, payload) = Header::split(entry.text()?)?;
         self.decode(&header, payload)?.1
     }
 
+    #[inline]
     fn entry(
         &self,
         entries: &Namespace,
         key: &Key,
-        live: Live<T>,
+        value: Option<T>,
+        header: Option<LiveHeader>,
         deadline: Option<Millis>,
     ) -> Entry {
-        let weighed = self.weigher.as_ref().zip(live.value.as_ref());
+        let weighed = self.weigher.as_ref().zip(value.as_ref());
         let weight = weighed.map_or(1, |(weigh, value)| weigh(value));
-        let functions = self.live.as_ref().expect("only a live cache makes these");
-        (functions.entry)(entries, key, live, weight, deadline)
+        let live = self.live.as_ref().expect("only a live cache makes these");
+        match (header, value) {
+            (Some(header), value) => {
+                (live.headed_entry)(entries, key, Headed { header, value }, weight, deadline)
+            }
+            (None, Some(value)) => (live.bare_entry)(entries, key, value, weight, deadline),
+            (None, None) => unreachable!("an absence has a header"),
+        }
     }
 }
 
@@ -424,17 +464,12 @@ impl<T: 'static> LiveType for Values<T> {
         entries: &Namespace,
         key: &Key,
         envelope: &Envelope,
-        header: LiveHeader,
+        header: Option<LiveHeader>,
         deadline: Option<Millis>,
     ) -> Result<Entry> {
         let decoded = self.decode(&envelope.header, &envelope.payload);
         let unreadable = || Error::Conversion(std::any::type_name::<T>().into());
         let (_, value) = decoded.ok_or_else(unreadable)?;
-        Ok(self.entry(entries, key, Live { header, value }, deadline))
-    }
-
-    fn header_of_value<'e>(&self, entry: &'e Entry) -> Option<&'e LiveHeader> {
-        let Live::<T> { header, value } = entry.live()?;
-        value.as_ref().map(|_| header)
+        Ok(self.entry(entries, key, value, header, deadline))
     }
 }

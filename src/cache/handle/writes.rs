@@ -210,12 +210,8 @@ impl<T: 'static, K: KeyType> Cache<T, K> {
         &self,
         write: impl FnOnce(&Self) -> Result<R> + Send + 'static,
     ) -> Result<R> {
-        let cache = self.clone();
-        (self
-            .inner
-            .shared
-            .write(Caller::Task, move |_| write(&cache)))
-        .await
+        let (cache, shared) = (self.clone(), &self.inner.shared);
+        shared.write(Caller::Task, move |_| write(&cache)).await
     }
 
     /// Runs `write`, which changes the key in the source and commits, and then invalidates the key:
@@ -264,15 +260,14 @@ impl<T: 'static, K: KeyType> Cache<T, K> {
     /// # Ok::<(), larder::Error>(())
     /// ```
     pub fn pin(&self, key: impl ToKey<K>) -> Result<()> {
-        pin(&self.inner.shared, &self.written_key(key)?)
+        let key = self.written_key(key)?;
+        pin(&self.inner, &key)
     }
 
     /// [`pin`](Self::pin), for a task.
     pub async fn pin_async(&self, key: impl ToKey<K>) -> Result<()> {
         let key = self.written_key(key)?;
-        (self.inner.shared)
-            .write(Caller::Task, move |it| pin(it, &key))
-            .await
+        self.write_async(move |it| pin(&it.inner, &key)).await
     }
 
     /// Ends a [`pin`](Self::pin) and invalidates the key, whose value may be of any age.
@@ -283,11 +278,7 @@ impl<T: 'static, K: KeyType> Cache<T, K> {
     /// [`unpin`](Self::unpin), for a task.
     pub async fn unpin_async(&self, key: impl ToKey<K>) -> Result<()> {
         let key = self.written_key(key)?;
-        (self
-            .inner
-            .shared
-            .write(Caller::Task, move |it| unpin(it, &key)))
-        .await
+        (self.write_async(move |it| unpin(&it.inner.shared, &key))).await
     }
 
     /// A key that is written about may exist, so the filter must know it.
@@ -392,8 +383,8 @@ fn unpin(shared: &Arc<Shared>, key: &Bytes) -> Result<()> {
     shared.invalidate(key)
 }
 
-fn pin(shared: &Arc<Shared>, key: &Bytes) -> Result<()> {
-    shared.pin(key)?;
-    shared.linked().inspect(|linked| linked.persist(key));
+fn pin<T: 'static>(cache: &Inner<T>, key: &Bytes) -> Result<()> {
+    cache.pin(key)?;
+    cache.shared.linked().inspect(|linked| linked.persist(key));
     Ok(())
 }
