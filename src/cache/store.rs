@@ -22,9 +22,6 @@ use crate::sync::AtomicI64;
 use crate::sync::Ordering::{Acquire, Release};
 use crate::{Bytes, Error, Keyspace, Result};
 
-/// Copying an entry of this size costs less than two threads pay for sharing its reference count.
-type ShortEntry = SmallVec<[u8; 1024]>;
-
 /// When a value is to be stored.
 #[derive(Clone, Copy)]
 pub(super) enum Condition<'a> {
@@ -86,31 +83,19 @@ impl Shared {
         }
     }
 
-    /// Calls `open`, with no lock held, on an encoded entry's string and the milliseconds that it has left.
-    /// Another type reads as an empty string.
+    /// An encoded entry's string and deadline. Another type reads as an empty string.
     #[inline(always)]
-    pub(super) fn read<R>(
-        &self,
-        key: &[u8],
-        open: impl FnOnce(&[u8], Millis) -> R,
-    ) -> Result<Option<R>> {
-        let (mut short, mut long) = (ShortEntry::new(), None);
-        let left = self.db.read(
+    pub(super) fn read_text(&self, key: &[u8]) -> Result<Option<(Bytes, Option<Millis>)>> {
+        self.db.read_lock_free(
             &self.full_key(key)[..],
             #[inline(always)]
             |view| {
-                match view.text().unwrap_or(Some(&[])) {
-                    None => return Ok(None),
-                    Some(text) if text.len() <= short.inline_size() => {
-                        short.extend_from_slice(text)
-                    }
-                    Some(_) => long = view.entry().and_then(Bytes::text_of),
-                }
-                let left = view.deadline().map(view.time_until());
-                Ok(Some(left.unwrap_or(Millis::MAX)))
+                let text = view
+                    .shared_text()
+                    .unwrap_or_else(|_| Some(Bytes::default()));
+                Ok(text.map(|text| (text, view.deadline())))
             },
-        )?;
-        Ok(left.map(|left| open(long.as_deref().unwrap_or(&short), left)))
+        )
     }
 
     /// Stores what was read under `marker`, if the keyspace will have it. Returns false if the
@@ -196,12 +181,7 @@ impl Shared {
         };
         let (entries, key) = (&self.entries, &self.entries.key(key));
         if is_over {
-            if let Condition::Always = condition {
-                return self.remove_live(key.name).map(|()| true);
-            }
-            let mut held = None;
-            entries.remove_if(key, |_| *held.insert(holds(true)), |_| ())?;
-            return Ok(held.unwrap_or_else(|| holds(false)));
+            return entries.remove_if(key, holds);
         }
         let Header { grace, window, .. } = envelope.header;
         let is_bare = self.has_bare_values() && envelope.is_value();
@@ -216,15 +196,17 @@ impl Shared {
             Some(idle) => Some(now.saturating_add(idle).min(expiry.unwrap_or(Millis::MAX))),
             None => expiry,
         };
-        let entry = match make {
-            Some(make) => Ok(make(key, header, deadline)),
-            None => live.decode_entry(entries, key, envelope, header, deadline),
-        };
-        let stored = entry.and_then(|entry| entries.put_if(key, entry, |old| holds(old.is_some())));
+        let stored = Namespace::check_live_key(key).and_then(|()| {
+            let entry = match make {
+                Some(make) => make(key, header, deadline),
+                None => live.decode_entry(entries, key, envelope, header, deadline)?,
+            };
+            entries.put_if(key, entry, holds)
+        });
         match stored {
             Ok(true) if has_pin => _ = entries.set_pinned(key, is_pinned)?,
             Ok(_) => {}
-            Err(_) => _ = entries.remove_if(key, |_| holds(true), |_| ()),
+            Err(_) => _ = entries.remove_if(key, holds),
         }
         stored
     }
@@ -276,15 +258,12 @@ impl Shared {
         removed
     }
 
-    /// With no entry there is no lock to void under, so it also voids beforehand. A store that has
-    /// passed its check by then holds the key's lock, and is removed.
     fn remove_live(&self, key: &[u8]) -> Result<()> {
-        self.flights.void(key);
-        let void = |_: &Entry| {
+        let void = |_| {
             self.flights.void(key);
             true
         };
-        (self.entries.remove_if(&self.entries.key(key), void, |_| ())).map(drop)
+        (self.entries.remove_if(&self.entries.key(key), void)).map(drop)
     }
 
     /// A failed log does not keep it from going: the snapshot that mends the log then lacks it too.

@@ -162,19 +162,14 @@ impl<T: 'static> Inner<T> {
     #[inline(always)]
     fn judge_live<'e>(&self, entry: &'e Entry, is_use: bool) -> Found<&'e T> {
         let shared = &*self.shared;
-        let left_until =
-            |expiry: Millis| match shared.engine().is_distant(expiry - self.refresh_ahead) {
-                true => Millis::MAX,
-                false => expiry.saturating_sub(shared.now()),
-            };
         let Some(Headed { header, value }) = entry.live::<Headed<T>>() else {
-            let left = entry.deadline().map_or(Millis::MAX, left_until);
+            let left = self.time_left(entry.deadline(), 0);
             let value = entry.live().filter(|_| left > 0);
             return value.map_or(Found::Nothing, |it| {
                 self.judge(Some(it), left, 0, ANY_WINDOW)
             });
         };
-        let (expiry, grace) = (header.expiry.load(Relaxed), Millis::from(header.grace));
+        let expiry = header.expiry.load(Relaxed);
         if let Some(idle) = shared.time_to_idle {
             let now = shared.now();
             if entry.deadline().is_some_and(|deadline| deadline <= now) {
@@ -184,8 +179,8 @@ impl<T: 'static> Inner<T> {
                 entry.extend_deadline(expiry.min(now.saturating_add(idle)));
             }
         }
-        let left = left_until(expiry - grace).saturating_add(grace);
-        if left <= 0 {
+        let left = self.time_left(Some(expiry), header.grace);
+        if left == 0 {
             return Found::Nothing;
         }
         (self.judge(value.as_ref(), left, header.grace, header.window))
@@ -195,15 +190,18 @@ impl<T: 'static> Inner<T> {
 
     #[inline(never)]
     fn find_encoded(&self, key: &[u8]) -> Result<Found<T>> {
-        let found = (self.shared).read(key, |bytes, left| self.judge_encoded(bytes, left))?;
-        Ok(found.unwrap_or(Found::Nothing))
+        Ok(match self.shared.read_text(key)? {
+            Some((bytes, deadline)) => self.judge_encoded(&bytes, deadline),
+            None => Found::Nothing,
+        })
     }
 
     #[inline(always)]
-    fn judge_encoded(&self, bytes: &[u8], left: Millis) -> Found<T> {
+    fn judge_encoded(&self, bytes: &[u8], deadline: Option<Millis>) -> Found<T> {
         let Some((header, payload)) = Header::split(bytes) else {
             return Found::Unreadable;
         };
+        let left = self.time_left(deadline, header.grace);
         match self.shared.trust(header.mark) {
             Trust::None => Found::Nothing,
             trust => self.decode(&header, payload, left).trusted(trust),
@@ -220,6 +218,17 @@ impl<T: 'static> Inner<T> {
             return Found::Unreadable;
         };
         (self.judge(value, left, header.grace, header.window)).trusted(self.trust_in_tags(tags))
+    }
+
+    /// The milliseconds until `expiry`. Reading the clock exactly costs as much as a hit, so an entry
+    /// that is far from being due counts as having for ever.
+    #[inline(always)]
+    fn time_left(&self, expiry: Option<Millis>, grace: u32) -> Millis {
+        let engine = self.shared.engine();
+        let due =
+            |expiry: Millis| (expiry - Millis::from(grace)).saturating_sub(self.refresh_ahead);
+        let near = expiry.filter(|&it| it < Millis::MAX && !engine.is_distant(due(it)));
+        near.map_or(Millis::MAX, |it| (it - engine.now()).max(0))
     }
 
     #[inline(always)]
@@ -251,15 +260,13 @@ impl<T: 'static> Inner<T> {
         let shared = &*self.shared;
         shared.remove_postponed()?;
         shared.engine().check_usable()?;
-        let now = shared.now();
         shared.entries.for_each(|entry| match &self.values.live {
             Some(live) => {
                 let found = self.judge_live(entry, false);
                 visit(entry.key(), found.and_then(|it| Some((live.clone)(it))));
             }
             None => {
-                let left = entry.deadline().map_or(Millis::MAX, |it| it - now);
-                let found = self.judge_encoded(entry.text().unwrap_or_default(), left);
+                let found = self.judge_encoded(entry.text().unwrap_or_default(), entry.deadline());
                 visit(&entry.key()[shared.prefix.len()..], found);
             }
         })

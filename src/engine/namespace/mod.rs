@@ -24,7 +24,7 @@ use super::evictor::PolicyChoice;
 use super::flags::Flag;
 use super::observers::Listener;
 use super::store::{Address, Bytes, DATABASES, Entry, Key, Lane, OwnedKey, Prefix};
-use super::store::{Slot, Tag, Usage, drop_live_values};
+use super::store::{MAX_LIVE_KEY, Slot, Tag, Usage, drop_live_values};
 use super::time::Millis;
 use super::txn::{KeyGuard, Scope};
 use super::{Engine, EngineOptions};
@@ -347,6 +347,17 @@ impl Namespace {
 /// For live values.
 impl Namespace {
     #[inline]
+    pub(crate) fn check_live_key(key: &Key) -> Result<()> {
+        match key.name.len() <= MAX_LIVE_KEY {
+            true => Ok(()),
+            false => Err(Error::Encoding(
+                "the key of a live value must be under 256 MiB".into(),
+            )),
+        }
+    }
+
+    /// `key` has been [checked](Self::check_live_key).
+    #[inline]
     pub(crate) fn entry<V: Any + Send + Sync>(
         &self,
         key: &Key,
@@ -376,38 +387,34 @@ impl Namespace {
         self.engine.read_live(key, false, read)
     }
 
-    /// Stores `entry` if `wanted` agrees, and returns whether it did. `wanted` sees the key's entry
-    /// under its lock, and is asked again if room had to be made.
+    /// Stores `entry` if `wanted` agrees, and returns whether it did. `wanted` runs under the key's
+    /// lock, is told whether the key exists, and is asked again if room had to be made.
     #[inline]
     pub(crate) fn put_if(
         &self,
         key: &Key,
         entry: Entry,
-        mut wanted: impl FnMut(Option<&Entry>) -> bool,
+        wanted: impl Fn(bool) -> bool,
     ) -> Result<bool> {
         let _afterwards = OnDrop(drop_live_values);
         let (size, mut entry) = (entry.size(), Some(entry));
         self.with_room(key, size, || {
-            self.change(key, |key| match wanted(key.view().entry()) {
+            self.change(key, |key| match wanted(key.exists()) {
                 true => key.put_live(&mut entry).map(|()| true),
                 false => Ok(false),
             })
         })
     }
 
-    /// Deletes the key's entry if `wanted`, under its lock, agrees. Then calls `read` on it.
-    pub(crate) fn remove_if<R>(
-        &self,
-        key: &Key,
-        wanted: impl FnOnce(&Entry) -> bool,
-        read: impl FnOnce(&Entry) -> R,
-    ) -> Result<Option<R>> {
-        let _afterwards = OnDrop(drop_live_values);
-        let removed = self.change(key, |key| {
-            let entry = key.view().entry().filter(|it| wanted(it)).cloned();
-            Ok(entry.inspect(|_| _ = key.remove()))
-        })?;
-        Ok(removed.as_ref().map(read))
+    /// Like [`put_if`](Self::put_if), but leaves the key with no entry.
+    pub(crate) fn remove_if(&self, key: &Key, wanted: impl FnOnce(bool) -> bool) -> Result<bool> {
+        self.change(key, |key| {
+            let is_wanted = wanted(key.exists());
+            if is_wanted {
+                key.remove();
+            }
+            Ok(is_wanted)
+        })
     }
 
     /// Returns whether that changed anything.

@@ -24,7 +24,7 @@ pub(super) use database::{Database, Databases, Lane, SlotIndex, prefetch};
 pub(crate) use entry::Entry;
 pub(super) use key::{Address, GOLDEN, OwnedKey, scramble, shards_of};
 pub(crate) use key::{DATABASES, Key};
-pub(super) use live::{drop_live_values, has_values_to_drop};
+pub(super) use live::{MAX_LIVE_KEY, drop_live_values, has_values_to_drop};
 pub(super) use lock_free::{Found, NeedsLock, Search, ShardLock, WriteGuard, reclaim};
 pub(super) use prefixes::Prefix;
 pub(super) use slot::{Class, Slot, Tag};
