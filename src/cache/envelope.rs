@@ -104,6 +104,7 @@ impl Envelope {
         .before(&self.payload)
     }
 
+    #[inline]
     pub(crate) fn is_value(&self) -> bool {
         self.header.content == Content::Value
     }

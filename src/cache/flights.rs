@@ -7,11 +7,11 @@
 //! A load that nobody waits for allocates nothing: its [`Flight`] is made by the first to join.
 
 use std::any::Any;
-use std::mem::ManuallyDrop;
+use std::mem;
 
 use crossbeam_utils::CachePadded;
 use hashbrown::HashTable;
-use hashbrown::hash_table::OccupiedEntry;
+use hashbrown::hash_table::{Entry, OccupiedEntry};
 
 use super::envelope::Envelope;
 use crate::engine::Millis;
@@ -38,19 +38,31 @@ pub(super) struct Leader {
 
 pub(super) struct Flights {
     hasher: ahash::RandomState,
-    stripes: [CachePadded<Mutex<HashTable<Slot>>>; STRIPES],
+    stripes: [CachePadded<Mutex<Stripe>>; STRIPES],
+}
+
+#[derive(Default)]
+struct Stripe {
+    slots: HashTable<Slot>,
+    last_id: u64,
 }
 
 /// It exists while its key has markers.
-#[derive(Default)]
 struct Slot {
     key: Bytes,
     hash: u64,
+    /// Markers find it by this, which is quicker than by its key.
+    id: u64,
     markers: usize,
     /// Rises with each change of the key.
     generation: u64,
     /// The leader of the load that a new caller may join.
     joinable: Option<Leader>,
+    waited_for: Option<Box<WaitedFor>>,
+}
+
+#[derive(Default)]
+struct WaitedFor {
     /// The running loads that somebody waits for, joinable or not.
     flights: Vec<Arc<Flight>>,
     /// The latest load under a lease, and the lease's hash. It outlasts reports of changes, since
@@ -84,6 +96,7 @@ pub(super) struct Marker<'c> {
     flights: &'c Flights,
     pub(super) key: &'c [u8],
     hash: u64,
+    slot: u64,
     generation: AtomicU64,
     leader: Option<Leader>,
     /// Whether its load takes the place of one that is overdue.
@@ -106,38 +119,38 @@ impl Flights {
     /// A marker for a read that nobody can join.
     pub(super) fn mark<'c>(&'c self, key: &'c [u8]) -> Marker<'c> {
         let hash = self.hash(key);
-        self.with_slot(key, hash, |slot| self.marker(slot.into_mut(), key, None))
+        self.marker(self.stripe(hash).lock().slot(key, hash), key, None)
     }
 
     /// Begins a load of `key`, or returns the flight to join.
-    #[inline]
+    #[inline(always)]
     pub(super) fn lead<'c>(
         &'c self,
         key: &'c [u8],
         leader: Leader,
     ) -> Result<Marker<'c>, Arc<Flight>> {
-        self.with_slot(key, self.hash(key), |slot| {
-            let slot = slot.into_mut();
-            let is_replacement = match slot.joinable {
-                None => false,
-                Some(running) if running.overdue <= leader.began => true,
-                Some(running) if running.tags == leader.tags => return Err(slot.flight_of(running)),
-                // One of its tags has been invalidated since it began.
-                Some(_) => {
-                    slot.generation += 1;
-                    false
-                }
-            };
-            slot.joinable = Some(leader);
-            let mut marker = self.marker(slot, key, Some(leader));
-            marker.is_replacement = is_replacement;
-            Ok(marker)
-        })
+        let hash = self.hash(key);
+        let mut stripe = self.stripe(hash).lock();
+        let slot = stripe.slot(key, hash);
+        let is_replacement = match slot.joinable {
+            None => false,
+            Some(running) if running.overdue <= leader.began => true,
+            Some(running) if running.tags == leader.tags => return Err(slot.flight_of(running)),
+            // One of its tags has been invalidated since it began.
+            Some(_) => {
+                slot.generation += 1;
+                false
+            }
+        };
+        slot.joinable = Some(leader);
+        let mut marker = self.marker(slot, key, Some(leader));
+        marker.is_replacement = is_replacement;
+        Ok(marker)
     }
 
     pub(super) fn void(&self, key: &[u8]) {
         let hash = self.hash(key);
-        if let Some(slot) = self.stripe(hash).lock().find_mut(hash, |it| it.key == key) {
+        if let Some(slot) = (self.stripe(hash).lock().slots).find_mut(hash, |it| it.key == key) {
             slot.generation += 1;
             slot.joinable = None;
         }
@@ -146,53 +159,62 @@ impl Flights {
     /// Voids the keys that `is_changed` picks. It runs under no lock.
     pub(super) fn void_where(&self, is_changed: impl Fn(&[u8]) -> bool) {
         for stripe in &self.stripes {
-            let keys = Vec::from_iter(stripe.lock().iter().map(|slot| slot.key.clone()));
+            let keys = Vec::from_iter(stripe.lock().slots.iter().map(|slot| slot.key.clone()));
             (keys.iter().filter(|key| is_changed(key))).for_each(|key| self.void(key));
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn marker<'c>(&'c self, slot: &mut Slot, key: &'c [u8], leader: Option<Leader>) -> Marker<'c> {
         slot.markers += 1;
         Marker {
             flights: self,
             key,
             hash: slot.hash,
+            slot: slot.id,
             generation: slot.generation.into(),
             leader,
             is_replacement: false,
         }
     }
 
-    #[inline(always)]
-    fn with_slot<R>(
-        &self,
-        key: &[u8],
-        hash: u64,
-        body: impl FnOnce(OccupiedEntry<Slot>) -> R,
-    ) -> R {
-        let mut stripe = self.stripe(hash).lock();
-        if stripe.is_empty() && stripe.capacity() > SPARE_SLOTS {
-            *stripe = HashTable::new();
-        }
-        let entry = stripe.entry(hash, |slot| slot.key == key, |slot| slot.hash);
-        body(entry.or_insert_with(|| Slot {
-            key: key.into(),
-            hash,
-            ..Slot::default()
-        }))
-    }
-
     /// The table uses a hash's lowest and highest bits.
     #[inline]
-    fn stripe(&self, hash: u64) -> &Mutex<HashTable<Slot>> {
+    fn stripe(&self, hash: u64) -> &Mutex<Stripe> {
         &self.stripes[(hash >> 32) as usize % STRIPES]
     }
 }
 
+impl Stripe {
+    /// The key's slot, which is made if it has none.
+    #[inline(always)]
+    fn slot(&mut self, key: &[u8], hash: u64) -> &mut Slot {
+        if self.slots.is_empty() && self.slots.capacity() > SPARE_SLOTS {
+            self.slots = HashTable::new();
+        }
+        let vacant = match self.slots.entry(hash, |it| it.key == key, |it| it.hash) {
+            Entry::Occupied(slot) => return slot.into_mut(),
+            Entry::Vacant(vacant) => vacant,
+        };
+        self.last_id += 1;
+        let slot = Slot {
+            key: key.into(),
+            hash,
+            id: self.last_id,
+            markers: 0,
+            generation: 0,
+            joinable: None,
+            waited_for: None,
+        };
+        vacant.insert(slot).into_mut()
+    }
+}
+
 impl Slot {
+    #[cold]
     fn flight_of(&mut self, leader: Leader) -> Arc<Flight> {
-        if let Some(flight) = self.flights.iter().find(|it| it.leader == leader.call) {
+        let flights = &mut self.waited_for.get_or_insert_default().flights;
+        if let Some(flight) = flights.iter().find(|it| it.leader == leader.call) {
             return flight.clone();
         }
         let flight = Arc::new(Flight {
@@ -201,7 +223,7 @@ impl Slot {
             outcome: Oneshot::default(),
             needed_by_loader: Oneshot::default(),
         });
-        self.flights.push(flight.clone());
+        flights.push(flight.clone());
         flight
     }
 }
@@ -245,29 +267,20 @@ impl Marker<'_> {
             None => leader.began < flight.overdue,
             Some(outcome) => or_loaded && matches!(outcome, Outcome::Loaded(_)),
         };
-        let replaced = self.with_slot(|slot| match &mut slot.into_mut().leased {
-            Some((theirs, rival)) if *theirs == lease && is_useful(rival) => Err(rival.clone()),
-            leased => Ok(leased.replace((lease, own))),
+        let replaced = self.with_slot(|slot| {
+            match &mut slot.into_mut().waited_for.get_or_insert_default().leased {
+                Some((theirs, rival)) if *theirs == lease && is_useful(rival) => Err(rival.clone()),
+                leased => Ok(leased.replace((lease, own))),
+            }
         });
         replaced.err()
     }
 
     /// Ends the load. `outcome` is called only if somebody waits for it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn end(self, outcome: impl FnOnce() -> Outcome) {
-        ManuallyDrop::new(self).release(outcome);
-    }
-
-    #[inline]
-    fn release(&self, outcome: impl FnOnce() -> Outcome) {
-        let (flight, _dropped_after_unlocking) = self.with_slot(|mut entry| {
-            let (slot, call) = (entry.get_mut(), self.leader.map(|it| it.call));
-            slot.joinable.take_if(|it| Some(it.call) == call);
-            let own = (slot.flights.iter()).position(|it| Some(it.leader) == call);
-            let flight = own.map(|at| slot.flights.swap_remove(at));
-            slot.markers -= 1;
-            (flight, (slot.markers == 0).then(|| entry.remove().0))
-        });
+        let flight = self.leave();
+        mem::forget(self);
         if let Some(flight) = flight {
             // `outcome` may run a user's `Clone`, and that may panic.
             let _otherwise = OnDrop(|| _ = flight.outcome.set(Outcome::Abandoned));
@@ -275,16 +288,36 @@ impl Marker<'_> {
         }
     }
 
+    /// Takes this marker off its slot, and returns its flight if anybody has joined that.
+    fn leave(&self) -> Option<Arc<Flight>> {
+        let (flight, _dropped_after_unlocking) = self.with_slot(|mut entry| {
+            let (slot, call) = (entry.get_mut(), self.leader.map(|it| it.call));
+            let flight = slot.waited_for.as_mut().and_then(|it| {
+                let own = it.flights.iter().position(|it| Some(it.leader) == call)?;
+                Some(it.flights.swap_remove(own))
+            });
+            slot.markers -= 1;
+            if slot.markers == 0 {
+                return (flight, entry.remove().0.waited_for);
+            }
+            slot.joinable.take_if(|it| Some(it.call) == call);
+            (flight, None)
+        });
+        flight
+    }
+
     #[inline(always)]
     fn with_slot<R>(&self, body: impl FnOnce(OccupiedEntry<Slot>) -> R) -> R {
         let mut stripe = self.flights.stripe(self.hash).lock();
-        let slot = stripe.find_entry(self.hash, |slot| slot.key == self.key);
+        let slot = stripe.slots.find_entry(self.hash, |it| it.id == self.slot);
         body(slot.ok().expect("a marker keeps its slot"))
     }
 }
 
 impl Drop for Marker<'_> {
     fn drop(&mut self) {
-        self.release(|| Outcome::Abandoned);
+        if let Some(flight) = self.leave() {
+            flight.outcome.set(Outcome::Abandoned);
+        }
     }
 }

@@ -1,11 +1,12 @@
 //! A miss, from top to bottom. [`Call::load`] has its steps, and they follow in that order.
 //!
 //! It is written once, as `async` functions. For a thread, each wait inside them blocks instead of
-//! yielding, so [`at_once`] finishes them with one poll and no executor.
+//! yielding, so [`at_once`] finishes them with one poll and no executor. A thread's miss that has
+//! nothing to wait for takes the same steps in [`Call::load_now`], without a future.
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::future::poll_fn;
+use std::future::{poll_fn, ready};
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -78,6 +79,50 @@ impl<'c, T: 'static> Call<'c, T> {
         }
     }
 
+    /// [`load`](Self::load), for a thread. Most misses only claim their key, load it and store it.
+    #[inline(always)]
+    pub(super) fn load_now<E: LoaderError<M>, M>(
+        &mut self,
+        key: &'c [u8],
+        mut found: Found<T>,
+        loader: impl FnOnce() -> Result<Option<T>, E>,
+    ) -> Result<Served<T>, LoadError<E>> {
+        let cache = &**self.cache;
+        if matches!(found, Found::Nothing)
+            && cache.loads_directly()
+            && let Ok(marker) = cache.shared.flights.lead(key, self.as_leader(0))
+        {
+            // Another load may have ended between the first look and the claim.
+            found = cache.find(key)?;
+            if let Found::Nothing = found {
+                let _inside = nesting::enter(&cache.shared, self.id());
+                let end_load = cache.begin_load(Admission::Ordinary, &[]);
+                #[cfg(feature = "tracing")]
+                let loader = || cache.load_span(1).in_scope(loader);
+                let loaded = loader();
+                end_load(loaded.as_ref().err().map(|it| it as _));
+                return match loaded {
+                    Ok(value) => {
+                        self.store_locally(marker, value.as_ref(), TagVersions::default())?;
+                        Ok(Served::Fresh(value))
+                    }
+                    Err(error) => self.fail_now(marker, error),
+                };
+            }
+        }
+        self.load_in_steps(key, found, loader)
+    }
+
+    #[inline(never)]
+    fn load_in_steps<E: LoaderError<M>, M>(
+        &mut self,
+        key: &'c [u8],
+        found: Found<T>,
+        loader: impl FnOnce() -> Result<Option<T>, E>,
+    ) -> Result<Served<T>, LoadError<E>> {
+        at_once(self.load(Miss::new(key, found), || ready(loader())))
+    }
+
     /// Answers one key. It goes round again only if the load that it waited for was given up.
     pub(super) async fn load<E: LoaderError<M>, M, F: Future<Output = Result<Option<T>, E>>>(
         &mut self,
@@ -137,10 +182,10 @@ impl<'c, T: 'static> Call<'c, T> {
             }
             self.note_tags(&mut misses).await?;
             self.claim_each(&mut misses)?;
-            self.step_aside_if(loads_once, &mut misses);
+            self.release_claims_if(loads_once, &mut misses);
             if self.cache.shared.link.is_some() {
                 self.ask_second_level(&mut misses).await;
-                self.step_aside_if(loads_once, &mut misses);
+                self.release_claims_if(loads_once, &mut misses);
             }
             let own = Vec::from_iter((0..misses.len()).filter(|&at| misses[at].is_to_load()));
             has_loaded |= !own.is_empty();
@@ -208,14 +253,7 @@ impl<'c, T: 'static> Call<'c, T> {
                 return Ok(());
             }
         }
-        let began = cache.uptime();
-        let leader = Leader {
-            call: self.id(),
-            began,
-            overdue: began.saturating_add(cache.wait_timeout),
-            tags: miss.tags.digest(),
-        };
-        match cache.shared.flights.lead(key, leader) {
+        match (cache.shared.flights).lead(key, self.as_leader(miss.tags.digest())) {
             Ok(marker) => {
                 miss.next = Next::Load(marker);
                 // Another load may have ended between the first look and the claim.
@@ -225,6 +263,17 @@ impl<'c, T: 'static> Call<'c, T> {
             Err(flight) => miss.next = Next::Wait(flight),
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn as_leader(&self, tags: u64) -> Leader {
+        let began = self.cache.uptime();
+        Leader {
+            call: self.id(),
+            began,
+            overdue: began.saturating_add(self.cache.wait_timeout),
+            tags,
+        }
     }
 
     /// A key that a batch names again waits for the load of its first mention.
@@ -245,7 +294,7 @@ impl<'c, T: 'static> Call<'c, T> {
     }
 
     /// Gives up this call's claims if it has others' loads to wait for first.
-    fn step_aside_if(&self, loads_once: bool, misses: &mut [Miss<'c, T>]) {
+    fn release_claims_if(&self, loads_once: bool, misses: &mut [Miss<'c, T>]) {
         let waits = |it: &Miss<T>| matches!(&it.next, Next::Wait(it) if it.leader != self.id());
         if loads_once && misses.iter().any(waits) {
             for miss in misses.iter_mut().filter(|miss| miss.is_to_load()) {
@@ -298,7 +347,7 @@ impl<'c, T: 'static> Call<'c, T> {
         misses: &mut [Miss<'c, T>],
         loader: impl FnOnce() -> F,
     ) -> Result<Option<V>, LoadError<E>> {
-        let (cache, counters) = (&**self.cache, &self.cache.shared.counters);
+        let cache = &**self.cache;
         let (mut keys, mut refreshes) = (0, Vec::new());
         for miss in misses.iter().filter(|miss| miss.is_to_load()) {
             keys += 1;
@@ -308,7 +357,7 @@ impl<'c, T: 'static> Call<'c, T> {
         }
         let only_refreshes = refreshes.len() == keys;
         let permit = match &cache.limiter {
-            Some(limiter) => Box::pin(self.take_turn(limiter, misses, !only_refreshes)).await,
+            Some(limiter) => Box::pin(self.acquire_permit(limiter, misses, !only_refreshes)).await,
             None => Ok(None),
         };
         let is_repeat = only_refreshes && cache.have_all_failed(&refreshes);
@@ -318,36 +367,18 @@ impl<'c, T: 'static> Call<'c, T> {
         };
         // The time that its own load takes is not a call's waiting.
         self.timeout = None;
-        counters.count(Event::Load);
-
-        // A load that is dropped by a panic has failed, and one that is cancelled has not.
-        let on_panic = OnDrop(|| {
-            if thread::panicking() {
-                cache.record_load(admission, &refreshes, Some(&"the loader panicked"));
-            }
-        });
-        if !refreshes.is_empty() {
-            counters.add(Event::Refresh, refreshes.len());
-        }
+        let end_load = cache.begin_load(admission, &refreshes);
         let load = async { loader().await };
         #[cfg(feature = "tracing")]
-        let load = tracing::Instrument::instrument(
-            load,
-            tracing::debug_span!(target: "larder::cache", "load", cache = counters.cache, keys),
-        );
+        let load = tracing::Instrument::instrument(load, cache.load_span(keys));
         let loaded = nesting::as_loader(&cache.shared, self.id(), load).await;
-        mem::forget(on_panic);
-        cache.record_load(
-            admission,
-            &refreshes,
-            loaded.as_ref().err().map(|it| it as _),
-        );
+        end_load(loaded.as_ref().err().map(|it| it as _));
         drop(permit);
         (loaded.map(Some)).or_else(|it| self.fail(misses, LoadError::Source(SharedError::new(it))))
     }
 
     /// Gets past the bound on concurrent loads.
-    async fn take_turn(
+    async fn acquire_permit(
         &mut self,
         limiter: &'c Limiter,
         misses: &mut [Miss<'c, T>],
@@ -370,7 +401,7 @@ impl<'c, T: 'static> Call<'c, T> {
                 return Err(Error::WaitTimedOut);
             }
             let flights = misses.iter().filter_map(Miss::marker).map(Marker::flight);
-            let turn = turn_or_loan(&permit, flights.collect());
+            let turn = wait_for_permit(&permit, flights.collect());
             self.begin_timeout()?;
             self.cache.shared.counters.count(Event::Throttled);
             self.in_time(turn).await?;
@@ -391,24 +422,13 @@ impl<'c, T: 'static> Call<'c, T> {
             // Storing runs users' code too: `Clone`, `Drop`, the weigher and the listener.
             let _inside = nesting::enter(shared, self.id());
             let tags = mem::take(&mut miss.tags);
-            let envelope = cache.envelope(miss.key, value.as_ref(), tags, None);
             let marker = miss.proceed(Next::Claim).expect("the key was claimed");
-            match (envelope, miss.lease.take()) {
-                (Err(error), _) => {
-                    marker.end(|| Outcome::Failed(error.clone()));
-                    if self.on_failure != OnFailure::Ignore {
-                        return Err(error);
-                    }
-                }
-                (Ok(envelope), Some(lease)) => to_share.push((marker, lease, Arc::new(envelope))),
-                (Ok(envelope), None) => {
-                    let (value, condition) = (value.as_ref(), Condition::Unchanged(&marker));
-                    if !shared.keep_with(|| cache.put(miss.key, value, &envelope, None, condition))
-                    {
-                        shared.counters.count(Event::Discarded);
-                    }
-                    marker.end(|| cache.outcome(value, envelope));
-                }
+            match miss.lease.take() {
+                None => self.store_locally(marker, value.as_ref(), tags)?,
+                Some(lease) => match cache.envelope(miss.key, value.as_ref(), tags, None) {
+                    Ok(envelope) => to_share.push((marker, lease, Arc::new(envelope))),
+                    Err(error) => self.fail_to_encode(marker, error)?,
+                },
             }
             miss.next = Next::Serve(Served::Fresh(value));
         }
@@ -416,6 +436,29 @@ impl<'c, T: 'static> Call<'c, T> {
             Box::pin(self.store_in_second_level(to_share)).await;
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn store_locally(&self, marker: Marker, value: Option<&T>, tags: TagVersions) -> Result<()> {
+        let (cache, key) = (&**self.cache, marker.key);
+        let envelope = match cache.envelope(key, value, tags, None) {
+            Ok(envelope) => envelope,
+            Err(error) => return self.fail_to_encode(marker, error),
+        };
+        let put = || cache.put(key, value, &envelope, None, Condition::Unchanged(&marker));
+        if !cache.shared.keep_with(put) {
+            cache.shared.counters.count(Event::Discarded);
+        }
+        marker.end(|| cache.outcome(value, envelope));
+        Ok(())
+    }
+
+    #[cold]
+    fn fail_to_encode(&self, marker: Marker, error: Error) -> Result<()> {
+        marker.end(|| Outcome::Failed(error.clone()));
+        (self.on_failure == OnFailure::Ignore)
+            .then_some(())
+            .ok_or(error)
     }
 
     /// Ends this call's loads. Returns `error` unless each key can do without.
@@ -435,6 +478,19 @@ impl<'c, T: 'static> Call<'c, T> {
         failed.iter_mut().for_each(|it| it.end(outcome));
         let all_answered = failed.into_iter().all(|miss| self.degrade(miss));
         all_answered.then_some(None).ok_or(error)
+    }
+
+    #[cold]
+    fn fail_now<E: LoaderError<M>, M>(
+        &self,
+        marker: Marker<'c>,
+        error: E,
+    ) -> Result<Served<T>, LoadError<E>> {
+        let mut miss = Miss::new(marker.key, Found::Nothing);
+        miss.next = Next::Load(marker);
+        let error = LoadError::Source(SharedError::new(error));
+        self.fail::<(), E, M>(slice::from_mut(&mut miss), error)?;
+        Ok(miss.into_served())
     }
 
     /// Answers without the source, and returns whether that was possible.
@@ -570,7 +626,46 @@ impl<T> Inner<T> {
             .inspect_err(|_| self.shared.counters.count(Event::Rejected))
     }
 
-    #[inline]
+    /// Whether nothing stands between a miss and its loader, but another load of the key.
+    #[inline(always)]
+    fn loads_directly(&self) -> bool {
+        self.tags.is_none()
+            && self.filter.is_none()
+            && self.shared.link.is_none()
+            && self.limiter.is_none()
+            && self.breaker.is_none()
+    }
+
+    /// Counts a load, and returns what to call with its failure, if any, when it ends. A load that is
+    /// dropped by a panic has failed, and one that is cancelled has not.
+    #[inline(always)]
+    fn begin_load(
+        &self,
+        admission: Admission,
+        refreshes: &[&[u8]],
+    ) -> impl FnOnce(Option<&dyn Display>) {
+        self.shared.counters.count(Event::Load);
+        if !refreshes.is_empty() {
+            self.shared.counters.add(Event::Refresh, refreshes.len());
+        }
+        let on_panic = OnDrop(move || {
+            if thread::panicking() {
+                self.record_load(admission, refreshes, Some(&"the loader panicked"));
+            }
+        });
+        move |failure: Option<&dyn Display>| {
+            mem::forget(on_panic);
+            self.record_load(admission, refreshes, failure);
+        }
+    }
+
+    #[cfg(feature = "tracing")]
+    fn load_span(&self, keys: usize) -> tracing::Span {
+        let cache = &self.shared.counters.cache;
+        tracing::debug_span!(target: "larder::cache", "load", cache, keys)
+    }
+
+    #[inline(always)]
     fn record_load(
         &self,
         admission: Admission,
@@ -597,7 +692,7 @@ async fn wait_out<F: Future>(timeout: &Timeout, caller: Caller, future: F) -> Op
 
 /// Waits for the permit, or until a loader waits for one of `flights`: that loader may never give
 /// its own permit back otherwise.
-async fn turn_or_loan(permit: &Permit<'_>, flights: Vec<Arc<Flight>>) {
+async fn wait_for_permit(permit: &Permit<'_>, flights: Vec<Arc<Flight>>) {
     let loans = flights.iter().map(|flight| &flight.needed_by_loader);
     let mut waits = Vec::from_iter(loans.chain(permit.grant()).map(|it| it.wait()));
     poll_fn(|context| {

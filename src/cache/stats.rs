@@ -131,13 +131,21 @@ impl Counters {
 
     #[inline]
     pub(super) fn add(&self, event: Event, times: usize) {
-        self.threads.mine()[event as usize].add(times as i64);
+        match self.threads.mine_unless_ending() {
+            Some(tallies) => _ = tallies[event as usize].add(times as i64),
+            None => self.add_while_ending(event, times),
+        }
         #[cfg(feature = "metrics")]
         self.metrics[event as usize].increment(times as u64);
         #[cfg(feature = "tracing")]
         if times > 0 && tracing::level_filters::LevelFilter::current() >= tracing::Level::TRACE {
             self.trace(event, times);
         }
+    }
+
+    #[cold]
+    fn add_while_ending(&self, event: Event, times: usize) {
+        self.threads.mine()[event as usize].add(times as i64);
     }
 
     /// Counts something that went wrong, perhaps with no caller to tell.

@@ -113,11 +113,13 @@ impl Shared {
     }
 
     /// Runs the `put` of a read. Nobody waits for it to be durable, and a refusal is only counted.
-    #[inline]
+    #[inline(always)]
     pub(super) fn keep_with(&self, put: impl FnOnce() -> Result<bool>) -> bool {
         let (kept, _) = self.engine().defer(put);
-        kept.inspect_err(|refusal| self.counters.warn(Event::Refused, refusal))
-            .unwrap_or(true)
+        kept.unwrap_or_else(|refusal| {
+            self.counters.warn(Event::Refused, &refusal);
+            true
+        })
     }
 
     /// Stores `envelope` over whatever is there or being read.
@@ -143,7 +145,7 @@ impl Shared {
     ///
     /// A live cache's value comes from `make`, or else is decoded. A copy of a second level's entry
     /// comes with `as_of`, from when its time to live counts.
-    #[inline]
+    #[inline(always)]
     pub(super) fn put(
         &self,
         key: &[u8],

@@ -54,6 +54,7 @@ impl TagVersions {
         payload.split_at_checked(count.checked_mul(PAIR)?.checked_add(size_of::<u32>())?)
     }
 
+    #[inline]
     pub(super) fn of_payload(payload: &[u8], is_tagged: bool) -> Box<[u8]> {
         Self::split(payload, is_tagged).map_or_else(Box::default, |(versions, _)| versions.into())
     }

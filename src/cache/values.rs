@@ -296,7 +296,7 @@ impl<T: 'static> Inner<T> {
 impl<T: 'static> Inner<T> {
     /// The envelope of a value or an absence. A live value is left out of it, unless it is to be
     /// shared. `own_ttl` replaces the cache's, and has no jitter.
-    #[inline]
+    #[inline(always)]
     pub(super) fn envelope(
         &self,
         key: &[u8],

@@ -1,7 +1,6 @@
 //! Reading one key. A hit is answered here, and allocates nothing but its value.
 
 use std::convert::Infallible;
-use std::future::ready;
 
 use super::{Cache, Inner};
 use crate::cache::load::{Call, Miss, OnFailure, at_once};
@@ -237,8 +236,7 @@ impl<T: 'static> Inner<T> {
         if let Found::Absent = found {
             return Ok(Served::Fresh(None));
         }
-        let mut call = Call::new(self, Caller::Thread, on_failure);
-        at_once(call.load(Miss::new(key, found), || ready(loader())))
+        Call::new(self, Caller::Thread, on_failure).load_now(key, found, loader)
     }
 
     #[inline(never)]

@@ -220,8 +220,10 @@ impl Namespace {
             match write() {
                 Err(Error::OutOfMemory)
                     if self.could_fit(size)? && self.evict_one(Some(key))? => {}
-                Ok(result) => return self.keep_own_limits(Some(key)).map(|()| result),
-                refused => return refused,
+                Ok(result) if self.prefix.is_some() => {
+                    return self.keep_own_limits(Some(key)).map(|()| result);
+                }
+                done => return done,
             }
         }
     }

@@ -14,18 +14,31 @@ pub(crate) struct Decimal {
 
 impl Decimal {
     #[inline(always)]
-    pub(crate) fn unsigned(mut number: u64) -> Self {
-        let (mut chunks, mut first) = ([[0; 8]; 3], 2);
-        while number >= CHUNK && first > 0 {
-            chunks[first] = (digits(number % CHUNK) | ZEROS).to_le_bytes();
-            (number, first) = (number / CHUNK, first - 1);
+    pub(crate) fn unsigned(number: u64) -> Self {
+        // No chunk is stored by its index, or the compiler would build the text and then copy it.
+        let (first, chunks) = if number < CHUNK {
+            (2, [0, 0, digits(number)])
+        } else if number < CHUNK * CHUNK {
+            (1, [0, digits(number / CHUNK), digits(number % CHUNK)])
+        } else {
+            let (upper, lower) = (number / CHUNK, number % CHUNK);
+            (
+                0,
+                [digits(upper / CHUNK), digits(upper % CHUNK), digits(lower)],
+            )
+        };
+        let [high, middle, low] = chunks;
+        let leading = match first {
+            0 => high,
+            1 => middle,
+            // The last digit stays, even if it is zero.
+            _ => low | 1 << 56,
+        };
+        let text = |digits: u64| (digits | ZEROS).to_le_bytes();
+        Self {
+            chunks: [text(high), text(middle), text(low)],
+            start: 8 * first + leading.trailing_zeros() as usize / 8,
         }
-        let digits = digits(number);
-        chunks[first] = (digits | ZEROS).to_le_bytes();
-        // The last digit stays, even if it is zero.
-        let leading_zeros = (digits | 1 << 56).trailing_zeros() as usize / 8;
-        let start = 8 * first + leading_zeros;
-        Self { chunks, start }
     }
 
     #[inline(always)]

@@ -61,7 +61,10 @@ fn a_load_under_way_is_neither_served_later_nor_joined() -> Result<()> {
                 assert_eq!(here.get_or_load("k", gives(2))?, Some(2));
             }
             source.answer(Ok(Some(1)));
-            assert_eq!([early.finish()?, joined.finish()?], [Some(1); 2]);
+            assert_eq!(early.finish()?, Some(1));
+            // One who waits for a live value takes a newer copy, if there is one.
+            let joined = joined.finish()?;
+            assert!(joined == Some(1) || has_later_caller && joined == Some(2));
             assert_eq!(here.get_or_load("k", gives(2))?, Some(2));
             assert_eq!(there.get("k")?, Some(2));
         }
