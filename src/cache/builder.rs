@@ -12,7 +12,7 @@ use super::protection::breaker::Breaker;
 use super::protection::limiter::Limiter;
 use super::refresh::{RefreshTask, Refresher};
 use super::second_level::{Link, MAX_PARTS};
-use super::settings::Settings;
+use super::settings::{LONGEST_GRACE, Settings};
 use super::shared::{Layout, OpenCache, prefix_of};
 use super::store::millis;
 use super::tags::{Tags, TagsOf, tag_id};
@@ -388,8 +388,31 @@ impl<T: 'static, K: KeyType> CacheBuilder<T, K> {
         self
     }
 
-    /// How long a value is fresh if the second level is offline, so that others' writes go
-    /// unnoticed: a second by default. With zero, every such read loads.
+    /// How long a read waits for another process's load of its key before it loads too: 3 seconds
+    /// by default, and no longer than [`wait_timeout`](Self::wait_timeout). With zero, it never waits.
+    pub fn lease_wait(mut self, wait: Duration) -> Self {
+        self.plan.settings.lease_wait = wait;
+        self
+    }
+
+    /// How long a local copy is fresh before the second level is read again. By default it lasts
+    /// as long as the shared value.
+    pub fn local_ttl(mut self, ttl: Duration) -> Self {
+        self.plan.settings.local_ttl = Some(ttl);
+        self
+    }
+
+    /// How long all reads go on serving local copies after the link to the second level is lost,
+    /// although others' writes go unnoticed. It keeps an outage of that length from reaching the
+    /// source. By default it is zero, and only [`Cache::get_or_stale`] serves those copies.
+    pub fn offline_trust(mut self, time: Duration) -> Self {
+        self.plan.settings.offline_trust = time;
+        self
+    }
+
+    /// How long a value is fresh if it is loaded while the second level is offline, so that others'
+    /// writes go unnoticed: a second by default, or what is left of
+    /// [`offline_trust`](Self::offline_trust) if that is more.
     pub fn offline_ttl(mut self, ttl: Duration) -> Self {
         self.plan.settings.offline_ttl = ttl;
         self
@@ -397,6 +420,8 @@ impl<T: 'static, K: KeyType> CacheBuilder<T, K> {
 
     /// How many undelivered invalidations are queued for each part of the second level: 10,000 by
     /// default. Beyond that, all the cache's keys in the part are invalidated when it is back.
+    ///
+    /// As many recent ones are remembered, to be repeated if the part restarts or fails over.
     pub fn max_queued_invalidations(mut self, keys: usize) -> Self {
         self.plan.settings.max_queued_invalidations = keys;
         self
@@ -447,7 +472,7 @@ impl<T: 'static> Plan<T> {
                 }
             }) as _
         });
-        let link = |level| Link::new(Box::new(level), settings.max_queued_invalidations);
+        let link = |level| Link::new(Box::new(level), settings.clone());
         let layout = Layout {
             live: values.live.is_some().then(|| values.clone() as _),
             options: NamespaceOptions {
@@ -499,7 +524,9 @@ impl<T: 'static> Plan<T> {
                 .max(SHORTEST_TAG_TTL),
             time_to_idle: None,
             refresh_ahead: Duration::ZERO,
-            serve_stale: Duration::ZERO,
+            // A stale copy is of use only while the versions of its tags are known.
+            serve_stale: (self.second_level.as_ref())
+                .map_or(Duration::ZERO, |_| lifetime.min(LONGEST_GRACE)),
             soft_timeout: None,
             max_concurrent_loads: None,
             circuit_breaker: None,

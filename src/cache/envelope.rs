@@ -30,7 +30,7 @@ pub(crate) struct Header {
     /// For this many of its last milliseconds, the value is stale.
     pub(crate) grace: u32,
     /// In the keyspace, the stamp that keeps the entry valid. In a second
-    /// level, a random number, so that no two writes are the same string.
+    /// level, a random number, so that no invalidation or insert leaves the same string.
     pub(crate) mark: u64,
     /// The value is due for a refresh in at most this many of its last fresh milliseconds.
     pub(crate) window: u32,
@@ -104,13 +104,31 @@ impl Envelope {
         .before(&self.payload)
     }
 
+    /// What a second level is to hold, if anything.
+    pub(crate) fn to_record(&self, mark: u64) -> Option<Record> {
+        (self.ttl != Some(Duration::ZERO)).then(|| Record {
+            bytes: self.marked(mark).into(),
+            ttl: self.ttl,
+        })
+    }
+
+    /// Cuts its life short, which does not make it due for a refresh any sooner.
+    pub(crate) fn fresh_for_at_most(mut self, limit: Duration, refresh_ahead: Duration) -> Self {
+        let (ttl, longest) = (
+            self.ttl.unwrap_or(Duration::MAX),
+            limit.saturating_add(self.grace()),
+        );
+        if ttl > longest {
+            let window = refresh_ahead.min(Duration::from_millis(self.header.window.into()));
+            self.header.window = window.saturating_sub(ttl - longest).as_millis() as u32;
+            self.ttl = Some(longest);
+        }
+        self
+    }
+
     #[inline]
     pub(crate) fn is_value(&self) -> bool {
         self.header.content == Content::Value
-    }
-
-    pub(crate) fn is_to_be_stored(&self) -> bool {
-        self.ttl != Some(Duration::ZERO)
     }
 
     pub(crate) fn grace(&self) -> Duration {

@@ -257,10 +257,16 @@ impl Marker<'_> {
         self.with_slot(|slot| slot.into_mut().flight_of(leader))
     }
 
-    /// The flight that loads under the same lease, if there is one. Otherwise this one now does.
+    /// The flight that loads under the same lease, if there is one. Otherwise this one now does, if
+    /// it `will_load`.
     ///
     /// One that has just succeeded counts if `or_loaded`: the lease was read before it was filled.
-    pub(super) fn rival_under(&self, lease: u128, or_loaded: bool) -> Option<Arc<Flight>> {
+    pub(super) fn rival_under(
+        &self,
+        lease: u128,
+        or_loaded: bool,
+        will_load: bool,
+    ) -> Option<Arc<Flight>> {
         let (own, leader) = (self.flight(), self.leader?);
         let lease = lease ^ u128::from(leader.tags);
         let is_useful = |flight: &Flight| match flight.outcome.get() {
@@ -269,8 +275,13 @@ impl Marker<'_> {
         };
         let replaced = self.with_slot(|slot| {
             match &mut slot.into_mut().waited_for.get_or_insert_default().leased {
-                Some((theirs, rival)) if *theirs == lease && is_useful(rival) => Err(rival.clone()),
-                leased => Ok(leased.replace((lease, own))),
+                Some((theirs, rival))
+                    if *theirs == lease && !Arc::ptr_eq(rival, &own) && is_useful(rival) =>
+                {
+                    Err(rival.clone())
+                }
+                leased if will_load => Ok(leased.replace((lease, own))),
+                _ => Ok(None),
             }
         });
         replaced.err()

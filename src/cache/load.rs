@@ -683,7 +683,11 @@ impl<T> Inner<T> {
     }
 }
 
-async fn wait_out<F: Future>(timeout: &Timeout, caller: Caller, future: F) -> Option<F::Output> {
+pub(super) async fn wait_out<F: Future>(
+    timeout: &Timeout,
+    caller: Caller,
+    future: F,
+) -> Option<F::Output> {
     match caller {
         Caller::Task => timeout.wait(future).await,
         Caller::Thread => timeout.block_on(future),

@@ -5,7 +5,7 @@ use std::time::Duration;
 pub(super) const SHORTEST_TTL: Duration = Duration::from_millis(1);
 /// A longer time to live is for ever. Redis refuses one that is close to 2^63 milliseconds.
 pub(super) const LONGEST_TTL: Duration = Duration::from_millis(1 << 46);
-const LONGEST_GRACE: Duration = Duration::from_secs(49 * 24 * 60 * 60);
+pub(super) const LONGEST_GRACE: Duration = Duration::from_secs(49 * 24 * 60 * 60);
 
 /// Each field is described at the builder's method of the same name.
 #[derive(Debug, Clone)]
@@ -25,7 +25,10 @@ pub(super) struct Settings {
     pub(super) circuit_breaker: Option<(u32, Duration)>,
     pub(super) second_delete: Option<Duration>,
     pub(super) lease_ttl: Duration,
+    pub(super) lease_wait: Duration,
+    pub(super) local_ttl: Option<Duration>,
     pub(super) offline_ttl: Duration,
+    pub(super) offline_trust: Duration,
     pub(super) max_queued_invalidations: usize,
 }
 
@@ -47,7 +50,10 @@ impl Default for Settings {
             circuit_breaker: None,
             second_delete: None,
             lease_ttl: Duration::from_secs(60),
+            lease_wait: Duration::from_secs(3),
+            local_ttl: None,
             offline_ttl: Duration::from_secs(1),
+            offline_trust: Duration::ZERO,
             max_queued_invalidations: 10_000,
         }
     }
@@ -68,6 +74,7 @@ impl Settings {
             (self.serve_stale <= LONGEST_GRACE, "`serve_stale` is limited to 49 days"),
             (self.max_concurrent_loads != Some(0), "`max_concurrent_loads` must be at least 1"),
             (!matches!(self.circuit_breaker, Some((0, _))), "`circuit_breaker` needs at least 1 failure"),
+            (self.local_ttl.is_none_or(|it| it >= SHORTEST_TTL), "`local_ttl` must be at least a millisecond"),
             ((SHORTEST_TTL..=LONGEST_TTL).contains(&self.lease_ttl), "`lease_ttl` must be from 1 to 2^46 milliseconds"),
         ];
         rules.into_iter().find(|(holds, _)| !holds).map(|it| it.1)

@@ -77,7 +77,7 @@ impl Shared {
     #[inline]
     pub(super) fn trust(&self, stamp: u64) -> Trust {
         match &self.link {
-            Some(link) => link.trust(stamp),
+            Some(link) => link.trust(stamp, self.engine()),
             None if stamp == 0 => Trust::Full,
             None => Trust::None,
         }

@@ -133,7 +133,10 @@ cache_config! {
     max_concurrent_loads: usize,
     second_delete: Duration = "units::optional_duration",
     lease_ttl: Duration = "units::optional_duration",
+    lease_wait: Duration = "units::optional_duration",
+    local_ttl: Duration = "units::optional_duration",
     offline_ttl: Duration = "units::optional_duration",
+    offline_trust: Duration = "units::optional_duration",
     max_queued_invalidations: usize,
 }
 

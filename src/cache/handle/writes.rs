@@ -353,7 +353,7 @@ impl<T: 'static> Inner<T> {
         loop {
             let (tags, mut new) = (at_once(self.tag_versions(Caller::Thread, key))?, None);
             let is_stored = if let Some(linked) = shared.linked() {
-                linked.replace(key, self.settings.lease_ttl, |held| {
+                linked.replace(key, self.values.format, |held| {
                     let old = held.map(|(header, bytes, left)| self.decode(&header, bytes, left));
                     new = change(old.and_then(Found::into_fresh));
                     let envelope = |new| self.envelope(key, Some(new), tags, None);

@@ -1,31 +1,44 @@
 //! Whether each part of a second level can be trusted, and getting it there again.
 //!
 //! A part is online while its changes are being reported and it has received every invalidation.
-//! Only then is it read. Each time it comes online, the local copies of its keys are dropped.
+//! Only then is it read. An outage lasts from the loss of its link until it is online again. The
+//! copies from before it are trusted for `offline_trust`, are stale after that, and end with it.
 
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use super::backlog::Backlog;
+use super::backlog::{Backlog, RecentWrites};
+use crate::cache::settings::Settings;
 use crate::cache::shared::Shared;
 use crate::cache::stats::Event;
+use crate::cache::store::millis;
 use crate::cache::{Change, Observer, SecondLevel};
-use crate::engine::{Millis, random_id};
-use crate::sync::{Arc, AtomicU64, Mutex, Ordering, Weak};
-use crate::{Error, Result};
+use crate::engine::{Engine, Millis, random_id};
+use crate::sync::{Arc, AtomicI64, AtomicU64, Mutex, Ordering, Weak};
+use crate::{Bytes, Cause, Error, Result};
 
 pub(crate) const MAX_PARTS: usize = 1 << 16;
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) struct Link {
     pub(crate) level: Box<dyn SecondLevel>,
-    max_queued: usize,
+    /// Those of the cache's first handle.
+    pub(super) settings: Settings,
     parts: Box<[Mutex<Part>]>,
-    /// For each part, its number in the low bits and its era above. A copy counts only while its
-    /// stamp is current, so a new era drops all of a part's copies in O(1). No era outlasts a
-    /// restart, since nobody has been listening for changes.
-    stamps: Box<[AtomicU64]>,
+    eras: Box<[Eras]>,
+    /// The longest time to live that the cache has been seen to have in the second level.
+    longest_ttl: AtomicI64,
+}
+
+/// A stamp has a part's number in its low bits and an era above. A copy counts only while its stamp
+/// is one of these, so a new era drops all of a part's copies in O(1). No era outlasts a restart,
+/// since nobody has been listening for changes. They change under the lock of the [`Part`].
+struct Eras {
+    current: AtomicU64,
+    before_outage: AtomicU64,
+    /// The uptime at which the copies from before the outage turn stale.
+    trusted_until: AtomicI64,
 }
 
 /// When, and under which stamp, an entry of the second level was known to be right.
@@ -35,12 +48,17 @@ pub(crate) struct AsOf {
     pub(crate) time: Millis,
 }
 
+impl AsOf {
+    pub(super) fn age_at(self, time: Millis) -> Duration {
+        Duration::from_millis(time.saturating_sub(self.time).max(0) as u64)
+    }
+}
+
 /// What a local copy is worth, going by its stamp.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Trust {
     Full,
     /// It may be out of date, so it is served only as stale.
-    #[allow(dead_code)]
     Stale,
     None,
 }
@@ -52,7 +70,10 @@ fn new_stamp(part: usize) -> u64 {
 #[derive(Default)]
 struct Part {
     is_tracked: bool,
+    /// False from the start, and from each loss of the link, until the part is online again.
+    has_recovered: bool,
     backlog: Backlog,
+    recent: RecentWrites,
     /// How many invalidations have been taken from the backlog to be delivered.
     replaying: usize,
     retry_is_set: bool,
@@ -69,12 +90,18 @@ impl Part {
 }
 
 impl Link {
-    pub(crate) fn new(level: Box<dyn SecondLevel>, max_queued: usize) -> Self {
+    pub(in crate::cache) fn new(level: Box<dyn SecondLevel>, settings: Settings) -> Self {
+        let eras = |part| Eras {
+            current: new_stamp(part).into(),
+            before_outage: new_stamp(part).into(),
+            trusted_until: Millis::MIN.into(),
+        };
         Self {
             parts: (0..level.parts()).map(|_| Mutex::default()).collect(),
-            stamps: (0..level.parts()).map(|it| new_stamp(it).into()).collect(),
+            eras: (0..level.parts()).map(eras).collect(),
+            longest_ttl: millis(settings.ttl.saturating_add(settings.serve_stale)).into(),
             level,
-            max_queued,
+            settings,
         }
     }
 
@@ -88,7 +115,7 @@ impl Link {
 
     pub(crate) fn owe(&self, part: usize, invalidations: Backlog) {
         let backlog = &mut self.parts[part].lock().backlog;
-        backlog.add(invalidations, self.max_queued);
+        backlog.add(invalidations, self.settings.max_queued_invalidations);
     }
 
     pub(crate) fn is_online(&self, part: usize) -> bool {
@@ -99,11 +126,30 @@ impl Link {
         (0..self.parts()).filter(|&it| !self.is_online(it)).count()
     }
 
+    pub(super) fn note_ttl(&self, ttl: Option<Duration>) {
+        let ttl = ttl.map_or(Millis::MAX, millis);
+        if ttl > self.longest_ttl.load(Ordering::Relaxed) {
+            self.longest_ttl.fetch_max(ttl, Ordering::Relaxed);
+        }
+    }
+
     #[inline]
-    pub(crate) fn trust(&self, stamp: u64) -> Trust {
-        let current = self.stamps.get(stamp as usize % MAX_PARTS);
-        match current.is_some_and(|current| current.load(Ordering::Acquire) == stamp) {
-            true => Trust::Full,
+    pub(crate) fn trust(&self, stamp: u64, engine: &Engine) -> Trust {
+        match self.eras.get(stamp as usize % MAX_PARTS) {
+            Some(eras) if eras.current.load(Ordering::Acquire) == stamp => Trust::Full,
+            Some(eras) => eras.trust_in_earlier(stamp, engine),
+            None => Trust::None,
+        }
+    }
+}
+
+impl Eras {
+    #[cold]
+    fn trust_in_earlier(&self, stamp: u64, engine: &Engine) -> Trust {
+        let is_trusted = engine.uptime() < self.trusted_until.load(Ordering::Acquire);
+        match self.before_outage.load(Ordering::Acquire) == stamp {
+            true if is_trusted => Trust::Full,
+            true => Trust::Stale,
             false => Trust::None,
         }
     }
@@ -126,7 +172,16 @@ pub(crate) struct Linked<'a> {
 
 impl Linked<'_> {
     pub(crate) fn part_of(self, key: &[u8]) -> usize {
-        self.link.level.part_of(&self.shared.full_key(key)) % self.link.parts()
+        self.part_of_name(&self.shared.full_key(key))
+    }
+
+    /// The key under which the second level usually has the entry.
+    pub(super) fn name_of(self, key: &[u8]) -> Bytes {
+        self.shared.full_key(key)[..].into()
+    }
+
+    pub(super) fn part_of_name(self, name: &[u8]) -> usize {
+        self.link.level.part_of(name) % self.link.parts()
     }
 
     pub(crate) fn is_offline(self, key: &[u8]) -> bool {
@@ -137,14 +192,49 @@ impl Linked<'_> {
     pub(crate) fn status(self, part: usize) -> (AsOf, bool) {
         let time = self.shared.now();
         let state = self.link.parts[part].lock();
-        let stamp = self.link.stamps[part].load(Ordering::Acquire);
+        let stamp = self.link.eras[part].current.load(Ordering::Acquire);
         (AsOf { stamp, time }, state.is_online())
     }
 
+    /// How much longer the part's copies are trusted, if it has an outage.
+    pub(super) fn trust_left(self, part: usize) -> Duration {
+        let until = self.link.eras[part].trusted_until.load(Ordering::Acquire);
+        Duration::from_millis(until.saturating_sub(self.uptime()).max(0) as u64)
+    }
+
     /// Drops the copies of `part`, and what is being read for it.
-    pub(crate) fn begin_era(self, part: usize) {
-        self.link.stamps[part].store(new_stamp(part), Ordering::Release);
+    pub(super) fn drop_copies(self, part: usize) {
+        let _state = self.link.parts[part].lock();
+        self.begin_era(part, new_stamp(part));
+    }
+
+    /// Of the present copies, it keeps only those that have the stamp `kept`.
+    fn begin_era(self, part: usize, kept: u64) {
+        let eras = &self.link.eras[part];
+        eras.before_outage.store(kept, Ordering::Release);
+        eras.current.store(new_stamp(part), Ordering::Release);
         (self.shared.flights).void_where(|key| self.part_of(key) == part);
+    }
+
+    fn uptime(self) -> Millis {
+        self.shared.engine().uptime()
+    }
+
+    /// Notes writes that are about to be sent, in case the part loses them.
+    pub(super) fn remember(self, part: usize, writes: &Backlog) {
+        let (now, bound) = (self.uptime(), self.link.settings.max_queued_invalidations);
+        (self.link.parts[part].lock().recent).add(writes, now, self.horizon(now), bound);
+    }
+
+    fn repeat_recent_writes(self, part: usize) {
+        let horizon = self.horizon(self.uptime());
+        let invalidations = self.link.parts[part].lock().recent.to_repeat(horizon);
+        self.link.owe(part, invalidations);
+    }
+
+    /// What was written before this has expired by `now`.
+    fn horizon(self, now: Millis) -> Millis {
+        now.saturating_sub(self.link.longest_ttl.load(Ordering::Relaxed))
     }
 
     /// Makes a call of the second level that has `answers` answers. A panic is an error too.
@@ -184,11 +274,11 @@ impl Linked<'_> {
     }
 
     /// Takes the part offline until it has received `invalidations`. Returns the error to report.
-    pub(crate) fn queue(self, part: usize, invalidations: Backlog, cause: &Error) -> Error {
+    pub(crate) fn queue(self, part: usize, invalidations: Backlog, cause: Error) -> Error {
         self.link.owe(part, invalidations);
-        self.shared.counters.warn(Event::Undelivered, cause);
+        self.shared.counters.warn(Event::Undelivered, &cause);
         self.retry_later(part);
-        Error::Undelivered(cause.to_string().into())
+        Error::Undelivered(Cause::new(cause))
     }
 
     pub(crate) fn replay_all(self) {
@@ -209,11 +299,13 @@ impl Linked<'_> {
             state = self.link.parts[part].lock();
             state.replaying = 0;
             if delivered.is_err() {
-                state.backlog.add(backlog, self.link.max_queued);
+                state
+                    .backlog
+                    .add(backlog, self.link.settings.max_queued_invalidations);
                 drop(state);
                 return self.retry_later(part);
             }
-            self.begin_era(part);
+            self.recover_if_online(part, &mut state);
         }
     }
 
@@ -231,9 +323,13 @@ impl Linked<'_> {
     }
 
     fn lose(self, part: usize) {
-        let mut state = self.link.parts[part].lock();
+        let (mut state, eras) = (self.link.parts[part].lock(), &self.link.eras[part]);
+        if mem::take(&mut state.has_recovered) {
+            let until = (self.uptime()).saturating_add(millis(self.link.settings.offline_trust));
+            eras.trusted_until.store(until, Ordering::Release);
+            self.begin_era(part, eras.current.load(Ordering::Acquire));
+        }
         if mem::take(&mut state.is_tracked) {
-            self.begin_era(part);
             drop(state);
             let cause = format_args!("part {part} no longer reports its changes");
             self.shared.counters.warn(Event::LinkLoss, &cause);
@@ -242,14 +338,23 @@ impl Linked<'_> {
 
     fn regain(self, part: usize) {
         let mut state = self.link.parts[part].lock();
-        self.begin_era(part);
         state.is_tracked = true;
+        self.recover_if_online(part, &mut state);
         let is_owed = !state.backlog.is_empty();
         drop(state);
         if is_owed {
             self.shared.in_background(move |shared| {
                 shared.linked().inspect(|linked| linked.replay(part));
             });
+        }
+    }
+
+    /// Drops all that was kept or loaded while the part was offline, once it is not.
+    fn recover_if_online(self, part: usize, state: &mut Part) {
+        if state.is_online() {
+            state.has_recovered = true;
+            self.begin_era(part, new_stamp(part));
+            (self.link.eras[part].trusted_until).store(Millis::MIN, Ordering::Release);
         }
     }
 }
@@ -280,13 +385,17 @@ impl Observer for InvalidationListener {
 
     fn all_changed(&self, part: usize) {
         self.with_part(part, |linked| {
-            linked.begin_era(part);
+            linked.drop_copies(part);
             linked.shared.counters.count(Event::RemoteChange);
         });
     }
 
     fn link_lost(&self, part: usize) {
         self.with_part(part, |linked| linked.lose(part));
+    }
+
+    fn rolled_back(&self, part: usize) {
+        self.with_part(part, |linked| linked.repeat_recent_writes(part));
     }
 
     fn link_back(&self, part: usize) {

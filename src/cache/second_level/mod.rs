@@ -1,8 +1,8 @@
 //! What a cache asks of the store that it shares with other processes.
 
 mod backlog;
-mod compute;
 mod exchange;
+mod lease;
 mod link;
 mod reads;
 #[cfg(feature = "redis")]
@@ -111,7 +111,7 @@ pub trait Observer: Send + Sync + 'static {
     fn all_changed(&self, part: usize);
 
     /// Changes to `part` may go unreported from now on, or its primary is being replaced. The cache
-    /// drops its copies and stops fetching.
+    /// stops fetching, and counts its copies as stale.
     fn link_lost(&self, part: usize);
 
     /// `part` may lack changes that it acknowledged, as after a restart or a failover. This comes

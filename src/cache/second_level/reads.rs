@@ -1,66 +1,138 @@
 //! The second level's two steps in a miss: asking it before the load, and telling it afterwards.
 
+use std::future::pending;
 use std::time::Duration;
 
 use twox_hash::XxHash3_128;
 
 use super::AsOf;
-use super::exchange::{Fetched, Fill, Reply, untracked};
+use super::lease::{Fetched, Held, new_lease};
 use crate::Bytes;
+use crate::cache::Record;
 use crate::cache::envelope::{Envelope, Header};
-use crate::cache::flights::{Marker, Outcome};
+use crate::cache::flights::{Flight, Marker, Outcome};
 use crate::cache::handle::Inner;
-use crate::cache::load::{Call, Miss, Next};
+use crate::cache::load::{Call, Miss, Next, wait_out};
 use crate::cache::stats::Event;
-use crate::cache::store::millis;
 use crate::cache::values::Found;
-use crate::engine::Millis;
-use crate::sync::{Arc, Caller};
+use crate::sync::{Arc, Caller, Timeout};
+
+/// The pauses between two looks at a key that another process is loading.
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
 /// What a key held before its load. The loaded value is stored only if the key still holds it.
-pub(in crate::cache) struct Lease {
-    as_of: AsOf,
-    /// `None` if the second level was offline.
-    held: Option<Bytes>,
+pub(in crate::cache) struct Lease(Fetched);
+
+impl<T> Miss<'_, T> {
+    fn needs_lease(&self) -> bool {
+        self.is_to_load() && self.lease.is_none()
+    }
 }
 
 impl<'c, T: 'static> Call<'c, T> {
-    /// Answers the claimed keys that the second level has, and takes leases on the others.
+    /// Answers the claimed keys that the second level has, and takes leases on the others. A key
+    /// that another process is loading is asked for again and again, for up to `lease_wait`.
     pub(in crate::cache) async fn ask_second_level(&mut self, misses: &mut [Miss<'c, T>]) {
-        let claimed = misses.iter().filter(|miss| miss.is_to_load());
-        let keys = Vec::from_iter(claimed.map(|miss| miss.key.into()));
-        if keys.is_empty() {
+        let (settings, shared) = (&self.cache.settings, &self.cache.shared);
+        let wait = settings.lease_wait.min(settings.wait_timeout);
+        self.fetch_under_lease(misses, !wait.is_zero()).await;
+        let waiting = misses.iter().filter(|miss| miss.needs_lease()).count();
+        if waiting == 0 {
             return;
         }
-        let lease_ttl = Some(self.cache.settings.lease_ttl);
-        let fetched = self.cache.fetch(self.caller, keys, lease_ttl).await;
-        for (miss, fetched) in misses.iter_mut().filter(|it| it.is_to_load()).zip(fetched) {
-            self.consider(miss, fetched);
+        shared.counters.add(Event::Joined, waiting);
+        let (timeout, mut pause) = (shared.engine().timeout(wait).ok(), FIRST_PAUSE);
+        while misses.iter().any(Miss::needs_lease) {
+            if let Ok(sleep) = shared.engine().timeout(pause) {
+                wait_out(&sleep, self.caller, pending::<()>()).await;
+            }
+            pause = (pause * 2).min(LONGEST_PAUSE);
+            let may_wait = !timeout.as_ref().is_none_or(Timeout::has_elapsed);
+            self.fetch_under_lease(misses, may_wait).await;
         }
     }
 
-    fn consider(&self, miss: &mut Miss<'c, T>, fetched: Fetched) {
-        let marker = miss.marker().expect("the key was claimed");
-        let ((found, envelope), as_of) = (self.cache.copy(marker, &fetched), fetched.as_of);
-        let Reply::Holds(record) = fetched.reply else {
-            miss.lease = Some(Lease { as_of, held: None });
-            miss.serve_if_fresh();
-            return;
-        };
-        if let Some(envelope) = envelope.filter(|_| miss.is_answered_by(&found)) {
-            miss.end(|| Outcome::Loaded(Arc::new(envelope)));
-        } else if let Some(rival) =
-            marker.rival_under(XxHash3_128::oneshot(&record.bytes), !self.is_retry)
-        {
-            miss.end(|| Outcome::Diverted(rival.clone()));
-            miss.next = Next::Wait(rival);
-        } else {
-            let held = Some(record.bytes);
-            (miss.found, miss.lease) = (found, Some(Lease { as_of, held }));
+    /// Leaves each claimed key answered, or with a lease, or, if it `may_wait`, with neither.
+    async fn fetch_under_lease(&self, misses: &mut [Miss<'c, T>], may_wait: bool) {
+        let (cache, settings) = (self.cache, &self.cache.settings);
+        let misses = Vec::from_iter(misses.iter_mut().filter(|miss| miss.needs_lease()));
+        if misses.is_empty() {
             return;
         }
+        // The markers of the claims do not outlast the report that another's load has ended.
+        let markers = Vec::from_iter(misses.iter().map(|it| cache.shared.flights.mark(it.key)));
+        let keys = misses.iter().map(|miss| miss.key.into()).collect();
+        let lease = new_lease(cache.values.format, settings.lease_ttl, settings.lease_wait);
+        let fetched = cache.fetch(self.caller, keys, Some(lease)).await;
+
+        let (mut reloads, mut values) = (Vec::new(), Vec::new());
+        for ((miss, marker), fetched) in misses.into_iter().zip(markers).zip(fetched) {
+            match self.consider(miss, &marker, fetched, may_wait) {
+                Some(it)
+                    if it.held.as_ref().is_some_and(Held::can_be_leased)
+                        && !cache.is_circuit_open() =>
+                {
+                    reloads.push(miss);
+                    values.push(it);
+                }
+                fetched => miss.lease = fetched.map(Lease),
+            }
+        }
+        if values.is_empty() {
+            return;
+        }
+        let lease_ttl = settings.lease_ttl;
+        let leases = (cache.shared).blocking(self.caller, move |shared| {
+            shared.linked().map(|it| it.lease_values(values, lease_ttl))
+        });
+        for (miss, lease) in reloads.into_iter().zip(leases.await.unwrap_or_default()) {
+            if let Some(held) = lease.as_ref().and_then(|it| it.held.as_ref()) {
+                self.rival(miss, held, true);
+            }
+            miss.lease = lease.map(Lease);
+        }
+    }
+
+    /// Returns `fetched` if this call is to load the key now.
+    fn consider(
+        &self,
+        miss: &mut Miss<'c, T>,
+        marker: &Marker,
+        mut fetched: Fetched,
+        may_wait: bool,
+    ) -> Option<Fetched> {
+        let (found, copy) = self.cache.copy(marker, &fetched);
+        let Some(held) = &fetched.held else {
+            return (!miss.serve_if_fresh()).then_some(fetched);
+        };
+        let is_answer = miss.is_answered_by(&found);
+        let is_others = fetched.lessee.is_none() && held.is_being_loaded();
+        let replaces_hung_load = miss.marker().is_some_and(|it| it.is_replacement);
+        let waits =
+            is_others && !replaces_hung_load && (may_wait || matches!(found, Found::Due(_)));
         miss.found = found;
+        if let Some(copy) = copy.filter(|_| is_answer) {
+            miss.end(|| Outcome::Loaded(Arc::new(copy)));
+        } else if let Some(rival) = self.rival(miss, held, !waits) {
+            miss.end(|| Outcome::Diverted(rival.clone()));
+            (miss.next, fetched.lessee) = (Next::Wait(rival), None);
+        } else if !waits {
+            // The process that leased the value may have ended without giving it back.
+            if held.is_leased_value() {
+                fetched.lessee = Some(self.cache.shared.clone());
+            }
+            return Some(fetched);
+        }
         miss.serve_if_fresh();
+        None
+    }
+
+    /// Another call of this process that loads under `lease`. If there is none and this one
+    /// `will_load`, later calls find this one.
+    fn rival(&self, miss: &Miss<'c, T>, lease: &Held, will_load: bool) -> Option<Arc<Flight>> {
+        let lease = XxHash3_128::oneshot(&lease.record.bytes);
+        miss.marker()?.rival_under(lease, !self.is_retry, will_load)
     }
 
     /// Stores loaded values under their leases, and then ends their loads.
@@ -68,32 +140,33 @@ impl<'c, T: 'static> Call<'c, T> {
         &mut self,
         loaded: Vec<(Marker<'c>, Lease, Arc<Envelope>)>,
     ) {
-        let (shared, mut fills) = (&self.cache.shared, Vec::new());
-        let time = shared.now();
-        for (marker, Lease { as_of, held }, envelope) in &loaded {
-            let (as_of, envelope) = (AsOf { time, ..*as_of }, envelope.clone());
-            if let Some(lease) = held.clone() {
-                let key = marker.key.into();
-                fills.push(Fill {
-                    key,
-                    lease,
-                    envelope,
-                    as_of,
-                });
-            } else {
-                let envelope = untracked((*envelope).clone(), self.cache.settings.offline_ttl);
-                if !shared.keep(marker, &envelope, Some(as_of)) {
+        let (shared, time) = (&self.cache.shared, self.cache.shared.now());
+        let (mut fills, mut outcomes) = (Vec::new(), Vec::new());
+        for (marker, Lease(lease), value) in loaded {
+            if lease.held.is_some() {
+                fills.push((lease, value.clone()));
+            } else if let Some(linked) = shared.linked() {
+                let offline_ttl = self.cache.settings.offline_ttl;
+                let copy = linked.untracked(marker.key, (*value).clone(), offline_ttl);
+                if !shared.keep(
+                    &marker,
+                    &copy,
+                    Some(AsOf {
+                        time,
+                        ..lease.as_of
+                    }),
+                ) {
                     shared.counters.count(Event::Discarded);
                 }
             }
+            outcomes.push((marker, value));
         }
         if !fills.is_empty() {
-            let fill =
-                shared.blocking(self.caller, move |it| it.linked().map(|it| it.fill(&fills)));
+            let fill = shared.blocking(self.caller, |it| it.linked().map(|it| it.fill(fills)));
             fill.await;
         }
-        for (marker, _, envelope) in loaded {
-            marker.end(|| Outcome::Loaded(envelope));
+        for (marker, value) in outcomes {
+            marker.end(|| Outcome::Loaded(value));
         }
     }
 }
@@ -110,48 +183,35 @@ impl<T: 'static> Inner<T> {
         (fetched.first()).map_or(Found::Nothing, |fetched| self.copy(&marker, fetched).0)
     }
 
-    async fn fetch(
-        &self,
-        caller: Caller,
-        keys: Vec<Bytes>,
-        lease: Option<Duration>,
-    ) -> Vec<Fetched> {
+    async fn fetch(&self, caller: Caller, keys: Vec<Bytes>, lease: Option<Record>) -> Vec<Fetched> {
         // Tasks that give up on a slow second level must not leave it their fetches to make.
         let is_wanted = Arc::new(());
-        let is_still_wanted = Arc::downgrade(&is_wanted);
+        let (is_still_wanted, format) = (Arc::downgrade(&is_wanted), self.values.format);
         let fetched = (self.shared).blocking(caller, move |shared| {
             is_still_wanted.upgrade()?;
-            shared.linked().map(|linked| linked.fetch(&keys, lease))
+            Some(shared.linked()?.fetch(&keys, format, lease.as_ref()))
         });
         fetched.await.unwrap_or_default()
     }
 
-    /// Decodes and counts what was fetched. If it is fresh, it is also copied and returned.
+    /// Decodes and counts what was fetched. If it is of any use, it is also copied and returned.
     fn copy(&self, marker: &Marker, fetched: &Fetched) -> (Found<T>, Option<Envelope>) {
-        let counters = &self.shared.counters;
-        let record = match &fetched.reply {
-            Reply::Holds(record) => record,
-            Reply::Missing => {
-                counters.count(Event::RemoteMiss);
-                return (Found::Nothing, None);
-            }
-            Reply::Offline => return (Found::Nothing, None),
+        let decode = |held: &Held| match Header::split(&held.record.bytes) {
+            Some((header, payload)) => self.decode(&header, payload, held.millis_left()),
+            None => Found::Unreadable,
         };
-        let left = record.ttl.map_or(Millis::MAX, millis);
-        let found = Header::split(&record.bytes).map_or(Found::Unreadable, |(header, payload)| {
-            self.decode(&header, payload, left)
-        });
-        if let Found::Fresh(_) | Found::Due(_) | Found::Absent = found
-            && let Some(envelope) = Envelope::of(record)
-        {
-            counters.count(Event::RemoteHit);
-            self.keep_copy(marker, &envelope, &found, fetched.as_of);
-            return (found, Some(envelope));
-        }
-        counters.count(Event::RemoteMiss);
-        if let Found::Unreadable = found {
-            counters.count(Event::Unreadable);
-        }
-        (found, None)
+        let found = fetched.held.as_ref().map_or(Found::Nothing, decode);
+        let events: &[_] = match found {
+            _ if !fetched.is_online => &[],
+            Found::Fresh(_) | Found::Due(_) | Found::Absent => &[Event::RemoteHit],
+            Found::Stale(_) | Found::Nothing => &[Event::RemoteMiss],
+            Found::Unreadable => &[Event::RemoteMiss, Event::Unreadable],
+        };
+        events.iter().for_each(|&it| self.shared.counters.count(it));
+        let held = (fetched.held.as_ref())
+            .filter(|_| !matches!(found, Found::Nothing | Found::Unreadable));
+        let copy = held.and_then(|held| self.shared.linked()?.copy_of(held));
+        (copy.iter()).for_each(|copy| self.keep_copy(marker, copy, &found, fetched.as_of));
+        (found, copy)
     }
 }

@@ -50,6 +50,12 @@ impl Watched {
         }
     }
 
+    /// From now on, the primary's writes do not reach the replica.
+    pub fn cut_off_replica(&self) {
+        self.primary.run("ACL SETUSER default -psync -sync");
+        self.primary.run("CLIENT KILL TYPE replica");
+    }
+
     /// Has the last Sentinel promote the replica, while the primary goes on serving.
     pub fn order_failover(&self) {
         eventually("a Sentinel starts the failover", || {

@@ -3,19 +3,16 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::thread;
 use std::time::Duration;
 
-use larder::cache::Cache;
+use larder::cache::{Cache, CacheBuilder, MessagePack};
 use larder::prelude::*;
 
 use super::deployments::Cluster;
-use super::patient_link;
-use super::server::{Server, eventually};
+use super::server::{PATIENCE, Server, eventually};
 use super::traffic::cache;
-
-fn found(value: u64) -> Result<Option<u64>, Infallible> {
-    Ok(Some(value))
-}
+use super::{MINUTE, fails, gives, must_not_load, patient_link, process};
 
 fn two_caches(server: &Server) -> [Cache<u64>; 2] {
     [(); 2].map(|()| cache(patient_link(server.client())))
@@ -26,7 +23,6 @@ fn two_caches(server: &Server) -> [Cache<u64>; 2] {
 async fn a_thousand_callers_of_a_cold_key_cause_one_load() {
     let server = Server::start();
     let [first, second] = two_caches(&server);
-    // A key that has been read is tracked, so taking its lease is reported too.
     assert_eq!(first.get("cold"), Ok(None));
     let loads = Arc::new(AtomicUsize::new(0));
     let mut callers = tokio::task::JoinSet::new();
@@ -38,7 +34,7 @@ async fn a_thousand_callers_of_a_cold_key_cause_one_load() {
                 while cache.stats().misses <= 1000 {
                     tokio::time::sleep(Duration::from_millis(1)).await;
                 }
-                found(7)
+                gives(7)()
             };
             cache.get_or_load_async("cold", load).await.unwrap()
         });
@@ -103,4 +99,198 @@ fn a_batch_and_invalidating_all_span_a_cluster() {
     for key in 0..600 {
         eventually("the copy is gone", || second.get(key) == Ok(None));
     }
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn two_versions_both_hit_and_hear_each_others_writes() {
+    let server = Server::start();
+    let [one, two, also_two] = [1, 2, 2].map(|number| process(&server, |it| it.version(number)).0);
+    let writes: [&dyn Fn() -> larder::Result<()>; 4] = [
+        &|| one.invalidate("k"),
+        &|| two.invalidate("k"),
+        &|| one.invalidate_all(),
+        &|| two.invalidate_all(),
+    ];
+    for (round, write) in (0..).zip(writes) {
+        for _ in 0..25 {
+            assert_eq!(one.get_or_load("k", gives(round)), Ok(Some(round)));
+            assert_eq!(
+                two.get_or_load("k", gives(round + 10)),
+                Ok(Some(round + 10))
+            );
+        }
+        assert_eq!([one.stats().loads, two.stats().loads], [round + 1; 2]);
+        assert_eq!(also_two.get("k"), Ok(Some(round + 10)));
+        write().unwrap();
+        for cache in [&one, &two, &also_two] {
+            eventually("the copy is gone", || cache.get("k") == Ok(None));
+        }
+    }
+    assert!(one.stats().hits >= 90 && two.stats().hits >= 90);
+
+    one.insert("k", &1).unwrap();
+    two.get_or_load("k", gives(2)).unwrap();
+    one.insert("k", &3).unwrap();
+    eventually("an insert reaches it", || two.get("k") == Ok(None));
+    let overtaken = || one.invalidate("k").map(|()| Some(4));
+    two.get_or_load("k", overtaken).unwrap();
+    one.insert("k", &5).unwrap();
+    assert_eq!([two.get("k"), also_two.get("k")], [Ok(None), Ok(None)]);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_refresh_that_outlasts_the_old_value_is_stored_unless_invalidated() {
+    let server = Server::start();
+    let (here, _) = process(&server, |it| it.refresh_ahead(MINUTE));
+    for (key, expected) in [("kept", Some(2)), ("invalidated", None)] {
+        here.insert(key, &1).unwrap();
+        server.run(&format!("PEXPIRE cache:3:row:{key} 1000"));
+        let (refresher, _) = process(&server, |it| it.refresh_ahead(MINUTE));
+        let slow = || {
+            eventually("the old value has expired", || {
+                process(&server, |it| it).0.get(key) == Ok(None)
+            });
+            if expected.is_none() {
+                here.invalidate(key).unwrap();
+            }
+            gives(2)()
+        };
+        eventually("it is refreshed", || {
+            refresher.get_or_load(key, slow) == Ok(Some(2))
+        });
+        assert_eq!(process(&server, |it| it).0.get(key), Ok(expected));
+    }
+}
+
+/// Has `waiter` read the key while `loader` is loading it, and ends that load with `outcome`.
+fn read_during_load(
+    [loader, waiter]: &[Cache<u64>; 2],
+    key: &str,
+    outcome: fn() -> Result<Option<u64>, &'static str>,
+) -> Option<u64> {
+    thread::scope(|scope| {
+        let (mut read, joined) = (None, waiter.stats().joined);
+        let _ = loader.get_or_load(key, || {
+            read = Some(scope.spawn(|| waiter.get_or_load(key, gives(2))));
+            eventually("the other waits", || waiter.stats().joined > joined);
+            outcome()
+        });
+        read.unwrap().join().unwrap().unwrap()
+    })
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_process_waits_for_anothers_load_and_takes_over_one_that_fails() {
+    let server = Server::start();
+    let patient = |it: CacheBuilder<u64>| it.lease_wait(MINUTE / 2).serve_stale(MINUTE);
+    let caches = [(); 2].map(|()| process(&server, patient).0);
+    for (key, outcome, expected) in [("a", (|| Ok(Some(1))) as fn() -> _, 1), ("b", fails, 2)] {
+        assert_eq!(read_during_load(&caches, key, outcome), Some(expected));
+        // The same goes for a value that has turned stale.
+        server.run(&format!("PEXPIRE cache:3:row:{key} 59000"));
+        for cache in &caches {
+            eventually("it is stale", || cache.get(key) == Ok(None));
+        }
+        assert_eq!(read_during_load(&caches, key, outcome), Some(expected));
+    }
+    assert_eq!(caches[1].stats().loads, 2);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn the_wait_for_a_load_that_hangs_is_bounded() {
+    let server = Server::start();
+    let (hung, _) = process(&server, |it| it.lease_wait(PATIENCE));
+    let (other, _) = process(&server, |it| it.lease_wait(Duration::from_millis(50)));
+    let hangs = || other.get_or_load("k", gives(2)).map(|_| Some(1));
+    hung.get_or_load("k", hangs).unwrap();
+    assert_eq!((other.stats().joined, other.stats().loads), (1, 1));
+    assert_eq!([hung.get("k"), other.get("k")], [Ok(Some(2)), Ok(Some(2))]);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_copy_ends_with_the_local_ttl_and_the_shared_value_goes_on() {
+    let server = Server::start();
+    let (cache, clock) = process(&server, |it| it.local_ttl(MINUTE).refresh_ahead(2 * MINUTE));
+    cache.get_or_load("k", gives(1)).unwrap();
+    for (minutes, counts) in [(0, (1, 0)), (1, (1, 1)), (0, (2, 1)), (1, (2, 2))] {
+        clock.advance(minutes * MINUTE);
+        assert_eq!(cache.get_or_load("k", must_not_load), Ok(Some(1)));
+        assert_eq!((cache.stats().hits, cache.stats().remote_hits), counts);
+    }
+    assert!(server.ask::<u32>("TTL cache:3:row:k") > 3000);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_tag_reaches_the_values_absences_and_loads_of_another_process() {
+    let server = Server::start();
+    let tagged = |it: CacheBuilder<u64>| it.key_type::<(u8, u8)>().tags(|(tenant, _)| [tenant]);
+    let [here, there] = [(); 2].map(|()| process(&server, tagged).0);
+    (0..50).for_each(|id| here.insert((1, id), &1).unwrap());
+    here.insert((2, 0), &1).unwrap();
+    (there.get_or_load((1, 50), || Ok::<_, Infallible>(None))).unwrap();
+    assert_eq!(there.get((1, 0)), Ok(Some(1)));
+
+    let overtaken = || {
+        let keys = server.ask::<u32>("DBSIZE");
+        here.invalidate_tag(1)?;
+        assert_eq!(
+            server.ask::<u32>("DBSIZE"),
+            keys - 1,
+            "one key stands for all"
+        );
+        Ok::<_, larder::Error>(Some(1))
+    };
+    there.get_or_load((1, 51), overtaken).unwrap();
+    assert_eq!(here.get((1, 51)), Ok(None));
+    eventually("it is reported", || there.get((1, 0)) == Ok(None));
+    for id in [0, 1, 50, 51] {
+        assert_eq!(there.get_or_load((1, id), gives(2)), Ok(Some(2)));
+        assert_eq!(here.get_or_load((1, id), must_not_load), Ok(Some(2)));
+    }
+    assert_eq!(there.get((2, 0)), Ok(Some(1)));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_live_value_is_decoded_once_for_each_copy() {
+    static DECODED: AtomicUsize = AtomicUsize::new(0);
+
+    #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+    #[serde(from = "u64", into = "u64")]
+    struct Counted(u64);
+
+    impl From<u64> for Counted {
+        fn from(number: u64) -> Self {
+            DECODED.fetch_add(1, SeqCst);
+            Self(number)
+        }
+    }
+
+    impl From<Counted> for u64 {
+        fn from(counted: Counted) -> Self {
+            counted.0
+        }
+    }
+
+    let server = Server::start();
+    let encoded = cache(patient_link(server.client()));
+    let builder = Cache::live(&Keyspace::new(), "row").codec(MessagePack);
+    let live = builder
+        .second_level(patient_link(server.client()))
+        .build()
+        .unwrap();
+    for version in 1..=2 {
+        encoded.insert("k", &version).unwrap();
+        eventually("it shows", || live.get("k") == Ok(Some(Counted(version))));
+        (0..10).for_each(|_| assert_eq!(live.get("k"), Ok(Some(Counted(version)))));
+        assert_eq!(DECODED.load(SeqCst) as u64, version);
+    }
+    live.insert("k", &Counted(3)).unwrap();
+    eventually("its write shows", || encoded.get("k") == Ok(Some(3)));
 }
