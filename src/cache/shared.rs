@@ -10,7 +10,7 @@ use std::time::Duration;
 use rand::RngExt;
 
 use super::flights::Flights;
-use super::second_level::{Backlog, InvalidationListener, Link};
+use super::second_level::{InvalidationListener, Invalidations, Link};
 use super::stats::{Counters, Event};
 use super::store::LiveType;
 use crate::engine::{Engine, Millis, Namespace, NamespaceOptions, Ticket};
@@ -160,7 +160,8 @@ impl Shared {
     fn close(self: &Arc<Self>) {
         for key in mem::take(&mut *self.second_deletes.lock()).into_keys() {
             let _ = self.remove(&key);
-            (self.linked()).inspect(|it| it.link.owe(it.part_of(&key), Backlog::of(&key)));
+            (self.linked())
+                .inspect(|it| it.link.enqueue(it.part_of(&key), Invalidations::of(&key)));
         }
         if self.remove_postponed().is_err() {
             self.in_background(|shared| _ = shared.remove_postponed());

@@ -57,11 +57,11 @@ struct Watchdog {
     remote: Remote,
     holder: Arc<Holder>,
     /// From when the lock is taken until it is released.
-    lease: Mutex<Option<Lease>>,
+    lease: Mutex<Option<LeaseTimer>>,
 }
 
-/// Its times are those of [`clock::now`].
-struct Lease {
+/// When a lease is to be renewed and when it ends, by [`clock::now`].
+struct LeaseTimer {
     ends_at: Duration,
     /// `None` without a watchdog, and while a renewal is on its way.
     renew_at: Option<Duration>,
@@ -217,9 +217,9 @@ impl Watchdog {
     }
 
     /// A lease that began no earlier than `start`.
-    fn lease_from(self: &Arc<Self>, start: Duration) -> Lease {
+    fn lease_from(self: &Arc<Self>, start: Duration) -> LeaseTimer {
         let settings = self.holder.settings;
-        let mut lease = Lease {
+        let mut lease = LeaseTimer {
             ends_at: start + settings.lease.mul_f64(TRUSTED_SHARE),
             renew_at: (settings.has_watchdog).then(|| start + settings.lease / 3),
             next_check: None,
@@ -228,7 +228,7 @@ impl Watchdog {
         lease
     }
 
-    fn schedule_check(self: &Arc<Self>, lease: &mut Lease) {
+    fn schedule_check(self: &Arc<Self>, lease: &mut LeaseTimer) {
         let due = lease
             .renew_at
             .map_or(lease.ends_at, |it| it.min(lease.ends_at));
@@ -320,8 +320,8 @@ mod tests {
         assert!(guard.is_held());
 
         SECONDS.store(3600, SeqCst);
-        let patience = Instant::now() + Duration::from_secs(60);
-        assert!(crate::sync::block_until(Some(patience), guard.lost()).is_some());
+        let deadline = Instant::now() + Duration::from_secs(60);
+        assert!(crate::sync::block_until(Some(deadline), guard.lost()).is_some());
         assert!(!guard.is_held());
     }
 }

@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use std::slice;
 use std::time::Duration;
 
-use super::backlog::Backlog;
-use super::lease::{Fetched, Held, new_lease, new_mark, version_key};
+use super::invalidations::Invalidations;
+use super::lease::{Fetched, RemoteEntry, new_lease, new_mark, version_key};
 use super::link::{AsOf, Linked};
 use crate::cache::envelope::{Envelope, Header};
 use crate::cache::stats::Event;
@@ -37,7 +37,7 @@ impl Linked<'_> {
                 held.other_version = usual.held.take().map(|it| it.record);
             }
             // It is the usual key whose changes count, and so its part's stamp.
-            (usual.held, usual.lessee) = (own.held.take(), own.lessee.take());
+            (usual.held, usual.lease_owner) = (own.held.take(), own.lease_owner.take());
         }
         fetched
     }
@@ -59,7 +59,7 @@ impl Linked<'_> {
             for index in indices {
                 let ((key, name), record) = (keys[index].clone(), records.next());
                 let is_online = record.is_some();
-                let held = record.flatten().map(|record| Held {
+                let held = record.flatten().map(|record| RemoteEntry {
                     name,
                     record,
                     other_version: None,
@@ -72,9 +72,9 @@ impl Linked<'_> {
                     as_of,
                     is_online,
                     held,
-                    lessee: is_won.then(|| self.shared.clone()),
+                    lease_owner: is_won.then(|| self.shared.clone()),
                 };
-                // In another era, the answer may be that of a server which has gone back in time.
+                // In another epoch, the answer may be that of a server which has gone back in time.
                 fetched[index] = Some(match now.stamp == as_of.stamp {
                     true => answer,
                     false => Fetched {
@@ -82,7 +82,7 @@ impl Linked<'_> {
                         as_of: now,
                         is_online: false,
                         held: None,
-                        lessee: None,
+                        lease_owner: None,
                     },
                 });
             }
@@ -91,7 +91,7 @@ impl Linked<'_> {
     }
 
     /// The local copy of `held`, unless that is a bare lease or not a cache's.
-    pub(super) fn copy_of(self, held: &Held) -> Option<Envelope> {
+    pub(super) fn copy_of(self, held: &RemoteEntry) -> Option<Envelope> {
         let mut copy = Envelope::of(&held.record)?;
         if held.is_leased_value() {
             // It is being refreshed, and the end of that will be reported.
@@ -112,7 +112,7 @@ impl Linked<'_> {
         value.fresh_for_at_most(limit, Duration::ZERO)
     }
 
-    fn copy_down(self, keys: &[Bytes], format: u64) {
+    fn fetch_copies(self, keys: &[Bytes], format: u64) {
         let markers = Vec::from_iter(keys.iter().map(|key| self.shared.flights.mark(key)));
         for (marker, fetched) in markers.iter().zip(self.fetch(keys, format, None)) {
             if let Some(copy) = fetched.held.as_ref().and_then(|it| self.copy_of(it)) {
@@ -133,7 +133,7 @@ impl Linked<'_> {
         let take = |((mut value, lease), outcome): ((Fetched, Option<Record>), _)| {
             if let (Some(true), Some(held), Some(lease)) = (outcome, &mut value.held, lease) {
                 (held.record, value.as_of.time) = (lease, time);
-                value.lessee = Some(self.shared.clone());
+                value.lease_owner = Some(self.shared.clone());
             }
             (outcome != Some(false)).then_some(value)
         };
@@ -146,7 +146,7 @@ impl Linked<'_> {
     }
 
     /// Gives back the lease of a load that stored nothing.
-    pub(super) fn release(self, key: &Bytes, lease: &Held, as_of: AsOf) {
+    pub(super) fn release(self, key: &Bytes, lease: &RemoteEntry, as_of: AsOf) {
         let change = Change {
             key: &lease.name,
             expected: Some(&lease.record.bytes),
@@ -156,7 +156,7 @@ impl Linked<'_> {
         let is_released = self.link.is_online(part) && self.apply(&[change]).is_ok_and(|it| it[0]);
         // The source is failing, so a stale copy may be needed.
         if let Some(header) = lease.header().filter(|_| is_released && restores_value) {
-            self.copy_down(slice::from_ref(key), header.format);
+            self.fetch_copies(slice::from_ref(key), header.format);
         }
     }
 
@@ -175,12 +175,12 @@ impl Linked<'_> {
         let outcomes = self.swap_each(loaded.iter().map(|(it, value)| (it, record(it, value))));
         let mut filled = Vec::new();
         for ((lease, _), outcome) in loaded.iter_mut().zip(outcomes) {
-            lease.lessee.take_if(|_| outcome.is_some());
+            lease.lease_owner.take_if(|_| outcome.is_some());
             filled.extend((outcome == Some(true)).then(|| lease.key.clone()));
         }
         (self.shared.counters).add(Event::Discarded, loaded.len() - filled.len());
         if let Some((_, value)) = loaded.first() {
-            self.copy_down(&filled, value.header.format);
+            self.fetch_copies(&filled, value.header.format);
         }
     }
 
@@ -222,19 +222,20 @@ impl Linked<'_> {
     /// value, and the writer could read that.
     pub(crate) fn insert(self, key: &Bytes, value: Envelope, offline_ttl: Duration) -> Result<()> {
         let (local, part) = (self.shared, self.part_of(key));
-        self.remember(part, &Backlog::of(key));
+        self.remember(part, &Invalidations::of(key));
         let applied = self.apply(&[Change {
             key: &self.name_of(key),
             expected: None,
             record: self.record_of(key, &value, new_mark()),
         }]);
-        let applied = applied.map_err(|cause| self.queue(part, Backlog::of(key), cause));
+        let applied =
+            applied.map_err(|cause| self.queue_undelivered(part, Invalidations::of(key), cause));
         let _gone_if_refused = match self.status(part) {
             (as_of, false) => {
                 local.insert(key, &self.untracked(key, value, offline_ttl), Some(as_of))
             }
             _ => (local.remove(key))
-                .map(|()| self.copy_down(slice::from_ref(key), value.header.format)),
+                .map(|()| self.fetch_copies(slice::from_ref(key), value.header.format)),
         };
         applied.map(drop)
     }
@@ -257,7 +258,7 @@ impl Linked<'_> {
         let entry = Header::split(&held.record.bytes);
         let value = change(entry.map(|(header, payload)| (header, payload, held.millis_left())))?;
         let part = self.part_of(key);
-        self.remember(part, &Backlog::of(key));
+        self.remember(part, &Invalidations::of(key));
         // Other versions must hear of it, so it goes to the usual key.
         let applied = self.apply(&[Change {
             key: &self.name_of(key),
@@ -265,9 +266,10 @@ impl Linked<'_> {
             record: value.and_then(|it| self.record_of(key, &it, new_mark())),
         }]);
         if held.other_version.is_none() {
-            fetched.lessee = None;
+            fetched.lease_owner = None;
         }
-        let applied = applied.map_err(|cause| self.queue(part, Backlog::of(key), cause));
+        let applied =
+            applied.map_err(|cause| self.queue_undelivered(part, Invalidations::of(key), cause));
         self.shared.remove(key).and(applied).map(|it| it[0])
     }
 
@@ -279,7 +281,7 @@ impl Linked<'_> {
         let names = Vec::from_iter(keys.iter().map(|key| self.name_of(key)));
         let invalidate = |(part, indices): (_, Vec<usize>)| {
             let keys = indices.into_iter().map(|it| keys[it].clone());
-            self.deliver_or_queue(part, Backlog::Keys(keys.collect()))
+            self.deliver_or_queue(part, Invalidations::Keys(keys.collect()))
         };
         let parts = self.by_part(names.iter().map(|name| &name[..]));
         parts.into_iter().map(invalidate).fold(Ok(()), Result::and)
@@ -287,7 +289,7 @@ impl Linked<'_> {
 
     pub(crate) fn invalidate_all(self) -> Result<()> {
         let invalidate = |part| {
-            let delivered = self.deliver_or_queue(part, Backlog::Everything);
+            let delivered = self.deliver_or_queue(part, Invalidations::Everything);
             self.drop_copies(part);
             delivered
         };
@@ -296,10 +298,10 @@ impl Linked<'_> {
             .fold(Ok(()), Result::and)
     }
 
-    fn deliver_or_queue(self, part: usize, invalidations: Backlog) -> Result<()> {
+    fn deliver_or_queue(self, part: usize, invalidations: Invalidations) -> Result<()> {
         self.remember(part, &invalidations);
         let delivered = self.deliver(part, &invalidations);
-        delivered.map_err(|cause| self.queue(part, invalidations, cause))
+        delivered.map_err(|cause| self.queue_undelivered(part, invalidations, cause))
     }
 
     /// Takes the time to live from a pinned key's value, if it has a fresh one.

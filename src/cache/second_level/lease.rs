@@ -32,14 +32,14 @@ pub(super) struct Fetched {
     /// From before the fetch, so that a copy ends no later than the original.
     pub(super) as_of: AsOf,
     pub(super) is_online: bool,
-    pub(super) held: Option<Held>,
+    pub(super) held: Option<RemoteEntry>,
     /// Set while `held` is a lease that is to be given back unless its load is stored.
-    pub(super) lessee: Option<Arc<Shared>>,
+    pub(super) lease_owner: Option<Arc<Shared>>,
 }
 
 /// A string of the second level.
 #[derive(Clone)]
-pub(super) struct Held {
+pub(super) struct RemoteEntry {
     /// Its key there.
     pub(super) name: Bytes,
     pub(super) record: Record,
@@ -47,7 +47,7 @@ pub(super) struct Held {
     pub(super) other_version: Option<Record>,
 }
 
-impl Held {
+impl RemoteEntry {
     pub(super) fn header(&self) -> Option<Header> {
         Header::split(&self.record.bytes).map(|(header, _)| header)
     }
@@ -112,7 +112,7 @@ impl Held {
 /// A load that fails, panics or is cancelled must not keep others waiting.
 impl Drop for Fetched {
     fn drop(&mut self) {
-        if let (Some(shared), Some(held)) = (self.lessee.take(), self.held.take()) {
+        if let (Some(shared), Some(held)) = (self.lease_owner.take(), self.held.take()) {
             let (key, as_of) = (self.key.clone(), self.as_of);
             shared.in_background(move |shared| {
                 shared.linked().inspect(|it| it.release(&key, &held, as_of));
@@ -144,7 +144,12 @@ pub(super) fn new_lease(format: u64, ttl: Duration, wait: Duration) -> Record {
 ///
 /// The name has the generation of `held` in it. So whoever invalidates the usual key, without
 /// knowing of any version, leaves this one unreachable.
-pub(super) fn version_key(prefix: &[u8], key: &[u8], format: u64, held: &Held) -> Option<Bytes> {
+pub(super) fn version_key(
+    prefix: &[u8],
+    key: &[u8],
+    format: u64,
+    held: &RemoteEntry,
+) -> Option<Bytes> {
     let theirs = held
         .header()
         .filter(|it| it.format != format && it.format != 0)?;

@@ -8,7 +8,7 @@ use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use super::backlog::{Backlog, RecentWrites};
+use super::invalidations::{Invalidations, RecentWrites};
 use crate::cache::settings::Settings;
 use crate::cache::shared::Shared;
 use crate::cache::stats::Event;
@@ -26,15 +26,15 @@ pub(crate) struct Link {
     /// Those of the cache's first handle.
     pub(super) settings: Settings,
     parts: Box<[Mutex<Part>]>,
-    eras: Box<[Eras]>,
+    epochs: Box<[Epochs]>,
     /// The longest time to live that the cache has been seen to have in the second level.
     longest_ttl: AtomicI64,
 }
 
-/// A stamp has a part's number in its low bits and an era above. A copy counts only while its stamp
-/// is one of these, so a new era drops all of a part's copies in O(1). No era outlasts a restart,
+/// A stamp has a part's number in its low bits and an epoch above. A copy counts only while its stamp
+/// is one of these, so a new epoch drops all of a part's copies in O(1). No epoch outlasts a restart,
 /// since nobody has been listening for changes. They change under the lock of the [`Part`].
-struct Eras {
+struct Epochs {
     current: AtomicU64,
     before_outage: AtomicU64,
     /// The uptime at which the copies from before the outage turn stale.
@@ -72,16 +72,16 @@ struct Part {
     is_tracked: bool,
     /// False from the start, and from each loss of the link, until the part is online again.
     has_recovered: bool,
-    backlog: Backlog,
+    queue: Invalidations,
     recent: RecentWrites,
-    /// How many invalidations have been taken from the backlog to be delivered.
+    /// How many invalidations have been taken from the queue to be delivered.
     replaying: usize,
     retry_is_set: bool,
 }
 
 impl Part {
     fn queued(&self) -> usize {
-        self.backlog.len() + self.replaying
+        self.queue.len() + self.replaying
     }
 
     fn is_online(&self) -> bool {
@@ -91,14 +91,14 @@ impl Part {
 
 impl Link {
     pub(in crate::cache) fn new(level: Box<dyn SecondLevel>, settings: Settings) -> Self {
-        let eras = |part| Eras {
+        let epochs = |part| Epochs {
             current: new_stamp(part).into(),
             before_outage: new_stamp(part).into(),
             trusted_until: Millis::MIN.into(),
         };
         Self {
             parts: (0..level.parts()).map(|_| Mutex::default()).collect(),
-            eras: (0..level.parts()).map(eras).collect(),
+            epochs: (0..level.parts()).map(epochs).collect(),
             longest_ttl: millis(settings.ttl.saturating_add(settings.serve_stale)).into(),
             level,
             settings,
@@ -113,9 +113,9 @@ impl Link {
         self.parts.iter().map(|part| part.lock().queued()).sum()
     }
 
-    pub(crate) fn owe(&self, part: usize, invalidations: Backlog) {
-        let backlog = &mut self.parts[part].lock().backlog;
-        backlog.add(invalidations, self.settings.max_queued_invalidations);
+    pub(crate) fn enqueue(&self, part: usize, invalidations: Invalidations) {
+        let queue = &mut self.parts[part].lock().queue;
+        queue.add(invalidations, self.settings.max_queued_invalidations);
     }
 
     pub(crate) fn is_online(&self, part: usize) -> bool {
@@ -135,15 +135,15 @@ impl Link {
 
     #[inline]
     pub(crate) fn trust(&self, stamp: u64, engine: &Engine) -> Trust {
-        match self.eras.get(stamp as usize % MAX_PARTS) {
-            Some(eras) if eras.current.load(Ordering::Acquire) == stamp => Trust::Full,
-            Some(eras) => eras.trust_in_earlier(stamp, engine),
+        match self.epochs.get(stamp as usize % MAX_PARTS) {
+            Some(epochs) if epochs.current.load(Ordering::Acquire) == stamp => Trust::Full,
+            Some(epochs) => epochs.trust_in_earlier(stamp, engine),
             None => Trust::None,
         }
     }
 }
 
-impl Eras {
+impl Epochs {
     #[cold]
     fn trust_in_earlier(&self, stamp: u64, engine: &Engine) -> Trust {
         let is_trusted = engine.uptime() < self.trusted_until.load(Ordering::Acquire);
@@ -188,31 +188,31 @@ impl Linked<'_> {
         !self.link.is_online(self.part_of(key))
     }
 
-    /// The part's era, and whether the part is online in it.
+    /// The part's epoch, and whether the part is online in it.
     pub(crate) fn status(self, part: usize) -> (AsOf, bool) {
         let time = self.shared.now();
         let state = self.link.parts[part].lock();
-        let stamp = self.link.eras[part].current.load(Ordering::Acquire);
+        let stamp = self.link.epochs[part].current.load(Ordering::Acquire);
         (AsOf { stamp, time }, state.is_online())
     }
 
     /// How much longer the part's copies are trusted, if it has an outage.
     pub(super) fn trust_left(self, part: usize) -> Duration {
-        let until = self.link.eras[part].trusted_until.load(Ordering::Acquire);
+        let until = self.link.epochs[part].trusted_until.load(Ordering::Acquire);
         Duration::from_millis(until.saturating_sub(self.uptime()).max(0) as u64)
     }
 
     /// Drops the copies of `part`, and what is being read for it.
     pub(super) fn drop_copies(self, part: usize) {
         let _state = self.link.parts[part].lock();
-        self.begin_era(part, new_stamp(part));
+        self.begin_epoch(part, new_stamp(part));
     }
 
     /// Of the present copies, it keeps only those that have the stamp `kept`.
-    fn begin_era(self, part: usize, kept: u64) {
-        let eras = &self.link.eras[part];
-        eras.before_outage.store(kept, Ordering::Release);
-        eras.current.store(new_stamp(part), Ordering::Release);
+    fn begin_epoch(self, part: usize, kept: u64) {
+        let epochs = &self.link.epochs[part];
+        epochs.before_outage.store(kept, Ordering::Release);
+        epochs.current.store(new_stamp(part), Ordering::Release);
         (self.shared.flights).void_where(|key| self.part_of(key) == part);
     }
 
@@ -221,7 +221,7 @@ impl Linked<'_> {
     }
 
     /// Notes writes that are about to be sent, in case the part loses them.
-    pub(super) fn remember(self, part: usize, writes: &Backlog) {
+    pub(super) fn remember(self, part: usize, writes: &Invalidations) {
         let (now, bound) = (self.uptime(), self.link.settings.max_queued_invalidations);
         (self.link.parts[part].lock().recent).add(writes, now, self.horizon(now), bound);
     }
@@ -229,7 +229,7 @@ impl Linked<'_> {
     fn repeat_recent_writes(self, part: usize) {
         let horizon = self.horizon(self.uptime());
         let invalidations = self.link.parts[part].lock().recent.to_repeat(horizon);
-        self.link.owe(part, invalidations);
+        self.link.enqueue(part, invalidations);
     }
 
     /// What was written before this has expired by `now`.
@@ -258,8 +258,8 @@ impl Linked<'_> {
         self.call(changes.len(), |level| level.apply(changes))
     }
 
-    pub(crate) fn deliver(self, part: usize, invalidations: &Backlog) -> Result<()> {
-        let Backlog::Keys(keys) = invalidations else {
+    pub(crate) fn deliver(self, part: usize, invalidations: &Invalidations) -> Result<()> {
+        let Invalidations::Keys(keys) = invalidations else {
             let prefix = &self.shared.prefix;
             let clear = |level: &dyn SecondLevel| level.clear(part, prefix).map(|()| vec![()]);
             return self.call(1, clear).map(drop);
@@ -274,8 +274,13 @@ impl Linked<'_> {
     }
 
     /// Takes the part offline until it has received `invalidations`. Returns the error to report.
-    pub(crate) fn queue(self, part: usize, invalidations: Backlog, cause: Error) -> Error {
-        self.link.owe(part, invalidations);
+    pub(crate) fn queue_undelivered(
+        self,
+        part: usize,
+        invalidations: Invalidations,
+        cause: Error,
+    ) -> Error {
+        self.link.enqueue(part, invalidations);
         self.shared.counters.warn(Event::Undelivered, &cause);
         self.retry_later(part);
         Error::Undelivered(Cause::new(cause))
@@ -285,23 +290,23 @@ impl Linked<'_> {
         (0..self.link.parts()).for_each(|part| self.replay(part));
     }
 
-    /// Delivers the part's backlog, unless another thread is doing that.
+    /// Delivers the part's queue, unless another thread is doing that.
     pub(crate) fn replay(self, part: usize) {
         let mut state = self.link.parts[part].lock();
-        while state.replaying == 0 && !state.backlog.is_empty() {
-            let backlog = mem::take(&mut state.backlog);
-            state.replaying = backlog.len();
+        while state.replaying == 0 && !state.queue.is_empty() {
+            let queue = mem::take(&mut state.queue);
+            state.replaying = queue.len();
             drop(state);
-            let delivered = self.deliver(part, &backlog);
+            let delivered = self.deliver(part, &queue);
             if delivered.is_ok() {
-                self.shared.counters.add(Event::Replayed, backlog.len());
+                self.shared.counters.add(Event::Replayed, queue.len());
             }
             state = self.link.parts[part].lock();
             state.replaying = 0;
             if delivered.is_err() {
                 state
-                    .backlog
-                    .add(backlog, self.link.settings.max_queued_invalidations);
+                    .queue
+                    .add(queue, self.link.settings.max_queued_invalidations);
                 drop(state);
                 return self.retry_later(part);
             }
@@ -322,12 +327,12 @@ impl Linked<'_> {
         self.replay(part);
     }
 
-    fn lose(self, part: usize) {
-        let (mut state, eras) = (self.link.parts[part].lock(), &self.link.eras[part]);
+    fn on_link_lost(self, part: usize) {
+        let (mut state, epochs) = (self.link.parts[part].lock(), &self.link.epochs[part]);
         if mem::take(&mut state.has_recovered) {
             let until = (self.uptime()).saturating_add(millis(self.link.settings.offline_trust));
-            eras.trusted_until.store(until, Ordering::Release);
-            self.begin_era(part, eras.current.load(Ordering::Acquire));
+            epochs.trusted_until.store(until, Ordering::Release);
+            self.begin_epoch(part, epochs.current.load(Ordering::Acquire));
         }
         if mem::take(&mut state.is_tracked) {
             drop(state);
@@ -336,13 +341,13 @@ impl Linked<'_> {
         }
     }
 
-    fn regain(self, part: usize) {
+    fn on_link_back(self, part: usize) {
         let mut state = self.link.parts[part].lock();
         state.is_tracked = true;
         self.recover_if_online(part, &mut state);
-        let is_owed = !state.backlog.is_empty();
+        let has_queue = !state.queue.is_empty();
         drop(state);
-        if is_owed {
+        if has_queue {
             self.shared.in_background(move |shared| {
                 shared.linked().inspect(|linked| linked.replay(part));
             });
@@ -353,8 +358,8 @@ impl Linked<'_> {
     fn recover_if_online(self, part: usize, state: &mut Part) {
         if state.is_online() {
             state.has_recovered = true;
-            self.begin_era(part, new_stamp(part));
-            (self.link.eras[part].trusted_until).store(Millis::MIN, Ordering::Release);
+            self.begin_epoch(part, new_stamp(part));
+            (self.link.epochs[part].trusted_until).store(Millis::MIN, Ordering::Release);
         }
     }
 }
@@ -391,7 +396,7 @@ impl Observer for InvalidationListener {
     }
 
     fn link_lost(&self, part: usize) {
-        self.with_part(part, |linked| linked.lose(part));
+        self.with_part(part, |linked| linked.on_link_lost(part));
     }
 
     fn rolled_back(&self, part: usize) {
@@ -399,6 +404,6 @@ impl Observer for InvalidationListener {
     }
 
     fn link_back(&self, part: usize) {
-        self.with_part(part, |linked| linked.regain(part));
+        self.with_part(part, |linked| linked.on_link_back(part));
     }
 }

@@ -1,7 +1,7 @@
 //! What a cache asks of the store that it shares with other processes.
 
-mod backlog;
 mod exchange;
+mod invalidations;
 mod lease;
 mod link;
 mod reads;
@@ -12,7 +12,7 @@ mod shared_keyspace;
 
 use std::time::Duration;
 
-pub(super) use backlog::Backlog;
+pub(super) use invalidations::Invalidations;
 pub(super) use link::{AsOf, InvalidationListener, Link, MAX_PARTS, Trust};
 pub(super) use reads::Lease;
 pub use ring::Ring;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use twox_hash::XxHash3_128;
 
 use super::AsOf;
-use super::lease::{Fetched, Held, new_lease};
+use super::lease::{Fetched, RemoteEntry, new_lease};
 use crate::Bytes;
 use crate::cache::Record;
 use crate::cache::envelope::{Envelope, Header};
@@ -70,7 +70,7 @@ impl<'c, T: 'static> Call<'c, T> {
         for ((miss, marker), fetched) in misses.into_iter().zip(markers).zip(fetched) {
             match self.consider(miss, &marker, fetched, may_wait) {
                 Some(it)
-                    if it.held.as_ref().is_some_and(Held::can_be_leased)
+                    if it.held.as_ref().is_some_and(RemoteEntry::can_be_leased)
                         && !cache.is_circuit_open() =>
                 {
                     reloads.push(miss);
@@ -107,7 +107,7 @@ impl<'c, T: 'static> Call<'c, T> {
             return (!miss.serve_if_fresh()).then_some(fetched);
         };
         let is_answer = miss.is_answered_by(&found);
-        let is_others = fetched.lessee.is_none() && held.is_being_loaded();
+        let is_others = fetched.lease_owner.is_none() && held.is_being_loaded();
         let replaces_hung_load = miss.marker().is_some_and(|it| it.is_replacement);
         let waits =
             is_others && !replaces_hung_load && (may_wait || matches!(found, Found::Due(_)));
@@ -116,11 +116,11 @@ impl<'c, T: 'static> Call<'c, T> {
             miss.end(|| Outcome::Loaded(Arc::new(copy)));
         } else if let Some(rival) = self.rival(miss, held, !waits) {
             miss.end(|| Outcome::Diverted(rival.clone()));
-            (miss.next, fetched.lessee) = (Next::Wait(rival), None);
+            (miss.next, fetched.lease_owner) = (Next::Wait(rival), None);
         } else if !waits {
             // The process that leased the value may have ended without giving it back.
             if held.is_leased_value() {
-                fetched.lessee = Some(self.cache.shared.clone());
+                fetched.lease_owner = Some(self.cache.shared.clone());
             }
             return Some(fetched);
         }
@@ -130,7 +130,12 @@ impl<'c, T: 'static> Call<'c, T> {
 
     /// Another call of this process that loads under `lease`. If there is none and this one
     /// `will_load`, later calls find this one.
-    fn rival(&self, miss: &Miss<'c, T>, lease: &Held, will_load: bool) -> Option<Arc<Flight>> {
+    fn rival(
+        &self,
+        miss: &Miss<'c, T>,
+        lease: &RemoteEntry,
+        will_load: bool,
+    ) -> Option<Arc<Flight>> {
         let lease = XxHash3_128::oneshot(&lease.record.bytes);
         miss.marker()?.rival_under(lease, !self.is_retry, will_load)
     }
@@ -196,7 +201,7 @@ impl<T: 'static> Inner<T> {
 
     /// Decodes and counts what was fetched. If it is of any use, it is also copied and returned.
     fn copy(&self, marker: &Marker, fetched: &Fetched) -> (Found<T>, Option<Envelope>) {
-        let decode = |held: &Held| match Header::split(&held.record.bytes) {
+        let decode = |held: &RemoteEntry| match Header::split(&held.record.bytes) {
             Some((header, payload)) => self.decode(&header, payload, held.millis_left()),
             None => Found::Unreadable,
         };

@@ -6,12 +6,12 @@ use crate::Bytes;
 use crate::engine::Millis;
 
 /// It stays within a bound and forgets nothing: too many keys become the whole cache.
-pub(crate) enum Backlog {
+pub(crate) enum Invalidations {
     Keys(HashSet<Bytes>),
     Everything,
 }
 
-impl Backlog {
+impl Invalidations {
     pub(crate) fn of(key: &[u8]) -> Self {
         Self::Keys([key.into()].into())
     }
@@ -38,7 +38,7 @@ impl Backlog {
     }
 }
 
-impl Default for Backlog {
+impl Default for Invalidations {
     fn default() -> Self {
         Self::Keys(HashSet::new())
     }
@@ -54,8 +54,14 @@ pub(super) struct RecentWrites {
 }
 
 impl RecentWrites {
-    pub(super) fn add(&mut self, writes: &Backlog, now: Millis, horizon: Millis, bound: usize) {
-        if let Backlog::Keys(keys) = writes {
+    pub(super) fn add(
+        &mut self,
+        writes: &Invalidations,
+        now: Millis,
+        horizon: Millis,
+        bound: usize,
+    ) {
+        if let Invalidations::Keys(keys) = writes {
             self.keys.extend(keys.iter().map(|key| (key.clone(), now)));
             if self.keys.len() <= bound {
                 return;
@@ -71,10 +77,10 @@ impl RecentWrites {
     }
 
     /// The invalidations that remove every old value which may be back.
-    pub(super) fn to_repeat(&self, horizon: Millis) -> Backlog {
+    pub(super) fn to_repeat(&self, horizon: Millis) -> Invalidations {
         match self.forgotten > Some(horizon) {
-            true => Backlog::Everything,
-            false => Backlog::Keys(self.keys.keys().cloned().collect()),
+            true => Invalidations::Everything,
+            false => Invalidations::Keys(self.keys.keys().cloned().collect()),
         }
     }
 }
@@ -88,12 +94,12 @@ mod tests {
         let mut recent = RecentWrites::default();
         let mut write = |time: Millis, lifetime| {
             recent.add(
-                &Backlog::of(&time.to_le_bytes()),
+                &Invalidations::of(&time.to_le_bytes()),
                 time,
                 time - lifetime,
                 100,
             );
-            matches!(recent.to_repeat(time - lifetime), Backlog::Everything)
+            matches!(recent.to_repeat(time - lifetime), Invalidations::Everything)
         };
         assert!((0..1000).all(|time| !write(time, 50)));
         assert!((1000..1200).fold(false, |_, time| write(time, 150)));
