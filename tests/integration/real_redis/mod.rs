@@ -7,6 +7,7 @@ mod locks;
 mod managed;
 mod processes;
 mod recovery;
+mod rolling_deploy;
 mod server;
 mod sharing;
 mod timeouts;
