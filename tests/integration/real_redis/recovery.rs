@@ -18,8 +18,8 @@ fn revive<K: KeyType>(server: &mut Server, cache: &Cache<u64, K>) {
     eventually("it is online", || cache.stats().parts_offline == 0);
 }
 
-fn by_tenant(builder: CacheBuilder<u64>) -> CacheBuilder<u64, (u8, u8)> {
-    builder.key_type::<(u8, u8)>().tags(|(tenant, _)| [tenant])
+fn by_tenant(builder: CacheBuilder<u64>) -> CacheBuilder<u64, (u32, u32)> {
+    builder.key_type::<(u32, u32)>().tags(|(tenant, _)| [tenant])
 }
 
 #[test]

@@ -229,7 +229,7 @@ fn a_copy_ends_with_the_local_ttl_and_the_shared_value_goes_on() {
 #[ignore = "needs redis-server"]
 fn a_tag_reaches_the_values_absences_and_loads_of_another_process() {
     let server = Server::start();
-    let tagged = |it: CacheBuilder<u64>| it.key_type::<(u8, u8)>().tags(|(tenant, _)| [tenant]);
+    let tagged = |it: CacheBuilder<u64>| it.key_type::<(u32, u32)>().tags(|(tenant, _)| [tenant]);
     let [here, there] = [(); 2].map(|()| process(&server, tagged).0);
     (0..50).for_each(|id| here.insert((1, id), &1).unwrap());
     here.insert((2, 0), &1).unwrap();

@@ -13,7 +13,7 @@ use super::traffic::cache;
 
 const KEY: &str = "cache:3:row:k";
 /// How version 0.1 names the default codec at `version(0)`.
-const FORMAT: &[u8; 8] = b"FORMAT!!";
+const FORMAT: &[u8; 8] = &0x334d_a159_1eed_f051_u64.to_le_bytes();
 
 /// What kind it is, the format, a grace of four bytes, a mark of eight, and the payload.
 fn entry(kind: &[u8], format: &[u8; 8], payload: &[u8]) -> Vec<u8> {
