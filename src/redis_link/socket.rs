@@ -19,9 +19,11 @@ use crate::sync::{Arc, Background};
 /// one of them passes, and the reader still gets its turn.
 const WAITS: u32 = 4;
 
+type WriteAll = dyn Fn(&[u8]) -> io::Result<()> + Send;
+
 struct Socket {
     shared: Arc<Shared>,
-    write: Box<dyn Fn(&[u8]) -> io::Result<()> + Send>,
+    write: Box<WriteAll>,
     shut_down: Box<dyn Fn() + Send>,
     replies: Receiver<LinkResult<Value>>,
     reader: Background,

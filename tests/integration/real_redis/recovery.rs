@@ -19,7 +19,9 @@ fn revive<K: KeyType>(server: &mut Server, cache: &Cache<u64, K>) {
 }
 
 fn by_tenant(builder: CacheBuilder<u64>) -> CacheBuilder<u64, (u32, u32)> {
-    builder.key_type::<(u32, u32)>().tags(|(tenant, _)| [tenant])
+    builder
+        .key_type::<(u32, u32)>()
+        .tags(|(tenant, _)| [tenant])
 }
 
 #[test]

@@ -37,13 +37,7 @@ fn check_held(server: &Server, kind: &[u8], payload: &[u8]) {
 #[ignore = "needs redis-server"]
 fn what_the_first_version_writes_is_read_and_its_invalidations_are_heard() {
     let server = Server::start();
-    let set = |bytes: Vec<u8>| {
-        server
-            .connect()
-            .unwrap()
-            .set_ex(KEY, bytes, 60)
-            .map(|()| ())
-    };
+    let set = |bytes: Vec<u8>| server.connect().unwrap().set_ex::<_, _, ()>(KEY, bytes, 60);
     let builder = Cache::<u64>::builder(&Keyspace::new(), "row").lease_wait(PATIENCE);
     let cache = builder
         .second_level(patient_link(server.client()))
