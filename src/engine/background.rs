@@ -7,7 +7,7 @@ use std::task::Waker;
 use std::time::{Duration, SystemTime};
 
 use super::Engine;
-use super::store::{drop_live_values, reclaim};
+use super::store::free_retired;
 use super::time::{Observe, to_time};
 use crate::sync::{Action, Ordering::Relaxed, Timeout, TimerGuard, Weak, contain_panic};
 use crate::{Error, Result};
@@ -87,8 +87,7 @@ impl Engine {
                 if !engine.evictor.is_seeded {
                     engine.report_time();
                 }
-                drop_live_values();
-                reclaim();
+                free_retired();
             });
             engine.schedule_round(shard);
         };
@@ -105,6 +104,7 @@ impl Engine {
         }
         self.report_time();
         let _ = self.sweep_everything();
+        free_retired();
     }
 
     fn report_time(&self) {

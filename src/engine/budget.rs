@@ -176,6 +176,7 @@ impl<T: Merge + AsRef<Quota>> Budget<T> {
         }
     }
 
+    #[inline]
     pub(super) fn limit(&self, resource: Resource) -> Option<usize> {
         let limit = self.limits[resource as usize].max.load(Relaxed);
         (limit != UNLIMITED).then_some(limit as usize)
@@ -190,7 +191,7 @@ impl<T: Merge + AsRef<Quota>> Budget<T> {
             Resource::BOTH.iter().any(|&it| self.limit(it).is_some()),
             Relaxed,
         );
-        self.renew_quota(mine, resource, true);
+        self.renew_quota(mine, resource, 0, true);
         limit.is_exceeded.store(false, Relaxed);
     }
 
@@ -295,9 +296,24 @@ impl<T: Merge + AsRef<Quota>> Budget<T> {
     pub(super) fn overshoot(&self, mine: &Quota) -> Usage {
         // Either this thread sees its quota revoked, or the revoker sees what it has used.
         fence(Ordering::SeqCst);
+        self.overshoot_with(mine, Usage::default())
+    }
+
+    /// Whether the thread's quota has room for `pending`.
+    #[inline(always)]
+    pub(super) fn covers(&self, mine: &Quota, pending: Usage) -> bool {
+        let covers =
+            |resource, pending| mine.balance(resource) >= pending || self.limit(resource).is_none();
+        covers(Resource::Keys, pending.keys) && covers(Resource::Bytes, pending.bytes)
+    }
+
+    /// What the [`overshoot`](Self::overshoot) will be once `pending` is charged. Without a fence
+    /// before this, it may miss that the quota has just been revoked.
+    #[inline(always)]
+    pub(super) fn overshoot_with(&self, mine: &Quota, pending: Usage) -> Usage {
         Usage {
-            bytes: self.overshoot_in(mine, Resource::Bytes),
-            keys: self.overshoot_in(mine, Resource::Keys),
+            bytes: self.overshoot_in(mine, Resource::Bytes, pending.bytes),
+            keys: self.overshoot_in(mine, Resource::Keys, pending.keys),
         }
     }
 
@@ -305,7 +321,7 @@ impl<T: Merge + AsRef<Quota>> Budget<T> {
     pub(super) fn exact_overshoot(&self, mine: &Quota) -> Usage {
         let [bytes, keys] = Resource::BOTH.map(|resource| {
             let is_exceeded = self.limits[resource as usize].is_exceeded.load(Relaxed);
-            self.renew_quota(mine, resource, is_exceeded)
+            self.renew_quota(mine, resource, 0, is_exceeded)
         });
         Usage { bytes, keys }
     }
@@ -320,7 +336,7 @@ impl<T: Merge + AsRef<Quota>> Budget<T> {
     }
 
     #[inline(always)]
-    fn overshoot_in(&self, mine: &Quota, resource: Resource) -> i64 {
+    fn overshoot_in(&self, mine: &Quota, resource: Resource, pending: i64) -> i64 {
         let limit = &self.limits[resource as usize];
         let max = limit.max.load(Relaxed);
         if max == UNLIMITED {
@@ -328,20 +344,32 @@ impl<T: Merge + AsRef<Quota>> Budget<T> {
         }
         // In this order, a quota that is being revoked is not taken for the last word.
         let has_spare = limit.has_spare.load(Ordering::Acquire);
-        let (balance, is_exceeded) = (mine.balance(resource), limit.is_exceeded.load(Relaxed));
-        if is_exceeded || (has_spare && balance < 0) {
-            return self.renew_quota(mine, resource, is_exceeded);
+        let balance = mine.balance(resource) - pending;
+        if limit.is_exceeded.load(Relaxed) {
+            self.renew_quota(mine, resource, pending, true)
+        } else if balance < 0 {
+            match has_spare {
+                true => self.renew_quota(mine, resource, pending, false),
+                false => -balance,
+            }
+        } else {
+            if !has_spare && balance > self.slack(resource, max) {
+                limit.has_spare.store(true, Relaxed);
+            }
+            0
         }
-        if !has_spare && balance > self.slack(resource, max) {
-            limit.has_spare.store(true, Relaxed);
-        }
-        (-balance).max(0)
     }
 
-    /// Grants the thread what it has used and a share of what is left, or as much as there is, and
+    /// Grants the thread what it has used, what is `pending`, and a share of what is left, or as much as there is, and
     /// returns its overshoot. With `adopt_overshoots`, that includes the overshoots of the others.
     #[cold]
-    fn renew_quota(&self, mine: &Quota, resource: Resource, adopt_overshoots: bool) -> i64 {
+    fn renew_quota(
+        &self,
+        mine: &Quota,
+        resource: Resource,
+        pending: i64,
+        adopt_overshoots: bool,
+    ) -> i64 {
         let _granting = self.granting.lock();
         let at = resource as usize;
         let limit = &self.limits[at];
@@ -349,7 +377,7 @@ impl<T: Merge + AsRef<Quota>> Budget<T> {
         if max == UNLIMITED {
             return 0;
         }
-        let used = mine.used[at].get();
+        let used = mine.used[at].get() + pending;
         let others = || self.quotas().filter(|&quota| !ptr::eq(quota, mine));
         let left = || {
             fence(Ordering::SeqCst);

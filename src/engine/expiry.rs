@@ -101,7 +101,7 @@ impl Engine {
     }
 
     #[inline]
-    fn now_if_any_is_due(&self) -> Option<Millis> {
+    pub(super) fn now_if_any_is_due(&self) -> Option<Millis> {
         let earliest = self.shards.due.earliest()?;
         let may_be_due = !self.flags.is(Flag::Loading) && !self.is_distant(earliest);
         may_be_due.then(|| self.now()).filter(|&now| now > earliest)

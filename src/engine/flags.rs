@@ -24,6 +24,8 @@ pub(super) enum Flag {
     HasListener = 128,
     /// Only writes that remove are accepted.
     DiskFull = 256,
+    /// The policy is a user's own, which is promised the keyspace's locks.
+    CustomPolicy = 1 << 16,
 }
 
 /// A reason to refuse writes. Of several, the first is given.
@@ -46,7 +48,7 @@ pub(super) struct Flags {
 impl Flags {
     #[inline(always)]
     pub(super) fn is_plain(&self) -> bool {
-        self.bits.load(Relaxed) & !(Flag::HasListener as u32) == 0
+        self.bits.load(Relaxed) & !(Flag::HasListener as u32 | Flag::CustomPolicy as u32) == 0
     }
 
     #[inline(always)]

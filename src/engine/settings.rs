@@ -6,6 +6,7 @@ use super::Engine;
 use super::budget::Resource;
 use super::eviction::{Candidate, Eviction, Policy};
 use super::evictor::PolicyChoice;
+use super::flags::Flag;
 use super::pubsub::KeyspaceEvents;
 use super::store::{DATABASES, Entry};
 use super::txn::{SMALLEST_TABLE, Scope, Txn};
@@ -142,6 +143,7 @@ impl Txn<'_, '_> {
                 old.free_ghosts();
             }
         }
+        engine.flags.set(Flag::CustomPolicy, named.is_none());
         let _replaced = evictor.replace(policy.clone(), named, evictable);
 
         self.enforce_limits_afterwards();

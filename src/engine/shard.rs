@@ -12,7 +12,7 @@ use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::eviction::{AdaptiveShard, Policy};
-use super::store::{Databases, Key, OwnedKey, ShardLock, WriteGuard, drop_live_values, reclaim};
+use super::store::{Databases, Key, OwnedKey, ShardLock, WriteGuard, free_retired};
 use super::time::Millis;
 use super::txn::WaitQueue;
 use crate::sync::{Arc, AtomicBool, AtomicI64, AtomicU64, Ordering, RwLock};
@@ -116,8 +116,7 @@ impl Shards {
 impl Drop for Shards {
     fn drop(&mut self) {
         self.locks = Box::default();
-        drop_live_values();
-        reclaim();
+        free_retired();
     }
 }
 

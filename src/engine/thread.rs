@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use super::budget::Quota;
 use super::effect::{Removal, Ticket};
-use super::store::GOLDEN;
+use super::store::{GOLDEN, Hazards};
 use crate::sync::Ordering::Relaxed;
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Merge, Mine, Mutex, OnDrop, Tally};
 use crate::{Error, Result};
@@ -16,13 +16,14 @@ pub(super) struct ThreadState {
     has_entered: AtomicBool,
     /// Its reads do not count as uses, as under `CLIENT NO-TOUCH`.
     pub(super) no_touch: AtomicBool,
+    pub(super) hazards: Hazards,
     pub(super) policy_counters: PolicyCounters,
     pub(super) hits: Tally,
     pub(super) misses: Tally,
     pub(super) expired: Tally,
     pub(super) evicted: Tally,
     pub(super) quota: Quota,
-    /// How many strings the thread has replaced by one of the same size.
+    /// How many strings the thread has replaced that readers could see.
     pub(super) overwrites: Tally,
     /// How many commands the thread has run.
     pub(super) commands: Tally,

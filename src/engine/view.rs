@@ -8,10 +8,9 @@ use rand::rngs::SmallRng;
 
 use super::Engine;
 use super::eviction::Policy;
-use super::store::{Bytes, Entry, Found, Slot};
+use super::store::{Bytes, Entry, Found, Slot, SlotRef};
 use super::thread::ThreadState;
 use super::time::{Millis, to_time};
-use crate::sync::Ordering::Relaxed;
 use crate::types::object::{Collection, Kind};
 use crate::{Error, Result};
 
@@ -22,12 +21,13 @@ use crate::{Error, Result};
 #[derive(Clone, Copy)]
 pub(crate) struct View<'a> {
     pub(super) engine: &'a Engine,
-    pub(super) slot: Option<&'a Slot>,
-    pub(super) policy: &'a Policy,
+    pub(super) slot: Option<SlotRef<'a>>,
+    /// The shard's, if its lock is held.
+    pub(super) policy: Option<&'a Policy>,
     pub(super) thread: &'a ThreadState,
     /// The time at which the key was found alive, if that took a look at the clock.
     pub(super) now: Option<Millis>,
-    /// Where `slot` was copied from, if no lock is held.
+    /// What protects `slot`, if no lock is held.
     pub(super) found: Option<&'a Found<'a>>,
 }
 
@@ -59,7 +59,7 @@ impl<'a> View<'a> {
     }
 
     pub(crate) fn is_pinned(self) -> bool {
-        self.slot.is_some_and(|slot| slot.class().is_pinned())
+        self.slot.is_some_and(|slot| slot.class.is_pinned())
     }
 
     /// The bytes of the key, its value and its slot.
@@ -69,14 +69,14 @@ impl<'a> View<'a> {
 
     /// The time since the last use, if the key exists and the policy knows.
     pub(crate) fn idle_time(self) -> Option<Duration> {
-        let last_use = self.policy.last_use(self.slot?.word())?;
+        let last_use = self.policy?.last_use(self.slot?.word())?;
         let now = to_time(self.engine.now());
         Some(now.duration_since(last_use).unwrap_or_default())
     }
 
     /// How often the key is used, if it exists and the policy knows.
     pub(crate) fn frequency(self) -> Option<u8> {
-        self.policy.frequency(self.slot?.word())
+        self.policy?.frequency(self.slot?.word())
     }
 
     /// Keeps the policy's time current from here on, without the help of commands.
@@ -99,7 +99,7 @@ impl<'a> View<'a> {
     pub(crate) fn shared_text(self) -> Result<Option<Bytes>> {
         self.value(
             #[inline(always)]
-            |entry| Bytes::text_found(entry, self.found),
+            |entry| Bytes::text_of(entry, self.found),
         )
     }
 
@@ -123,23 +123,15 @@ impl<'a> View<'a> {
     #[inline(always)]
     pub(crate) fn touch(self) {
         if let Some(slot) = self.slot
-            && !self.thread.no_touch.load(Relaxed)
+            && !self.engine.evictor.is_fresh(slot.word())
         {
-            let Self { engine, thread, .. } = self;
-            let random = move || engine.evictor.counters(thread).random();
-            let old = slot.word();
-            // Only a change is stored, so that readers of a hot key share its cache line.
-            match (self.policy.on_hit(old, random), self.found) {
-                (new, _) if new == old => {}
-                (new, Some(found)) => found.replace_word(new),
-                (new, None) => slot.update_word(|_| new),
-            }
+            (self.engine.evictor).on_hit(slot.word, self.policy, self.thread);
         }
     }
 
     #[inline]
     pub(crate) fn entry(self) -> Option<&'a Entry> {
-        self.slot.map(Slot::entry)
+        self.slot.map(|slot| slot.entry)
     }
 
     /// Counts the lookup as a hit or a miss.

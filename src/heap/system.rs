@@ -1,4 +1,4 @@
-//! Memory from the operating system.
+//! Memory and fences from the operating system.
 //!
 //! | call | does | is safe if |
 //! |---|---|---|
@@ -8,7 +8,58 @@
 //! | `release` | takes the memory behind whole pages, until the next `commit` | nobody uses them |
 //! | `unreserve` | undoes one `reserve` | nobody uses any of it |
 
+pub(crate) use fences::*;
 pub(super) use platform::*;
+
+/// `fence_all_threads` has each running thread of the process pass a full fence, and returns
+/// whether it could. The other threads passed one when they were switched out.
+#[cfg(all(target_os = "linux", not(miri)))]
+mod fences {
+    use libc::{c_int, c_long};
+
+    const QUERY: c_int = 0;
+    const PRIVATE_EXPEDITED: c_int = 1 << 3;
+    const REGISTER_PRIVATE_EXPEDITED: c_int = 1 << 4;
+
+    fn membarrier(command: c_int) -> c_long {
+        // SAFETY: the call touches no memory.
+        unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) }
+    }
+
+    pub(crate) fn can_fence_all_threads() -> bool {
+        membarrier(QUERY).max(0) & c_long::from(PRIVATE_EXPEDITED) != 0
+    }
+
+    pub(crate) fn fence_all_threads() -> bool {
+        // Registering takes milliseconds, so a process does it only once it has to.
+        let fence = || membarrier(PRIVATE_EXPEDITED) == 0;
+        fence() || (membarrier(REGISTER_PRIVATE_EXPEDITED) == 0 && fence())
+    }
+}
+
+#[cfg(all(windows, not(miri)))]
+mod fences {
+    pub(crate) fn can_fence_all_threads() -> bool {
+        true
+    }
+
+    pub(crate) fn fence_all_threads() -> bool {
+        // SAFETY: the call touches no memory.
+        unsafe { windows_sys::Win32::System::Threading::FlushProcessWriteBuffers() };
+        true
+    }
+}
+
+#[cfg(any(not(any(target_os = "linux", windows)), miri))]
+mod fences {
+    pub(crate) fn can_fence_all_threads() -> bool {
+        false
+    }
+
+    pub(crate) fn fence_all_threads() -> bool {
+        false
+    }
+}
 
 #[cfg(all(unix, not(any(target_family = "wasm", asan, miri))))]
 mod platform {

@@ -27,9 +27,9 @@ pub(crate) use model::*;
 #[cfg(not(shuttle))]
 pub(crate) use native::*;
 pub(crate) use oneshot::Oneshot;
-pub(crate) use per_thread::{Merge, Mine, PerThread, Tally};
+pub(crate) use per_thread::{Cached, Merge, Mine, PerThread, Tally};
 pub(crate) use queue::{Pool, WorkQueue};
-pub(crate) use std::sync::{Arc, Weak, atomic::Ordering};
+pub(crate) use std::sync::{Arc, Weak, atomic::Ordering, atomic::compiler_fence};
 pub(crate) use timer::{Action, Deadline, Timeout, Timer, TimerGuard};
 
 /// Wakes a task. A panic is left to the panic hook, since others have still to be woken.
@@ -39,6 +39,16 @@ pub(crate) fn wake(waker: Option<Waker>) {
 
 pub(crate) fn wake_all(wakers: Vec<Waker>) {
     wakers.into_iter().map(Some).for_each(wake);
+}
+
+/// A full fence, for a thread that has stored nothing since it released a lock.
+#[inline(always)]
+pub(crate) fn fence_after_unlock() {
+    // There, the unlocking instruction is one.
+    match cfg!(all(target_arch = "x86_64", not(shuttle))) {
+        true => compiler_fence(Ordering::SeqCst),
+        false => fence(Ordering::SeqCst),
+    }
 }
 
 /// Runs `job`, and leaves a panic in it to the panic hook.

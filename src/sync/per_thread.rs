@@ -31,6 +31,8 @@ pub(crate) trait Merge: Default {
 /// One lazily created `T` for each thread.
 pub(crate) struct PerThread<T> {
     direct: [Value<T>; DIRECT],
+    /// No direct value from this index on has been made.
+    direct_end: AtomicUsize,
     overflow: OnceLock<Box<Overflow<T>>>,
 }
 
@@ -65,6 +67,7 @@ impl<T: Merge> PerThread<T> {
     pub(crate) const fn new() -> Self {
         Self {
             direct: [const { OnceLock::new() }; DIRECT],
+            direct_end: AtomicUsize::new(0),
             overflow: OnceLock::new(),
         }
     }
@@ -88,7 +91,7 @@ impl<T: Merge> PerThread<T> {
         }
     }
 
-    #[inline(never)]
+    #[cold]
     fn find_or_create(&self) -> Option<&T> {
         thread_index().map(|index| self.at(index))
     }
@@ -104,7 +107,10 @@ impl<T: Merge> PerThread<T> {
 
     fn at(&self, index: usize) -> &T {
         match self.direct.get(index) {
-            Some(value) => value.get_or_init(Box::default),
+            Some(value) => value.get_or_init(|| {
+                self.direct_end.fetch_max(index + 1, Relaxed);
+                Box::default()
+            }),
             None => self.overflow.get_or_init(Overflow::new).first.at(index),
         }
     }
@@ -120,8 +126,33 @@ impl<T: Merge> PerThread<T> {
     /// The values that threads have in use. This takes no lock, and so may miss what is being merged.
     pub(crate) fn iter_unmerged(&self) -> impl Iterator<Item = &T> {
         let overflow = self.overflow.get().into_iter().flat_map(|it| it.in_use());
-        let direct = self.direct.iter().filter_map(|it| Some(&***it.get()?));
+        let direct = self.direct.iter().take(self.direct_end.load(Relaxed));
+        let direct = direct.filter_map(|it| Some(&***it.get()?));
         direct.chain(overflow)
+    }
+}
+
+/// A value of a static [`PerThread`], which its thread finds here without looking it up.
+pub(crate) struct Cached<T: 'static> {
+    index: usize,
+    value: &'static T,
+}
+
+impl<T: Merge> Cached<T> {
+    pub(crate) fn new(all: &'static PerThread<T>) -> Self {
+        let value = all.mine().value();
+        // A value that may be merged, or is on loan, is no thread's for good.
+        let index = Some(INDEX.with(Cell::get)).filter(|&index| index < DIRECT);
+        Self {
+            index: index.unwrap_or(UNASSIGNED - 1),
+            value,
+        }
+    }
+
+    /// The value, if it is the calling thread's.
+    #[inline(always)]
+    pub(crate) fn mine(&self) -> Option<&'static T> {
+        (self.index == INDEX.with(Cell::get)).then_some(self.value)
     }
 }
 

@@ -41,6 +41,7 @@ mod layers;
 mod limits;
 mod listener;
 mod lists;
+mod lock_free;
 mod locks;
 mod manual_time;
 mod multi;

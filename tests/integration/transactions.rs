@@ -131,19 +131,16 @@ fn assert_refuses_entry(db: &Keyspace) {
 fn using_the_keyspace_under_its_own_locks_is_an_error() -> Result<()> {
     let db = Keyspace::new();
     db.set("key", 1)?;
-    assert!(db.get_with("key", |_| assert_refuses_entry(&db))?.is_some());
+    assert_eq!(db.get_with("key", |_| db.incr("key"))?, Some(Ok(2)));
     db.atomically(["key"], |tx| {
         assert_refuses_entry(&db.select(1)?);
-        assert_eq!(
-            tx.get_with("key", |_| tx.del("key"))?,
-            Some(Err(Error::Reentrant))
-        );
+        assert_eq!(tx.get_with("key", |_| tx.del("key"))?, Some(Ok(true)));
         Keyspace::new().set("another keyspace", "is free")
     })
 }
 
 #[test]
-fn a_panic_in_a_borrowed_read_releases_the_lock() -> Result<()> {
+fn a_panic_in_a_borrowed_read_leaves_the_key_usable() -> Result<()> {
     let db = Keyspace::new();
     db.set("key", 1)?;
     assert!(catch_unwind(AssertUnwindSafe(|| db.get_with("key", |text| text[9]))).is_err());

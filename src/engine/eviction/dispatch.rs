@@ -2,11 +2,11 @@
 
 use std::ops::Deref;
 
-use super::EvictionPolicy;
-use super::adaptive::{Adaptive, AdaptiveShard};
+use super::adaptive::{self, Adaptive, AdaptiveShard};
+use super::{Candidate, EvictionPolicy};
 use crate::sync::Arc;
 
-/// The default policy has a variant of its own, so that its call on each hit is inlined.
+/// The default policy has a variant of its own, so that its calls on hits and writes are inlined.
 #[derive(Clone)]
 pub(in crate::engine) enum Policy {
     Adaptive(Arc<Adaptive>),
@@ -18,7 +18,18 @@ impl Policy {
     pub(in crate::engine) fn on_hit(&self, word: u32, random: impl Fn() -> u32) -> u32 {
         match self {
             Self::Adaptive(policy) => policy.on_hit(word, &|| 0),
-            Self::Other(policy) => policy.on_hit(word, &{ random }),
+            Self::Other(policy) => policy.on_hit(word, &random),
+        }
+    }
+
+    /// Tells the policy if the leading bits of the key's size are no longer those of `before`.
+    #[inline(always)]
+    pub(in crate::engine) fn on_resize(&self, key: &Candidate, before: usize, after: usize) {
+        if before ^ after > before / 8 {
+            key.set_word(match self {
+                Self::Adaptive(_) => adaptive::resized(key.word(), after),
+                Self::Other(policy) => policy.on_resize(key),
+            });
         }
     }
 

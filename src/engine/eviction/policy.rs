@@ -215,19 +215,6 @@ impl<'a> Candidate<'a> {
         }
     }
 
-    /// Tells the policy if the leading bits of the key's size are no longer those of `before`.
-    #[inline]
-    pub(in crate::engine) fn report_resize(
-        &self,
-        policy: &dyn EvictionPolicy,
-        before: usize,
-        after: usize,
-    ) {
-        if before ^ after > before / 8 {
-            self.set_word(policy.on_resize(self));
-        }
-    }
-
     #[inline]
     pub(in crate::engine) fn introduce_to(&self, policy: &dyn EvictionPolicy) {
         self.set_word(policy.on_insert(self));
@@ -242,7 +229,7 @@ impl<'a> Candidate<'a> {
     /// Replaces the word.
     #[inline]
     pub fn set_word(&self, word: u32) {
-        self.slot.update_word(|_| word);
+        self.slot.set_word(word);
     }
 
     /// A hash of the key, which is the same each time that it is inserted. It has over 32 bits of

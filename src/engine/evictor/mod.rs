@@ -14,10 +14,14 @@ use super::store::{Address, Key, SlotIndex, Usage, scramble};
 use super::thread::{PolicyCounters, ThreadState};
 use super::time::{TimeSource, to_time};
 use crate::sync::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::{Arc, AtomicBool, AtomicU8, AtomicUsize, Mutex, MutexGuard, OnceLock};
+use crate::sync::{
+    Arc, AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Mutex, MutexGuard, OnceLock,
+};
 use sampler::{Sampler, Sampling};
 
 const BUILT_IN: usize = Eviction::ALL.len();
+/// No word has a bit under an empty mask.
+const NONE_FRESH: u64 = 1;
 /// Threads that can look for victims at the same moment.
 const SAMPLERS: usize = 16;
 const REPORTS_PER_TURNOVER: i64 = 128;
@@ -40,6 +44,8 @@ pub(super) struct Evictor {
     built_in: [OnceLock<Policy>; BUILT_IN],
     /// The index of the one in force, or [`BUILT_IN`] under a user's own.
     built_in_index: AtomicUsize,
+    /// The bits, and above them the mask, of the words that a hit leaves as they are.
+    fresh_words: CachePadded<AtomicU64>,
     evictable: AtomicU8,
     pub(super) samples: AtomicUsize,
     is_adaptive: AtomicBool,
@@ -67,6 +73,7 @@ impl Evictor {
             current: Mutex::new((policy.clone(), Some(named))),
             built_in,
             built_in_index: (named as usize).into(),
+            fresh_words: AtomicU64::new(NONE_FRESH).into(),
             evictable: (named.evictable() as u8).into(),
             samples: 5.into(),
             is_adaptive: false.into(),
@@ -87,10 +94,27 @@ impl Evictor {
         self.current.lock().0.clone()
     }
 
-    /// The policy in force, unless it is a user's own, which is promised the keyspace's locks.
+    /// Whether a key with this word has been used so lately that the policy need not hear of it.
     #[inline(always)]
-    pub(super) fn lock_free_policy(&self) -> Option<&Policy> {
-        self.built_in.get(self.built_in_index.load(Acquire))?.get()
+    pub(super) fn is_fresh(&self, word: u32) -> bool {
+        let fresh = self.fresh_words.load(Relaxed);
+        word & (fresh >> 32) as u32 == fresh as u32
+    }
+
+    /// Tells the policy of a use. A caller that holds the key's lock gives its shard's `policy`.
+    #[inline(never)]
+    pub(super) fn on_hit(&self, word: &AtomicU32, policy: Option<&Policy>, thread: &ThreadState) {
+        let built_in = || self.built_in.get(self.built_in_index.load(Acquire))?.get();
+        if let Some(policy) = policy.or_else(built_in)
+            && !thread.no_touch.load(Relaxed)
+        {
+            let old = word.load(Relaxed);
+            let new = policy.on_hit(old, || self.counters(thread).random());
+            // Only a change is stored, so that readers of a hot key share its cache line.
+            if new != old {
+                word.store(new, Relaxed);
+            }
+        }
     }
 
     pub(super) fn built_in(&self, named: Eviction, shards: usize) -> Policy {
@@ -118,6 +142,7 @@ impl Evictor {
         self.evictable.store(evictable as u8, Relaxed);
         (self.is_adaptive).store(named == Some(Eviction::Adaptive), Relaxed);
         (self.built_in_index).store(named.map_or(BUILT_IN, |it| it as usize), Release);
+        self.fresh_words.store(NONE_FRESH, Relaxed);
         // A pool that is in use keeps a few stale ranks, which are checked before they count.
         let idle = self.samplers.iter().filter_map(|it| it.try_lock());
         idle.for_each(|mut sampler| sampler.forget());
@@ -265,6 +290,8 @@ impl Evictor {
             };
             let misses = || budget.threads.iter().map(|it| it.misses.get() as u64).sum();
             policy.on_inserts(&inserts, misses);
+            let (bits, mask) = policy.fresh_words();
+            (self.fresh_words).store(u64::from(mask) << 32 | u64::from(bits), Relaxed);
             if policy.evicts_nearby() != self.evicts_nearby.load(Relaxed) {
                 self.evicts_nearby.store(policy.evicts_nearby(), Relaxed);
             }

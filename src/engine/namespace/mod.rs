@@ -24,7 +24,9 @@ use super::evictor::PolicyChoice;
 use super::flags::Flag;
 use super::observers::Listener;
 use super::store::{Address, Bytes, DATABASES, Entry, Key, Lane, OwnedKey, Prefix};
-use super::store::{MAX_LIVE_KEY, Slot, Tag, Usage, drop_live_values};
+use super::store::{
+    MAX_LIVE_KEY, Slot, Tag, Usage, drop_live_values, free_own_retired, free_retired,
+};
 use super::time::Millis;
 use super::txn::{KeyGuard, Scope};
 use super::{Engine, EngineOptions};
@@ -177,7 +179,7 @@ impl Namespace {
 
     /// Deletes every entry, a shard at a time.
     pub(crate) fn clear(&self) -> Result<()> {
-        let _afterwards = OnDrop(drop_live_values);
+        let _afterwards = OnDrop(free_retired);
         let clear_each = || (self.engine.shards.numbers()).try_for_each(|it| self.clear_shard(it));
         let (cleared, ticket) = self.engine.defer(clear_each);
         cleared.and(self.engine.wait_for(ticket))
@@ -410,6 +412,7 @@ impl Namespace {
 
     /// Like [`put_if`](Self::put_if), but leaves the key with no entry.
     pub(crate) fn remove_if(&self, key: &Key, wanted: impl FnOnce(bool) -> bool) -> Result<bool> {
+        let _afterwards = OnDrop(free_own_retired);
         self.change(key, |key| {
             let is_wanted = wanted(key.exists());
             if is_wanted {
@@ -430,7 +433,7 @@ impl Drop for Namespace {
         let (db, prefix) = (self.db, self.prefix.take());
         (self.listener.iter()).for_each(|it| self.engine.remove_listener(it));
         self.engine.once_outside(move |engine| {
-            let _afterwards = OnDrop(drop_live_values);
+            let _afterwards = OnDrop(free_retired);
             let _ = engine.transact_unswept(Scope::Everything, |txn| {
                 let Some(prefix) = &prefix else {
                     txn.empty(db, false);

@@ -50,6 +50,15 @@ fn names(cache: &Namespace) -> Result<Vec<String>> {
     Ok(names)
 }
 
+/// Another test's thread may have reclaimed a value, and be about to drop it.
+fn once_dropped(is_dropped: impl Fn() -> bool) {
+    let wait = |_| {
+        std::thread::yield_now();
+        is_dropped()
+    };
+    assert!((0..1_000_000).any(wait));
+}
+
 #[test]
 fn a_prefix_follows_its_keys_whoever_changes_them() -> Result<()> {
     let db = Keyspace::new();
@@ -161,11 +170,13 @@ fn live_values_obey_the_keyspace_and_are_not_part_of_its_data() -> Result<()> {
     cache.clear()?;
     put(&cache, 0, value.clone(), 1)?;
     (0..500).try_for_each(|id| db.set(id, 1))?;
-    assert_eq!((cache.len()?, Arc::strong_count(&value)), (0, 1));
+    assert_eq!(cache.len()?, 0);
+    once_dropped(|| Arc::strong_count(&value) == 1);
 
     put(&cache, 0, value.clone(), 1)?;
     drop(cache);
-    assert_eq!((Arc::strong_count(&value), db.stats().keys), (1, 49));
+    assert_eq!(db.stats().keys, 49);
+    once_dropped(|| Arc::strong_count(&value) == 1);
     db.engine().validate();
     Ok(())
 }
@@ -209,7 +220,8 @@ fn a_value_may_use_the_cache_and_panic_when_it_is_dropped() -> Result<()> {
         put(&cache, id, meddler(), 1)?;
     }
     cache.clear()?;
-    assert_eq!(*lens.lock(), [Ok(1), Ok(1), Ok(0)]);
+    once_dropped(|| lens.lock().len() == 3);
+    assert!(lens.lock().iter().all(|len| matches!(len, Ok(0 | 1))));
     Ok(())
 }
 

@@ -3,34 +3,35 @@
 use crate::Result;
 use crate::engine::Engine;
 use crate::engine::flags::Flag;
-use crate::engine::store::{Entry, Found, Key, Lane, NeedsLock, Search, Slot, drop_live_values};
+use crate::engine::store::{Address, Entry, Found, Key, Lane, NeedsLock, Slot};
+use crate::engine::thread::ThreadState;
 use crate::engine::view::View;
-use crate::sync::OnDrop;
 
 impl Engine {
     /// [`read`](Self::read), which is faster if the key holds a short string or nothing.
     ///
-    /// `read` must be brief, and run no users' code.
+    /// `read` must run no users' code, and is told nothing that only the policy knows.
     #[inline(always)]
     pub(crate) fn read_lock_free<R>(
         &self,
         key: &Key,
         read: impl FnOnce(View) -> Result<R>,
     ) -> Result<R> {
-        let mut obstacle = NeedsLock::Busy;
-        if let Some(search) = Search::begin(*key) {
-            match self.shards.get(key.address.shard).find(&search) {
-                Ok(found) => {
-                    if let Some(view) = self.view_of(found.as_ref())
-                        && let Some(view) = self.unless_due(view)
-                    {
-                        return read(view.counted());
-                    }
-                }
-                Err(reason) => obstacle = reason,
+        match self.find(key) {
+            Some((thread, None)) if !self.publishes_misses() => {
+                return read(self.view_of(None, thread).counted());
             }
+            Some((thread, Some(found))) => {
+                if let Some(view) = self.unless_due(self.view_of(Some(&found), thread)) {
+                    return read(view.counted());
+                }
+            }
+            _ => {}
         }
-        self.read_instead(*key, obstacle, read)
+        // In parts and through a place of its own, so that the paths above can stay in registers.
+        let mut result = None;
+        self.read_instead(key.address, key.db, key.name, read, &mut result);
+        result.expect("it has been set")
     }
 
     /// Runs `read`, with no lock held, on a live entry, which may be past its deadline.
@@ -41,51 +42,71 @@ impl Engine {
         touch: bool,
         read: impl FnOnce(&Entry) -> R,
     ) -> Result<Option<R>> {
-        let _afterwards = OnDrop(drop_live_values);
-        let (held, counted);
-        let entry = if let Some(search) = Search::begin(*key)
-            && let Ok(found) = self.shards.get(key.address.shard).find(&search)
-            && let Some(view) = self.view_of(found.as_ref())
-            && let Some(hold) = found.as_ref().map_or(Some(None), |it| it.hold().map(Some))
-        {
-            if touch {
-                view.touch();
-            }
-            held = hold;
-            held.as_ref().map(|it| it.entry())
-        } else {
-            counted = self.share_live(*key, touch)?;
-            counted.as_ref()
+        let held = match self.find(key) {
+            Some((_, None)) => return Ok(None),
+            Some((thread, Some(found))) => match found.hold() {
+                Some(held) if touch => {
+                    self.view_of(Some(&found), thread).touch();
+                    Some(held)
+                }
+                held => held,
+            },
+            None => None,
         };
-        Ok(entry.map(read))
+        let counted;
+        let entry = match &held {
+            Some(held) => held.entry(),
+            None => {
+                counted = self.share_live(key.address, key.db, key.name, touch)?;
+                let Some(entry) = &counted else {
+                    return Ok(None);
+                };
+                entry
+            }
+        };
+        Ok(Some(read(entry)))
     }
 
     /// The key as it is stored, unless the engine or the thread is in an unusual state.
     #[inline(always)]
-    fn view_of<'a>(&'a self, found: Option<&'a Found>) -> Option<View<'a>> {
+    fn find(&self, key: &Key) -> Option<(&ThreadState, Option<Found<'_>>)> {
         let thread = self.budget.threads.mine_unless_ending()?;
-        let is_usual = !thread.has_entered() && !self.flags.is(Flag::Closed);
-        Some(View {
+        if thread.has_entered() || self.flags.is_either(Flag::Closed, Flag::CustomPolicy) {
+            return None;
+        }
+        match self
+            .shards
+            .get(key.address.shard)
+            .find(key, &thread.hazards)
+        {
+            Ok(found) => return Some((thread, found)),
+            Err(NeedsLock::Private) => self.make_public(key.address, key.db),
+            Err(NeedsLock::Otherwise) => {}
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn view_of<'a>(&'a self, found: Option<&'a Found>, thread: &'a ThreadState) -> View<'a> {
+        View {
             engine: self,
             slot: found.map(Found::slot),
-            policy: self.evictor.lock_free_policy().filter(|_| is_usual)?,
+            policy: None,
             thread,
             now: None,
             found,
-        })
+        }
     }
 
-    /// The key, unless it has to be expired, or its absence published.
+    /// The key, unless it has to be expired.
     #[inline(always)]
     fn unless_due<'a>(&self, mut view: View<'a>) -> Option<View<'a>> {
-        match view.entry().map(Entry::deadline) {
-            None if self.publishes_misses() => return None,
-            Some(Some(deadline)) if !self.is_distant(deadline) => {
-                // A user's clock is users' code.
-                let now = self.clock.custom.is_none().then(|| self.now());
-                view.now = Some(now.filter(|&now| now <= deadline)?);
-            }
-            _ => {}
+        if let Some(deadline) = view.deadline()
+            && !self.is_distant(deadline)
+        {
+            // A user's clock is users' code.
+            let now = self.clock.custom.is_none().then(|| self.now());
+            view.now = Some(now.filter(|&now| now <= deadline)?);
         }
         Some(view)
     }
@@ -94,25 +115,25 @@ impl Engine {
     #[inline(never)]
     fn read_instead<R>(
         &self,
-        key: Key,
-        obstacle: NeedsLock,
+        address: Address,
+        db: u8,
+        name: &[u8],
         read: impl FnOnce(View) -> Result<R>,
-    ) -> Result<R> {
-        if obstacle == NeedsLock::Private {
-            self.make_public(&key);
-        }
-        self.read(&key, read)
+        result: &mut Option<Result<R>>,
+    ) {
+        *result = Some(self.read(&Key { address, db, name }, read));
     }
 
     /// Lets the next reads of a key that has been written over in place go without the lock.
-    fn make_public(&self, key: &Key) {
+    #[cold]
+    fn make_public(&self, address: Address, db: u8) {
         if let Ok(_entered) = self.enter()
-            && let Some(mut shard) = self.shards.get(key.address.shard).try_write()
+            && let Some(mut shard) = self.shards.get(address.shard).try_write()
         {
-            let database = shard.databases.get_or_create(key.db);
+            let database = shard.databases.get_or_create(db);
             for lane in Lane::BOTH {
                 let table = database.table_mut(lane);
-                while let Some((index, _)) = table.find(key.address.tag, Slot::is_private) {
+                while let Some((index, _)) = table.find(address.tag, Slot::is_private) {
                     table.make_public(index);
                 }
             }
@@ -122,13 +143,20 @@ impl Engine {
     /// Counts a live entry under its shard's lock.
     #[cold]
     #[inline(never)]
-    fn share_live(&self, key: Key, touch: bool) -> Result<Option<Entry>> {
+    fn share_live(
+        &self,
+        address: Address,
+        db: u8,
+        name: &[u8],
+        touch: bool,
+    ) -> Result<Option<Entry>> {
+        let key = Key { address, db, name };
         let thread = self.enter()?;
         let shard = self.shards.get(key.address.shard).read();
         let view = View {
             engine: self,
-            slot: (shard.databases.get(key.db)).and_then(|it| Some(it.find(&key)?.1)),
-            policy: &shard.policy,
+            slot: (shard.databases.get(key.db)).and_then(|it| Some(it.find(&key)?.1.as_ref())),
+            policy: Some(&shard.policy),
             thread: &thread,
             now: None,
             found: None,

@@ -118,8 +118,8 @@ impl Engine {
         }
         Some(View {
             engine: self,
-            slot,
-            policy: &shard.policy,
+            slot: slot.map(Slot::as_ref),
+            policy: Some(&shard.policy),
             found: None,
             thread,
             now,

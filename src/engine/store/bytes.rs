@@ -30,28 +30,29 @@ pub struct Bytes(Storage);
 enum Storage {
     Short(u8, [u8; SHORT]),
     Held(Held),
-    Shared(Entry),
-    Key(Entry),
+    Counted(Part, Entry),
     Owned(Box<[u8]>),
 }
 
-impl Bytes {
-    /// The value of `entry`, if it is a string.
-    #[inline(always)]
-    pub(crate) fn text_of(entry: &Entry) -> Option<Self> {
-        Self::text_found(entry, None)
-    }
+#[derive(Clone, Copy)]
+enum Part {
+    Key,
+    Text,
+}
 
-    /// The same, without counting an entry that a lock-free read has `found`.
+impl Bytes {
+    /// The value of `entry`, if it is a string. One that a lock-free read has `found` is not counted.
     #[inline(always)]
-    pub(in crate::engine) fn text_found(entry: &Entry, found: Option<&Found>) -> Option<Self> {
-        let text = entry.text()?;
-        if text.len() <= SHORT {
-            return Some(text.into());
+    pub(in crate::engine) fn text_of(entry: &Entry, found: Option<&Found>) -> Option<Self> {
+        if !entry.has_inline_text_over(SHORT) {
+            let text = entry.text()?;
+            if text.len() <= SHORT {
+                return Some(text.into());
+            }
         }
         Some(Self(match found.and_then(Found::hold) {
             Some(held) => Storage::Held(held),
-            None => Storage::Shared(entry.clone()),
+            None => Storage::Counted(Part::Text, entry.clone()),
         }))
     }
 
@@ -60,7 +61,7 @@ impl Bytes {
     pub(crate) fn key_of(entry: &Entry) -> Self {
         match entry.key() {
             key if key.len() <= SHORT => key.into(),
-            _ => Self(Storage::Key(entry.clone())),
+            _ => Self(Storage::Counted(Part::Key, entry.clone())),
         }
     }
 }
@@ -70,9 +71,8 @@ impl Clone for Bytes {
     fn clone(&self) -> Self {
         Self(match &self.0 {
             Storage::Short(len, bytes) => Storage::Short(*len, *bytes),
-            Storage::Held(held) => Storage::Shared(held.entry().clone()),
-            Storage::Shared(entry) => Storage::Shared(entry.clone()),
-            Storage::Key(entry) => Storage::Key(entry.clone()),
+            Storage::Held(held) => Storage::Counted(Part::Text, held.entry().clone()),
+            Storage::Counted(part, entry) => Storage::Counted(*part, entry.clone()),
             Storage::Owned(bytes) => Storage::Owned(bytes.clone()),
         })
     }
@@ -86,8 +86,8 @@ impl Deref for Bytes {
         match &self.0 {
             Storage::Short(len, bytes) => &bytes[..usize::from(*len)],
             Storage::Held(held) => held.entry().text().unwrap_or_default(),
-            Storage::Shared(entry) => entry.text().unwrap_or_default(),
-            Storage::Key(entry) => entry.key(),
+            Storage::Counted(Part::Text, entry) => entry.text().unwrap_or_default(),
+            Storage::Counted(Part::Key, entry) => entry.key(),
             Storage::Owned(bytes) => bytes,
         }
     }

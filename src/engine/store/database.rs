@@ -88,6 +88,11 @@ impl Databases {
     }
 
     #[inline(always)]
+    pub(super) fn have_others_changed(&self) -> bool {
+        self.changed.end != 0
+    }
+
+    #[inline(always)]
     pub(super) fn take_changed(&mut self) -> Range<usize> {
         let changed = mem::take(&mut self.changed);
         changed.start.into()..changed.end.into()

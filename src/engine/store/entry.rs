@@ -21,7 +21,7 @@ use std::{fmt, slice};
 
 use super::Millis;
 use super::live;
-use super::lock_free::retire;
+use super::lock_free::{Block, retire};
 use super::shape::{ALIGN, HEADER_SIZE, Shape};
 use crate::heap;
 use crate::sync::Ordering::{Acquire, Relaxed, Release};
@@ -113,6 +113,26 @@ impl Entry {
         let (offset, key_len, _) = self.shape().tail();
         // SAFETY: the shape places the key here, and it does not change while borrowed.
         unsafe { slice::from_raw_parts(self.0.byte_add(offset).cast().as_ptr(), key_len) }
+    }
+
+    #[inline(always)]
+    pub(super) fn key_unless_object(&self) -> Option<&[u8]> {
+        let shape = self.shape();
+        match shape.is_usual() {
+            true => Some(self.key()),
+            false => (!shape.has_object()).then(|| self.key()),
+        }
+    }
+
+    /// Whether the value is an inline string of more than `len` bytes, which no tiny entry has.
+    #[inline(always)]
+    pub(super) fn has_inline_text_over(&self, len: usize) -> bool {
+        self.shape().has_text_over(len)
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_inline_text(&self) -> bool {
+        self.shape().has_inline_text()
     }
 
     #[inline]
@@ -211,10 +231,39 @@ impl Entry {
         // block is retired once.
         let object = unsafe {
             let object = old.object_ptr().read();
-            retire(old.start(), old.shape().size(), true);
+            retire(Block::entry(old.start(), old.shape().size()));
             object
         };
         Self::with_object(key, object, deadline)
+    }
+
+    /// Frees a retired entry, unless its live value has to wait for another thread.
+    ///
+    /// # Safety
+    /// The caller has the entry's last count, and no reader can reach it. It was retired as `size`.
+    #[inline(always)]
+    pub(super) unsafe fn free_retired(start: NonNull<u8>, size: usize) -> bool {
+        // SAFETY: the caller's promise. Only a live entry is retired as another size than its own.
+        unsafe {
+            if ManuallyDrop::new(Self::from_start(start)).is_live() {
+                return live::queue(start);
+            }
+            heap::free(start, size);
+        }
+        true
+    }
+
+    /// Drops the entry without retiring it, if it is a plain block.
+    ///
+    /// # Safety
+    /// The entry has no other owner, and no lock-free reader can reach it.
+    #[inline(always)]
+    pub(super) unsafe fn free_at_once(self) {
+        if self.has_inline_text() {
+            let entry = ManuallyDrop::new(self);
+            // SAFETY: the block has this size, and nothing in it needs dropping.
+            unsafe { heap::free(entry.start(), entry.shape().size()) };
+        }
     }
 
     #[inline(always)]
@@ -292,12 +341,11 @@ impl Drop for Entry {
         unsafe {
             if !Self::release(self.start()) {
                 return;
-            } else if shape.is_live() {
-                return live::queue(self.start());
             } else if shape.has_object() {
                 self.object_ptr().drop_in_place();
             }
-            retire(self.start(), shape.size(), true);
+            let size = self.live_size().map_or(shape.size(), live::size_in_batch);
+            retire(Block::entry(self.start(), size));
         }
     }
 }

@@ -72,6 +72,11 @@ impl<'a> Key<'a> {
         self.address.hash()
     }
 
+    #[cfg(all(test, shuttle))]
+    pub(crate) fn shard(&self) -> u8 {
+        self.address.shard
+    }
+
     /// Whether it is in one of Redis's databases, rather than in a cache's own.
     #[inline]
     pub(in crate::engine) fn is_public(&self) -> bool {
@@ -83,9 +88,14 @@ impl<'a> Key<'a> {
     }
 
     /// The error for using this key in a transaction that was not opened for it.
-    #[cold]
+    #[inline(always)]
     pub(crate) fn undeclared(&self) -> Error {
-        Error::UndeclaredKey(self.name.escape_ascii().to_string().into())
+        // It gets only the name, so that the key can stay in registers.
+        #[cold]
+        fn error(name: &[u8]) -> Error {
+            Error::UndeclaredKey(name.escape_ascii().to_string().into())
+        }
+        error(self.name)
     }
 }
 

@@ -5,59 +5,31 @@
 //! ```
 //!
 //! Such an entry is never copied or moved. Its value's `Drop` is users' code, which must run under
-//! no lock, and only once no reader is cloning the value. So the last owner queues the entry, and
-//! [`drop_live_values`] does the rest.
+//! no lock, and only once no reader is cloning the value. So it is [retired](super::lock_free) like
+//! any other, and then queued until [`drop_live_values`].
 
 #![allow(unsafe_code)]
 
 use std::any::{Any, TypeId};
 use std::cell::{Cell, RefCell};
-use std::mem::{self, ManuallyDrop};
-use std::ptr::{self, NonNull};
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
 
 use super::entry::{Entry, allocate};
-use super::lock_free::{retire, scan};
 use super::shape::{ALIGN, Shape};
-use super::{Key, Millis, Tag};
-use crate::sync::{AtomicBool, GlobalMutex, Ordering::Relaxed};
-use crate::sync::{contain_panic, global, thread_local};
+use super::{Key, Millis};
+use crate::heap;
+use crate::sync::{contain_panic, thread_local};
 
 /// The longest key of a live entry.
 pub(crate) const MAX_LIVE_KEY: usize = (1 << 28) - 1;
 
 #[repr(C, align(8))]
 struct Live {
-    of_type: &'static Type,
+    of_type: TypeId,
     size: usize,
-    /// Only a search for this tag can reach the entry.
-    tag: Tag,
-}
-
-struct Type {
-    id: fn() -> TypeId,
-    stored_size: usize,
-    drop: unsafe fn(NonNull<u8>),
-}
-
-impl Type {
-    #[inline(always)]
-    fn of<V: Any>() -> &'static Self {
-        &const {
-            match is_inline::<V>() {
-                true => Self::stored_as::<V, V>(),
-                false => Self::stored_as::<V, Box<V>>(),
-            }
-        }
-    }
-
-    const fn stored_as<V: Any, S>() -> Self {
-        Self {
-            id: TypeId::of::<V>,
-            stored_size: size_of::<S>().next_multiple_of(ALIGN),
-            // SAFETY: its caller passes an `S` that nothing uses again.
-            drop: |stored| unsafe { stored.cast::<S>().drop_in_place() },
-        }
-    }
+    /// Drops the value at this place, and returns the room that it took.
+    drop: unsafe fn(NonNull<u8>) -> usize,
 }
 
 /// The heap aligns no further, so other values are boxed.
@@ -75,17 +47,41 @@ impl Entry {
         deadline: Option<Millis>,
     ) -> Self {
         assert!(key.name.len() <= MAX_LIVE_KEY);
-        let (of_type, tag) = (Type::of::<V>(), key.address.tag);
-        let shape = Shape::live(key.name.len(), deadline.is_some());
-        let start = allocate(shape, block_size(shape, of_type), key.name, deadline);
-        // SAFETY: the block is new, with aligned room for both after what the shape covers.
+        let (shape, of_type) = (
+            Shape::live(key.name.len(), deadline.is_some()),
+            TypeId::of::<V>(),
+        );
+        match is_inline::<V>() {
+            true => Self::with_stored(shape, key.name, deadline, of_type, size, value),
+            false => Self::with_stored(shape, key.name, deadline, of_type, size, Box::new(value)),
+        }
+    }
+
+    #[inline(always)]
+    fn with_stored<S>(
+        shape: Shape,
+        key: &[u8],
+        deadline: Option<Millis>,
+        of_type: TypeId,
+        size: usize,
+        stored: S,
+    ) -> Self {
+        let drop = |stored: NonNull<u8>| {
+            // SAFETY: its caller passes an `S` that nothing uses again.
+            contain_panic(|| unsafe { stored.cast::<S>().drop_in_place() });
+            size_of::<S>()
+        };
+        let start = allocate(shape, block_size(shape, size_of::<S>()), key, deadline);
+        // SAFETY: the block is new, with room for both after what the shape covers. That is
+        // aligned for an `S`, which is a box unless the value is inline.
         unsafe {
-            let live = start.add(shape.size()).cast();
-            live.write(Live { of_type, size, tag });
-            match is_inline::<V>() {
-                true => live.add(1).cast().write(value),
-                false => live.add(1).cast().write(Box::new(value)),
-            }
+            let live = start.add(shape.live_size()).cast();
+            live.write(Live {
+                of_type,
+                size,
+                drop,
+            });
+            live.add(1).cast().write(stored);
             Self::from_start(start)
         }
     }
@@ -94,11 +90,8 @@ impl Entry {
     #[inline(always)]
     pub(crate) fn live<V: Any>(&self) -> Option<&V> {
         let (live, stored) = self.live_parts()?;
-        // The compiler may make several copies of a type's constant, but never one for two types.
-        let of_type = live.of_type;
-        let is_v = ptr::eq(of_type, Type::of::<V>()) || (of_type.id)() == TypeId::of::<V>();
         // SAFETY: a `V` is stored in this way, and does not change while the entry is borrowed.
-        is_v.then(|| unsafe {
+        (live.of_type == TypeId::of::<V>()).then(|| unsafe {
             match is_inline::<V>() {
                 true => stored.cast().as_ref(),
                 false => &**stored.cast::<Box<V>>().as_ref(),
@@ -121,67 +114,61 @@ impl Entry {
     fn live_parts(&self) -> Option<(&Live, NonNull<u8>)> {
         // SAFETY: in a live entry, both follow what the shape covers.
         self.is_live().then(|| unsafe {
-            let live = self.start().add(self.shape().size()).cast::<Live>();
+            let live = self.start().add(self.shape().live_size()).cast::<Live>();
             (live.as_ref(), live.add(1).cast())
         })
     }
 }
 
 #[inline(always)]
-fn block_size(shape: Shape, of_type: &Type) -> usize {
-    shape.size() + size_of::<Live>() + of_type.stored_size
+fn block_size(shape: Shape, stored: usize) -> usize {
+    shape.live_size() + size_of::<Live>() + stored.next_multiple_of(ALIGN)
 }
 
-/// A live entry that is in no table, with the count of its last owner.
-struct Unlinked(ManuallyDrop<Entry>);
+/// What a live entry counts as among retired blocks. Its value may hold far more than it was said
+/// to, so at most 16 wait at a time, and none that is known to be large.
+#[inline]
+pub(super) fn size_in_batch(size: usize) -> usize {
+    size.clamp(1 << 10, 1 << 20) & !1
+}
 
 thread_local! {
     static HAS_QUEUED: Cell<bool> = const { Cell::new(false) };
-    static QUEUE: Queue = const { Queue(RefCell::new(Vec::new())) };
-}
-global! {
-    /// Those that a reader of the same key was in the way of, and those of threads that have ended.
-    static POSTPONED: GlobalMutex<Vec<Unlinked>> = GlobalMutex::new(Vec::new());
-}
-global! {
-    static HAS_POSTPONED: AtomicBool = AtomicBool::new(false);
+    static QUEUE: RefCell<Vec<Unreachable>> = const { RefCell::new(Vec::new()) };
 }
 
-struct Queue(RefCell<Vec<Unlinked>>);
+/// A live entry that has no other owner and no reader. Dropping this drops its value.
+struct Unreachable(ManuallyDrop<Entry>);
 
-impl Drop for Queue {
+impl Drop for Unreachable {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(postpone);
+        let (start, shape) = (self.0.start(), self.0.shape());
+        let (live, stored) = self.0.live_parts().expect("only live entries are queued");
+        let drop_value = live.drop;
+        // SAFETY: nothing else uses the value or the block, and this happens once.
+        unsafe { heap::free(start, block_size(shape, drop_value(stored))) };
     }
 }
 
+/// Returns false, having done nothing, in a thread that is ending.
+///
 /// # Safety
-/// `start` is a live entry's, whose last count the caller gives up.
-#[inline]
-pub(super) unsafe fn queue(start: NonNull<u8>) {
+/// `start` is a live entry's, which no reader can reach, and whose last count the caller gives up.
+#[inline(never)]
+pub(super) unsafe fn queue(start: NonNull<u8>) -> bool {
     // SAFETY: the caller's count keeps the entry.
-    let entry = || Unlinked(ManuallyDrop::new(unsafe { Entry::from_start(start) }));
-    if (QUEUE.try_with(|queue| queue.0.borrow_mut().push(entry()))).is_err() {
-        postpone(entry());
-    }
+    let entry = || Unreachable(ManuallyDrop::new(unsafe { Entry::from_start(start) }));
     let _ = HAS_QUEUED.try_with(|it| it.set(true));
-}
-
-#[cold]
-fn postpone(entry: Unlinked) {
-    let mut postponed = POSTPONED.lock();
-    postponed.push(entry);
-    HAS_POSTPONED.store(true, Relaxed);
+    QUEUE.try_with(|it| it.borrow_mut().push(entry())).is_ok()
 }
 
 /// Whether [`drop_live_values`] has anything to do.
 #[inline(always)]
 pub(crate) fn has_values_to_drop() -> bool {
-    HAS_QUEUED.try_with(Cell::get).unwrap_or(true) | HAS_POSTPONED.load(Relaxed)
+    HAS_QUEUED.try_with(Cell::get).unwrap_or(false)
 }
 
-/// Drops the values of the live entries that this thread has let go of, and those that others
-/// have had to leave. The caller holds no lock.
+/// Drops the values that this thread has found unreachable. The caller holds no lock.
 #[inline(always)]
 pub(crate) fn drop_live_values() {
     if has_values_to_drop() {
@@ -192,44 +179,19 @@ pub(crate) fn drop_live_values() {
 #[inline(never)]
 fn drop_queued_values() {
     let _ = HAS_QUEUED.try_with(|it| it.set(false));
-    let mut entries = QUEUE.try_with(|it| it.0.take()).unwrap_or_default();
-    if HAS_POSTPONED.load(Relaxed) {
-        let mut postponed = POSTPONED.lock();
-        HAS_POSTPONED.store(false, Relaxed);
-        entries.extend(mem::take(&mut *postponed));
-    }
-    if entries.is_empty() {
-        return;
-    }
-    let readers = scan();
-    for entry in entries.drain(..) {
-        let (start, shape) = (entry.0.start(), entry.0.shape());
-        let (live, stored) = entry.0.live_parts().expect("only live entries are queued");
-        let (of_type, tag) = (live.of_type, live.tag);
-        if !readers.clears(start.addr().get(), tag.bits()) {
-            postpone(entry);
-            continue;
-        }
-        // SAFETY: no reader can reach the entry any more. If none has taken a count of it, the
-        // value is dropped once, and the block is retired once with nothing left to drop.
-        unsafe {
-            if Entry::release(start) {
-                contain_panic(|| (of_type.drop)(stored));
-                retire(start, block_size(shape, of_type), false);
-            }
-        }
-    }
+    // A value's `Drop` may use a cache, and queue more.
+    let mut entries = QUEUE.try_with(RefCell::take).unwrap_or_default();
+    entries.clear();
     // The room is kept for the next time, unless a flush has made it large.
     if entries.capacity() <= 64 {
-        let _ = QUEUE.try_with(|it| entries.append(&mut it.0.take()));
-        let _ = QUEUE.try_with(|it| it.0.replace(entries));
+        let _ = QUEUE.try_with(|it| it.replace(entries));
     }
 }
 
 #[cfg(all(test, not(shuttle)))]
 mod tests {
     use super::*;
-    use crate::engine::store::Address;
+    use crate::engine::store::{Address, reclaim_own};
     use crate::sync::Arc;
 
     fn live<V: Any + Send + Sync>(name: &[u8], value: V) -> Entry {
@@ -248,19 +210,25 @@ mod tests {
             assert_eq!((narrow.live::<i8>(), narrow.text()), (None, None));
             assert_eq!((wide.key(), wide.size()), (name, 77));
         }
-        drop_live_values();
     }
 
     #[test]
-    fn a_value_is_dropped_only_when_asked_and_after_its_last_owner() {
+    fn a_value_is_dropped_after_its_last_owner() {
         let value = Arc::new(());
         let entry = live(b"key", value.clone());
         drop(entry.clone());
+        reclaim_own();
         drop_live_values();
-        drop(entry);
         assert_eq!(Arc::strong_count(&value), 2);
+        drop(entry);
+        reclaim_own();
         drop_live_values();
-        assert_eq!(Arc::strong_count(&value), 1);
+        // Another test's thread may have reclaimed it, and be about to drop it.
+        let is_dropped = |_| {
+            std::thread::yield_now();
+            Arc::strong_count(&value) == 1
+        };
+        assert!((0..1_000_000).any(is_dropped));
     }
 
     #[test]

@@ -25,10 +25,23 @@ pub(crate) use entry::Entry;
 pub(super) use key::{Address, GOLDEN, OwnedKey, scramble, shards_of};
 pub(crate) use key::{DATABASES, Key};
 pub(super) use live::{MAX_LIVE_KEY, drop_live_values, has_values_to_drop};
-pub(super) use lock_free::{Found, NeedsLock, Search, ShardLock, WriteGuard, reclaim};
+pub(super) use lock_free::{Found, Hazards, NeedsLock, ShardLock, WriteGuard};
 pub(super) use prefixes::Prefix;
-pub(super) use slot::{Class, Slot, Tag};
+pub(super) use slot::{Class, Slot, SlotRef, Tag};
 pub(super) use table::{Extent, Table};
 pub(super) use usage::Usage;
 
 use crate::engine::time::Millis;
+use lock_free::{reclaim, reclaim_own};
+
+/// Frees what any thread has retired, live values included. The caller holds no lock.
+pub(super) fn free_retired() {
+    reclaim();
+    drop_live_values();
+}
+
+/// The same for this thread's alone.
+pub(super) fn free_own_retired() {
+    reclaim_own();
+    drop_live_values();
+}

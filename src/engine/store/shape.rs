@@ -1,13 +1,14 @@
 //! Which parts an [`Entry`](super::Entry) has, and where they lie, in 32 bits.
 //!
 //! ```text
-//!          31        18 17 16 15 13 12 10 9    4 3 2 1 0
-//! object  |                 key length              |1|d|
-//! live    |               key length            |1|0|0|d|
-//! inline  |string length|       key length      |0|0|0|d|
-//! tiny    |    not its own   |  0  |string| key |0|1|0|0|
+//!          31      17 16 15 13 12 10 9   4 3 2 1 0
+//! inline  |   end    |     key length     |d|0|0|0|
+//! live    |          key length           |d|1|0|0|
+//! object  |          key length           |d|⋯ ⋯|1|
+//! tiny    |  not its own | 0 |string| key |0|0|1|0|
 //! ```
 //!
+//! An object's key length has its two highest bits at `⋯`. `end` is the offset after the string.
 //! The flag `d` says that there is a deadline. The entry's `unsafe` code relies on these offsets.
 
 use super::Millis;
@@ -21,10 +22,13 @@ const TINY_HEADER_SIZE: usize = 2;
 const MIN_SIZE: usize = 16;
 const OBJECT_SIZE: usize = size_of::<Object>().next_multiple_of(ALIGN);
 
-const DEADLINE: u32 = 1;
-const OBJECT: u32 = 2;
-const TINY: u32 = 4;
-const LIVE: u32 = 8;
+const OBJECT: u32 = 1;
+const TINY: u32 = 2;
+const LIVE: u32 = 4;
+/// Also the room that a deadline takes.
+const DEADLINE: u32 = 8;
+const _: () = assert!(DEADLINE as usize == size_of::<Millis>());
+const END_SHIFT: u32 = 17;
 const LOW_HALF: u32 = 0xffff;
 
 /// Keys and strings below this length are stored inline, where a new deadline or name copies them.
@@ -43,19 +47,22 @@ impl Shape {
         if text_len < TINY_TEXT_LIMIT && key_len < TINY_KEY_LIMIT && !has_deadline {
             return Some(Self((text_len << 10 | key_len << 4) as u32 | TINY));
         }
+        let deadline = u32::from(has_deadline) * DEADLINE;
+        let end = HEADER_SIZE + deadline as usize + key_len + text_len;
         ((key_len | text_len) < INLINE_LIMIT)
-            .then(|| Self((text_len << 18 | key_len << 4) as u32 | u32::from(has_deadline)))
+            .then_some(Self((end << END_SHIFT | key_len << 4) as u32 | deadline))
     }
 
     pub(crate) fn with_object(key_len: usize, has_deadline: bool) -> Self {
         assert!(key_len <= MAX_LEN, "the write guard refuses longer keys");
-        Self((key_len << 2) as u32 | OBJECT | u32::from(has_deadline))
+        let key_len = (key_len << 4) as u32 | (key_len >> 28 << 1) as u32;
+        Self(key_len | OBJECT | (u32::from(has_deadline) * DEADLINE))
     }
 
-    /// Its [size](Self::size) ends after the key.
+    /// Its [size](Self::live_size) ends after the key.
     #[inline]
     pub(crate) fn live(key_len: usize, has_deadline: bool) -> Self {
-        Self((key_len << 4) as u32 | LIVE | u32::from(has_deadline))
+        Self((key_len << 4) as u32 | LIVE | (u32::from(has_deadline) * DEADLINE))
     }
 
     #[inline]
@@ -98,6 +105,12 @@ impl Shape {
         self.0 & (LIVE | OBJECT) == LIVE
     }
 
+    /// Whether a string follows the key, and the entry is not tiny.
+    #[inline(always)]
+    pub(crate) fn is_usual(self) -> bool {
+        self.0 & (OBJECT | TINY | LIVE) == 0
+    }
+
     /// Whether a string follows the key.
     #[inline]
     pub(crate) fn has_inline_text(self) -> bool {
@@ -106,17 +119,22 @@ impl Shape {
 
     #[inline]
     pub(crate) fn object_offset(self) -> usize {
-        HEADER_SIZE + usize::from(self.has_deadline()) * size_of::<Millis>()
+        HEADER_SIZE + (self.0 & DEADLINE) as usize
     }
 
     /// The offset of the key, its length, and the length of the inline string after it.
     #[inline(always)]
     pub(crate) fn tail(self) -> (usize, usize, usize) {
         let bits = self.0 as usize;
-        if self.0 & (OBJECT | TINY | LIVE) == 0 {
-            (self.object_offset(), (bits >> 4) % (1 << 14), bits >> 18)
+        if self.is_usual() {
+            let (offset, key_len) = (self.object_offset(), (bits >> 4) % INLINE_LIMIT);
+            (offset, key_len, (bits >> END_SHIFT) - offset - key_len)
         } else if self.has_object() {
-            (self.object_offset() + OBJECT_SIZE, bits >> 2, 0)
+            (
+                self.object_offset() + OBJECT_SIZE,
+                bits >> 4 | (bits >> 1 & 3) << 28,
+                0,
+            )
         } else if self.is_tiny() {
             let key_len = (bits >> 4) % TINY_KEY_LIMIT;
             (TINY_HEADER_SIZE, key_len, (bits >> 10) % TINY_TEXT_LIMIT)
@@ -125,8 +143,24 @@ impl Shape {
         }
     }
 
-    #[inline]
+    /// Whether the shape [is usual](Self::is_usual), and has more than `len` bytes of string.
+    #[inline(always)]
+    pub(crate) fn has_text_over(self, len: usize) -> bool {
+        self.is_usual() && self.tail().2 > len
+    }
+
+    /// The bytes of a live entry up to its value.
+    #[inline(always)]
+    pub(crate) fn live_size(self) -> usize {
+        (self.object_offset() + (self.0 >> 4) as usize + ALIGN - 1) & !(ALIGN - 1)
+    }
+
+    #[inline(always)]
     pub(crate) fn size(self) -> usize {
+        if self.is_usual() {
+            // What is not tiny has no less than the least size.
+            return ((self.0 >> END_SHIFT) as usize + ALIGN - 1) & !(ALIGN - 1);
+        }
         let (offset, key_len, text_len) = self.tail();
         ((offset + key_len + text_len + ALIGN - 1) & !(ALIGN - 1)).max(MIN_SIZE)
     }

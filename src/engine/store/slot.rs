@@ -38,6 +38,11 @@ impl Class {
     }
 
     #[inline]
+    pub(super) fn of_bits(bits: u32) -> Self {
+        Self(bits & Self::MASK)
+    }
+
+    #[inline]
     pub(crate) fn has_deadline(self) -> bool {
         self.0 & Self::DEADLINE != 0
     }
@@ -96,7 +101,7 @@ impl Slot {
 
     #[inline]
     pub(crate) fn class(&self) -> Class {
-        Class(self.bits & Class::MASK)
+        Class::of_bits(self.bits)
     }
 
     pub(crate) fn is_private(&self) -> bool {
@@ -108,13 +113,17 @@ impl Slot {
         self.word.load(Ordering::Relaxed)
     }
 
-    /// Stores only a change, so that readers of a hot key share its cache line.
     #[inline]
-    pub(crate) fn update_word(&self, update: impl FnOnce(u32) -> u32) {
-        let old = self.word();
-        let new = update(old);
-        if new != old {
-            self.word.store(new, Ordering::Relaxed);
+    pub(crate) fn set_word(&self, word: u32) {
+        self.word.store(word, Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    pub(crate) fn as_ref(&self) -> SlotRef<'_> {
+        SlotRef {
+            entry: self.entry(),
+            word: &self.word,
+            class: self.class(),
         }
     }
 
@@ -128,6 +137,21 @@ impl Slot {
     #[inline]
     pub(crate) fn into_entry(self) -> Entry {
         self.entry.expect("tables give up only occupied slots")
+    }
+}
+
+/// What a reader needs of an occupied slot, whether or not it holds the lock.
+#[derive(Clone, Copy)]
+pub(crate) struct SlotRef<'a> {
+    pub(crate) entry: &'a Entry,
+    pub(crate) word: &'a AtomicU32,
+    pub(crate) class: Class,
+}
+
+impl SlotRef<'_> {
+    #[inline]
+    pub(crate) fn word(self) -> u32 {
+        self.word.load(Ordering::Relaxed)
     }
 }
 

@@ -91,6 +91,18 @@ impl Table {
         self.slots.overwrite(index, text, deadline, hide)
     }
 
+    /// See [`Slots::replace_text`].
+    #[inline(always)]
+    pub(crate) fn replace_text(
+        &mut self,
+        index: usize,
+        text: &[u8],
+        deadline: Option<Millis>,
+        hide: impl FnOnce() -> bool,
+    ) {
+        self.slots.replace_text(index, text, deadline, hide);
+    }
+
     /// Lets lock-free readers follow the slot at `index`.
     pub(crate) fn make_public(&mut self, index: usize) {
         self.slots.make_public(index);
@@ -163,11 +175,7 @@ impl Table {
             self.rebuild(homes);
         }
         let index = self.seek(slot.tag());
-        let (mut carried, mut place) = (slot, index);
-        while !carried.is_empty() {
-            carried = self.slots.replace(place, carried);
-            place += 1;
-        }
+        self.slots.shift_in(index, slot);
         self.len += 1;
         if self.slots.last().is_some_and(|last| !last.is_empty()) {
             self.resize(self.homes(), self.slots.len() + TAIL_STEP);
@@ -196,12 +204,8 @@ impl Table {
 
     #[inline(always)]
     pub(crate) fn remove(&mut self, index: usize) -> Slot {
-        let (homes, mut end) = (self.homes(), index + 1);
-        while !(self.slots[end].is_empty() | (home(self.slots[end].tag(), homes) >= end)) {
-            end += 1;
-        }
-        let shift = |carried, place| self.slots.replace(place, carried);
-        let removed = (index..end).rev().fold(Slot::empty(), shift);
+        let homes = self.homes();
+        let removed = self.slots.shift_out(index, |tag| home(tag, homes));
         self.len -= 1;
         if self.len <= self.shrink_at {
             self.shrink();
@@ -315,23 +319,30 @@ impl Table {
 pub(super) fn seek<S>(slots: &[S], homes: u32, tag: Tag, bits: impl Fn(&S) -> u32) -> usize {
     let sorts_before = move |slot: &S| bits(slot) < tag.bits();
     let mut index = home(tag, homes);
-    for _ in 0..4 {
-        let Some(window) = slots.get(index..index + WINDOW) else {
-            break;
-        };
+    if let Some(window) = slots.get(index..index + WINDOW) {
         let before = window.iter().filter(|slot| sorts_before(slot)).count();
         index += before;
         if before < WINDOW {
             return index;
         }
     }
-    seek_far(slots, index, sorts_before)
+    seek_on(slots, index, sorts_before)
 }
 
-/// Keys inserted in scan order form one long run, which bisection keeps cheap.
-#[cold]
-fn seek_far<S>(slots: &[S], from: usize, sorts_before: impl Fn(&S) -> bool) -> usize {
-    from + slots[from..].partition_point(sorts_before)
+#[inline(never)]
+fn seek_on<S>(slots: &[S], mut index: usize, sorts_before: impl Fn(&S) -> bool) -> usize {
+    for _ in 0..3 {
+        let Some(window) = slots.get(index..index + 2 * WINDOW) else {
+            break;
+        };
+        let before = window.iter().filter(|slot| sorts_before(slot)).count();
+        index += before;
+        if before < window.len() {
+            return index;
+        }
+    }
+    // Keys inserted in scan order form one long run, which bisection keeps cheap.
+    index + slots[index..].partition_point(sorts_before)
 }
 
 /// One step differs by shard. Otherwise all would grow together, and the blocks that they leave

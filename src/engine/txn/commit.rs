@@ -1,5 +1,5 @@
-//! The life of a transaction, from top to bottom: lock, run, commit, unlock, clean up, evict, and
-//! call the listener.
+//! The life of a transaction, from top to bottom: lock, run, evict nearby, commit, unlock, clean up,
+//! evict elsewhere, and call the listener.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -18,7 +18,7 @@ use crate::engine::shard::Locked;
 use crate::engine::store::{Address, Key, Lane, OwnedKey, Slot, SlotIndex, Usage, shards_of};
 use crate::engine::store::{drop_live_values, has_values_to_drop};
 use crate::engine::thread::{Entered, ThreadState};
-use crate::sync::{Ordering::Relaxed, wake_all};
+use crate::sync::{Ordering::Relaxed, Ordering::SeqCst, fence, fence_after_unlock, wake_all};
 use crate::{Error, Result};
 
 /// From this many bytes on, freeing is left to the background thread.
@@ -52,7 +52,7 @@ impl Engine {
         self.run(
             #[inline(always)]
             || [self.shards.lock(key.address.shard)],
-            slice::from_ref(key),
+            &[*key],
             body,
         )
     }
@@ -102,66 +102,104 @@ impl Engine {
     ) -> Result<R> {
         let mine = self.budget.threads.mine();
         let entered = self.enter_as(mine.value().into())?;
-        let (thread, mut pending) = (entered.thread(), Pending::default());
-        let (result, charged) = self.run_locked(entered, lock(), own_keys, &mut pending, body);
-        if charged && self.budget.is_limited() {
-            self.evict_overshoot(thread, own_keys, &mut pending)?;
-        }
-        let runs_users_code = self.flags.is(Flag::HasListener) | has_values_to_drop();
-        if runs_users_code || pending.wrote || pending.panic.is_some() {
-            self.finish(thread, pending)?;
-        }
-        result.expect("a panic has resumed by now")
-    }
-
-    /// Returns the result, unless `body` panicked, and whether the thread was charged.
-    #[inline(always)]
-    fn run_locked<'e, R>(
-        &'e self,
-        entered: Entered<'e>,
-        mut shards: impl Locks<'e>,
-        own_keys: &[Key],
-        pending: &mut Pending,
-        body: impl FnOnce(&mut Txn<'_, 'e>) -> R,
-    ) -> (Option<R>, bool) {
-        let mut for_waiters = None;
-        if shards.as_mut().iter().any(|(_, it)| !it.links.is_empty()) {
-            (shards, for_waiters) = lock_for_waiters(&self.shards, shards, own_keys);
+        let (mut shards, mut linked) = (lock(), None);
+        if shards.has_links() {
+            (shards, linked) = lock_for_waiters(&self.shards, shards, own_keys);
         }
         let mut txn = Txn {
             shards: shards.as_mut(),
             state: TxnState::new(self, entered.thread()),
         };
-        let result = catch_unwind(AssertUnwindSafe(
+        // An error is put aside, so that the usual result is never copied through memory with one.
+        let mut error = None;
+        let outcome = catch_unwind(AssertUnwindSafe(
             #[inline(always)]
-            || body(&mut txn),
+            || {
+                let value = body(&mut txn).map_err(|it| error = Some(it)).ok();
+                if txn.state.charged && txn.state.may_overshoot() && self.evictor.evicts_nearby() {
+                    txn.evict_nearby(own_keys);
+                }
+                value
+            },
         ));
-        let result = result.map_err(|panic| pending.panic = Some(panic)).ok();
-        let state = &mut txn.state;
-        match for_waiters {
-            None => self.commit_and_unlock(entered, shards, state, pending),
-            Some(others) => self.commit_and_unlock_with(others, entered, shards, state, pending),
+        let (value, panic) = match outcome {
+            // What nobody observes only has to be charged.
+            Ok(Some(value)) if txn.state.journal.is_none() && linked.is_none() => {
+                let (thread, is_charged) = (txn.state.thread, txn.state.charged);
+                txn.state.charge_quota();
+                // They own nothing now.
+                mem::forget(txn);
+                mem::forget(error);
+                shards.unlock();
+                drop(entered);
+                if is_charged && self.has_work_after_charging(thread, own_keys) {
+                    self.evict_and_finish(thread, own_keys, Pending::default())?;
+                }
+                return Ok(value);
+            }
+            Ok(value) => (value, None),
+            Err(panic) => (None, Some(panic)),
+        };
+        let (state, mut pending) = (
+            &mut txn.state,
+            Pending {
+                panic,
+                ..Pending::default()
+            },
+        );
+        self.commit_and_unlock(entered, shards, linked, state, &mut pending);
+        match state.charged && !state.replaying {
+            true => self.evict_and_finish(state.thread, own_keys, pending)?,
+            false => self.finish(state.thread, pending)?,
         }
-        (result, state.charged && !state.replaying)
+        value.ok_or_else(|| error.expect("a panic has resumed by now"))
     }
 
-    #[cold]
-    fn commit_and_unlock_with<'e>(
+    /// Whether a thread that has just unlocked is over its quota, or has values to drop.
+    #[inline(never)]
+    fn has_work_after_charging(&self, thread: &ThreadState, own_keys: &[Key]) -> bool {
+        match own_keys.is_empty() {
+            true => fence(SeqCst),
+            false => fence_after_unlock(),
+        }
+        let overshoot = self.budget.overshoot_with(&thread.quota, Usage::default());
+        overshoot != Usage::default() || has_values_to_drop()
+    }
+
+    #[inline(never)]
+    fn evict_and_finish(
+        &self,
+        thread: &ThreadState,
+        own_keys: &[Key],
+        mut pending: Pending,
+    ) -> Result<()> {
+        if self.budget.is_limited() {
+            self.evict_overshoot(thread, own_keys, &mut pending)?;
+        }
+        self.finish(thread, pending)
+    }
+
+    /// `linked` are the other shards that serving the transaction's waiters may take.
+    #[inline(never)]
+    fn commit_and_unlock<'e>(
         &'e self,
-        mut others: Vec<Locked<'e>>,
         entered: Entered<'e>,
         shards: impl Locks<'e>,
+        linked: Option<Vec<Locked<'e>>>,
         state: &mut TxnState<'e>,
         pending: &mut Pending,
     ) {
-        others.extend(shards);
-        others.sort_unstable_by_key(|(number, _)| *number);
-        self.commit_and_unlock(entered, others, state, pending);
+        let Some(mut all) = linked else {
+            return self.commit_journal(entered, shards, state, pending);
+        };
+        all.extend(shards);
+        all.sort_unstable_by_key(|(number, _)| *number);
+        self.commit_journal(entered, all, state, pending);
     }
 
     /// Serves waiters, commits, unlocks and cleans up.
     #[inline(always)]
-    fn commit_and_unlock<'e>(
+    fn commit_journal<'e>(
         &'e self,
         entered: Entered<'e>,
         mut shards: impl Locks<'e>,
@@ -247,7 +285,7 @@ impl Engine {
 
     /// Evicts until the thread is within its quota, sparing `own_keys` while any other key can go.
     /// What has expired goes first.
-    #[inline(never)]
+    #[inline(always)]
     fn evict_overshoot(
         &self,
         thread: &ThreadState,
@@ -256,7 +294,7 @@ impl Engine {
     ) -> Result<()> {
         let (budget, quota) = (&self.budget, &thread.quota);
         let mut overshoot = budget.overshoot(quota);
-        if overshoot == Usage::default() || self.is_replica() {
+        if overshoot == Usage::default() {
             return Ok(());
         }
         let mut several: Vec<_>;
@@ -267,7 +305,9 @@ impl Engine {
             several.sort_unstable();
             &several
         };
-        let mut written = own_keys.first().filter(|_| own_keys.len() == 1);
+        // Its own shard has been searched already, if that was worth it.
+        let mut written =
+            (own_keys.first()).filter(|_| own_keys.len() == 1 && !self.evictor.evicts_nearby());
         let mut is_large = overshoot.bytes >= LARGE_OVERSHOOT;
         let mut risen = 0;
         while overshoot != Usage::default() && !self.is_replica() {
@@ -280,18 +320,6 @@ impl Engine {
                     .is_none()
                 {
                     break;
-                }
-                overshoot = budget.overshoot(quota);
-                continue;
-            }
-            if let Some(key) = written.filter(|_| self.evictor.evicts_nearby()) {
-                let evict = |txn: &mut Txn| {
-                    quota.is_still_over(overshoot) && txn.evict_nearby(key, overshoot)
-                };
-                match self.run_freeing(entered, key.address.shard, pending, evict) {
-                    Some(true) => {}
-                    Some(false) => written = None,
-                    None => break,
                 }
                 overshoot = budget.overshoot(quota);
                 continue;
@@ -360,15 +388,28 @@ impl Engine {
         pending: &mut Pending,
         body: impl FnOnce(&mut Txn) -> R,
     ) -> Option<R> {
-        self.run_locked(entered, [self.shards.lock(shard)], &[], pending, body)
-            .0
+        let (mut shards, mut linked) = ([self.shards.lock(shard)], None);
+        if shards.has_links() {
+            (shards, linked) = lock_for_waiters(&self.shards, shards, &[]);
+        }
+        let mut txn = Txn {
+            shards: &mut shards,
+            state: TxnState::new(self, entered.thread()),
+        };
+        let outcome = catch_unwind(AssertUnwindSafe(|| body(&mut txn)));
+        let result = outcome.map_err(|panic| pending.panic = Some(panic)).ok();
+        let state = &mut txn.state;
+        self.commit_and_unlock(entered, shards, linked, state, pending);
+        result
     }
 
     /// Calls the listener, drops live values, waits for the sink, and lets a panic go on.
     #[inline(never)]
     fn finish(&self, thread: &ThreadState, pending: Pending) -> Result<()> {
         // Any sooner, and the listener's writes would evict for this one without sparing its keys.
-        self.call_listeners(thread);
+        if self.flags.is(Flag::HasListener) {
+            self.call_listeners(thread);
+        }
         drop_live_values();
         let waited = match pending.refusal {
             Some(refusal) => Some(Err(*refusal)),
@@ -403,15 +444,30 @@ impl Txn<'_, '_> {
             && self.evict_at(address.shard, db, at, |slot| victim.candidate(slot))
     }
 
-    /// Evicts a key from the shard of `written`, if the policy finds a good victim there.
-    #[inline(always)]
-    fn evict_nearby(&mut self, written: &Key, overshoot: Usage) -> bool {
-        let (number, TxnState { engine, thread, .. }) = (written.address.shard, &self.state);
-        let shard = locked_mut(self.shards, number).expect("the caller chose the scope");
-        let victim = (engine.evictor).nearby_victim(shard, thread, written, overshoot);
-        victim.is_some_and(|(db, at)| {
-            self.evict_at(number, db, at, |slot| Candidate::new(number, slot))
-        })
+    /// Makes room for a write of one key in its own shard, as long as the policy finds good victims.
+    #[inline(never)]
+    fn evict_nearby(&mut self, own_keys: &[Key]) {
+        let TxnState { engine, thread, .. } = self.state;
+        let [written] = own_keys else { return };
+        let pending = self.state.uncommitted();
+        if pending.fits_in(Usage::default()) || self.state.replaying {
+            return;
+        }
+        let (number, first) = (
+            written.address.shard,
+            engine.budget.overshoot_with(&thread.quota, pending),
+        );
+        let mut overshoot = first;
+        // What has expired goes first, and a victim's waiters would need other locks.
+        while overshoot != Usage::default()
+            && engine.now_if_any_is_due().is_none()
+            && let Some(shard) = locked_mut(self.shards, number).filter(|it| it.links.is_empty())
+            && let Some((db, at)) =
+                (engine.evictor).nearby_victim(shard, thread, written, overshoot)
+            && self.evict_at(number, db, at, |slot| Candidate::new(number, slot))
+        {
+            overshoot = (first + self.state.uncommitted() - pending).max(Usage::default());
+        }
     }
 
     #[inline(always)]

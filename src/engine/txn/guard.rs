@@ -138,6 +138,20 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         self.settle::<Hash>(at, size_before, RemovalCause::Expired);
     }
 
+    /// Runs `step`, which is out of line, on a guard of its own. This one can then stay in registers.
+    #[inline(always)]
+    pub(super) fn apart<R>(&mut self, step: impl FnOnce(&mut KeyGuard<'_, 'e>) -> R) -> R {
+        let mut guard = KeyGuard {
+            database: self.database,
+            adaptive: self.adaptive,
+            state: self.state,
+            ..*self
+        };
+        let result = step(&mut guard);
+        self.position = guard.position;
+        result
+    }
+
     #[inline(always)]
     pub(super) fn slot(&self) -> Option<&Slot> {
         self.position.map(|at| self.database.slot(at))
@@ -149,8 +163,8 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         let Self { policy, state, .. } = self;
         View {
             engine: state.engine,
-            slot: self.slot(),
-            policy,
+            slot: self.slot().map(Slot::as_ref),
+            policy: Some(policy),
             thread: state.thread,
             now: state.time_read(),
             found: None,
@@ -160,11 +174,10 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     #[inline]
     pub(super) fn into_view(self) -> View<'g> {
         let (database, policy, state): (&Database, _, _) = (self.database, self.policy, self.state);
-        let slot = self.position.map(|at| database.slot(at));
         View {
             engine: state.engine,
-            slot,
-            policy,
+            slot: self.position.map(|at| database.slot(at).as_ref()),
+            policy: Some(policy),
             thread: state.thread,
             now: state.time_read(),
             found: None,
@@ -474,7 +487,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         {
             return Ok(());
         }
-        self.reserve(size, lane, evictable)
+        self.apart(|it| it.reserve(size, lane, evictable))
     }
 
     /// Admits a write that evicting might not make room for.
@@ -551,7 +564,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     #[inline(always)]
     pub(super) fn replace(&mut self, entry: Entry) {
         if self.state.wants_events() {
-            self.emit_replacement(entry.kind());
+            self.apart(|it| it.emit_replacement(entry.kind()));
         }
         if let Some(old) = self.store(entry) {
             self.state
@@ -562,17 +575,17 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     /// Stores a new entry and returns the old. A key that exists keeps its pin and its word.
     #[inline(always)]
     pub(super) fn store(&mut self, entry: Entry) -> Option<Entry> {
-        let tag = self.key.address.tag;
+        let (tag, size) = (self.key.address.tag, entry.size());
         let slot = match self.slot() {
             Some(old) => {
-                let (before, after) = (old.entry().size(), entry.size());
+                let before = old.entry().size();
                 let slot = Slot::new(tag, entry, old.class().is_pinned(), old.word());
                 let candidate = Candidate::new(self.key.address.shard, &slot);
-                candidate.report_resize(&**self.policy, before, after);
+                self.policy.on_resize(&candidate, before, size);
                 slot
             }
             None => {
-                let (size, slot) = (entry.size(), Slot::new(tag, entry, false, 0));
+                let slot = Slot::new(tag, entry, false, 0);
                 let candidate = Candidate::new(self.key.address.shard, &slot);
                 match self.adaptive {
                     Some(adaptive) => candidate.set_word(adaptive.on_insert(tag, size)),
@@ -588,7 +601,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
                 slot
             }
         };
-        self.swap_in(slot)
+        self.swap_in_sized(slot, size)
     }
 
     fn rebuild_slot(&mut self, rebuild: impl FnOnce(Entry, bool) -> (Entry, bool)) {
@@ -613,13 +626,13 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
 
     /// Accounts for an entry that has changed its size where it is.
     #[inline(always)]
-    fn resized(&mut self, at: SlotIndex, before: usize, after: usize) {
+    pub(super) fn resized(&mut self, at: SlotIndex, before: usize, after: usize) {
         let class = self.database.slot(at).class();
         let (change, key) = (Usage::of_bytes(after) - Usage::of_bytes(before), self.key);
         self.charge(class, change);
         (self.database.prefixes).note(|| key.name, key.address.tag, change);
         let candidate = Candidate::new(self.key.address.shard, self.database.slot(at));
-        candidate.report_resize(&**self.policy, before, after);
+        self.policy.on_resize(&candidate, before, after);
     }
 
     /// Takes the slot out of its table.
@@ -640,12 +653,18 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     }
 
     /// Puts a slot into its table, and returns the entry that the key had.
-    #[inline(always)]
     fn swap_in(&mut self, slot: Slot) -> Option<Entry> {
+        let size = slot.entry().size();
+        self.swap_in_sized(slot, size)
+    }
+
+    #[inline(always)]
+    fn swap_in_sized(&mut self, slot: Slot, size: usize) -> Option<Entry> {
+        let due = slot.entry().next_due();
+        let lane = Lane::when_due(due);
         self.keep_old_value();
-        let lane = Lane::of(slot.entry());
-        self.schedule(slot.entry().next_due());
-        self.charge_slot(&slot, Usage::of_key(slot.entry().size()));
+        self.schedule(due);
+        self.charge_slot(&slot, Usage::of_key(size));
         let old = match self.position {
             Some(at) if at.lane == lane => {
                 let old = self.database.table_mut(lane).replace(at.index, slot);
@@ -691,7 +710,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         self.database.copy_for_captures();
         if let Some(old_values) = self.state.old_values() {
             let slot = self.position.map(|at| self.database.slot(at));
-            old_values.keep(&self.key, slot, self.database.extents());
+            old_values.keep(&{ self.key }, slot, self.database.extents());
         }
     }
 
@@ -747,7 +766,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     #[inline(always)]
     pub(super) fn note_change(&mut self) {
         if !self.interests.is_empty() {
-            self.note_for_interested();
+            self.apart(|it| it.note_for_interested());
         }
     }
 

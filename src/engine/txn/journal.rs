@@ -255,6 +255,14 @@ impl<'e> TxnState<'e> {
         self.growth + tables - self.reserved
     }
 
+    #[inline(always)]
+    pub(super) fn may_overshoot(&self) -> bool {
+        !self
+            .engine
+            .budget
+            .covers(&self.thread.quota, self.uncommitted())
+    }
+
     /// Charges the net result. The transaction has ended, and still holds its locks.
     #[inline(always)]
     pub(super) fn charge_quota(&self) {

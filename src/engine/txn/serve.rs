@@ -10,7 +10,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::journal::TxnState;
 use super::waiter::{WaitQueue, Waiter, Wanted};
 use super::{Txn, locked};
-use crate::engine::shard::{Locked, Shards};
+use crate::engine::shard::{LockList, Locked, Shards};
 use crate::engine::store::{DATABASES, Key, OwnedKey, shards_of};
 use crate::sync::{Arc, Ordering::Relaxed, thread};
 
@@ -18,12 +18,25 @@ use crate::sync::{Arc, Ordering::Relaxed, thread};
 pub(in crate::engine) trait Locks<'e>:
     AsMut<[Locked<'e>]> + IntoIterator<Item = Locked<'e>> + TryFrom<Vec<Locked<'e>>>
 {
+    /// Whether any waiter in these shards also waits in another.
+    #[inline(always)]
+    fn has_links(&mut self) -> bool {
+        self.as_mut().iter().any(|(_, it)| !it.links.is_empty())
+    }
+
+    fn unlock(self) {}
 }
 
-impl<'e, L> Locks<'e> for L where
-    L: AsMut<[Locked<'e>]> + IntoIterator<Item = Locked<'e>> + TryFrom<Vec<Locked<'e>>>
-{
+impl<'e> Locks<'e> for [Locked<'e>; 1] {
+    #[inline(always)]
+    fn unlock(self) {
+        let [(_, guard)] = self;
+        guard.unlock();
+    }
 }
+
+impl<'e> Locks<'e> for LockList<'e> {}
+impl<'e> Locks<'e> for Vec<Locked<'e>> {}
 
 /// Returns the same locks as `held`, and any others that serving the waiters of `keys` may
 /// take. No `keys` stands for all in those shards.

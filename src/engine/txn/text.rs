@@ -3,7 +3,8 @@
 use super::KeyGuard;
 use crate::engine::effect::Change;
 use crate::engine::pubsub::Event;
-use crate::engine::store::{Entry, Lane};
+use crate::engine::store::{Entry, Lane, Slot};
+use crate::engine::thread::ThreadState;
 use crate::engine::time::Millis;
 use crate::heap::HeapVec;
 use crate::types::object::Object;
@@ -28,9 +29,10 @@ impl KeyGuard<'_, '_> {
     ) -> Result<()> {
         self.view().touch();
         // A listener is owed the old value, so that cannot be written over, and a subscriber its type.
-        let is_observed = self.state.has_listener() || self.state.wants_events();
-        if is_observed || !self.overwrite(text, deadline) {
-            self.replace_text(text, deadline, event)?;
+        if self.state.has_listener() || self.state.wants_events() {
+            self.apart(|it| it.replace_observed(text, deadline, event))?;
+        } else if !self.overwrite(text, deadline) {
+            self.apart(|it| it.replace_text(text, deadline))?;
         }
         self.record_put();
         Ok(())
@@ -171,18 +173,42 @@ impl KeyGuard<'_, '_> {
         };
         self.keep_old_value();
         let (table, thread) = (self.database.table_mut(at.lane), self.state.thread);
-        let hide = || thread.overwrites.add(1) % HIDE_ONE_IN == 0;
-        let done = table.overwrite(at.index, text, deadline, hide);
+        let done = table.overwrite(at.index, text, deadline, || hides(thread));
         if done {
             self.schedule(deadline);
         }
         done
     }
 
+    /// Stores a string that needs room of its own, and tells of a new key.
     #[inline(never)]
-    fn replace_text(&mut self, text: &[u8], deadline: Option<Millis>, event: Event) -> Result<()> {
-        let entry = self.admit_text(text, deadline)?;
-        self.replace(entry);
+    fn replace_text(&mut self, text: &[u8], deadline: Option<Millis>) -> Result<()> {
+        let size = self.admit_text(text, deadline)?;
+        let is_alike =
+            |old: &Entry| old.has_inline_text() && old.deadline().is_some() == deadline.is_some();
+        match (self.position, self.slot().map(Slot::entry)) {
+            (Some(at), Some(old)) if is_alike(old) => {
+                let (before, thread) = (old.size(), self.state.thread);
+                self.keep_old_value();
+                let table = self.database.table_mut(at.lane);
+                table.replace_text(at.index, text, deadline, || hides(thread));
+                self.resized(at, before, size);
+                self.schedule(deadline);
+            }
+            _ => self.store_update(Entry::with_text(self.key.name, text, deadline)),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn replace_observed(
+        &mut self,
+        text: &[u8],
+        deadline: Option<Millis>,
+        event: Event,
+    ) -> Result<()> {
+        self.admit_text(text, deadline)?;
+        self.replace(Entry::with_text(self.key.name, text, deadline));
         self.emit(event);
         Ok(())
     }
@@ -190,13 +216,13 @@ impl KeyGuard<'_, '_> {
     #[inline]
     fn store_text(&mut self, text: &[u8]) -> Result<()> {
         let deadline = self.view().deadline();
-        if !self.overwrite(text, deadline) {
-            let entry = self.admit_text(text, deadline)?;
-            self.store_update(entry);
+        match self.overwrite(text, deadline) {
+            true => Ok(()),
+            false => self.replace_text(text, deadline),
         }
-        Ok(())
     }
 
+    #[inline(always)]
     fn store_update(&mut self, entry: Entry) {
         match self.store(entry) {
             Some(old) => self.state.free(old),
@@ -204,13 +230,14 @@ impl KeyGuard<'_, '_> {
         }
     }
 
+    /// Returns the size that the entry will have.
     #[inline(always)]
-    fn admit_text(&mut self, text: &[u8], deadline: Option<Millis>) -> Result<Entry> {
+    fn admit_text(&mut self, text: &[u8], deadline: Option<Millis>) -> Result<usize> {
         self.check_name()?;
         Self::check_length(text)?;
         let size = Entry::size_with_text(self.key.name.len(), text.len(), deadline.is_some());
         self.admit(size, Lane::when_due(deadline))?;
-        Ok(Entry::with_text(self.key.name, text, deadline))
+        Ok(size)
     }
 
     fn admit_capacity(&mut self, capacity: usize) -> Result<usize> {
@@ -220,4 +247,9 @@ impl KeyGuard<'_, '_> {
         self.admit(size, Lane::when_due(deadline))?;
         Ok(capacity)
     }
+}
+
+#[inline(always)]
+fn hides(thread: &ThreadState) -> bool {
+    thread.overwrites.add(1) % HIDE_ONE_IN == 0
 }

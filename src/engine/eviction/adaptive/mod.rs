@@ -102,8 +102,13 @@ impl Adaptive {
         (self.clock.load(Relaxed) / TICK) as u32
     }
 
-    /// Out of line, so that the usual hit, which is not counted, saves no registers.
-    #[inline(never)]
+    /// The words that a hit now leaves as they are: those that have these bits under this mask.
+    #[inline]
+    pub(in crate::engine) fn fresh_words(&self) -> (u32, u32) {
+        (Word::new(self.now(), 0).0, Word::new(u32::MAX, 0).0)
+    }
+
+    #[inline(always)]
     fn count_hit(&self, word: Word, now: u32) -> Word {
         self.threads.mine().hits.add(word.cell(now), 1);
         word.used(now)
@@ -198,6 +203,11 @@ impl Adaptive {
 }
 
 #[inline]
+pub(super) fn resized(word: u32, size: usize) -> u32 {
+    with_size(Word(word), size)
+}
+
+#[inline]
 fn with_size(word: Word, size: usize) -> u32 {
     let size = log((size + KEY_OVERHEAD) as i64 as f32) - log(1.0);
     word.with_detail(size).0
@@ -230,7 +240,7 @@ impl EvictionPolicy for Adaptive {
     }
 
     fn on_resize(&self, key: &Candidate) -> u32 {
-        with_size(Word(key.word()), key.size())
+        resized(key.word(), key.size())
     }
 
     fn on_samples(&self, samples: &mut Samples) {

@@ -2,37 +2,37 @@
 
 use std::borrow::BorrowMut;
 use std::mem::ManuallyDrop;
-use std::ops::{Deref, DerefMut, Range};
+use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 use std::slice;
 
-use super::protocol::{self, Hazard, Version};
-use super::retired::{reader, retire};
+use super::protocol::{Hazard, Search, Version};
+use super::retired::Hazards;
 use super::slots::AtomicSlot;
 use crate::engine::store::entry::Entry;
-use crate::engine::store::slot::{PRIVATE, Slot, Tag};
+use crate::engine::store::slot::{Class, PRIVATE, SlotRef, Tag};
 use crate::engine::store::table::{Table, seek};
 use crate::engine::store::{Databases, Key};
-use crate::heap;
 use crate::sync::Ordering::Relaxed;
-use crate::sync::{AtomicPtr, AtomicU32, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use crate::sync::{AtomicPtr, AtomicU32, OnceLock, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use crate::types::equality::same_bytes;
+
+/// The databases of a [`Page`]. The first has Redis's others, and one more for a cache.
+const PAGE: usize = 16;
 
 /// A read-write lock that publishes its tables each time that a writer leaves.
 #[repr(C)]
 pub(crate) struct ShardLock<T> {
-    published: Published,
+    version: Version,
+    first: [PublishedTable; 2],
+    others: OnceLock<Box<Page>>,
     lock: RwLock<T>,
 }
 
 #[derive(Default)]
-#[repr(C)]
-struct Published {
-    version: Version,
-    first: [PublishedTable; 2],
-    /// The other databases, in a block of the heap.
-    others: AtomicPtr<[PublishedTable; 2]>,
-    others_len: AtomicU32,
+struct Page {
+    databases: [[PublishedTable; 2]; PAGE],
+    next: OnceLock<Box<Self>>,
 }
 
 #[derive(Default)]
@@ -43,15 +43,26 @@ struct PublishedTable {
 }
 
 pub(crate) struct WriteGuard<'l, T: BorrowMut<Databases>> {
-    published: &'l Published,
+    shard: &'l ShardLock<T>,
     guard: RwLockWriteGuard<'l, T>,
+}
+
+/// Why a key cannot be read without its shard's lock.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum NeedsLock {
+    /// The entry is being written over in place, until a reader asks for it.
+    Private,
+    /// A writer has been inside, the key holds an object, or another key has the same tag.
+    Otherwise,
 }
 
 impl<T: BorrowMut<Databases>> ShardLock<T> {
     /// `empty` has no keys.
     pub(crate) fn new(empty: T) -> Self {
         Self {
-            published: Published::default(),
+            version: Version::default(),
+            first: Default::default(),
+            others: OnceLock::new(),
             lock: RwLock::new(empty),
         }
     }
@@ -78,128 +89,118 @@ impl<T: BorrowMut<Databases>> ShardLock<T> {
 
     #[inline(always)]
     fn begin_write<'l>(&'l self, guard: RwLockWriteGuard<'l, T>) -> WriteGuard<'l, T> {
-        let published = &self.published;
-        published.version.begin_write();
-        WriteGuard { published, guard }
+        self.version.begin_write();
+        WriteGuard { shard: self, guard }
     }
 
-    /// Looks up the search's key as it is stored, expired or not.
+    /// Looks up a key as it is stored, expired or not.
     #[inline(always)]
-    pub(crate) fn find<'s>(&'s self, search: &'s Search) -> Result<Option<Found<'s>>, NeedsLock> {
-        let key = search.key;
-        let Published { version, first, .. } = &self.published;
-        let begun = version.begin_read().ok_or(NeedsLock::Busy)?;
-        let validate = || version.validate(begun).ok_or(NeedsLock::Busy);
-        let tables = match usize::from(key.db).checked_sub(1) {
-            None => &first[..],
-            Some(other) => {
-                let others = self.published.others();
-                validate()?;
-                // SAFETY: the block was published at this version, and the search keeps it.
-                (unsafe { others.as_ref() }.get(other)).map_or(&[][..], |tables| tables)
-            }
-        };
-        for table in tables {
-            let len = table.len.load(Relaxed) as usize;
-            if len == 0 {
-                continue;
-            }
-            let (start, homes) = (table.start.load(Relaxed), table.homes.load(Relaxed));
-            validate()?;
-            // SAFETY: the array was published at this version, and the search keeps it.
-            let slots = unsafe { slice::from_raw_parts(start, len) };
-            let tag = key.address.tag;
-            let mut index = seek(slots, homes, tag, |slot| slot.bits.load(Relaxed));
-            while let Some(slot) = slots.get(index)
-                && let bits = slot.bits.load(Relaxed)
-                && Tag::from_hash(bits) == tag
-                && let Some(start) = NonNull::new(slot.entry.load(Relaxed))
-            {
-                validate()?;
-                if bits & PRIVATE != 0 {
-                    return Err(NeedsLock::Private);
-                }
-                // SAFETY: the slot held this entry at this version, and the search keeps it.
-                let entry = ManuallyDrop::new(unsafe { Entry::from_start(start) });
-                if same_bytes(entry.key(), key.name) {
-                    return match entry.has_object() {
-                        true => Err(NeedsLock::Object),
-                        false => Ok(Some(Found {
-                            slot: ManuallyDrop::new(Slot {
-                                bits,
-                                word: AtomicU32::new(slot.word.load(Relaxed)),
-                                entry: Some(ManuallyDrop::into_inner(entry)),
-                            }),
-                            word: &slot.word,
-                            search,
-                        })),
-                    };
-                }
-                index += 1;
-            }
+    pub(crate) fn find(
+        &self,
+        key: &Key,
+        hazards: &Hazards,
+    ) -> Result<Option<Found<'_>>, NeedsLock> {
+        let search = hazards.reader().and_then(|it| it.search());
+        let search = search.ok_or(NeedsLock::Otherwise)?;
+        let begun = self.version.begin_read().ok_or(NeedsLock::Otherwise)?;
+        let validate = || self.version.validate(begun).ok_or(NeedsLock::Otherwise);
+
+        let (tag, mut candidate) = (key.address.tag, None);
+        if let Some([untimed, timed]) = self.published(key.db) {
+            candidate = match untimed.first_with(tag, &search, validate)? {
+                None => timed.first_with(tag, &search, validate)?,
+                found => found,
+            };
         }
-        validate().map(|()| None)
-    }
-}
+        let Some((slot, bits)) = candidate else {
+            return validate().map(|()| None);
+        };
 
-impl Published {
+        let start = NonNull::new(slot.entry.load(Relaxed)).ok_or(NeedsLock::Otherwise)?;
+        prefetch(start);
+        search.protect_entry(start.addr().get());
+        validate()?;
+        if bits & PRIVATE != 0 {
+            return Err(NeedsLock::Private);
+        }
+        // SAFETY: the slot held this entry at this version, and the search protects it.
+        let entry = ManuallyDrop::new(unsafe { Entry::from_start(start) });
+        match entry.key_unless_object() {
+            Some(name) if same_bytes(name, key.name) => Ok(Some(Found {
+                entry,
+                word: &slot.word,
+                class: Class::of_bits(bits),
+                search,
+            })),
+            _ => Err(NeedsLock::Otherwise),
+        }
+    }
+
     #[inline(always)]
-    fn others(&self) -> NonNull<[[PublishedTable; 2]]> {
-        let start = NonNull::new(self.others.load(Relaxed)).unwrap_or(NonNull::dangling());
-        NonNull::slice_from_raw_parts(start, self.others_len.load(Relaxed) as usize)
+    fn published(&self, db: u8) -> Option<&[PublishedTable; 2]> {
+        let Some(other) = usize::from(db).checked_sub(1) else {
+            return Some(&self.first);
+        };
+        let page = (0..other / PAGE).try_fold(self.others.get()?, |page, _| page.next.get())?;
+        Some(&page.databases[other % PAGE])
     }
 
     /// The caller holds the lock, and the version is odd.
     #[inline(never)]
-    fn publish_others(&self, mut changed: Range<usize>, shard: &Databases) {
-        if self.others().len() < changed.end - 1 {
-            let len = (changed.end - 1).next_power_of_two();
-            let start = heap::allocate(len * size_of::<[PublishedTable; 2]>()).cast();
-            // SAFETY: the block is new, aligned, and has room for `len` of them.
-            (0..len)
-                .for_each(|at| unsafe { start.add(at).write(<[PublishedTable; 2]>::default()) });
-            self.replace_others(start.as_ptr(), len);
-            changed = 1..len + 1;
-        }
-        // SAFETY: only the lock's holder replaces the block.
-        let others = unsafe { self.others().as_ref() };
-        changed.for_each(|db| publish(&others[db - 1], shard.tables(db)));
-    }
-
-    fn replace_others(&self, start: *mut [PublishedTable; 2], len: usize) {
-        let old = self.others();
-        self.others.store(start, Relaxed);
-        self.others_len.store(len as u32, Relaxed);
-        if !old.is_empty() {
-            // SAFETY: the block has this size, and is no longer published.
-            unsafe {
-                retire(
-                    old.cast(),
-                    old.len() * size_of::<[PublishedTable; 2]>(),
-                    false,
-                )
+    fn publish_others(&self, databases: &mut Databases) {
+        for db in databases.take_changed() {
+            let Some(tables) = databases.tables(db) else {
+                continue;
             };
+            let first = self.others.get_or_init(Box::default);
+            let page = (0..(db - 1) / PAGE).fold(first, |it, _| it.next.get_or_init(Box::default));
+            publish(&page.databases[(db - 1) % PAGE], tables);
         }
     }
 }
 
-impl Drop for Published {
-    fn drop(&mut self) {
-        self.replace_others(ptr::null_mut(), 0);
+impl PublishedTable {
+    /// The first slot with this tag, and its bits. It may be used while `search` protects the table.
+    #[inline(always)]
+    fn first_with(
+        &self,
+        tag: Tag,
+        search: &Search,
+        validate: impl Fn() -> Result<(), NeedsLock>,
+    ) -> Result<Option<(&AtomicSlot, u32)>, NeedsLock> {
+        let len = self.len.load(Relaxed) as usize;
+        if len == 0 {
+            return Ok(None);
+        }
+        let (start, homes) = (self.start.load(Relaxed), self.homes.load(Relaxed));
+        search.protect_table(start.addr());
+        validate()?;
+        // SAFETY: the array was published at this version, and the search protects it.
+        let slots = unsafe { slice::from_raw_parts(start, len) };
+        let slot = slots.get(seek(slots, homes, tag, |slot| slot.bits.load(Relaxed)));
+        let slot = slot.map(|slot| (slot, slot.bits.load(Relaxed)));
+        Ok(slot.filter(|&(_, bits)| Tag::from_hash(bits) == tag))
+    }
+}
+
+/// Lets an entry's cache miss overlap the fence that comes before its first use.
+#[inline(always)]
+fn prefetch(_start: NonNull<u8>) {
+    // SAFETY: a prefetch does not fault, whatever the address.
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse"))]
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch(_start.as_ptr().cast(), _MM_HINT_T0);
     }
 }
 
 #[inline(always)]
-fn publish(places: &[PublishedTable; 2], tables: Option<&[Table; 2]>) {
-    for (lane, place) in places.iter().enumerate() {
-        match tables.map(|tables| tables[lane].slots()) {
-            Some(slots) => {
-                place.start.store(slots.start.as_ptr(), Relaxed);
-                place.len.store(slots.len, Relaxed);
-                place.homes.store(slots.homes, Relaxed);
-            }
-            None => place.len.store(0, Relaxed),
-        }
+fn publish(places: &[PublishedTable; 2], tables: &[Table; 2]) {
+    for (place, table) in places.iter().zip(tables) {
+        let slots = table.slots();
+        place.start.store(slots.start.as_ptr(), Relaxed);
+        place.len.store(slots.len, Relaxed);
+        place.homes.store(slots.homes, Relaxed);
     }
 }
 
@@ -220,71 +221,57 @@ impl<T: BorrowMut<Databases>> DerefMut for WriteGuard<'_, T> {
 }
 
 impl<T: BorrowMut<Databases>> Drop for WriteGuard<'_, T> {
-    #[inline(always)]
     fn drop(&mut self) {
-        let databases: &mut Databases = (*self.guard).borrow_mut();
-        publish(&self.published.first, databases.tables(0));
-        let changed = databases.take_changed();
-        if !changed.is_empty() {
-            self.published.publish_others(changed, databases);
-        }
-        self.published.version.end_write();
+        self.end_write();
     }
 }
 
-/// Why a key cannot be read without its shard's lock.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum NeedsLock {
-    /// A writer is inside, or has been meanwhile.
-    Busy,
-    /// The entry is being written over in place, until a reader asks for it.
-    Private,
-    Object,
-}
-
-/// The time in which a thread may follow pointers without a lock. Memory that any keyspace drops
-/// meanwhile waits for its end, so it must be short.
-pub(crate) struct Search<'k> {
-    key: Key<'k>,
-    announced: protocol::Search<'static>,
-}
-
-impl<'k> Search<'k> {
-    /// `None` in a thread that is ending.
+impl<T: BorrowMut<Databases>> WriteGuard<'_, T> {
+    /// A drop that is inlined.
     #[inline(always)]
-    pub(crate) fn begin(key: Key<'k>) -> Option<Self> {
-        let announced = reader()?.search(key.address.tag.bits())?;
-        Some(Self { key, announced })
+    pub(crate) fn unlock(self) {
+        let mut this = ManuallyDrop::new(self);
+        this.end_write();
+        // SAFETY: `this` is not dropped, so its guard is released just once.
+        drop(unsafe { ptr::read(&this.guard) });
+    }
+
+    #[inline(always)]
+    fn end_write(&mut self) {
+        let databases: &mut Databases = (*self.guard).borrow_mut();
+        (databases.tables(0)).inspect(|tables| publish(&self.shard.first, tables));
+        if databases.have_others_changed() {
+            self.shard.publish_others(databases);
+        }
+        self.shard.version.end_write();
     }
 }
 
-/// An entry without an object, as a [`Search`] has found it.
+/// An entry without an object, which a search protects. Its thread can find no other meanwhile.
 pub(crate) struct Found<'s> {
-    /// A copy, which does not own the entry.
-    slot: ManuallyDrop<Slot>,
+    entry: ManuallyDrop<Entry>,
+    /// If a writer has moved the slots since, this is a neighbour's, which then gets the use.
     word: &'s AtomicU32,
-    search: &'s Search<'s>,
+    class: Class,
+    search: Search<'static>,
 }
 
 impl Found<'_> {
     #[inline(always)]
-    pub(crate) fn slot(&self) -> &Slot {
-        &self.slot
-    }
-
-    /// Updates the policy's word. If a writer has moved the slots meanwhile, the use is lost or
-    /// counts for a neighbour, but no key is given a word that was made from another's.
-    #[inline(always)]
-    pub(crate) fn replace_word(&self, new: u32) {
-        let _ = (self.word).compare_exchange(self.slot.word(), new, Relaxed, Relaxed);
+    pub(crate) fn slot(&self) -> SlotRef<'_> {
+        SlotRef {
+            entry: &self.entry,
+            word: self.word,
+            class: self.class,
+        }
     }
 
     /// Keeps the entry without counting it, unless all of the thread's hazards are in use.
     #[inline(always)]
     pub(crate) fn hold(&self) -> Option<Held> {
-        let start = self.slot.entry().start();
+        let start = self.entry.start();
         Some(Held {
-            _hazard: self.search.announced.protect(start.addr().get())?,
+            _hazard: self.search.keep(start.addr().get())?,
             // SAFETY: the hazard keeps the entry for as long as this lives.
             entry: ManuallyDrop::new(unsafe { Entry::from_start(start) }),
         })

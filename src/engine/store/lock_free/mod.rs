@@ -6,11 +6,12 @@
 //! transaction left it, and never half of one. Writers store to slots atomically, since a reader
 //! may be loading them.
 //!
-//! **Why its pointers stay valid.** A reader announces its [`Search`] before it loads anything. A
-//! table or an entry that is dropped is only [retired](retired), and is freed once the searches
-//! that were under way have ended. A search runs no users' code and waits for nothing. To keep an
-//! entry for longer, the reader puts its address into a hazard of its own, which holds back that
-//! entry and no other.
+//! **Why its pointers stay valid.** Before it follows a pointer to a table or an entry, a reader
+//! puts it into a *hazard* of its own, passes a fence, and checks the version again. A table or an
+//! entry that is dropped is only [retired](retired), and is freed once a scan that follows a fence
+//! has found it in no hazard. Either the scan sees the hazard, or the reader sees the new version.
+//! A hazard holds back one block and no other, for any time. Tables seldom go, so the cost of
+//! their [fence](fences) is left to the scan.
 //!
 //! **Why what they point to stands still.** An entry's shape, key, deadline and inline string never
 //! change once a reader can reach them. A writer changes them in place only behind a slot that is
@@ -19,12 +20,14 @@
 
 #![allow(unsafe_code)]
 
+mod fences;
 mod lock;
 mod protocol;
 mod retired;
 mod slots;
 
-pub(crate) use lock::{Found, Held, NeedsLock, Search, ShardLock, WriteGuard};
-pub(crate) use retired::reclaim;
-pub(super) use retired::{retire, scan};
+pub(super) use lock::Held;
+pub(crate) use lock::{Found, NeedsLock, ShardLock, WriteGuard};
+pub(super) use retired::{Block, retire};
+pub(crate) use retired::{Hazards, reclaim, reclaim_own};
 pub(super) use slots::Slots;

@@ -5,10 +5,10 @@ use std::ops::Deref;
 use std::ptr::{self, NonNull};
 use std::slice;
 
-use super::retired::retire;
+use super::retired::{Block, retire};
 use crate::engine::store::Millis;
 use crate::engine::store::entry::Entry;
-use crate::engine::store::slot::{PRIVATE, Slot};
+use crate::engine::store::slot::{PRIVATE, Slot, Tag};
 use crate::heap;
 use crate::sync::{AtomicPtr, AtomicU32, Ordering::Relaxed};
 use crate::types::object::Object;
@@ -27,6 +27,47 @@ const _: () = assert!(
         && offset_of!(AtomicSlot, word) == offset_of!(Slot, word)
         && offset_of!(AtomicSlot, entry) == offset_of!(Slot, entry)
 );
+
+/// A slot on its way from one place to another.
+type Parts = (u32, u32, *mut u8);
+
+impl AtomicSlot {
+    #[inline(always)]
+    fn load(&self) -> Parts {
+        let Self { bits, word, entry } = self;
+        (bits.load(Relaxed), word.load(Relaxed), entry.load(Relaxed))
+    }
+
+    #[inline(always)]
+    fn store(&self, (bits, word, entry): Parts) {
+        self.bits.store(bits, Relaxed);
+        self.word.store(word, Relaxed);
+        self.entry.store(entry, Relaxed);
+    }
+}
+
+/// Readers may follow the result, since they may have had its entry before.
+#[inline(always)]
+fn into_parts(slot: Slot) -> Parts {
+    (slot.bits & !PRIVATE, slot.word(), into_pointer(slot.entry))
+}
+
+#[inline(always)]
+fn into_pointer(entry: Option<Entry>) -> *mut u8 {
+    entry.map_or(ptr::null_mut(), |it| ManuallyDrop::new(it).start().as_ptr())
+}
+
+/// # Safety
+/// The parts were a slot's, which no longer has them.
+#[inline(always)]
+unsafe fn from_parts((bits, word, entry): Parts) -> Slot {
+    Slot {
+        bits,
+        word: AtomicU32::new(word),
+        // SAFETY: the slot owned the entry.
+        entry: NonNull::new(entry).map(|start| unsafe { Entry::from_start(start) }),
+    }
+}
 
 /// Owns its slots as a `Box<[Slot]>` would, but never lends one mutably.
 pub(in crate::engine::store) struct Slots {
@@ -62,15 +103,50 @@ impl Slots {
     /// Puts `slot` at `index`, where readers may follow it, and returns what was there.
     #[inline(always)]
     pub(in crate::engine::store) fn replace(&mut self, index: usize, slot: Slot) -> Slot {
-        let (bits, word) = (self[index].bits, self[index].word());
-        let place = self.atomic(index);
-        place.bits.store(slot.bits & !PRIVATE, Relaxed);
-        place.word.store(slot.word(), Relaxed);
-        Slot {
-            bits,
-            word: AtomicU32::new(word),
-            entry: self.swap_entry(index, slot.entry),
+        let place = &self.atomics()[index];
+        let old = place.load();
+        place.store(into_parts(slot));
+        // SAFETY: they have been written over.
+        unsafe { from_parts(old) }
+    }
+
+    /// Puts `slot` at `index`, and moves the slots from there to the next empty one up by one.
+    #[inline(always)]
+    pub(in crate::engine::store) fn shift_in(&mut self, index: usize, slot: Slot) {
+        let mut carried = into_parts(slot);
+        for place in &self.atomics()[index..] {
+            let old = place.load();
+            place.store(carried);
+            if old.2.is_null() {
+                return;
+            }
+            carried = old;
         }
+        unreachable!("the last slot is empty");
+    }
+
+    /// Takes the slot at `index`, and moves those after it down by one, until one is at its `home`.
+    #[inline(always)]
+    pub(in crate::engine::store) fn shift_out(
+        &mut self,
+        index: usize,
+        home: impl Fn(Tag) -> usize,
+    ) -> Slot {
+        let (mut hole, rest) = self.atomics()[index..]
+            .split_first()
+            .expect("it is in the table");
+        let removed = hole.load();
+        for (place, hole_index) in rest.iter().zip(index..) {
+            let next = place.load();
+            if next.2.is_null() | (home(Tag::from_hash(next.0)) > hole_index) {
+                break;
+            }
+            hole.store(next);
+            hole = place;
+        }
+        hole.store((Slot::empty().bits, 0, ptr::null_mut()));
+        // SAFETY: they have been written over.
+        unsafe { from_parts(removed) }
     }
 
     /// The object at `index`, after copying its entry if that is shared.
@@ -101,7 +177,7 @@ impl Slots {
     /// Replaces an inline string and its deadline. Returns false, having done nothing, if the entry
     /// would need another size or other parts.
     ///
-    /// A private entry is written over. Another is replaced, by a private one if `hide` says so.
+    /// A private entry is written over, and another is [replaced](Self::replace_text).
     #[inline(always)]
     pub(in crate::engine::store) fn overwrite(
         &mut self,
@@ -118,11 +194,27 @@ impl Slots {
             // SAFETY: the slot is the entry's only owner, and no reader has ever had it.
             unsafe { entry.overwrite(shape, text, deadline) };
         } else {
-            let new = Entry::with_text(entry.key(), text, deadline);
-            drop(self.swap_entry(index, Some(new)));
-            self.set_private(index, hide());
+            self.replace_text(index, text, deadline, hide);
         }
         true
+    }
+
+    /// Gives the key at `index` a new entry. It is private if the old was, or if `hide` says so.
+    #[inline(always)]
+    pub(in crate::engine::store) fn replace_text(
+        &mut self,
+        index: usize,
+        text: &[u8],
+        deadline: Option<Millis>,
+        hide: impl FnOnce() -> bool,
+    ) {
+        let was_exclusive = self.is_exclusive(index);
+        let new = Entry::with_text(self[index].entry().key(), text, deadline);
+        match self.swap_entry(index, Some(new)) {
+            // SAFETY: the slot was the entry's only owner, and no reader has ever had it.
+            Some(old) if was_exclusive => unsafe { old.free_at_once() },
+            _ => self.set_private(index, hide()),
+        }
     }
 
     /// Lets readers follow the slot at `index`.
@@ -139,7 +231,7 @@ impl Slots {
     #[inline(always)]
     fn set_private(&mut self, index: usize, is_private: bool) {
         let bits = self[index].bits & !PRIVATE | (u32::from(is_private) * PRIVATE);
-        self.atomic(index).bits.store(bits, Relaxed);
+        self.atomics()[index].bits.store(bits, Relaxed);
     }
 
     #[cold]
@@ -152,15 +244,16 @@ impl Slots {
     fn swap_entry(&mut self, index: usize, entry: Option<Entry>) -> Option<Entry> {
         // SAFETY: the slot gives up its entry, since it is written over at once.
         let old = unsafe { ptr::read(&self[index].entry) };
-        let new = entry.map_or(ptr::null_mut(), |it| ManuallyDrop::new(it).start().as_ptr());
-        self.atomic(index).entry.store(new, Relaxed);
+        self.atomics()[index]
+            .entry
+            .store(into_pointer(entry), Relaxed);
         old
     }
 
     #[inline(always)]
-    fn atomic(&mut self, index: usize) -> &AtomicSlot {
+    fn atomics(&mut self) -> &[AtomicSlot] {
         // SAFETY: the slots are initialised, and `&mut self` shows that none is lent as a `Slot`.
-        unsafe { &slice::from_raw_parts(self.start.as_ptr(), self.len as usize)[index] }
+        unsafe { slice::from_raw_parts(self.start.as_ptr(), self.len as usize) }
     }
 }
 
@@ -193,7 +286,7 @@ impl Drop for Slots {
         if !self.is_empty() {
             // SAFETY: the block has this size. A shard's lock stops publishing a table that has
             // left it before it lets readers back in.
-            unsafe { retire(self.start.cast(), mem::size_of_val(&**self), false) };
+            unsafe { retire(Block::table(self.start.cast(), mem::size_of_val(&**self))) };
         }
     }
 }
@@ -201,7 +294,6 @@ impl Drop for Slots {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::store::slot::Tag;
 
     fn holding(key: &[u8], text: &[u8], deadline: Option<Millis>) -> Slots {
         let (mut slots, entry) = (Slots::new(2, 1), Entry::with_text(key, text, deadline));
