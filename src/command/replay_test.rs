@@ -256,7 +256,9 @@ fn snapshot(engine: &Engine) -> BTreeMap<(u8, Bytes), Stored> {
 impl Stored {
     fn of(entry: &Entry) -> Self {
         let (encoding, elements) = match entry.object() {
-            None | Some(Object::Text(_)) => ("string", Vec::from_iter(Bytes::text_of(entry))),
+            None | Some(Object::Text(_)) => {
+                ("string", Vec::from_iter(entry.text().map(Bytes::from)))
+            }
             Some(Object::List(list)) => (list.encoding(), list.iter().map(Bytes::from).collect()),
             Some(Object::Set(set)) => {
                 let members = in_promised_order(set.iter(), set.encoding());

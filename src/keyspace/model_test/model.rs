@@ -32,7 +32,7 @@ impl Model {
             .contents()
             .into_iter()
             .map(|((db, name), (entry, pinned))| {
-                let text = Bytes::text_of(&entry).unwrap();
+                let text = Bytes::from(entry.text().unwrap());
                 (
                     (db, name.into()),
                     Record {
