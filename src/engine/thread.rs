@@ -23,8 +23,6 @@ pub(super) struct ThreadState {
     pub(super) expired: Tally,
     pub(super) evicted: Tally,
     pub(super) quota: Quota,
-    /// How many strings the thread has replaced that readers could see.
-    pub(super) overwrites: Tally,
     /// How many commands the thread has run.
     pub(super) commands: Tally,
     /// The sampler that this thread used last.

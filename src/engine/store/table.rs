@@ -22,6 +22,10 @@ const TAIL_STEP: usize = 2;
 /// A table does not shrink if that would leave a key further than this from its home.
 const MAX_DISTANCE_AFTER_SHRINKING: usize = 128;
 
+/// Once a reader has met a private slot, this many overwrites of the table make no other. So keys
+/// that are only written soon go in place, and readers seldom need the lock.
+const PUBLIC_WRITES: u8 = 63;
+
 /// The size of a table, to go back to.
 #[derive(Clone, Copy)]
 pub(crate) struct Extent {
@@ -34,6 +38,8 @@ pub(crate) struct Table {
     slots: Slots,
     len: u32,
     shrink_at: u32,
+    /// How many more overwrites leave their slot public.
+    public_writes: u8,
 }
 
 impl Table {
@@ -86,26 +92,20 @@ impl Table {
         index: usize,
         text: &[u8],
         deadline: Option<Millis>,
-        hide: impl FnOnce() -> bool,
     ) -> bool {
-        self.slots.overwrite(index, text, deadline, hide)
+        (self.slots).overwrite(index, text, deadline, || hides(&mut self.public_writes))
     }
 
     /// See [`Slots::replace_text`].
     #[inline(always)]
-    pub(crate) fn replace_text(
-        &mut self,
-        index: usize,
-        text: &[u8],
-        deadline: Option<Millis>,
-        hide: impl FnOnce() -> bool,
-    ) {
-        self.slots.replace_text(index, text, deadline, hide);
+    pub(crate) fn replace_text(&mut self, index: usize, text: &[u8], deadline: Option<Millis>) {
+        (self.slots).replace_text(index, text, deadline, || hides(&mut self.public_writes));
     }
 
     /// Lets lock-free readers follow the slot at `index`.
     pub(crate) fn make_public(&mut self, index: usize) {
         self.slots.make_public(index);
+        self.public_writes = PUBLIC_WRITES;
     }
 
     /// The first slot with this tag that `wanted` accepts.
@@ -312,6 +312,14 @@ impl Table {
         assert!(self.slots.last().is_none_or(Slot::is_empty));
         assert_eq!(self.is_empty(), self.slots.is_empty());
     }
+}
+
+/// Whether the next overwrite makes its slot private.
+#[inline(always)]
+fn hides(public_writes: &mut u8) -> bool {
+    let before = *public_writes;
+    *public_writes = before.saturating_sub(1);
+    before == 0
 }
 
 /// Where `tag` is or would go. From its home on, all the slots that sort before it come first.

@@ -4,7 +4,6 @@ use super::KeyGuard;
 use crate::engine::effect::Change;
 use crate::engine::pubsub::Event;
 use crate::engine::store::{Entry, Lane, Slot};
-use crate::engine::thread::ThreadState;
 use crate::engine::time::Millis;
 use crate::heap::HeapVec;
 use crate::types::object::Object;
@@ -14,9 +13,6 @@ use crate::{Error, Result};
 
 /// A string that grows beyond this moves out of line, where it has room to grow further.
 const GROWS_INLINE: usize = 256;
-/// One overwrite in this many makes the slot private, so that the next can reuse its entry. A key
-/// that is mostly written soon gets there, and one that is mostly read seldom has to be shared again.
-const HIDE_ONE_IN: i64 = 8;
 
 impl KeyGuard<'_, '_> {
     /// Replaces whatever the key holds with a string.
@@ -172,8 +168,8 @@ impl KeyGuard<'_, '_> {
             return false;
         };
         self.keep_old_value();
-        let (table, thread) = (self.database.table_mut(at.lane), self.state.thread);
-        let done = table.overwrite(at.index, text, deadline, || hides(thread));
+        let table = self.database.table_mut(at.lane);
+        let done = table.overwrite(at.index, text, deadline);
         if done {
             self.schedule(deadline);
         }
@@ -188,10 +184,10 @@ impl KeyGuard<'_, '_> {
             |old: &Entry| old.has_inline_text() && old.deadline().is_some() == deadline.is_some();
         match (self.position, self.slot().map(Slot::entry)) {
             (Some(at), Some(old)) if is_alike(old) => {
-                let (before, thread) = (old.size(), self.state.thread);
+                let before = old.size();
                 self.keep_old_value();
                 let table = self.database.table_mut(at.lane);
-                table.replace_text(at.index, text, deadline, || hides(thread));
+                table.replace_text(at.index, text, deadline);
                 self.resized(at, before, size);
                 self.schedule(deadline);
             }
@@ -247,9 +243,4 @@ impl KeyGuard<'_, '_> {
         self.admit(size, Lane::when_due(deadline))?;
         Ok(capacity)
     }
-}
-
-#[inline(always)]
-fn hides(thread: &ThreadState) -> bool {
-    thread.overwrites.add(1) % HIDE_ONE_IN == 0
 }
