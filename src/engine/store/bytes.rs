@@ -44,7 +44,7 @@ impl Bytes {
     /// The value of `entry`, if it is a string. One that a lock-free read has `found` is not counted.
     #[inline(always)]
     pub(in crate::engine) fn text_of(entry: &Entry, found: Option<&Found>) -> Option<Self> {
-        if !entry.has_inline_text_over(SHORT) {
+        if !found.is_some_and(|it| it.surely_has_text_over(SHORT)) {
             let text = entry.text()?;
             if text.len() <= SHORT {
                 return Some(text.into());

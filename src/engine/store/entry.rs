@@ -26,6 +26,7 @@ use super::shape::{ALIGN, HEADER_SIZE, Shape};
 use crate::heap;
 use crate::sync::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::{AtomicU32, InlineAtomicI64};
+use crate::types::equality::same_bytes;
 use crate::types::object::{Kind, Object};
 use crate::types::text::Text;
 
@@ -115,19 +116,19 @@ impl Entry {
         unsafe { slice::from_raw_parts(self.0.byte_add(offset).cast().as_ptr(), key_len) }
     }
 
+    /// Whether the entry has this key, and no object.
     #[inline(always)]
-    pub(super) fn key_unless_object(&self) -> Option<&[u8]> {
+    pub(super) fn is_plain_at(&self, name: &[u8]) -> bool {
         let shape = self.shape();
-        match shape.is_usual() {
-            true => Some(self.key()),
-            false => (!shape.has_object()).then(|| self.key()),
-        }
-    }
-
-    /// Whether the value is an inline string of more than `len` bytes, which no tiny entry has.
-    #[inline(always)]
-    pub(super) fn has_inline_text_over(&self, len: usize) -> bool {
-        self.shape().has_text_over(len)
+        let key = match shape.is_usual_with_key_of(name.len()) {
+            // SAFETY: such a shape places a key of this length here.
+            true => unsafe {
+                slice::from_raw_parts(self.start().add(shape.object_offset()).as_ptr(), name.len())
+            },
+            false if shape.has_object() => return false,
+            false => self.key(),
+        };
+        same_bytes(key, name)
     }
 
     #[inline(always)]
@@ -172,7 +173,7 @@ impl Entry {
     }
 
     /// The value, if it is a string.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn text(&self) -> Option<&[u8]> {
         match self.shape().has_inline_text() {
             // SAFETY: the string is initialised, and only the only owner changes it.
@@ -326,9 +327,14 @@ impl Entry {
         self.count().is_none_or(|count| count.load(Acquire) == 1)
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn copy(&self) -> Self {
-        self.copy_as(self.key(), self.deadline())
+        // By value, so that a caller's entry can stay in a register.
+        #[inline(never)]
+        fn copy(entry: ManuallyDrop<Entry>) -> Entry {
+            entry.copy_as(entry.key(), entry.deadline())
+        }
+        copy(ManuallyDrop::new(Self(self.0)))
     }
 }
 
@@ -391,7 +397,7 @@ unsafe fn write_inline_text(header: NonNull<Header>, shape: Shape, text: &[u8]) 
 }
 
 impl Clone for Entry {
-    #[inline]
+    #[inline(always)]
     fn clone(&self) -> Self {
         let Some(count) = self.count() else {
             return self.copy();

@@ -143,10 +143,16 @@ impl Shape {
         }
     }
 
-    /// Whether the shape [is usual](Self::is_usual), and has more than `len` bytes of string.
     #[inline(always)]
-    pub(crate) fn has_text_over(self, len: usize) -> bool {
-        self.is_usual() && self.tail().2 > len
+    pub(crate) fn is_usual_with_key_of(self, key_len: usize) -> bool {
+        u64::from(self.0 & !DEADLINE & ((1 << END_SHIFT) - 1)) == (key_len as u64) << 4
+    }
+
+    /// True only if the shape is usual, and has more than `len` bytes after a key of `key_len`.
+    #[inline(always)]
+    pub(crate) fn surely_has_text_over(self, key_len: usize, len: usize) -> bool {
+        let most_before = HEADER_SIZE + size_of::<Millis>() + key_len;
+        self.is_usual() && (self.0 >> END_SHIFT) as usize > most_before + len
     }
 
     /// The bytes of a live entry up to its value.

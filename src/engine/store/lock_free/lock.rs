@@ -15,7 +15,6 @@ use crate::engine::store::table::{Table, seek};
 use crate::engine::store::{Databases, Key};
 use crate::sync::Ordering::Relaxed;
 use crate::sync::{AtomicPtr, AtomicU32, OnceLock, RwLock, RwLockReadGuard, RwLockWriteGuard};
-use crate::types::equality::same_bytes;
 
 /// The databases of a [`Page`]. The first has Redis's others, and one more for a cache.
 const PAGE: usize = 16;
@@ -125,15 +124,16 @@ impl<T: BorrowMut<Databases>> ShardLock<T> {
         }
         // SAFETY: the slot held this entry at this version, and the search protects it.
         let entry = ManuallyDrop::new(unsafe { Entry::from_start(start) });
-        match entry.key_unless_object() {
-            Some(name) if same_bytes(name, key.name) => Ok(Some(Found {
-                entry,
-                word: &slot.word,
-                class: Class::of_bits(bits),
-                search,
-            })),
-            _ => Err(NeedsLock::Otherwise),
+        if !entry.is_plain_at(key.name) {
+            return Err(NeedsLock::Otherwise);
         }
+        Ok(Some(Found {
+            entry,
+            key_len: key.name.len(),
+            word: &slot.word,
+            class: Class::of_bits(bits),
+            search,
+        }))
     }
 
     #[inline(always)]
@@ -250,6 +250,7 @@ impl<T: BorrowMut<Databases>> WriteGuard<'_, T> {
 /// An entry without an object, which a search protects. Its thread can find no other meanwhile.
 pub(crate) struct Found<'s> {
     entry: ManuallyDrop<Entry>,
+    key_len: usize,
     /// If a writer has moved the slots since, this is a neighbour's, which then gets the use.
     word: &'s AtomicU32,
     class: Class,
@@ -264,6 +265,12 @@ impl Found<'_> {
             word: self.word,
             class: self.class,
         }
+    }
+
+    /// A quick test, which fails for some strings that are a little longer too.
+    #[inline(always)]
+    pub(crate) fn surely_has_text_over(&self, len: usize) -> bool {
+        (self.entry.shape()).surely_has_text_over(self.key_len, len)
     }
 
     /// Keeps the entry without counting it, unless all of the thread's hazards are in use.

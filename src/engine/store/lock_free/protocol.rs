@@ -10,7 +10,7 @@ use crate::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::{AtomicU64, AtomicUsize, fence};
 
 /// The values that one thread's reads can keep without counting them.
-const KEPT: usize = if cfg!(shuttle) { 2 } else { 13 };
+const KEPT: usize = if cfg!(shuttle) { 2 } else { 14 };
 const FREE: usize = 0;
 
 /// A sequence lock's counter, which is odd while a writer is inside.
@@ -51,8 +51,6 @@ impl Version {
 pub(super) struct Reader {
     table: AtomicUsize,
     entry: AtomicUsize,
-    /// The one of `kept` to try first.
-    next: AtomicUsize,
     kept: [AtomicUsize; KEPT],
 }
 
@@ -75,9 +73,7 @@ impl Reader {
 
     #[cold]
     fn find_free_hazard(&self) -> Option<&AtomicUsize> {
-        let free = self.kept.iter().position(|it| it.load(Acquire) == FREE)?;
-        self.next.store(free, Relaxed);
-        Some(&self.kept[free])
+        self.kept.iter().find(|it| it.load(Acquire) == FREE)
     }
 }
 
@@ -102,9 +98,8 @@ impl<'r> Search<'r> {
     /// Keeps the protected entry beyond the search's end, unless all hazards are in use.
     #[inline(always)]
     pub(super) fn keep(&self, address: usize) -> Option<Hazard<'r>> {
-        let Reader { kept, next, .. } = self.0;
-        let hazard = match kept.get(next.load(Relaxed)) {
-            Some(hazard) if hazard.load(Acquire) == FREE => hazard,
+        let hazard = match &self.0.kept[0] {
+            first if first.load(Acquire) == FREE => first,
             _ => self.0.find_free_hazard()?,
         };
         // Release hands on what the hazard's last holder did, which may have been on another thread.
