@@ -12,7 +12,7 @@ use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::eviction::{AdaptiveShard, Policy};
-use super::store::{Databases, Key, OwnedKey, ShardLock, WriteGuard, free_retired};
+use super::store::{Databases, Key, Lockable, OwnedKey, ShardLock, WriteGuard, free_retired};
 use super::time::Millis;
 use super::txn::WaitQueue;
 use crate::sync::{Arc, AtomicBool, AtomicI64, AtomicU64, Ordering, RwLock};
@@ -29,7 +29,9 @@ pub(super) type LockList<'e> = SmallVec<[Locked<'e>; 4]>;
 
 pub(super) struct Shards {
     /// A power of two of them.
-    locks: Box<[CachePadded<ShardLock<Shard>>]>,
+    locks: Box<[ShardLock<Shard>]>,
+    /// What a shard is made with. Putting another policy in force makes them all.
+    first_policy: Policy,
     pub(super) last: u8,
     /// Shared by those who wait for shards in ascending order, and held alone by one who waits in
     /// any order.
@@ -45,18 +47,9 @@ impl Shards {
     pub(super) fn new(expected_keys: Option<usize>, policy: &Policy) -> Self {
         let wanted = expected_keys.map_or(MAX_SHARDS, |keys| keys / KEYS_PER_SHARD);
         let count = wanted.clamp(MIN_SHARDS, MAX_SHARDS).next_power_of_two();
-        let shard = |_| Shard {
-            policy: policy.clone(),
-            databases: Databases::default(),
-            interests: Interests::default(),
-            links: BTreeMap::new(),
-            adaptive: None,
-        };
         Self {
-            locks: (0..count)
-                .map(shard)
-                .map(|it| ShardLock::new(it).into())
-                .collect(),
+            locks: (0..count).map(|_| ShardLock::default()).collect(),
+            first_policy: policy.clone(),
             last: (count - 1) as u8,
             gate: CachePadded::default(),
             populated: ShardSet::default(),
@@ -80,7 +73,18 @@ impl Shards {
     }
 
     #[inline(always)]
-    pub(super) fn get(&self, number: u8) -> &ShardLock<Shard> {
+    pub(super) fn get(&self, number: u8) -> Lockable<'_, Shard> {
+        self.lock_free(number).lockable(|| Shard {
+            policy: self.first_policy.clone(),
+            databases: Databases::default(),
+            interests: Interests::default(),
+            links: BTreeMap::new(),
+            adaptive: None,
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn lock_free(&self, number: u8) -> &ShardLock<Shard> {
         &self.locks[usize::from(number)]
     }
 
@@ -120,8 +124,8 @@ impl Drop for Shards {
     }
 }
 
-// The fields that a write needs come first, next to the lock.
-#[repr(C)]
+// The fields that a write needs come first.
+#[repr(C, align(64))]
 pub(super) struct Shard {
     /// The policy that wrote the words of these keys.
     pub(super) policy: Policy,

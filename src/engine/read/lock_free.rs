@@ -76,7 +76,7 @@ impl Engine {
         }
         match self
             .shards
-            .get(key.address.shard)
+            .lock_free(key.address.shard)
             .find(key, &thread.hazards)
         {
             Ok(found) => return Some((thread, found)),

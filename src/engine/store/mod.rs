@@ -25,7 +25,7 @@ pub(crate) use entry::Entry;
 pub(super) use key::{Address, GOLDEN, OwnedKey, scramble, shards_of};
 pub(crate) use key::{DATABASES, Key};
 pub(super) use live::{MAX_LIVE_KEY, drop_live_values, has_values_to_drop};
-pub(super) use lock_free::{Found, Hazards, NeedsLock, ShardLock, WriteGuard};
+pub(super) use lock_free::{Found, Hazards, Lockable, NeedsLock, ShardLock, WriteGuard};
 pub(super) use prefixes::Prefix;
 pub(super) use slot::{Class, Slot, SlotRef, Tag};
 pub(super) use table::{Extent, Table};

@@ -20,12 +20,21 @@ use crate::sync::{AtomicPtr, AtomicU32, OnceLock, RwLock, RwLockReadGuard, RwLoc
 const PAGE: usize = 16;
 
 /// A read-write lock that publishes its tables each time that a writer leaves.
-#[repr(C)]
+///
+/// The first cache line has all that a lock-free read needs, and the lock. The contents are made on
+/// first use.
+#[repr(C, align(128))]
 pub(crate) struct ShardLock<T> {
     version: Version,
     first: [PublishedTable; 2],
+    lock: OnceLock<RwLock<Box<T>>>,
     others: OnceLock<Box<Page>>,
-    lock: RwLock<T>,
+}
+
+/// A [`ShardLock`] that has its contents.
+pub(crate) struct Lockable<'l, T> {
+    shard: &'l ShardLock<T>,
+    lock: &'l RwLock<Box<T>>,
 }
 
 #[derive(Default)]
@@ -43,7 +52,7 @@ struct PublishedTable {
 
 pub(crate) struct WriteGuard<'l, T: BorrowMut<Databases>> {
     shard: &'l ShardLock<T>,
-    guard: RwLockWriteGuard<'l, T>,
+    guard: RwLockWriteGuard<'l, Box<T>>,
 }
 
 /// Why a key cannot be read without its shard's lock.
@@ -55,39 +64,49 @@ pub(crate) enum NeedsLock {
     Otherwise,
 }
 
-impl<T: BorrowMut<Databases>> ShardLock<T> {
-    /// `empty` has no keys.
-    pub(crate) fn new(empty: T) -> Self {
+impl<T> Default for ShardLock<T> {
+    fn default() -> Self {
         Self {
             version: Version::default(),
             first: Default::default(),
+            lock: OnceLock::new(),
             others: OnceLock::new(),
-            lock: RwLock::new(empty),
         }
     }
+}
 
+impl<'l, T: BorrowMut<Databases>> Lockable<'l, T> {
     #[inline(always)]
-    pub(crate) fn read(&self) -> RwLockReadGuard<'_, T> {
+    pub(crate) fn read(self) -> RwLockReadGuard<'l, Box<T>> {
         self.lock.read()
     }
 
     #[inline(always)]
-    pub(crate) fn try_read(&self) -> Option<RwLockReadGuard<'_, T>> {
+    pub(crate) fn try_read(self) -> Option<RwLockReadGuard<'l, Box<T>>> {
         self.lock.try_read()
     }
 
     #[inline(always)]
-    pub(crate) fn write(&self) -> WriteGuard<'_, T> {
-        self.begin_write(self.lock.write())
+    pub(crate) fn write(self) -> WriteGuard<'l, T> {
+        self.shard.begin_write(self.lock.write())
     }
 
     #[inline(always)]
-    pub(crate) fn try_write(&self) -> Option<WriteGuard<'_, T>> {
-        Some(self.begin_write(self.lock.try_write()?))
+    pub(crate) fn try_write(self) -> Option<WriteGuard<'l, T>> {
+        Some(self.shard.begin_write(self.lock.try_write()?))
+    }
+}
+
+impl<T: BorrowMut<Databases>> ShardLock<T> {
+    /// `empty` makes the contents, without keys, if there are none yet.
+    #[inline(always)]
+    pub(crate) fn lockable(&self, empty: impl FnOnce() -> T) -> Lockable<'_, T> {
+        let lock = self.lock.get_or_init(|| RwLock::new(Box::new(empty())));
+        Lockable { shard: self, lock }
     }
 
     #[inline(always)]
-    fn begin_write<'l>(&'l self, guard: RwLockWriteGuard<'l, T>) -> WriteGuard<'l, T> {
+    fn begin_write<'l>(&'l self, guard: RwLockWriteGuard<'l, Box<T>>) -> WriteGuard<'l, T> {
         self.version.begin_write();
         WriteGuard { shard: self, guard }
     }
@@ -238,7 +257,7 @@ impl<T: BorrowMut<Databases>> WriteGuard<'_, T> {
 
     #[inline(always)]
     fn end_write(&mut self) {
-        let databases: &mut Databases = (*self.guard).borrow_mut();
+        let databases: &mut Databases = (**self.guard).borrow_mut();
         (databases.tables(0)).inspect(|tables| publish(&self.shard.first, tables));
         if databases.have_others_changed() {
             self.shard.publish_others(databases);

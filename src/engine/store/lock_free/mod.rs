@@ -27,7 +27,7 @@ mod retired;
 mod slots;
 
 pub(super) use lock::Held;
-pub(crate) use lock::{Found, NeedsLock, ShardLock, WriteGuard};
+pub(crate) use lock::{Found, Lockable, NeedsLock, ShardLock, WriteGuard};
 pub(super) use retired::{Block, retire};
 pub(crate) use retired::{Hazards, reclaim, reclaim_own};
 pub(super) use slots::Slots;
