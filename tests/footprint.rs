@@ -144,6 +144,56 @@ fn commands_allocate_no_more_than_their_methods() -> Result<()> {
     Ok(())
 }
 
+#[cfg(feature = "lua")]
+#[test]
+fn lua_s_modules_do_not_allocate_for_each_element() -> Result<()> {
+    let _alone = alone();
+    let db = cache();
+    db.rpush("words", ["word"; 1000])?;
+    let json = format!("{{{}}}", [r#""name":"word""#; 1000].join(","));
+    let words = "word ".repeat(1000);
+    for (script, input) in [
+        ("cjson.decode(ARGV[1])", &*json),
+        ("for word in ARGV[1]:gmatch('%a+') do end", &words),
+        ("ARGV[1]:gsub('(%a)(%a+)', '%2%1')", &words),
+        ("ARGV[1]:gsub('%a+', {})", &words),
+        ("redis.call('LRANGE', ARGV[1], 0, -1)", "words"),
+    ] {
+        let count = allocations(|| drop(db.eval(script, [""; 0], [input]).unwrap()));
+        assert!(count < 150, "{script} allocates {count} times");
+    }
+    Ok(())
+}
+
+#[cfg(feature = "lua")]
+#[test]
+fn a_script_s_reply_takes_no_more_than_the_limit() -> Result<()> {
+    let _alone = alone();
+    let (db, time, memory) = (cache(), Duration::MAX, 1 << 20);
+    db.set_script_limits(larder::script::ScriptLimits { time, memory })?;
+    for doubled in [
+        "{t, t}",
+        "{{t}, {t}}",
+        "{map = {t, t}}",
+        "{set = {[{t}] = true, [{t}] = true}}",
+    ] {
+        // The second is deeper than a reply may be, and so ends in errors.
+        for depth in [30, 130] {
+            let script = format!("local t for i = 1, {depth} do t = {doubled} end return t");
+            // A stop discards the interpreter, and this makes the next.
+            db.eval("return", [""; 0], [""; 0])?;
+            let run = || db.eval(&script, [""; 0], [""; 0]).map(drop);
+            let peak = measure(|| assert_eq!(run(), Err(larder::Error::ScriptOutOfMemory)));
+            // A tenth is for the tables in Lua's heap.
+            assert!(
+                peak.bytes_max < memory as u64 * 11 / 10,
+                "{script}: {peak:?}"
+            );
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn mget_allocates_only_its_result() -> Result<()> {
     let _alone = alone();

@@ -1,6 +1,8 @@
 //! The arguments of a Rust function called from Lua, with Lua 5.1's coercions and complaints.
 
-use mlua::{Error, Function, IntoLuaMulti, Lua, LuaString, MultiValue, Table, Value};
+use mlua::{
+    BorrowedBytes, Error, Function, IntoLuaMulti, Lua, LuaString, MultiValue, Table, Value,
+};
 
 use super::exception::Result;
 use super::heap::Heap;
@@ -57,6 +59,14 @@ impl Arguments<'_> {
 
     pub(super) fn string(&self, position: usize) -> Result<LuaString> {
         to_text(self.lua, self.get(position))?.ok_or_else(|| self.expected(position, "string"))
+    }
+
+    /// The bytes of a [`string`](Self::string).
+    pub(super) fn bytes(&self, position: usize) -> Result<BorrowedBytes> {
+        match self.get(position) {
+            Value::String(text) => Ok(text.as_bytes()),
+            _ => Ok(self.string(position)?.as_bytes()),
+        }
     }
 
     pub(super) fn number(&self, position: usize) -> Result<f64> {

@@ -16,7 +16,10 @@ use crate::command::refusal::Refusal;
 use crate::sync::Instant;
 
 /// Steps of work, each a few nanoseconds long, between two looks at the clock.
-const STEPS_PER_CHECK: usize = 4096;
+pub(super) const STEPS_PER_CHECK: usize = 4096;
+
+/// The least that a [`Buffer`] reserves at a time.
+const BUFFER_STEP: usize = 256;
 
 const WATCHDOG_PERIOD: Duration = Duration::from_micros(500);
 
@@ -229,9 +232,19 @@ pub(super) struct Buffer {
 }
 
 impl Buffer {
+    #[inline]
     pub(super) fn push(&mut self, bytes: &[u8]) -> Result<()> {
-        self.reservation.grow(bytes.len())?;
+        if bytes.len() > self.reservation.0 - self.bytes.len() {
+            self.reserve(bytes.len().max(BUFFER_STEP))?;
+        }
         self.bytes.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    #[cold]
+    fn reserve(&mut self, bytes: usize) -> Result<()> {
+        self.reservation.grow(bytes)?;
+        self.bytes.reserve(bytes);
         Ok(())
     }
 }

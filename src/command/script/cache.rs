@@ -3,6 +3,9 @@
 //! A script is in the cache only if it compiled once.
 
 use std::collections::HashMap;
+use std::hash::BuildHasherDefault;
+
+use ahash::AHasher;
 
 use super::interpreter::{InterpreterSlot, Kind, Program};
 use super::shebang::{self, Flags};
@@ -55,7 +58,8 @@ struct Script {
     last_used: u64,
 }
 
-type ByDigest = HashMap<Digest, Script>;
+/// Digests need no secret seed to spread them.
+type ByDigest = HashMap<Digest, Script, BuildHasherDefault<AHasher>>;
 
 /// The script cache with its interpreter. A new one costs nothing; replace it to flush.
 #[derive(Default)]

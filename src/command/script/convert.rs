@@ -7,6 +7,7 @@ use mlua::{IntoLua, Lua, Table, Value};
 use super::arguments::{as_number, truncate};
 use super::budget::{self, Reservation};
 use super::exception::{Result, error_table};
+use super::heap::{self, OBJECT_SIZE};
 use crate::command::args::until_nul;
 use crate::command::resp::{MAX_DEPTH, Protocol};
 use crate::types::double;
@@ -15,15 +16,50 @@ use crate::{Bytes, Reply};
 /// The deepest reply of a script, which leaves `EXEC` room to wrap it.
 const MAX_NESTING: usize = MAX_DEPTH - 2;
 
+/// What an allocator adds to a block, for its header and alignment.
+const BLOCK_OVERHEAD: usize = 16;
+
 /// What a script gets for a command's `reply`.
 pub(super) fn to_lua(lua: &Lua, reply: &Reply, protocol: Protocol) -> Result<Value> {
+    match reply {
+        Reply::Integer(_) | Reply::Null => lua_value(lua, reply, protocol),
+        _ => heap::allocating(lua, size_in_lua(reply), || lua_value(lua, reply, protocol)),
+    }
+}
+
+/// At least the bytes that `reply` takes as a Lua value.
+fn size_in_lua(reply: &Reply) -> usize {
+    let content = match reply {
+        Reply::Status(text)
+        | Reply::Error(text)
+        | Reply::Bulk(text)
+        | Reply::Decimal(text)
+        | Reply::BigNumber(text)
+        | Reply::Verbatim { text, .. } => text.len(),
+        Reply::Array(items) | Reply::Set(items) | Reply::Push(items) | Reply::Sequence(items) => {
+            (items.iter().map(size_in_lua)).fold(0, usize::saturating_add)
+        }
+        Reply::Map(pairs) | Reply::NestedMap(pairs) | Reply::Pairs(pairs) => {
+            let items = pairs.iter().flat_map(|(first, second)| [first, second]);
+            items.map(size_in_lua).fold(0, usize::saturating_add)
+        }
+        Reply::Integer(_)
+        | Reply::Double(_)
+        | Reply::Boolean(_)
+        | Reply::Null
+        | Reply::NullArray => 0,
+    };
+    content.saturating_add(2 * OBJECT_SIZE)
+}
+
+fn lua_value(lua: &Lua, reply: &Reply, protocol: Protocol) -> Result<Value> {
     let is_resp3 = protocol == Protocol::Resp3;
     let text = |bytes: &[u8]| {
         budget::spend(bytes.len())?;
         lua.create_string(bytes).map(Value::String)
     };
     let tagged = |tag: &str, value| lua.create_table_from([(tag, value)]).map(Value::Table);
-    let convert = |reply| to_lua(lua, reply, protocol);
+    let convert = |reply| lua_value(lua, reply, protocol);
     match reply {
         Reply::Status(line) => tagged("ok", text(line)?),
         Reply::Error(line) => {
@@ -80,7 +116,7 @@ pub(super) fn to_lua(lua: &Lua, reply: &Reply, protocol: Protocol) -> Result<Val
 fn nested_pairs(lua: &Lua, pairs: &[(Reply, Reply)], protocol: Protocol) -> Result<Value> {
     let pair = |(first, second): &(Reply, Reply)| {
         let items = [first, second].into_iter();
-        sequence(lua, items.map(|item| to_lua(lua, item, protocol)))
+        sequence(lua, items.map(|item| lua_value(lua, item, protocol)))
     };
     sequence(lua, pairs.iter().map(pair))
 }
@@ -112,28 +148,49 @@ struct ReplyBuilder {
 
 impl ReplyBuilder {
     fn value(&mut self, value: &Value, depth: usize) -> Result<Reply> {
-        self.reservation.grow(size_of::<Reply>())?;
         Ok(match value {
             Value::String(text) => Reply::Bulk(self.copy(&text.as_bytes(), |text| text.into())?),
             Value::Boolean(truth) if self.protocol == Protocol::Resp3 => Reply::Boolean(*truth),
             Value::Boolean(true) => Reply::Integer(1),
-            Value::Table(_) if depth >= MAX_NESTING => Reply::error("ERR reached lua stack limit"),
+            Value::Table(_) if depth >= MAX_NESTING => {
+                Reply::Error(self.copy(b"ERR reached lua stack limit", one_line)?)
+            }
             Value::Table(table) => budget::with_stack(|| self.table(table, depth + 1))?,
             other => as_number(other).map_or(Reply::Null, |n| Reply::Integer(truncate(n))),
         })
     }
 
     fn copy(&mut self, text: &[u8], clean: fn(&[u8]) -> Bytes) -> Result<Bytes> {
-        self.reservation.grow(text.len())?;
+        self.reservation.grow(text.len() + BLOCK_OVERHEAD)?;
         Ok(clean(text))
+    }
+
+    /// The `len` elements of an aggregate, in a block of just their size.
+    fn collect<S, T>(
+        &mut self,
+        len: usize,
+        sources: impl Iterator<Item = Result<S>>,
+        convert: impl Fn(&mut Self, S) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.reservation
+            .grow(len * size_of::<T>() + BLOCK_OVERHEAD)?;
+        let mut elements = Vec::with_capacity(len);
+        for source in sources {
+            elements.push(convert(self, source?)?);
+        }
+        Ok(elements)
     }
 
     fn table(&mut self, table: &Table, depth: usize) -> Result<Reply> {
         if let Some(reply) = self.tagged(table, depth)? {
             return Ok(reply);
         }
-        let items = table.sequence_values();
-        items.map(|item| self.value(&item?, depth)).collect()
+        // The reply ends at the first nil, which Lua's own length may lie far beyond.
+        let len = table.sequence_values::<bool>().count();
+        let items = self.collect(len, table.sequence_values(), |this, item| {
+            this.value(&item, depth)
+        });
+        items.map(Reply::Array)
     }
 
     /// The reply of a table such as `{ok = 'OK'}`. The first tag in this order wins.
@@ -164,16 +221,18 @@ impl ReplyBuilder {
             return Ok(Some(Reply::Verbatim { format, text }));
         }
         if let Value::Table(map) = table.raw_get("map")? {
-            let entries = map.pairs().map(|entry| {
-                let (name, value) = entry?;
-                Ok((self.value(&name, depth)?, self.value(&value, depth)?))
+            let len = map.pairs::<bool, bool>().count();
+            let entries = self.collect(len, map.pairs(), |this, (name, value)| {
+                Ok((this.value(&name, depth)?, this.value(&value, depth)?))
             });
-            return Ok(Some(Reply::Map(entries.collect::<Result<_>>()?)));
+            return Ok(Some(Reply::Map(entries?)));
         }
         if let Value::Table(set) = table.raw_get("set")? {
-            let members = set.pairs::<Value, Value>();
-            let members = members.map(|entry| self.value(&entry?.0, depth));
-            return Ok(Some(Reply::Set(members.collect::<Result<_>>()?)));
+            let len = set.pairs::<bool, bool>().count();
+            let members = self.collect(len, set.pairs(), |this, (member, _): (_, bool)| {
+                this.value(&member, depth)
+            });
+            return Ok(Some(Reply::Set(members?)));
         }
         Ok(None)
     }

@@ -4,7 +4,7 @@
 //! One instruction may copy or compare a string as large as the heap, so the larger the heap, the
 //! sooner the hook comes back.
 
-use mlua::{HookTriggers, Lua, Result, VmState};
+use mlua::{Either, HookTriggers, IntoLua, Lua, LuaString, Result, VmState};
 
 use super::budget;
 use crate::sync::{Arc, AtomicUsize, Ordering::Relaxed};
@@ -15,6 +15,12 @@ const LONGEST_STRIDE: usize = 200;
 
 /// The bytes that one stride may go over, if each of its instructions goes over the whole heap.
 const BYTES_PER_STRIDE: usize = 400 << 20;
+
+/// What `mlua` takes for no limit.
+const UNLIMITED: usize = 0;
+
+/// More than a string or a small table takes, beside its text.
+pub(super) const OBJECT_SIZE: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Heap {
@@ -46,7 +52,6 @@ impl Heap {
         lua: &Lua,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        const UNLIMITED: usize = 0;
         self.set_stride(lua, lua.used_memory())?;
         lua.set_memory_limit(self.limit.load(Relaxed).max(1))?;
         let result = work();
@@ -89,5 +94,35 @@ impl Heap {
         let step = (limit.saturating_sub(live) / 4).max(limit / 8);
         self.collect_at.store(live.saturating_add(step), Relaxed);
         Ok(live)
+    }
+}
+
+/// Does `work`, which runs no Lua code and allocates at most `bytes`. If those fit, the limit is
+/// lifted meanwhile, which spares each allocation its protected call.
+pub(super) fn allocating<T>(
+    lua: &Lua,
+    bytes: usize,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let limit = lua.set_memory_limit(UNLIMITED)?;
+    if bytes > limit.saturating_sub(lua.used_memory()) {
+        lua.set_memory_limit(limit)?;
+    }
+    let result = work();
+    lua.set_memory_limit(limit)?;
+    result
+}
+
+/// A Lua string of `bytes`.
+pub(super) fn string(lua: &Lua, bytes: &[u8]) -> Result<LuaString> {
+    allocating(lua, bytes.len() + OBJECT_SIZE, || lua.create_string(bytes))
+}
+
+/// `bytes` as a string to put into a table. `mlua` pushes a `&str` without making a handle for it,
+/// which is several times faster.
+pub(super) fn text(bytes: &[u8]) -> impl IntoLua {
+    match str::from_utf8(bytes) {
+        Ok(text) => Either::Left(text),
+        Err(_) => Either::Right(LuaString::wrap(bytes)),
     }
 }

@@ -3,14 +3,13 @@
 //! All Lua code runs inside [`InterpreterSlot::enter`], and so under a budget.
 
 use mlua::{
-    Either, Error, Function, IntoLuaMulti, Lua, LuaOptions, LuaString, RegistryKey, StdLib, Table,
-    Value,
+    Error, Function, IntoLuaMulti, Lua, LuaOptions, LuaString, RegistryKey, StdLib, Table, Value,
 };
 
 use super::arguments::to_text;
 use super::budget::{self, ScriptLimits, Stopped};
 use super::exception::Result;
-use super::heap::Heap;
+use super::heap::{self, Heap};
 use super::modules::{base, redis};
 use super::sandbox::Sandbox;
 use super::{Invocation, Outcome, convert, error_reply, exception};
@@ -193,12 +192,7 @@ impl Interpreter {
     }
 
     fn strings(&self, items: &[&[u8]]) -> Result<Table> {
-        // `mlua` pushes a `&str` without making a handle for it, which is several times faster.
-        let strings = items.iter().map(|&bytes| match str::from_utf8(bytes) {
-            Ok(text) => Either::Left(text),
-            Err(_) => Either::Right(LuaString::wrap(bytes)),
-        });
-        self.lua.create_sequence_from(strings)
+        (self.lua).create_sequence_from(items.iter().map(|bytes| heap::text(bytes)))
     }
 
     /// Calls a function, given with the error handler and its arguments.

@@ -12,8 +12,10 @@ use crate::command::script::sandbox::ReadOnly;
 const PIECE_LEN: usize = 1024;
 
 const NATIVE_LOAD: &str = "load";
-const NATIVE_PCALL: &str = "pcall";
 const ENVIRONMENT: &str = "environment";
+
+/// Lua's own `pcall`. It is not kept in the registry, where a look-up costs more than the call.
+struct NativePcall(Function);
 
 /// Puts aside what [`compile`] and [`call_back`] need.
 pub(in crate::command::script) fn prepare(
@@ -21,9 +23,8 @@ pub(in crate::command::script) fn prepare(
     native: &Table,
     environment: &Table,
 ) -> Result<()> {
-    for name in [NATIVE_LOAD, NATIVE_PCALL] {
-        lua.set_named_registry_value(name, native.raw_get::<Function>(name)?)?;
-    }
+    lua.set_app_data(NativePcall(native.raw_get("pcall")?));
+    lua.set_named_registry_value(NATIVE_LOAD, native.raw_get::<Function>("load")?)?;
     lua.set_named_registry_value(ENVIRONMENT, environment)
 }
 
@@ -56,8 +57,8 @@ pub(in crate::command::script) fn compile(
 /// Calls a script's function, given with its arguments, and returns its first result or its error.
 pub(super) fn try_call_back(lua: &Lua, call: impl IntoLuaMulti) -> Result<Result<Value, Value>> {
     budget::check()?;
-    let pcall: Function = lua.named_registry_value(NATIVE_PCALL)?;
-    let (succeeded, value) = budget::with_stack(|| pcall.call::<(bool, Value)>(call))?;
+    let pcall = (lua.app_data_ref::<NativePcall>()).expect("every interpreter has one");
+    let (succeeded, value) = budget::with_stack(|| pcall.0.call::<(bool, Value)>(call))?;
     Ok(if succeeded {
         Ok(value)
     } else {

@@ -5,10 +5,14 @@ use mlua::{Error, Lua, LuaString, MultiValue, Table, Value};
 use crate::command::script::arguments::{Arguments, MAX_VALUES, as_number, define, truncate};
 use crate::command::script::budget::{self, Buffer};
 use crate::command::script::exception::{Result, raise_bare};
+use crate::command::script::heap;
 
 /// Tables nested deeper than this are packed as nil, which also ends cycles.
 const MAX_PACKED_DEPTH: usize = 16;
 const MAX_UNPACKED_DEPTH: usize = 1000;
+
+/// The most that a byte takes in Lua's heap, which is in nested tables.
+const MAX_EXPANSION: usize = 128;
 
 const NIL: u8 = 0xc0;
 const FALSE: u8 = 0xc2;
@@ -50,7 +54,7 @@ fn pack(call: &Arguments) -> Result<LuaString> {
     call.values
         .iter()
         .try_for_each(|value| packer.value(value, 0))?;
-    call.lua.create_string(&*packer.0)
+    heap::string(call.lua, &packer.0)
 }
 
 struct Packer(Buffer);
@@ -110,14 +114,15 @@ impl Packer {
     /// A table whose keys are exactly 1 to n is an array, and any other a map.
     fn table(&mut self, table: &Table, depth: usize) -> Result<()> {
         let (mut len, mut highest) = (0_u64, Some(0.0_f64));
-        table.for_each(|key: Value, _: Value| {
+        for entry in table.pairs::<Value, bool>() {
+            let (key, _) = entry?;
             let index = as_number(&key).filter(|index| *index >= 1.0 && index.fract() == 0.0);
             highest = highest
                 .zip(index)
                 .map(|(highest, index)| highest.max(index));
             len += 1;
-            budget::spend(16)
-        })?;
+            budget::spend(16)?;
+        }
         let is_array = highest == Some(len as f64);
         let (short, long) = if is_array {
             (SHORT_ARRAY, ARRAY_16)
@@ -133,7 +138,8 @@ impl Packer {
                 .sequence_values()
                 .try_for_each(|item| self.value(&item?, depth));
         }
-        table.for_each(|key: Value, value: Value| {
+        table.pairs().try_for_each(|entry| {
+            let (key, value) = entry?;
             self.value(&key, depth)?;
             self.value(&value, depth)
         })
@@ -143,7 +149,7 @@ impl Packer {
 /// Reads up to `limit` values from `offset` on, and returns them after the offset reached, which
 /// is -1 at the end. With neither a limit nor an offset it returns just the values, all of them.
 fn unpack(call: &Arguments, limit: i64, offset: i64) -> Result<MultiValue> {
-    let input = call.string(1)?.as_bytes();
+    let input = call.bytes(1)?;
     let len = input.len();
     if limit < 0 || offset < 0 {
         let problem =
@@ -165,7 +171,8 @@ fn unpack(call: &Arguments, limit: i64, offset: i64) -> Result<MultiValue> {
         if values.len() + call.len() >= MAX_VALUES {
             return Err(unpacker.overflow());
         }
-        values.push_back(unpacker.value(0)?);
+        let size = unpacker.rest.len().saturating_mul(MAX_EXPANSION);
+        values.push_back(heap::allocating(call.lua, size, || unpacker.value(0))?);
     }
     if !wants_all {
         let left = unpacker.rest.len();

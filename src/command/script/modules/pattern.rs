@@ -1,12 +1,14 @@
 //! Lua 5.1's patterns, matched by backtracking that counts its steps and bounds its depth.
 
+use std::mem;
 use std::ops::Range;
 
-use mlua::{Error, Lua, Value};
+use mlua::{Either, Error, Lua};
 
 use crate::command::args::until_nul;
-use crate::command::script::exception::Result;
-use crate::command::script::{budget, exception};
+use crate::command::script::budget::{self, STEPS_PER_CHECK};
+use crate::command::script::exception::{self, Result};
+use crate::keyspace::Few;
 
 const MAX_CAPTURES: usize = 32;
 
@@ -20,96 +22,179 @@ enum Capture {
     Closed(usize, usize),
 }
 
+/// What a capture holds: text, or a position that counts from 1.
+pub(super) type Captured<'a> = Either<&'a [u8], usize>;
+
+/// Why matching ended without an answer.
+enum Halt {
+    /// The pattern has this fault.
+    Invalid(&'static str),
+    /// The script was stopped, or a look ahead has used up its steps.
+    OutOfSteps,
+}
+
+/// Where a match ends, if there is one.
+type Attempt = Result<Option<usize>, Halt>;
+
 pub(super) struct Matcher<'a> {
     lua: &'a Lua,
     subject: &'a [u8],
     pattern: &'a [u8],
-    captures: Vec<Capture>,
-    depth: usize,
+    whole: Range<usize>,
+    captures: Few<Capture>,
+    /// The steps that have not been reported to the budget yet.
+    steps: usize,
+    is_looking_ahead: bool,
 }
 
 impl<'a> Matcher<'a> {
     /// A `^` in `pattern` is an ordinary character here: anchoring is up to the caller.
     pub(super) fn new(lua: &'a Lua, subject: &'a [u8], pattern: &'a [u8]) -> Self {
-        let pattern = until_nul(pattern);
         Self {
             lua,
             subject,
-            pattern,
-            captures: Vec::new(),
-            depth: 0,
+            pattern: until_nul(pattern),
+            whole: 0..0,
+            captures: Few::new(),
+            steps: 0,
+            is_looking_ahead: false,
         }
     }
 
-    /// The first match that starts within `starts`.
-    pub(super) fn search(&mut self, starts: Range<usize>) -> Result<Option<Range<usize>>> {
-        for start in starts {
-            self.captures.clear();
-            if let Some(end) = self.attempt(start, 0)? {
-                return Ok(Some(start..end));
-            }
-        }
-        Ok(None)
+    /// The first match that starts at `from`, or after it unless `is_anchored`.
+    pub(super) fn search(
+        &mut self,
+        from: usize,
+        is_anchored: bool,
+    ) -> Result<Option<Range<usize>>> {
+        let found = self.first_match(from, is_anchored);
+        budget::spend(mem::take(&mut self.steps))?;
+        found.map_err(|halt| match halt {
+            Halt::Invalid(problem) => self.error(problem),
+            Halt::OutOfSteps => budget::check().expect_err("a stop is final"),
+        })
+    }
+
+    /// A [`search`](Self::search) that the script has not asked for yet, and so must not notice. It
+    /// gives up at an error, and when all of them together have taken a few microseconds.
+    pub(super) fn look_ahead(&mut self, from: usize) -> Option<Option<Range<usize>>> {
+        self.is_looking_ahead = true;
+        let found = self.first_match(from, false);
+        self.is_looking_ahead = false;
+        found.ok()
+    }
+
+    /// The text of the last match.
+    pub(super) fn matched(&self) -> &'a [u8] {
+        &self.subject[self.whole.clone()]
     }
 
     pub(super) fn capture_count(&self) -> usize {
         self.captures.len()
     }
 
-    /// A capture of the last match. `whole` stands in for the first if the pattern has none.
-    pub(super) fn capture(&self, index: usize, whole: &Range<usize>) -> Result<Value> {
-        let range = match self.captures.get(index) {
-            Some(&Capture::Position(at)) => return Ok(Value::Number(at as f64 + 1.0)),
-            Some(&Capture::Closed(start, end)) => start..end,
-            Some(Capture::Open(_)) => return Err(self.error("unfinished capture")),
-            None if index == 0 => whole.clone(),
-            None => return Err(self.error("invalid capture index")),
-        };
-        self.lua
-            .create_string(&self.subject[range])
-            .map(Value::String)
+    /// A capture of the last match, all of which stands in for the first if the pattern has none.
+    #[inline]
+    pub(super) fn capture(&self, index: usize) -> Result<Captured<'a>> {
+        match self.captures.get(index) {
+            Some(&Capture::Position(at)) => Ok(Either::Right(at + 1)),
+            Some(&Capture::Closed(start, end)) => Ok(Either::Left(&self.subject[start..end])),
+            Some(Capture::Open(_)) => Err(self.error("unfinished capture")),
+            None if index == 0 => Ok(Either::Left(self.matched())),
+            None => Err(self.error("invalid capture index")),
+        }
     }
 
+    #[cold]
     fn error(&self, message: &str) -> Error {
         exception::raise(self.lua, message)
     }
 
-    /// Where a match of the pattern from `item` on, against the subject from `at` on, ends.
-    fn attempt(&mut self, at: usize, item: usize) -> Result<Option<usize>> {
-        if self.depth == MAX_DEPTH {
-            return Err(self.error("pattern too complex"));
+    #[inline]
+    fn spend(&mut self, steps: usize) -> Result<(), Halt> {
+        self.steps += steps;
+        if self.steps < STEPS_PER_CHECK {
+            return Ok(());
         }
-        self.depth += 1;
-        let end = self.items(at, item);
-        self.depth -= 1;
-        end
+        self.report()
     }
 
-    fn items(&mut self, mut at: usize, mut item: usize) -> Result<Option<usize>> {
+    #[cold]
+    fn report(&mut self) -> Result<(), Halt> {
+        let may_go_on = budget::spend(mem::take(&mut self.steps)).is_ok() && !self.is_looking_ahead;
+        may_go_on.then_some(()).ok_or(Halt::OutOfSteps)
+    }
+
+    fn first_match(
+        &mut self,
+        mut start: usize,
+        is_anchored: bool,
+    ) -> Result<Option<Range<usize>>, Halt> {
+        let first = if is_anchored {
+            None
+        } else {
+            self.first_class()
+        };
+        self.captures.clear();
+        while start <= self.subject.len() {
+            if let Some(class) = first {
+                start = self.skip(class, false, start)?;
+            }
+            if let Some(end) = self.attempt(start, 0, 0)? {
+                self.whole = start..end;
+                return Ok(Some(start..end));
+            }
+            if is_anchored {
+                break;
+            }
+            start += 1;
+        }
+        Ok(None)
+    }
+
+    /// The class that the first byte of every match is in, if the pattern shows one.
+    fn first_class(&self) -> Option<Class<'a>> {
+        let item = usize::from(self.pattern.first() == Some(&b'('));
+        if let [] | [b'(' | b')' | b'$', ..] | [b'%', b'b' | b'f' | b'0'..=b'9', ..] =
+            self.pattern[item..]
+        {
+            return None;
+        }
+        let (class, next) = self.class_at(item).ok()?;
+        let is_optional = matches!(self.pattern.get(next), Some(b'*' | b'-' | b'?'));
+        (!is_optional).then_some(class)
+    }
+
+    /// Where a match of the pattern from `item` on, against the subject from `at` on, ends. If there
+    /// is none, the captures are left as they were.
+    fn attempt(&mut self, mut at: usize, mut item: usize, depth: usize) -> Attempt {
+        if depth == MAX_DEPTH {
+            return Err(Halt::Invalid("pattern too complex"));
+        }
+        let depth = depth + 1;
         loop {
-            budget::spend(1)?;
+            self.spend(1)?;
             let (reached, next) = match self.pattern[item..] {
                 [] => return Ok(Some(at)),
                 [b'$'] => return Ok((at == self.subject.len()).then_some(at)),
-                [b'(', b')', ..] => return self.open(Capture::Position(at), at, item + 2),
-                [b'(', ..] => return self.open(Capture::Open(at), at, item + 1),
-                [b')', ..] => return self.close(at, item + 1),
+                [b'(', b')', ..] => return self.open(Capture::Position(at), at, item + 2, depth),
+                [b'(', ..] => return self.open(Capture::Open(at), at, item + 1, depth),
+                [b')', ..] => return self.close(at, item + 1, depth),
                 [b'%', b'b', open, close, ..] => (self.balanced(at, open, close)?, item + 4),
-                [b'%', b'b', ..] => return Err(self.error("unbalanced pattern")),
+                [b'%', b'b', ..] => return Err(Halt::Invalid("unbalanced pattern")),
                 [b'%', b'f', ..] => self.frontier(at, item + 2)?,
                 [b'%', digit @ b'0'..=b'9', ..] => (self.back_reference(at, digit)?, item + 2),
                 _ => {
-                    let class = self.class_at(item)?;
-                    let next = item + class.len();
+                    let (class, next) = self.class_at(item)?;
                     let reached = self.accepts(class, at)?.then_some(at + 1);
                     match self.pattern.get(next) {
-                        Some(b'*') => return self.longest(class, at, next + 1),
+                        Some(b'*') => return self.longest(class, at, next + 1, depth),
                         Some(b'+') if reached.is_none() => return Ok(None),
-                        Some(b'+') => return self.longest(class, at + 1, next + 1),
-                        Some(b'-') => return self.shortest(class, at, next + 1),
+                        Some(b'+') => return self.longest(class, at + 1, next + 1, depth),
+                        Some(b'-') => return self.shortest(class, at, next + 1, depth),
                         Some(b'?') => {
                             if reached.is_some()
-                                && let Some(end) = self.attempt(at + 1, next + 1)?
+                                && let Some(end) = self.attempt(at + 1, next + 1, depth)?
                             {
                                 return Ok(Some(end));
                             }
@@ -126,22 +211,39 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    fn longest(&mut self, class: &[u8], at: usize, next: usize) -> Result<Option<usize>> {
-        let mut furthest = at;
-        while self.accepts(class, furthest)? {
-            furthest += 1;
-        }
-        for rest in (at..=furthest).rev() {
-            if let Some(end) = self.attempt(rest, next)? {
-                return Ok(Some(end));
+    /// Passes over the bytes that are in `class`, or over those that are not.
+    #[inline]
+    fn skip(&mut self, class: Class, is_in: bool, mut at: usize) -> Result<usize, Halt> {
+        // A set can be as long as any string, so then the steps are counted at each byte.
+        let stride = if class.cost() < 64 { 1024 } else { 1 };
+        loop {
+            let piece = &self.subject[at..self.subject.len().min(at + stride)];
+            let len = piece
+                .iter()
+                .take_while(|&&byte| class.has(byte) == is_in)
+                .count();
+            self.spend((len + 1) * class.cost())?;
+            at += len;
+            if len < stride {
+                return Ok(at);
             }
         }
-        Ok(None)
     }
 
-    fn shortest(&mut self, class: &[u8], mut at: usize, next: usize) -> Result<Option<usize>> {
+    fn longest(&mut self, class: Class, at: usize, next: usize, depth: usize) -> Attempt {
+        let mut rest = self.skip(class, true, at)?;
         loop {
-            let end = self.attempt(at, next)?;
+            let end = self.attempt(rest, next, depth)?;
+            if end.is_some() || rest == at {
+                return Ok(end);
+            }
+            rest -= 1;
+        }
+    }
+
+    fn shortest(&mut self, class: Class, mut at: usize, next: usize, depth: usize) -> Attempt {
+        loop {
+            let end = self.attempt(at, next, depth)?;
             if end.is_some() || !self.accepts(class, at)? {
                 return Ok(end);
             }
@@ -149,34 +251,34 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    fn open(&mut self, capture: Capture, at: usize, next: usize) -> Result<Option<usize>> {
+    fn open(&mut self, capture: Capture, at: usize, next: usize, depth: usize) -> Attempt {
         if self.captures.len() == MAX_CAPTURES {
-            return Err(self.error("too many captures"));
+            return Err(Halt::Invalid("too many captures"));
         }
         self.captures.push(capture);
-        let end = self.attempt(at, next)?;
+        let end = self.attempt(at, next, depth)?;
         if end.is_none() {
             self.captures.pop();
         }
         Ok(end)
     }
 
-    fn close(&mut self, at: usize, next: usize) -> Result<Option<usize>> {
+    fn close(&mut self, at: usize, next: usize, depth: usize) -> Attempt {
         let mut captures = self.captures.iter().enumerate().rev();
         let innermost = captures.find_map(|(index, capture)| match *capture {
             Capture::Open(start) => Some((index, start)),
             _ => None,
         });
-        let (index, start) = innermost.ok_or_else(|| self.error("invalid pattern capture"))?;
+        let (index, start) = innermost.ok_or(Halt::Invalid("invalid pattern capture"))?;
         self.captures[index] = Capture::Closed(start, at);
-        let end = self.attempt(at, next)?;
+        let end = self.attempt(at, next, depth)?;
         if end.is_none() {
             self.captures[index] = Capture::Open(start);
         }
         Ok(end)
     }
 
-    fn balanced(&self, at: usize, open: u8, close: u8) -> Result<Option<usize>> {
+    fn balanced(&mut self, at: usize, open: u8, close: u8) -> Attempt {
         if self.subject.get(at) != Some(&open) {
             return Ok(None);
         }
@@ -190,70 +292,114 @@ impl<'a> Matcher<'a> {
             };
             depth == 0
         });
-        budget::spend(closed_at.unwrap_or(inner.len()))?;
+        self.spend(closed_at.unwrap_or(inner.len()))?;
         Ok(closed_at.map(|offset| at + offset + 2))
     }
 
-    fn frontier(&self, at: usize, item: usize) -> Result<(Option<usize>, usize)> {
+    fn frontier(&mut self, at: usize, item: usize) -> Result<(Option<usize>, usize), Halt> {
         if self.pattern.get(item) != Some(&b'[') {
-            return Err(self.error("missing '[' after '%f' in pattern"));
+            return Err(Halt::Invalid("missing '[' after '%f' in pattern"));
         }
-        let set = self.class_at(item)?;
-        budget::spend(set.len())?;
+        let (set, next) = self.class_at(item)?;
+        self.spend(set.cost())?;
         let before = self.subject[..at].last().copied().unwrap_or(0);
         let here = self.subject.get(at).copied().unwrap_or(0);
-        let is_frontier = !in_class(set, before) && in_class(set, here);
-        Ok((is_frontier.then_some(at), item + set.len()))
+        let is_frontier = !set.has(before) && set.has(here);
+        Ok((is_frontier.then_some(at), next))
     }
 
-    fn back_reference(&self, at: usize, digit: u8) -> Result<Option<usize>> {
+    fn back_reference(&mut self, at: usize, digit: u8) -> Attempt {
         match self.captures.get(usize::from(digit.wrapping_sub(b'1'))) {
             Some(&Capture::Closed(start, end)) => {
-                budget::spend(end - start)?;
+                self.spend(end - start)?;
                 let repeats = self.subject[at..].starts_with(&self.subject[start..end]);
                 Ok(repeats.then_some(at + end - start))
             }
             Some(Capture::Position(_)) => Ok(None),
-            _ => Err(self.error("invalid capture index")),
+            _ => Err(Halt::Invalid("invalid capture index")),
         }
     }
 
-    /// The text of the single-character class at `item`: a byte, an escape or a set.
-    fn class_at(&self, item: usize) -> Result<&'a [u8]> {
+    /// The single-character class at `item`, and where it ends.
+    #[inline(always)]
+    fn class_at(&self, item: usize) -> Result<(Class<'a>, usize), Halt> {
         let rest = &self.pattern[item..];
-        let mut last = match rest {
-            [b'%'] => return Err(self.error("malformed pattern (ends with '%')")),
-            [b'%', ..] => return Ok(&rest[..2]),
+        let first = match *rest {
+            [b'%'] => return Err(Halt::Invalid("malformed pattern (ends with '%')")),
+            [b'%', name, ..] => return Ok((Class::escaped(name), item + 2)),
             [b'[', b'^', ..] => 2,
             [b'[', ..] => 1,
-            _ => return Ok(&rest[..1]),
+            [b'.', ..] => return Ok((Class::Named(ANY), item + 1)),
+            _ => return Ok((Class::Byte(rest[0]), item + 1)),
         };
         // The first member may be `]`.
+        let mut last = first;
         while let Some(&member) = rest.get(last) {
             last += if member == b'%' { 2 } else { 1 };
             if rest.get(last) == Some(&b']') {
-                return Ok(&rest[..=last]);
+                let (members, is_negated) = (&rest[first..last], first == 2);
+                return Ok((
+                    Class::Set {
+                        members,
+                        is_negated,
+                    },
+                    item + last + 1,
+                ));
             }
         }
-        Err(self.error("malformed pattern (missing ']')"))
+        Err(Halt::Invalid("malformed pattern (missing ']')"))
     }
 
-    fn accepts(&self, class: &[u8], at: usize) -> Result<bool> {
-        budget::spend(class.len())?;
-        Ok(self
-            .subject
-            .get(at)
-            .is_some_and(|&byte| in_class(class, byte)))
+    #[inline(always)]
+    fn accepts(&mut self, class: Class, at: usize) -> Result<bool, Halt> {
+        if let Class::Set { members, .. } = class {
+            self.spend(members.len())?;
+        }
+        Ok(self.subject.get(at).is_some_and(|&byte| class.has(byte)))
     }
 }
 
-fn in_class(class: &[u8], byte: u8) -> bool {
-    match class {
-        [b'.'] => true,
-        [b'%', name] => in_named_class(*name, byte),
-        [b'[', b'^', members @ .., b']'] => !in_set(members, byte),
-        [b'[', members @ .., b']'] => in_set(members, byte),
-        literal => literal == [byte],
+/// The bytes that one position of a pattern accepts.
+#[derive(Clone, Copy)]
+enum Class<'a> {
+    Byte(u8),
+    /// The bytes that have one of these bits in [`CLASSES_OF_BYTE`].
+    Named(u32),
+    /// What stands between `[` or `[^` and `]`.
+    Set {
+        members: &'a [u8],
+        is_negated: bool,
+    },
+}
+
+impl Class<'_> {
+    /// The class of `%` and `name`.
+    #[inline]
+    fn escaped(name: u8) -> Self {
+        match BIT_OF_NAME[usize::from(name)] {
+            0 => Self::Byte(name),
+            bit => Self::Named(bit),
+        }
+    }
+
+    /// The steps that testing one byte counts as.
+    fn cost(self) -> usize {
+        match self {
+            Self::Set { members, .. } => members.len(),
+            _ => 1,
+        }
+    }
+
+    #[inline(always)]
+    fn has(self, byte: u8) -> bool {
+        match self {
+            Self::Byte(literal) => literal == byte,
+            Self::Named(bits) => CLASSES_OF_BYTE[usize::from(byte)] & bits != 0,
+            Self::Set {
+                members,
+                is_negated,
+            } => in_set(members, byte) != is_negated,
+        }
     }
 }
 
@@ -261,7 +407,7 @@ fn in_set(mut members: &[u8], byte: u8) -> bool {
     loop {
         let (found, rest) = match members {
             [] => return false,
-            [b'%', name, rest @ ..] => (in_named_class(*name, byte), rest),
+            [b'%', name, rest @ ..] => (Class::escaped(*name).has(byte), rest),
             [low, b'-', high, rest @ ..] => ((*low..=*high).contains(&byte), rest),
             [member, rest @ ..] => (*member == byte, rest),
         };
@@ -272,7 +418,30 @@ fn in_set(mut members: &[u8], byte: u8) -> bool {
     }
 }
 
-fn in_named_class(name: u8, byte: u8) -> bool {
+/// The letters that name a class. Each has the bit of its index, and a capital is the complement.
+const NAMES: &[u8] = b"acdlpsuwxzACDLPSUWXZ";
+const ANY: u32 = u32::MAX;
+
+static BIT_OF_NAME: [u32; 256] = {
+    let (mut table, mut index) = ([0; 256], 0);
+    while index < NAMES.len() {
+        table[NAMES[index] as usize] = 1 << index;
+        index += 1;
+    }
+    table
+};
+
+static CLASSES_OF_BYTE: [u32; 256] = {
+    let (mut table, mut at) = ([0; 256], 0);
+    while at < 256 * NAMES.len() {
+        let (byte, index) = (at % 256, at / 256);
+        table[byte] |= (in_named_class(NAMES[index], byte as u8) as u32) << index;
+        at += 1;
+    }
+    table
+};
+
+const fn in_named_class(name: u8, byte: u8) -> bool {
     let found = match name.to_ascii_lowercase() {
         b'a' => byte.is_ascii_alphabetic(),
         b'c' => byte.is_ascii_control(),
@@ -283,8 +452,7 @@ fn in_named_class(name: u8, byte: u8) -> bool {
         b'u' => byte.is_ascii_uppercase(),
         b'w' => byte.is_ascii_alphanumeric(),
         b'x' => byte.is_ascii_hexdigit(),
-        b'z' => byte == 0,
-        _ => return name == byte,
+        _ => byte == 0,
     };
     found != name.is_ascii_uppercase()
 }

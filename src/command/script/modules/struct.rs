@@ -164,7 +164,7 @@ impl<'a> Format<'a> {
 }
 
 fn pack(call: &Arguments) -> Result<LuaString> {
-    let text = call.string(1)?.as_bytes();
+    let text = call.bytes(1)?;
     // Redis reports a missing value as nil.
     let values = call.values.iter().cloned().chain([Value::Nil]).collect();
     let call = &Arguments {
@@ -198,7 +198,7 @@ fn pack(call: &Arguments) -> Result<LuaString> {
                 format.write(bits, size, &mut output)?;
             }
             Kind::Chars | Kind::Terminated => {
-                let string = call.string(position)?.as_bytes();
+                let string = call.bytes(position)?;
                 let wanted = if size == 0 {
                     Some(&*string)
                 } else {
@@ -215,7 +215,7 @@ fn pack(call: &Arguments) -> Result<LuaString> {
 /// Returns the fields, and then the position after them.
 fn unpack(call: &Arguments) -> Result<MultiValue> {
     let lua = call.lua;
-    let (text, data) = (call.string(1)?.as_bytes(), call.string(2)?.as_bytes());
+    let (text, data) = (call.bytes(1)?, call.bytes(2)?);
     let mut offset = match call.integer_or(3, 1)? {
         0 => return Err(call.bad(3, "offset must be 1 or greater")),
         position => usize::try_from(position).unwrap_or(usize::MAX) - 1,
@@ -277,7 +277,7 @@ fn number(kind: Kind, size: usize, bits: u64) -> f64 {
 }
 
 fn size(call: &Arguments) -> Result<usize> {
-    let text = call.string(1)?.as_bytes();
+    let text = call.bytes(1)?;
     let mut format = Format::new(call, &text);
     format.is_lenient = true;
     let mut total = 0_usize;

@@ -6,9 +6,9 @@ use mlua::{Function, Lua, Table, Value, Variadic};
 
 use super::base::{call_back, try_call_back};
 use crate::command::script::arguments::{Arguments, define};
-use crate::command::script::budget;
 use crate::command::script::exception::{RUNTIME_CHUNK, Result, raise_bare, throw};
 use crate::command::script::sandbox::ReadOnly;
+use crate::command::script::{budget, heap};
 
 /// The most elements that Lua's own functions are left to move, between two checks.
 const MAX_NATIVE_MOVES: i64 = 1 << 20;
@@ -44,7 +44,12 @@ pub(super) fn install(lua: &Lua, module: &Table, read_only: &ReadOnly) -> Result
 
 fn insert(call: &Arguments, table: &Table, native: &Function) -> Result<()> {
     match call.len() {
-        2 => return table.raw_set(table.raw_len() as f64 + 1.0, call.get(2)),
+        2 => {
+            // A table that grows may double its slots, and swap those of 16 bytes for those of 40.
+            let size = call.lua.used_memory().saturating_mul(5);
+            let push = || table.raw_set(table.raw_len() as f64 + 1.0, call.get(2));
+            return heap::allocating(call.lua, size, push);
+        }
         3 => {}
         _ => return Err(call.error("wrong number of arguments to 'insert'")),
     }

@@ -123,6 +123,20 @@ fn a_small_value_cannot_expand_without_end() {
 }
 
 #[test]
+fn what_rust_puts_into_the_heap_meets_its_limit() {
+    for filling in [
+        "cjson.decode('[' .. ('[],'):rep(5e4) .. '0]')",
+        "cjson.decode_array_with_array_mt(true) cjson.decode('[' .. ('[[[]]],'):rep(4e3) .. '0]')",
+        "cmsgpack.unpack('\\220\\255\\255' .. ('\\144'):rep(65535))",
+        "local t = {} for i = 1, 1e5 do table.insert(t, i) end",
+        "('x'):rep(2e5):match('(.(.(.(.(.(.+))))))')",
+        "('x'):rep(2e5):gmatch('(.(.(.(.(.(.+))))))')()",
+    ] {
+        assert_out_of_memory(filling);
+    }
+}
+
+#[test]
 fn garbage_does_not_count_against_the_limit() {
     let mut server = Server::default();
     server.limits.memory = 1 << 20;

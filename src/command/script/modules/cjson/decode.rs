@@ -1,16 +1,21 @@
 //! JSON text as Lua values, with cjson's leniency about numbers and its names for tokens.
 
-use mlua::{Error, Table, Value};
+use std::borrow::Cow;
 
-use super::{ARRAY_MARK, ESCAPES, MAX_DEPTH, Settings, Switch};
+use mlua::{Either, Error, IntoLua, Table, Value};
+
+use super::{ARRAY_MARK, ESCAPES, MAX_DEPTH, STEPS_PER_ELEMENT, Settings, Switch};
 use crate::command::args::until_nul;
 use crate::command::script::arguments::Arguments;
-use crate::command::script::budget;
 use crate::command::script::exception::Result;
+use crate::command::script::{budget, heap};
 use crate::types::double;
 
+/// The most that a byte of JSON takes in Lua's heap, which is in nested arrays that are marked.
+const MAX_EXPANSION: usize = 128;
+
 pub(super) fn decode(call: &Arguments, settings: Settings) -> Result<Value> {
-    let text = call.string(1)?.as_bytes();
+    let text = call.bytes(1)?;
     if matches!(*text, [0, _, ..] | [_, 0, ..]) {
         return Err(call.error("JSON parser does not support UTF-16 or UTF-32"));
     }
@@ -21,29 +26,36 @@ pub(super) fn decode(call: &Arguments, settings: Settings) -> Result<Value> {
         at: 0,
         token_start: 0,
     };
-    let first = decoder.token()?;
-    let value = decoder.value(first, 0)?;
-    match decoder.token()? {
-        Token::End => Ok(value),
-        other => Err(decoder.unexpected("the end", &other)),
-    }
+    budget::spend(text.len())?;
+    let size = text.len().saturating_mul(MAX_EXPANSION);
+    heap::allocating(call.lua, size, || {
+        let first = decoder.token();
+        let value = decoder.value(&first, 0)?.into_lua(call.lua)?;
+        match decoder.token() {
+            Token::End => Ok(value),
+            other => Err(decoder.unexpected("the end", &other)),
+        }
+    })
 }
 
-enum Token {
-    Scalar(Value),
+enum Token<'a> {
+    String(Cow<'a, [u8]>),
+    Number(f64),
+    Boolean(bool),
+    Null,
     /// One of `{}[]:,`.
     Mark(u8),
     End,
     Invalid(&'static str),
 }
 
-impl Token {
+impl Token<'_> {
     fn name(&self) -> &'static str {
         match self {
-            Self::Scalar(Value::String(_)) => "T_STRING",
-            Self::Scalar(Value::Number(_)) => "T_NUMBER",
-            Self::Scalar(Value::Boolean(_)) => "T_BOOLEAN",
-            Self::Scalar(_) => "T_NULL",
+            Self::String(_) => "T_STRING",
+            Self::Number(_) => "T_NUMBER",
+            Self::Boolean(_) => "T_BOOLEAN",
+            Self::Null => "T_NULL",
             Self::Mark(b'{') => "T_OBJ_BEGIN",
             Self::Mark(b'}') => "T_OBJ_END",
             Self::Mark(b'[') => "T_ARR_BEGIN",
@@ -65,42 +77,50 @@ struct Decoder<'a> {
     token_start: usize,
 }
 
-impl Decoder<'_> {
-    fn value(&mut self, token: Token, depth: i32) -> Result<Value> {
-        let depth = depth + 1;
-        match token {
-            Token::Scalar(value) => Ok(value),
-            Token::Mark(b'{' | b'[') if depth > self.settings.decode_max_depth.min(MAX_DEPTH) => {
-                let at = self.at;
-                let problem =
-                    format!("Found too many nested data structures ({depth}) at character {at}");
-                Err(self.call.error(problem))
-            }
-            Token::Mark(b'{') => budget::with_stack(|| self.object(depth)).map(Value::Table),
-            Token::Mark(b'[') => budget::with_stack(|| self.array(depth)).map(Value::Table),
-            other => Err(self.unexpected("value", &other)),
-        }
+impl<'a> Decoder<'a> {
+    /// The value that starts with `token`.
+    #[inline]
+    fn value<'t>(&mut self, token: &'t Token, depth: i32) -> Result<impl IntoLua + use<'t>> {
+        Ok(Either::Right(match *token {
+            Token::String(ref text) => return Ok(Either::Left(heap::text(text))),
+            Token::Number(number) => Value::Number(number),
+            Token::Boolean(truth) => Value::Boolean(truth),
+            Token::Null => Value::NULL,
+            Token::Mark(mark @ (b'{' | b'[')) => Value::Table(self.table(mark, depth + 1)?),
+            _ => return Err(self.unexpected("value", token)),
+        }))
     }
 
+    fn table(&mut self, mark: u8, depth: i32) -> Result<Table> {
+        if depth > self.settings.decode_max_depth.min(MAX_DEPTH) {
+            let at = self.at;
+            let problem =
+                format!("Found too many nested data structures ({depth}) at character {at}");
+            return Err(self.call.error(problem));
+        }
+        budget::with_stack(|| match mark {
+            b'{' => self.object(depth),
+            _ => self.array(depth),
+        })
+    }
+
+    /// The table grows field by field, as cjson's does, so that `pairs` gives Redis's order.
     fn object(&mut self, depth: i32) -> Result<Table> {
         let table = self.call.lua.create_table()?;
-        let mut token = self.token()?;
-        if matches!(token, Token::Mark(b'}')) {
+        if self.accept(b'}') {
             return Ok(table);
         }
         loop {
-            let Token::Scalar(Value::String(key)) = token else {
-                return Err(self.unexpected("object key string", &token));
+            budget::spend(STEPS_PER_ELEMENT)?;
+            let key = match self.token() {
+                Token::String(key) => key,
+                other => return Err(self.unexpected("object key string", &other)),
             };
-            match self.token()? {
-                Token::Mark(b':') => token = self.token()?,
-                other => return Err(self.unexpected("colon", &other)),
-            }
-            table.raw_set(key, self.value(token, depth)?)?;
-            match self.token()? {
-                Token::Mark(b',') => token = self.token()?,
-                Token::Mark(b'}') => return Ok(table),
-                other => return Err(self.unexpected("comma or object end", &other)),
+            self.expect(b':', "colon")?;
+            let token = self.token();
+            table.raw_set(heap::text(&key), self.value(&token, depth)?)?;
+            if !self.accept(b',') {
+                return self.expect(b'}', "comma or object end").map(|()| table);
             }
         }
     }
@@ -111,20 +131,45 @@ impl Decoder<'_> {
         if self.settings.mark_arrays == Switch::On {
             table.set_metatable(Some(lua.create_table_from([(ARRAY_MARK, true)])?))?;
         }
-        let mut token = self.token()?;
-        if matches!(token, Token::Mark(b']')) {
+        if self.accept(b']') {
             return Ok(table);
         }
+        let mut len = 0;
         loop {
-            table.raw_push(self.value(token, depth)?)?;
-            match self.token()? {
-                Token::Mark(b',') => token = self.token()?,
-                Token::Mark(b']') => return Ok(table),
-                other => return Err(self.unexpected("comma or array end", &other)),
+            budget::spend(STEPS_PER_ELEMENT)?;
+            let token = self.token();
+            len += 1;
+            table.raw_seti(len, self.value(&token, depth)?)?;
+            if !self.accept(b',') {
+                return self.expect(b']', "comma or array end").map(|()| table);
             }
         }
     }
 
+    /// Passes over `mark` if it comes next.
+    fn accept(&mut self, mark: u8) -> bool {
+        self.skip_space();
+        let is_next = self.text.get(self.at) == Some(&mark);
+        self.at += usize::from(is_next);
+        is_next
+    }
+
+    #[inline]
+    fn expect(&mut self, mark: u8, wanted: &str) -> Result<()> {
+        if self.accept(mark) {
+            return Ok(());
+        }
+        let found = self.token();
+        Err(self.unexpected(wanted, &found))
+    }
+
+    fn skip_space(&mut self) {
+        while matches!(self.text.get(self.at), Some(b' ' | b'\t' | b'\n' | b'\r')) {
+            self.at += 1;
+        }
+    }
+
+    #[cold]
     fn unexpected(&self, wanted: &str, found: &Token) -> Error {
         let (found, at) = (found.name(), self.token_start + 1);
         self.call.error(format!(
@@ -132,27 +177,27 @@ impl Decoder<'_> {
         ))
     }
 
-    fn token(&mut self) -> Result<Token> {
-        budget::spend(16)?;
-        while matches!(self.text.get(self.at), Some(b' ' | b'\t' | b'\n' | b'\r')) {
-            self.at += 1;
-        }
+    fn token(&mut self) -> Token<'a> {
+        self.skip_space();
         self.token_start = self.at;
         let (len, token) = match self.text[self.at..] {
             [] => (0, Token::End),
             [mark @ (b'{' | b'}' | b'[' | b']' | b':' | b','), ..] => (1, Token::Mark(mark)),
             [b'"', ..] => return self.string(),
-            [b't', b'r', b'u', b'e', ..] => (4, Token::Scalar(Value::Boolean(true))),
-            [b'f', b'a', b'l', b's', b'e', ..] => (5, Token::Scalar(Value::Boolean(false))),
-            [b'n', b'u', b'l', b'l', ..] => (4, Token::Scalar(Value::NULL)),
+            [b't', b'r', b'u', b'e', ..] => (4, Token::Boolean(true)),
+            [b'f', b'a', b'l', b's', b'e', ..] => (5, Token::Boolean(false)),
+            [b'n', b'u', b'l', b'l', ..] => (4, Token::Null),
             _ => self.number(),
         };
         self.at += len;
-        Ok(token)
+        token
     }
 
-    fn number(&self) -> (usize, Token) {
+    fn number(&self) -> (usize, Token<'a>) {
         let rest = &self.text[self.at..];
+        if let Some((len, number)) = leading_integer(rest) {
+            return (len, Token::Number(number));
+        }
         let is_lenient = self.settings.decode_invalid_numbers == Switch::On;
         let unsigned = rest.strip_prefix(b"-").unwrap_or(rest);
         let is_word = starts_with_word(unsigned, "inf") || starts_with_word(unsigned, "nan");
@@ -163,26 +208,28 @@ impl Decoder<'_> {
             return (0, Token::Invalid("invalid token"));
         }
         match leading_number(rest).filter(|_| is_lenient || !is_outside_json) {
-            Some((len, number)) => (len, Token::Scalar(Value::Number(number))),
+            Some((len, number)) => (len, Token::Number(number)),
             None => (0, Token::Invalid("invalid number")),
         }
     }
 
-    fn string(&mut self) -> Result<Token> {
+    fn string(&mut self) -> Token<'a> {
         let mut content = Vec::new();
         self.at += 1;
         let problem = loop {
             let rest = &self.text[self.at..];
             let plain = memchr::memchr2(b'"', b'\\', rest).unwrap_or(rest.len());
-            content.extend_from_slice(&rest[..plain]);
             self.at += plain;
+            if content.is_empty() && rest.get(plain) == Some(&b'"') {
+                self.at += 1;
+                return Token::String(rest[..plain].into());
+            }
+            content.extend_from_slice(&rest[..plain]);
             match rest[plain..] {
                 [] => break "unexpected end of string",
                 [b'"', ..] => {
                     self.at += 1;
-                    return Ok(Token::Scalar(Value::String(
-                        self.call.lua.create_string(content)?,
-                    )));
+                    return Token::String(content.into());
                 }
                 [_, b'u', ..] => {
                     let Some((len, character)) = unicode_escape(&rest[plain..]) else {
@@ -204,7 +251,7 @@ impl Decoder<'_> {
             }
         };
         self.token_start = self.at;
-        Ok(Token::Invalid(problem))
+        Token::Invalid(problem)
     }
 }
 
@@ -225,6 +272,17 @@ fn unicode_escape(text: &[u8]) -> Option<(usize, char)> {
 fn starts_with_word(text: &[u8], word: &str) -> bool {
     text.get(..word.len())
         .is_some_and(|start| start.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+/// The length and value of the plain integer that starts `text`, if a double holds it exactly.
+fn leading_integer(text: &[u8]) -> Option<(usize, f64)> {
+    let len = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let ends_here = matches!(text.get(len), Some(b',' | b'}' | b']'));
+    if !ends_here || !(1..=f64::DIGITS as usize).contains(&len) || (len > 1 && text[0] == b'0') {
+        return None;
+    }
+    let append = |number: u64, digit: &u8| number * 10 + u64::from(digit - b'0');
+    Some((len, text[..len].iter().fold(0, append) as f64))
 }
 
 /// The length and value of the longest number that starts `text`, as C's `strtod` reads it.

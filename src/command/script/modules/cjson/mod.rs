@@ -14,6 +14,9 @@ use crate::sync::{Arc, Mutex};
 /// The deepest nesting, whatever the settings say.
 const MAX_DEPTH: i32 = 2000;
 
+/// What an element of a table counts as against the time limit.
+const STEPS_PER_ELEMENT: usize = 16;
+
 /// The metatable field that makes a table an array even when it is empty.
 const ARRAY_MARK: &str = "__is_cjson_array";
 
