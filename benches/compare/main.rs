@@ -109,7 +109,7 @@ fn run(options: &Options) -> Result<()> {
         if let Some(request) = label.strip_prefix("rdb ") {
             return output::print(rdb::run_probe(request, options)?);
         }
-        return memory::run_probe(label, options);
+        return memory::run_probe(label);
     }
     let mut printed = false;
     for section in SECTIONS {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use larder::prelude::*;
 
-use crate::memory::{ask_child_process, resident_bytes, resident_growth};
+use crate::memory::{ask_child_process, peak_resident_bytes, resident_bytes, resident_growth};
 use crate::options::Options;
 use crate::report::Target::AtMost;
 use crate::report::{self, Report};
@@ -136,11 +136,4 @@ pub fn run_probe(request: &str, options: &Options) -> Result<String> {
         peak_resident_bytes()? - before,
         after - before
     ))
-}
-
-fn peak_resident_bytes() -> Result<f64> {
-    let status = fs::read_to_string("/proc/self/status")?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-    let kilobytes = line.and_then(|line| line.trim().strip_suffix(" kB"));
-    Ok(kilobytes.context("no peak is recorded")?.parse::<f64>()? * 1024.0)
 }
