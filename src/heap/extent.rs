@@ -98,7 +98,7 @@ pub(super) fn header_of(page: NonNull<u8>) -> NonNull<u8> {
 }
 
 #[inline]
-fn pointer(address: usize) -> NonNull<u8> {
+pub(super) fn pointer(address: usize) -> NonNull<u8> {
     NonNull::new(ptr::with_exposed_provenance_mut(address)).expect("no region starts at zero")
 }
 

@@ -27,7 +27,8 @@
 //! - A page counts the blocks that callers and stripes hold, and lives until there are none.
 //! - The heap writes to a block only while it is free, to link it to the next.
 //!
-//! Under `--cfg asan`, all that is free is poisoned, so AddressSanitizer sees a use after free.
+//! Under `--cfg asan`, all that is free is poisoned and waits a while before it is used again, so
+//! AddressSanitizer sees a use after free.
 
 #![allow(unsafe_code)]
 #![allow(clippy::disallowed_macros, clippy::disallowed_methods)]
@@ -87,8 +88,7 @@ pub(crate) unsafe fn free(block: NonNull<u8>, size: usize) {
 #[inline]
 pub(crate) unsafe fn free_all(blocks: impl IntoIterator<Item = (NonNull<u8>, usize)>) {
     let mut stripe = stripe::lock();
-    for (block, size) in blocks {
-        sanitizer::poison_freed(block, size);
+    for (block, size) in blocks.into_iter().filter_map(sanitizer::quarantine) {
         // SAFETY: the caller gives the block up, and its size says where it came from.
         unsafe {
             match (Class::of(size), &mut stripe) {

@@ -20,7 +20,9 @@ use crate::sync::fork::StaticMutex;
 
 /// Compaction is due when it could free this part of the heap, and at least [`MIN_GAIN`].
 const GAIN_SHARE: usize = 10;
-const MIN_GAIN: usize = 512 << 10;
+const MIN_GAIN: usize = 256 << 10;
+/// It should be done before another such part of the heap has become reclaimable.
+const SLACK_SHARE: usize = 20;
 
 static BINS: [CachePadded<StaticMutex<Bin>>; class::COUNT] =
     [const { CachePadded::new(StaticMutex::new(Bin::EMPTY)) }; class::COUNT];
@@ -29,6 +31,7 @@ static BINS: [CachePadded<StaticMutex<Bin>>; class::COUNT] =
 static RECLAIMABLE: CachePadded<AtomicUsize> = CachePadded::new(AtomicUsize::new(0));
 /// As much of that as the last compaction left, because its blocks could not be moved.
 static PINNED: AtomicUsize = AtomicUsize::new(0);
+static IS_DUE: CachePadded<AtomicBool> = CachePadded::new(AtomicBool::new(false));
 static IS_COMPACTING: CachePadded<AtomicBool> = CachePadded::new(AtomicBool::new(false));
 
 const _: () = assert!(size_of::<Header>() <= extent::HEADER_SIZE);
@@ -201,11 +204,11 @@ impl Bin {
     fn publish(&mut self, class: Class, blocks_in_page: usize) {
         let new = self.free_blocks / blocks_in_page * class.page_size();
         let old = mem::replace(&mut self.reclaimable, new);
-        if new > old {
-            RECLAIMABLE.fetch_add(new - old, Relaxed);
-        } else if new < old {
-            let left = RECLAIMABLE.fetch_sub(old - new, Relaxed) - (old - new);
-            PINNED.fetch_min(left, Relaxed);
+        if new != old {
+            let change = new.wrapping_sub(old);
+            let total = RECLAIMABLE.fetch_add(change, Relaxed).wrapping_add(change);
+            PINNED.fetch_min(total, Relaxed);
+            Compaction::update_is_due();
         }
     }
 
@@ -284,26 +287,45 @@ pub(super) unsafe fn is_being_vacated(block: NonNull<u8>, class: Class) -> bool 
 
 /// While this lives, the emptiest pages are [sparse](is_sparse): a block that is freed there is not
 /// handed out again. Their owners empty them by replacing each block with a copy.
-pub(crate) struct Compaction(());
+pub(crate) struct Compaction {
+    reclaimable_at_start: usize,
+}
 
 impl Compaction {
-    /// Whether enough pages could be emptied to pay for a look at every block.
-    #[inline]
+    /// Whether one is running, or enough pages could be emptied to pay for a look at every block.
+    #[inline(always)]
     pub(crate) fn is_due() -> bool {
-        let gain = RECLAIMABLE
-            .load(Relaxed)
-            .saturating_sub(PINNED.load(Relaxed));
-        gain > MIN_GAIN && gain > extent::used_bytes() / GAIN_SHARE
+        IS_DUE.load(Relaxed)
     }
 
-    /// Chooses the pages, unless another compaction is running.
+    /// Chooses the pages, unless a compaction is running or is not due.
     pub(crate) fn begin() -> Option<Self> {
-        if IS_COMPACTING.swap(true, Relaxed) {
+        if !Self::update_is_due() || IS_COMPACTING.swap(true, Relaxed) {
             return None;
         }
         stripe::flush_all();
         Class::all().for_each(|class| Bin::lock(class).choose_sparse_pages(class));
-        Some(Self(()))
+        Some(Self {
+            reclaimable_at_start: RECLAIMABLE.load(Relaxed),
+        })
+    }
+
+    /// How many of `steps` should be done by now, to keep up with what has been freed meanwhile.
+    pub(crate) fn steps_due(&self, steps: usize) -> usize {
+        let freed = (RECLAIMABLE.load(Relaxed)).saturating_sub(self.reclaimable_at_start);
+        let slack = (extent::used_bytes() / SLACK_SHARE).max(MIN_GAIN);
+        (steps as f64 * freed as f64 / slack as f64) as usize
+    }
+
+    /// A race may leave the flag wrong until the next page's worth of blocks changes hands.
+    fn update_is_due() -> bool {
+        let gain = (RECLAIMABLE.load(Relaxed)).saturating_sub(PINNED.load(Relaxed));
+        let is_due =
+            IS_COMPACTING.load(Relaxed) || gain > (extent::used_bytes() / GAIN_SHARE).max(MIN_GAIN);
+        if is_due != Self::is_due() {
+            IS_DUE.store(is_due, Relaxed);
+        }
+        is_due
     }
 }
 
@@ -313,6 +335,7 @@ impl Drop for Compaction {
         let pinned: usize = Class::all().map(pinned).sum();
         PINNED.store(pinned.min(RECLAIMABLE.load(Relaxed)), Relaxed);
         IS_COMPACTING.store(false, Relaxed);
+        Self::update_is_due();
     }
 }
 

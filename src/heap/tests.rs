@@ -71,3 +71,54 @@ fn a_block_may_be_longer_than_a_region() {
         drop(Filled::new(size, 7));
     }
 }
+
+#[test]
+fn a_vector_keeps_its_items_as_it_grows_and_shrinks() {
+    let (mut vector, mut model) = (HeapVec::default(), Vec::new());
+    for len in (0..200).chain([40_000]) {
+        let items = Vec::from_iter(0..len);
+        vector.reserve_exact(items.len());
+        vector.extend_from_slice(&items);
+        model.extend(items);
+        assert!(vector.clone()[..] == model);
+    }
+    for len in [20_000, 19_999, 3, 0] {
+        vector.truncate(len);
+        vector.shrink_to_fit();
+        assert!(vector[..] == model[..len]);
+    }
+    assert_eq!(vector.heap_bytes(), 0);
+}
+
+#[test]
+fn an_arc_is_copied_only_while_shared_and_drops_its_value_once() {
+    let witness = std::sync::Arc::new(());
+    let copies = || std::sync::Arc::strong_count(&witness) - 1;
+    let mut first = Arc::new((witness.clone(), 1));
+    first.make_mut().1 = 2;
+    let mut second = first.clone();
+    assert!(copies() == 1 && second.relocate_block().is_none());
+    second.make_mut().1 = 3;
+    assert_eq!((first.1, second.1, copies()), (2, 3, 2));
+    thread::scope(|scope| {
+        for clone in [first.clone(), first] {
+            scope.spawn(move || drop(clone));
+        }
+    });
+    assert_eq!((second.unwrap_or_clone().1, copies()), (3, 1));
+    assert_eq!(copies(), 0);
+}
+
+#[cfg(asan)]
+#[test]
+fn the_sanitizer_knows_freed_bytes_and_those_past_the_end() {
+    unsafe extern "C" {
+        safe fn __asan_address_is_poisoned(address: *const u8) -> std::ffi::c_int;
+    }
+    let block = Filled::new(300, 7);
+    let start = block.0.as_ptr();
+    let is_poisoned = |offset| __asan_address_is_poisoned(start.wrapping_add(offset)) != 0;
+    assert_eq!([0, 299, 300].map(is_poisoned), [false, false, true]);
+    drop(block);
+    assert_eq!([0, 299].map(is_poisoned), [true, true]);
+}
