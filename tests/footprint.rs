@@ -248,3 +248,24 @@ fn a_hit_on_a_live_value_allocates_nothing() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_transaction_does_not_copy_a_long_string_for_a_small_write() -> Result<()> {
+    const LEN: usize = 4 << 20;
+    let _alone = alone();
+    let db = cache();
+    db.set("long", vec![0; LEN])?;
+    db.append("long", "makes room to grow")?;
+    let before = heap_usage().allocated;
+    let growth = || heap_usage().allocated.saturating_sub(before);
+    db.atomically(["long"], |tx| {
+        for round in 0..100 {
+            tx.setbit("long", round, true)?;
+            tx.append("long", "more")?;
+            tx.expire("long", HOUR * (round + 1))?;
+            tx.setrange("long", 1000, round)?;
+        }
+        assert!(growth() < LEN / 16, "{} bytes", growth());
+        Ok(())
+    })
+}

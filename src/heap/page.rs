@@ -21,8 +21,8 @@ use crate::sync::fork::StaticMutex;
 /// Compaction is due when it could free this part of the heap, and at least [`MIN_GAIN`].
 const GAIN_SHARE: usize = 10;
 const MIN_GAIN: usize = 256 << 10;
-/// It should be done before another such part of the heap has become reclaimable.
-const SLACK_SHARE: usize = 20;
+/// It should visit this many bytes for each that becomes reclaimable meanwhile.
+const PACE: usize = 20;
 
 static BINS: [CachePadded<StaticMutex<Bin>>; class::COUNT] =
     [const { CachePadded::new(StaticMutex::new(Bin::EMPTY)) }; class::COUNT];
@@ -31,6 +31,8 @@ static BINS: [CachePadded<StaticMutex<Bin>>; class::COUNT] =
 static RECLAIMABLE: CachePadded<AtomicUsize> = CachePadded::new(AtomicUsize::new(0));
 /// As much of that as the last compaction left, because its blocks could not be moved.
 static PINNED: AtomicUsize = AtomicUsize::new(0);
+/// As much of it as the running compaction's progress allows for.
+static ALLOWED: AtomicUsize = AtomicUsize::new(0);
 static IS_DUE: CachePadded<AtomicBool> = CachePadded::new(AtomicBool::new(false));
 static IS_COMPACTING: CachePadded<AtomicBool> = CachePadded::new(AtomicBool::new(false));
 
@@ -287,9 +289,7 @@ pub(super) unsafe fn is_being_vacated(block: NonNull<u8>, class: Class) -> bool 
 
 /// While this lives, the emptiest pages are [sparse](is_sparse): a block that is freed there is not
 /// handed out again. Their owners empty them by replacing each block with a copy.
-pub(crate) struct Compaction {
-    reclaimable_at_start: usize,
-}
+pub(crate) struct Compaction(());
 
 impl Compaction {
     /// Whether one is running, or enough pages could be emptied to pay for a look at every block.
@@ -305,16 +305,18 @@ impl Compaction {
         }
         stripe::flush_all();
         Class::all().for_each(|class| Bin::lock(class).choose_sparse_pages(class));
-        Some(Self {
-            reclaimable_at_start: RECLAIMABLE.load(Relaxed),
-        })
+        ALLOWED.store(RECLAIMABLE.load(Relaxed) + MIN_GAIN, Relaxed);
+        Some(Self(()))
     }
 
-    /// How many of `steps` should be done by now, to keep up with what has been freed meanwhile.
-    pub(crate) fn steps_due(&self, steps: usize) -> usize {
-        let freed = (RECLAIMABLE.load(Relaxed)).saturating_sub(self.reclaimable_at_start);
-        let slack = (extent::used_bytes() / SLACK_SHARE).max(MIN_GAIN);
-        (steps as f64 * freed as f64 / slack as f64) as usize
+    /// The owners of this many more bytes have moved their blocks.
+    pub(crate) fn note_progress(&self, bytes: usize) {
+        ALLOWED.fetch_add(bytes / PACE, Relaxed);
+    }
+
+    /// Whether blocks are being freed faster than the compaction advances.
+    pub(crate) fn is_behind() -> bool {
+        RECLAIMABLE.load(Relaxed) > ALLOWED.load(Relaxed)
     }
 
     /// A race may leave the flag wrong until the next page's worth of blocks changes hands.
@@ -334,6 +336,7 @@ impl Drop for Compaction {
         let pinned = |class: Class| Bin::lock(class).sparse.len() * class.page_size();
         let pinned: usize = Class::all().map(pinned).sum();
         PINNED.store(pinned.min(RECLAIMABLE.load(Relaxed)), Relaxed);
+        ALLOWED.store(0, Relaxed);
         IS_COMPACTING.store(false, Relaxed);
         Self::update_is_due();
     }

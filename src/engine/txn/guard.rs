@@ -14,6 +14,7 @@
 use std::iter;
 
 use super::journal::TxnState;
+use super::rollback::Undo;
 use crate::engine::effect::{Change, Effect, HashChange, RemovalCause};
 use crate::engine::eviction::{AdaptiveShard, Candidate, Evictable, PastUse, Policy};
 use crate::engine::pubsub::Event;
@@ -604,11 +605,17 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         self.swap_in_sized(slot, size)
     }
 
-    fn rebuild_slot(&mut self, rebuild: impl FnOnce(Entry, bool) -> (Entry, bool)) {
-        let Some(old) = self.take() else { return };
-        let (tag, word, pinned) = (old.tag(), old.word(), old.class().is_pinned());
-        let (entry, pinned) = rebuild(old.into_entry(), pinned);
-        self.swap_in(Slot::new(tag, entry, pinned, word));
+    pub(super) fn rebuild_slot(&mut self, rebuild: impl FnOnce(Entry, bool) -> (Entry, bool)) {
+        let undo = |slot: &Slot| Undo::Attributes {
+            deadline: slot.entry().deadline(),
+            is_pinned: slot.class().is_pinned(),
+        };
+        self.with_undo(undo, |key| {
+            let Some(old) = key.take() else { return };
+            let (tag, word, pinned) = (old.tag(), old.word(), old.class().is_pinned());
+            let (entry, pinned) = rebuild(old.into_entry(), pinned);
+            key.swap_in(Slot::new(tag, entry, pinned, word));
+        });
     }
 
     /// Changes the entry where it is. `edit` leaves it in its class and its lane.

@@ -1,14 +1,16 @@
 //! The write guard's changes to strings, which are written over in place where they can be.
 
+use smallvec::SmallVec;
+
 use super::KeyGuard;
+use super::rollback::Undo;
 use crate::engine::effect::Change;
 use crate::engine::pubsub::Event;
 use crate::engine::store::{Entry, Lane, Slot};
 use crate::engine::time::Millis;
-use crate::heap::HeapVec;
 use crate::types::object::Object;
 use crate::types::patch::{Patch, patched};
-use crate::types::text::{MAX_LEN, Text, write_at};
+use crate::types::text::{MAX_LEN, Text};
 use crate::{Error, Result};
 
 /// A string that grows beyond this moves out of line, where it has room to grow further.
@@ -110,7 +112,7 @@ impl KeyGuard<'_, '_> {
                 text[offset..end].copy_from_slice(bytes);
                 return self.update_text(&text).map(|()| len);
             }
-            _ => self.write_out_of_line(len, |text| write_at(text, offset, bytes))?,
+            _ => self.write_out_of_line(offset, bytes, len)?,
         }
         self.record(|| Change::Written {
             offset,
@@ -119,12 +121,8 @@ impl KeyGuard<'_, '_> {
         Ok(len)
     }
 
-    fn write_out_of_line(
-        &mut self,
-        len: usize,
-        write: impl FnOnce(&mut HeapVec<u8>),
-    ) -> Result<()> {
-        let deadline = self.view().deadline();
+    /// `len` is the string's length afterwards.
+    fn write_out_of_line(&mut self, offset: usize, bytes: &[u8], len: usize) -> Result<()> {
         let old = self
             .slot()
             .and_then(|slot| slot.entry().object()?.as_text());
@@ -138,21 +136,33 @@ impl KeyGuard<'_, '_> {
             _ => self.admit_capacity(len)?,
         };
 
-        if let Some(at) = self.position.filter(|_| old_capacity.is_some()) {
-            self.edit(at, |table| {
-                let text = table.object_mut(at.index).and_then(Object::as_text_mut);
-                write(text.expect("it has a capacity").make_mut(capacity));
-            });
+        let write = |text: &mut Text| text.write_at(offset, bytes, capacity);
+        if old_capacity == Some(capacity) {
+            let undo = |slot: &Slot| {
+                let old = slot.entry().text().unwrap_or_default();
+                let range = offset.min(old.len())..offset + bytes.len();
+                let bytes = SmallVec::from_slice(&old[range.start..range.end.min(old.len())]);
+                Undo::Bytes(Patch { range, bytes })
+            };
+            self.with_undo(undo, |key| key.edit_text(write));
+        } else if old_capacity.is_some() {
+            self.edit_text(write);
         } else {
             let mut text = Text::with_capacity(self.stored_text()?, capacity);
-            write(text.make_mut(capacity));
-            self.store_update(Entry::with_object(
-                self.key.name,
-                Object::Text(text),
-                deadline,
-            ));
+            write(&mut text);
+            let (text, deadline) = (Object::Text(text), self.view().deadline());
+            self.store_update(Entry::with_object(self.key.name, text, deadline));
         }
         Ok(())
+    }
+
+    /// Changes the key's string, which is out of line.
+    pub(super) fn edit_text(&mut self, edit: impl FnOnce(&mut Text)) {
+        let at = self.position.expect("the key exists");
+        self.edit(at, |table| {
+            let text = table.object_mut(at.index).and_then(Object::as_text_mut);
+            edit(text.expect("the string is out of line"));
+        });
     }
 
     /// The string, empty for a missing key, without counting a use.

@@ -52,7 +52,7 @@ impl TxnState<'_> {
 
     /// The changes are applied last first.
     #[inline(never)]
-    fn undo_by(&mut self, key: &Key, changes: impl IntoIterator<Item = Change>) {
+    pub(super) fn undo_by(&mut self, key: &Key, changes: impl IntoIterator<Item = Change>) {
         let (db, name) = (key.db, Bytes::from(key.name));
         let effect = |change| Effect::Key {
             db,

@@ -41,8 +41,23 @@ impl Text {
         self.0.capacity()
     }
 
+    /// Writes `bytes` at `offset`, padding with zeros up to there, in a buffer of `capacity` bytes.
+    pub(crate) fn write_at(&mut self, offset: usize, bytes: &[u8], capacity: usize) {
+        let buffer = self.make_mut(capacity);
+        if buffer.len() < offset {
+            buffer.resize(offset, 0);
+        }
+        let (inside, beyond) = bytes.split_at(bytes.len().min(buffer.len() - offset));
+        buffer[offset..][..inside.len()].copy_from_slice(inside);
+        buffer.extend_from_slice(beyond);
+    }
+
+    pub(crate) fn truncate(&mut self, len: usize) {
+        self.make_mut(self.capacity()).truncate(len);
+    }
+
     /// The bytes, unshared and with room for `capacity` of them.
-    pub(crate) fn make_mut(&mut self, capacity: usize) -> &mut HeapVec<u8> {
+    fn make_mut(&mut self, capacity: usize) -> &mut HeapVec<u8> {
         if !self.0.is_unique() {
             *self = Self::with_capacity(self, capacity);
         }
@@ -65,14 +80,4 @@ impl Deref for Text {
     fn deref(&self) -> &[u8] {
         &self.0
     }
-}
-
-/// Writes `bytes` at `offset`, padding with zeros up to there.
-pub(crate) fn write_at(buffer: &mut HeapVec<u8>, offset: usize, bytes: &[u8]) {
-    if buffer.len() < offset {
-        buffer.resize(offset, 0);
-    }
-    let (inside, beyond) = bytes.split_at(bytes.len().min(buffer.len() - offset));
-    buffer[offset..][..inside.len()].copy_from_slice(inside);
-    buffer.extend_from_slice(beyond);
 }
