@@ -7,7 +7,7 @@
 //!
 //! ```text
 //! arc.rs, vec.rs   safe owners of blocks, which values are built from
-//! stripe.rs        a few free blocks of each size, for one running thread at a time
+//! thread_cache.rs  a few free blocks of each size for each thread, which others can take back
 //! page.rs          pages of equal blocks, for each size class of class.rs, and which to vacate
 //! extent.rs        runs of memory, for pages and for blocks too large for a class
 //! system.rs        the operating system's calls
@@ -15,16 +15,16 @@
 //!
 //! Each of these gets its memory from the next, and their locks are taken in that order. They are
 //! real locks even under the model checker, which never switches threads inside one. A fork
-//! waits for them all, except a stripe's, which the child's threads pass over.
+//! waits for them all. A cache that was in use at that instant is lost to the child.
 //!
 //! # Why it is sound
 //!
-//! - Every byte has one holder: the caller, a stripe, a page or the free extents. It changes hands
-//!   only under a lock, which orders the last holder's accesses before the next one's.
+//! - Every byte has one holder: the caller, a thread's cache, a page or the free extents. It passes
+//!   to another thread only through a lock or a cache's flags, which order the accesses.
 //! - The caller gives a block's size back with it, and the size alone says where it came from.
 //! - A page is aligned to its length, and so is a region, so a block's address leads to its page's
 //!   header. That is touched only under its class's lock, except for one atomic flag.
-//! - A page counts the blocks that callers and stripes hold, and lives until there are none.
+//! - A page counts the blocks that callers and caches hold, and lives until there are none.
 //! - The heap writes to a block only while it is free, to link it to the next.
 //!
 //! Under `--cfg asan`, all that is free is poisoned and waits a while before it is used again, so
@@ -41,10 +41,10 @@ mod extent;
 mod free_list;
 mod page;
 mod sanitizer;
-mod stripe;
 mod system;
 #[cfg(all(test, not(shuttle)))]
 mod tests;
+mod thread_cache;
 mod vec;
 
 use std::ptr::NonNull;
@@ -64,7 +64,7 @@ const ALIGN: usize = align_of::<Aligned>();
 #[inline]
 pub(crate) fn allocate(size: usize) -> NonNull<u8> {
     let block = match Class::of(size) {
-        Some(class) => stripe::allocate(class),
+        Some(class) => thread_cache::allocate(class),
         None => extent::allocate(size, extent::UNIT),
     };
     sanitizer::unpoison(block, size);
@@ -77,29 +77,25 @@ pub(crate) fn allocate(size: usize) -> NonNull<u8> {
 /// `block` came from [`allocate`], for a size with the same [`block_size`], and is not used again.
 #[inline]
 pub(crate) unsafe fn free(block: NonNull<u8>, size: usize) {
-    // SAFETY: the caller's promise.
-    unsafe { free_all([(block, size)]) }
+    let Some((block, size)) = sanitizer::quarantine((block, size)) else {
+        return;
+    };
+    // SAFETY: the caller gives the block up, and its size says where it came from.
+    unsafe {
+        match Class::of(size) {
+            Some(class) if page::is_being_vacated(block, class) => page::free_one(class, block),
+            Some(class) => thread_cache::free(class, block),
+            None => extent::free(block, size),
+        }
+    }
 }
 
-/// Gives blocks back, for the price of one lock.
-///
 /// # Safety
 /// As for [`free`], for each of them.
 #[inline]
 pub(crate) unsafe fn free_all(blocks: impl IntoIterator<Item = (NonNull<u8>, usize)>) {
-    let mut stripe = stripe::lock();
-    for (block, size) in blocks.into_iter().filter_map(sanitizer::quarantine) {
-        // SAFETY: the caller gives the block up, and its size says where it came from.
-        unsafe {
-            match (Class::of(size), &mut stripe) {
-                (Some(class), Some(stripe)) if !page::is_being_vacated(block, class) => {
-                    stripe.push(class, block);
-                }
-                (Some(class), _) => page::free_one(class, block),
-                (None, _) => extent::free(block, size),
-            }
-        }
-    }
+    // SAFETY: the caller's promise.
+    (blocks.into_iter()).for_each(|(block, size)| unsafe { free(block, size) });
 }
 
 /// The bytes that a block of `size` takes. Asking for that many costs no more.
@@ -111,9 +107,9 @@ pub(crate) const fn block_size(size: usize) -> usize {
     }
 }
 
-/// Empties the stripes that are not in use, and gives all free extents back to the system.
+/// Empties the threads' caches, and gives all free extents back to the system.
 pub(crate) fn trim() {
-    stripe::flush_all();
+    thread_cache::flush_all();
     extent::release_all();
 }
 
@@ -144,7 +140,7 @@ pub struct HeapUsage {
 pub fn heap_usage() -> HeapUsage {
     let (used, unused) = (
         extent::used_bytes(),
-        page::unused_bytes() + stripe::cached_bytes(),
+        page::unused_bytes() + thread_cache::cached_bytes(),
     );
     HeapUsage {
         allocated: used.saturating_sub(unused),

@@ -15,7 +15,7 @@ use crossbeam_utils::CachePadded;
 
 use super::class::{self, Class};
 use super::free_list::FreeList;
-use super::{extent, stripe};
+use super::{extent, thread_cache};
 use crate::sync::fork::StaticMutex;
 
 /// Compaction is due when it could free this part of the heap, and at least [`MIN_GAIN`].
@@ -46,7 +46,7 @@ struct Header {
 
 struct State {
     free: FreeList,
-    /// The blocks that callers and stripes hold.
+    /// The blocks that callers and caches hold.
     used: u16,
     /// The blocks that have ever been handed out.
     carved: u16,
@@ -303,7 +303,7 @@ impl Compaction {
         if !Self::update_is_due() || IS_COMPACTING.swap(true, Relaxed) {
             return None;
         }
-        stripe::flush_all();
+        thread_cache::flush_all();
         Class::all().for_each(|class| Bin::lock(class).choose_sparse_pages(class));
         ALLOWED.store(RECLAIMABLE.load(Relaxed) + MIN_GAIN, Relaxed);
         Some(Self(()))
@@ -342,7 +342,7 @@ impl Drop for Compaction {
     }
 }
 
-/// The bytes of pages that are not in blocks that callers or stripes hold.
+/// The bytes of pages that are not in blocks that callers or caches hold.
 pub(super) fn unused_bytes() -> usize {
     let unused = |class: Class| {
         let bin = Bin::lock(class);

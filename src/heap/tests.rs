@@ -55,9 +55,10 @@ fn blocks_keep_their_bytes_whichever_thread_frees_trims_or_compacts() {
             let block = Filled::new(random.random_range(0..1 << bits), random.random());
             let old = shared.lock().unwrap()[random.random_range(0..3000)].replace(block);
             drop(old);
-            match step % 5000 {
-                0 => trim(),
-                2500 => drop(Compaction::begin()),
+            match (step % 5000, step % 50) {
+                (0, _) => trim(),
+                (2500, _) => drop(Compaction::begin()),
+                (_, 0) => thread_cache::flush_all(),
                 _ => {}
             }
         }
