@@ -12,7 +12,6 @@ use rand::{RngExt, SeedableRng};
 use super::{peak_resident_bytes, resident_bytes};
 use crate::workload;
 
-const THREADS: usize = 16;
 const SETTLING_TIME: Duration = Duration::from_secs(3);
 static BYTES: [u8; 100_000] = [b'v'; _];
 
@@ -70,12 +69,21 @@ pub enum Writers {
 
 #[derive(Clone, Copy)]
 pub struct Churn {
+    pub threads: usize,
     pub writers: Writers,
     /// Together they write eight times the limit, an equal part of that in each phase.
     pub phases: &'static [Values],
 }
 
 impl Churn {
+    pub const fn new(writers: Writers, phases: &'static [Values]) -> Self {
+        Self {
+            threads: 16,
+            writers,
+            phases,
+        }
+    }
+
     pub fn peak(self, limit: usize) -> Result<f64> {
         let before = resident_bytes()?;
         self.run(&Keyspace::cache(limit), limit)?;
@@ -97,20 +105,21 @@ impl Churn {
 
     /// No thread ends before the last, or the next would inherit what the allocator kept for it.
     fn run(self, db: &Keyspace, limit: usize) -> Result<()> {
-        let (turn, phase_end) = (Mutex::new(()), Barrier::new(THREADS));
-        let share = 8 * limit / self.phases.len() / THREADS;
+        let (turn, phase_end) = (Mutex::new(()), Barrier::new(self.threads));
+        let share = 8 * limit / self.phases.len() / self.threads;
         let write = |thread: usize| {
             let mut outcome = Ok(());
             for (phase, &values) in self.phases.iter().enumerate() {
                 let own_turn = (self.writers == Writers::InTurn).then(|| turn.lock());
-                outcome = outcome.and(write(db, values, phase * THREADS + thread, share));
+                outcome = outcome.and(write(db, values, phase * self.threads + thread, share));
                 drop(own_turn);
                 phase_end.wait();
             }
             outcome
         };
         thread::scope(|scope| {
-            let threads = Vec::from_iter((0..THREADS).map(|id| scope.spawn(move || write(id))));
+            let threads =
+                Vec::from_iter((0..self.threads).map(|id| scope.spawn(move || write(id))));
             (threads.into_iter()).try_for_each(|it| it.join().expect("a writer panicked"))
         })
     }

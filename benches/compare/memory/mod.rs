@@ -108,6 +108,8 @@ const CHURN_PROBES: &[Probe] = &[
     at_most("strings of 64 bytes, at once", 1.3, || peak_of(AtOnce, &[Strings(64)])),
     at_most("mixed strings, in turn", 1.3, || peak_of(InTurn, &[MixedStrings])),
     at_most("mixed strings, at once", 1.3, || peak_of(AtOnce, &[MixedStrings])),
+    at_most("mixed strings, 512 threads in turn", 1.3, || peak_of_many(InTurn)),
+    at_most("mixed strings, 512 threads at once", 1.3, || peak_of_many(AtOnce)),
     at_most("small hashes, in turn", 1.3, || peak_of(InTurn, &[Hashes(10, 16)])),
     at_most("large hashes, in turn", 1.3, || peak_of(InTurn, &[Hashes(100, 200)])),
     at_most("sets, in turn", 1.3, || peak_of(InTurn, &[Sets(500, 32)])),
@@ -123,10 +125,7 @@ const CHURN_PROBES: &[Probe] = &[
     at_most("left 3 s after the drop", 0.15, || MIXED_THEN_SMALL.left_after(LIMIT, |_dropped| Ok(()))),
 ];
 
-const MIXED_THEN_SMALL: Churn = Churn {
-    writers: InTurn,
-    phases: &[MixedStrings, Strings(64)],
-};
+const MIXED_THEN_SMALL: Churn = Churn::new(InTurn, &[MixedStrings, Strings(64)]);
 
 const fn at_most(label: &'static str, most: f64, measure: fn() -> Result<f64>) -> Probe {
     Probe {
@@ -137,7 +136,14 @@ const fn at_most(label: &'static str, most: f64, measure: fn() -> Result<f64>) -
 }
 
 fn peak_of(writers: Writers, phases: &'static [Values]) -> Result<f64> {
-    Churn { writers, phases }.peak(LIMIT)
+    Churn::new(writers, phases).peak(LIMIT)
+}
+
+/// With as many threads as tokio's blocking pool may have.
+fn peak_of_many(writers: Writers) -> Result<f64> {
+    let mut churn = Churn::new(writers, &[MixedStrings]);
+    churn.threads = 512;
+    churn.peak(LIMIT)
 }
 
 pub fn run(options: &Options) -> Result<Report> {
