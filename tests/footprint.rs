@@ -269,3 +269,120 @@ fn a_transaction_does_not_copy_a_long_string_for_a_small_write() -> Result<()> {
         Ok(())
     })
 }
+
+type Fill = fn(&Keyspace, &str) -> Result<()>;
+
+fn elements(count: usize, len: usize) -> impl Iterator<Item = String> {
+    (0..count).map(move |id| format!("{id:x<len$}"))
+}
+
+fn pairs(count: usize, len: usize) -> impl Iterator<Item = (usize, String)> {
+    elements(count, len).enumerate()
+}
+
+fn scored(count: usize, len: usize) -> impl Iterator<Item = (f64, String)> {
+    pairs(count, len).map(|(id, member)| (id as f64, member))
+}
+
+/// Each form of each type.
+#[rustfmt::skip]
+const FORMS: &[(&str, Fill)] = &[
+    ("string", |db, key| db.set(key, [7; 300])),
+    ("timed string", |db, key| db.set_ex(key, [7; 300], HOUR)),
+    ("long string", |db, key| db.set(key, [7; 9000])),
+    ("packed list", |db, key| db.rpush(key, elements(10, 100)).map(drop)),
+    ("list", |db, key| db.rpush(key, elements(40, 50).chain(elements(8, 300))).map(drop)),
+    ("packed hash", |db, key| db.hset(key, pairs(10, 60)).map(drop)),
+    ("hash", |db, key| db.hset(key, pairs(20, 100).chain(pairs(8, 300))).map(drop)),
+    ("integers", |db, key| db.sadd(key, (0..20).map(|id| u32::MAX - id)).map(drop)),
+    ("packed set", |db, key| db.sadd(key, elements(10, 60)).map(drop)),
+    ("set", |db, key| db.sadd(key, elements(20, 100)).map(drop)),
+    ("packed sorted set", |db, key| db.zadd(key, scored(10, 60)).map(drop)),
+    ("sorted set", |db, key| db.zadd(key, scored(10, 100).chain(scored(4, 300))).map(drop)),
+    ("stream", |db, key| db.xadd(key, pairs(4, 300)).map(drop)),
+];
+
+/// Writes keys that take 4 MiB, and returns how many.
+fn fill_pages(db: &Keyspace, fill: Fill) -> Result<usize> {
+    let mut count = 0;
+    while count % 64 > 0 || db.stats().used_memory < 4 << 20 {
+        fill(db, &key(count))?;
+        count += 1;
+    }
+    Ok(count)
+}
+
+#[test]
+fn thinly_filled_pages_are_emptied_and_their_values_stay_the_same() -> Result<()> {
+    let _alone = alone();
+    for (form, fill) in FORMS {
+        let db = cache();
+        let count = fill_pages(&db, *fill)?;
+        let contents = |id| {
+            let size = db.connect().execute(["MEMORY", "USAGE", &key(id)]);
+            assert!(matches!(size, Reply::Integer(_)));
+            Ok((db.dump(key(id))?, size))
+        };
+        let kept = || {
+            (0..count)
+                .step_by(8)
+                .map(contents)
+                .collect::<Result<Vec<_>>>()
+        };
+        let before = kept()?;
+        for id in (1..8).flat_map(|first| (first..count).step_by(8)) {
+            db.del(key(id))?;
+        }
+        let usage = heap_usage();
+        assert!(usage.resident < 2 << 20, "{form}: {usage:?}");
+        assert!(kept()? == before, "{form}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_dropped_keyspace_gives_back_the_pages_that_it_shared_with_another() -> Result<()> {
+    let _alone = alone();
+    let (small, large) = (cache(), cache());
+    for id in 0..10_000 {
+        let db = if id % 50 == 0 { &small } else { &large };
+        db.set(key(id), [7; 1000])?;
+    }
+    let held = large.get(key(1))?;
+    drop(large);
+    let usage = heap_usage();
+    assert!(usage.resident < 1 << 20, "{usage:?}");
+    assert_eq!(held.as_deref(), Some(&[7; 1000][..]));
+    assert_eq!(small.get(key(50))?, held);
+    Ok(())
+}
+
+#[test]
+fn readers_find_whole_values_while_those_are_moved() -> Result<()> {
+    const KEYS: usize = 16_000;
+    let _alone = alone();
+    let (db, value) = (cache(), |id| key(id).repeat(16));
+    let kept = || (0..KEYS).step_by(8);
+    let write_all = || (0..KEYS).try_for_each(|id| db.set(key(id), value(id)));
+    let thin_out = || {
+        let mut others = (1..8).flat_map(|first| (first..KEYS).step_by(8));
+        others.try_for_each(|id| db.del(key(id)).map(drop))
+    };
+    let read = |id| db.get(key(id)).unwrap().expect("it is never removed");
+    let addresses = || Vec::from_iter(kept().map(|id| read(id).as_ptr()));
+    write_all()?;
+    let before = addresses();
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(thin_out);
+        while !writer.is_finished() {
+            let held = Vec::from_iter(kept().step_by(100).map(|id| (id, read(id))));
+            for (id, found) in kept().map(|id| (id, read(id))).chain(held) {
+                assert_eq!(*found, *value(id).as_bytes());
+            }
+        }
+        writer.join().unwrap()
+    })?;
+    let moved = addresses().into_iter().zip(before).filter(|(a, b)| a != b);
+    assert!(moved.count() > KEYS / 8 / 2);
+    Ok(())
+}

@@ -29,6 +29,7 @@ mod replication_log;
 mod shard;
 mod thread;
 
+mod compaction;
 mod evictor;
 
 // What an `Engine` does with them.
@@ -89,6 +90,7 @@ use crate::sync::{Ordering, Weak, entropy, wake_all};
 use crate::types::stream::BlockLimits;
 use crate::{Error, Result};
 use budget::Budget;
+use compaction::Registration;
 use evictor::Evictor;
 use flags::{Flag, Flags};
 use libraries::Libraries;
@@ -114,6 +116,8 @@ pub(crate) struct EngineOptions {
 
 pub(crate) struct Engine {
     shards: Shards,
+    /// After `shards`, so that it is the last to let go of them.
+    _registration: Registration,
     hasher: ahash::RandomState,
     collection_seed: u64,
     /// Advanced by each command that needs random numbers.
@@ -152,8 +156,10 @@ impl Engine {
         let mut rng = SmallRng::seed_from_u64(options.seed.unwrap_or_else(entropy));
         let [k0, k1, k2, k3] = rng.random();
         let evictor = Evictor::new(rng.random(), is_seeded);
+        let shards = Shards::new(options.expected_keys, &evictor.policy());
         let engine = Arc::new_cyclic(|me| Self {
-            shards: Shards::new(options.expected_keys, &evictor.policy()),
+            _registration: Registration::new(shards.locks.clone()),
+            shards,
             hasher: ahash::RandomState::with_seeds(k0, k1, k2, k3),
             collection_seed: rng.random(),
             next_seed: AtomicU64::new(rng.random()).into(),

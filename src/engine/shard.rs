@@ -12,7 +12,7 @@ use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::eviction::{AdaptiveShard, Policy};
-use super::store::{Databases, Key, Lockable, OwnedKey, ShardLock, WriteGuard, free_retired};
+use super::store::{Databases, Key, Lockable, OwnedKey, ShardLock, WriteGuard};
 use super::time::Millis;
 use super::txn::WaitQueue;
 use crate::sync::{Arc, AtomicBool, AtomicI64, AtomicU64, Ordering, RwLock};
@@ -24,12 +24,13 @@ const MIN_SHARDS: usize = 16;
 /// overhead, and sampling would take a lock for every few keys.
 const KEYS_PER_SHARD: usize = 64;
 
+/// A power of two of them.
+pub(super) type ShardLocks = Arc<[ShardLock<Shard>]>;
 pub(super) type Locked<'e> = (u8, WriteGuard<'e, Shard>);
 pub(super) type LockList<'e> = SmallVec<[Locked<'e>; 4]>;
 
 pub(super) struct Shards {
-    /// A power of two of them.
-    locks: Box<[ShardLock<Shard>]>,
+    pub(super) locks: ShardLocks,
     /// What a shard is made with. Putting another policy in force makes them all.
     first_policy: Policy,
     pub(super) last: u8,
@@ -114,13 +115,6 @@ impl Shards {
     ) -> C {
         let _gate = self.gate.read();
         numbers.into_iter().map(|it| self.lock(it)).collect()
-    }
-}
-
-impl Drop for Shards {
-    fn drop(&mut self) {
-        self.locks = Box::default();
-        free_retired();
     }
 }
 

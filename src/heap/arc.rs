@@ -57,8 +57,11 @@ impl<T: ?Sized> Arc<T> {
 
     #[inline]
     fn get_mut(&mut self) -> Option<&mut T> {
-        // SAFETY: there is no other owner, and this one is borrowed.
-        self.is_unique().then(|| unsafe { self.0.as_mut() })
+        match self.is_unique() {
+            // SAFETY: there is no other owner, and this one is borrowed.
+            true => Some(unsafe { self.0.as_mut() }),
+            false => None,
+        }
     }
 
     /// The value, after `copy` has replaced it if it is shared.

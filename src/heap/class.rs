@@ -70,7 +70,7 @@ impl Class {
     #[inline(always)]
     pub(super) const fn of(size: usize) -> Option<Self> {
         if size <= MAX_SIZE {
-            Some(BY_STEPS[(size + (STEP - 1)) / STEP])
+            Some(BY_STEPS[size.div_ceil(STEP)])
         } else {
             None
         }

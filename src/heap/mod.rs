@@ -33,7 +33,6 @@
 #![allow(unsafe_code)]
 #![allow(clippy::disallowed_macros, clippy::disallowed_methods)]
 #![allow(clippy::disallowed_types)]
-#![allow(dead_code, unused_imports)]
 
 mod arc;
 mod class;
@@ -88,14 +87,6 @@ pub(crate) unsafe fn free(block: NonNull<u8>, size: usize) {
             None => extent::free(block, size),
         }
     }
-}
-
-/// # Safety
-/// As for [`free`], for each of them.
-#[inline]
-pub(crate) unsafe fn free_all(blocks: impl IntoIterator<Item = (NonNull<u8>, usize)>) {
-    // SAFETY: the caller's promise.
-    (blocks.into_iter()).for_each(|(block, size)| unsafe { free(block, size) });
 }
 
 /// The bytes that a block of `size` takes. Asking for that many costs no more.

@@ -78,6 +78,14 @@ impl<T: Send> StaticMutex<T> {
         self.mutex.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// `None` if it is taken.
+    pub(crate) fn try_lock(&'static self) -> Option<MutexGuard<'static, T>> {
+        if !self.is_registered.load(Ordering::Acquire) {
+            self.register();
+        }
+        try_lock(&self.mutex)
+    }
+
     #[cold]
     fn register(&'static self) {
         let mut registry = registry();
@@ -94,11 +102,15 @@ trait TryLock: Sync {
 
 impl<T: Send> TryLock for Mutex<T> {
     fn try_hold(&'static self) -> Option<Box<dyn Any>> {
-        match self.try_lock() {
-            Ok(guard) => Some(Box::new(guard)),
-            Err(TryLockError::Poisoned(guard)) => Some(Box::new(guard)),
-            Err(TryLockError::WouldBlock) => None,
-        }
+        Some(Box::new(try_lock(self)?))
+    }
+}
+
+fn try_lock<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    match mutex.try_lock() {
+        Ok(guard) => Some(guard),
+        Err(TryLockError::Poisoned(guard)) => Some(guard.into_inner()),
+        Err(TryLockError::WouldBlock) => None,
     }
 }
 

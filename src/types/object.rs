@@ -77,7 +77,6 @@ macro_rules! objects {
                 }
             }
 
-            #[allow(dead_code)]
             pub(crate) fn relocate(&mut self) {
                 match self {
                     Self::Text(text) => text.relocate(),

@@ -110,7 +110,7 @@ const ENGINE: [&[&str]; 10] = [
     &["store"],
     &["budget", "effect", "eviction", "pubsub"],
     &["replication_log", "shard", "thread"],
-    &["evictor"],
+    &["compaction", "evictor"],
     &["Engine", "EngineOptions"],
     &["observers", "view"],
     &["txn"],

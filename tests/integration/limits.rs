@@ -104,8 +104,10 @@ fn a_full_cache_keeps_any_value_that_an_empty_one_would() -> Result<()> {
                 match outcome {
                     Ok(()) => assert!(db.exists("large")?, "{len} of {limit}"),
                     Err(Error::ExceedsLimit { .. }) => {
+                        let unlimited = Keyspace::new();
+                        unlimited.set("large", &value)?;
                         assert!(
-                            db.dbsize()? == keys && len + 100 > limit,
+                            db.dbsize()? == keys && unlimited.stats().used_memory > limit,
                             "{len} of {limit}"
                         );
                     }

@@ -64,14 +64,6 @@ impl Entry {
         Self(header)
     }
 
-    /// Like [`with_text`](Self::with_text), but a long string is not copied.
-    pub(crate) fn with_owned_text(key: &[u8], text: Vec<u8>, deadline: Option<Millis>) -> Self {
-        match Shape::inline(key.len(), text.len(), deadline.is_some()) {
-            Some(_) => Self::with_text(key, &text, deadline),
-            None => Self::with_object(key, Object::Text(text.into()), deadline),
-        }
-    }
-
     pub(crate) fn with_object(key: &[u8], object: Object, deadline: Option<Millis>) -> Self {
         let shape = Shape::with_object(key.len(), deadline.is_some());
         let header = allocate(shape, shape.size(), key, deadline).cast::<Header>();
@@ -84,17 +76,17 @@ impl Entry {
     #[inline]
     pub(crate) fn size_with_text(key_len: usize, text_len: usize, has_deadline: bool) -> usize {
         match Shape::inline(key_len, text_len, has_deadline) {
-            Some(shape) => shape.size(),
+            Some(shape) => heap::block_size(shape.size()),
             None => Self::size_with_object(key_len, Text::heap_bytes_for(text_len), has_deadline),
         }
     }
 
     /// What [`size`](Self::size) will be for an object, before it is allocated.
     pub(crate) fn size_with_object(key_len: usize, heap_bytes: usize, has_deadline: bool) -> usize {
-        Shape::with_object(key_len, has_deadline).size() + heap_bytes
+        heap::block_size(Shape::with_object(key_len, has_deadline).size()) + heap_bytes
     }
 
-    /// The bytes asked of the allocator for this entry and its value.
+    /// What the blocks of this entry and its value take.
     #[inline]
     pub(crate) fn size(&self) -> usize {
         match self.object() {
@@ -106,7 +98,7 @@ impl Entry {
     /// The same without what an object points to.
     #[inline]
     pub(in crate::engine) fn own_size(&self) -> usize {
-        self.shape().size()
+        heap::block_size(self.shape().size())
     }
 
     #[inline]
@@ -265,6 +257,15 @@ impl Entry {
             // SAFETY: the block has this size, and nothing in it needs dropping.
             unsafe { heap::free(entry.start(), entry.shape().size()) };
         }
+    }
+
+    /// Whether a compaction wants the entry moved, and moving it would free its block.
+    #[inline]
+    pub(super) fn should_move(&self) -> bool {
+        // SAFETY: unless the entry is live, its block has this size. It lives as long as this owner.
+        !self.is_live()
+            && unsafe { heap::is_sparse(self.start(), self.shape().size()) }
+            && self.is_unique()
     }
 
     #[inline(always)]

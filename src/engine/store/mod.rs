@@ -32,7 +32,8 @@ pub(super) use table::{Extent, Table};
 pub(super) use usage::Usage;
 
 use crate::engine::time::Millis;
-use lock_free::{reclaim, reclaim_own};
+pub(super) use lock_free::reclaim;
+use lock_free::reclaim_own;
 
 /// Frees what any thread has retired, live values included. The caller holds no lock.
 pub(super) fn free_retired() {

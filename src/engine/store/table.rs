@@ -13,6 +13,7 @@ use rand::seq::IndexedRandom;
 use super::Millis;
 use super::lock_free::Slots;
 use super::slot::{Slot, Tag};
+use crate::heap;
 use crate::types::object::Object;
 
 /// Slots that a probe compares at once, without a branch.
@@ -21,6 +22,8 @@ const WINDOW: usize = 4;
 const TAIL_STEP: usize = 2;
 /// A table does not shrink if that would leave a key further than this from its home.
 const MAX_DISTANCE_AFTER_SHRINKING: usize = 128;
+/// A larger value's parts are not moved, since a visit to each would hold the lock for too long.
+const MAX_RELOCATED: usize = 8 << 20;
 
 /// Once a reader has met a private slot, this many overwrites of the table make no other. So keys
 /// that are only written soon go in place, and readers seldom need the lock.
@@ -55,7 +58,15 @@ impl Table {
 
     #[inline]
     pub(crate) fn heap_bytes(&self) -> usize {
-        size_of_val(&*self.slots)
+        Self::heap_bytes_for(self.slots.len())
+    }
+
+    #[inline]
+    fn heap_bytes_for(slots: usize) -> usize {
+        match slots {
+            0 => 0,
+            _ => heap::block_size(slots * size_of::<Slot>()),
+        }
     }
 
     #[inline]
@@ -188,7 +199,7 @@ impl Table {
         let slots = self
             .grown_homes(shard)
             .map_or(0, |homes| slots_for(homes) - self.homes() as usize);
-        (slots + TAIL_STEP) * size_of::<Slot>()
+        self.growth_by(slots + TAIL_STEP)
     }
 
     /// The bytes that `count` inserts add, with a longer tail than tables have on average.
@@ -199,7 +210,38 @@ impl Table {
         }
         let rebuilt = (homes > self.homes()).then(|| slots_for(homes));
         let added = rebuilt.unwrap_or(0).saturating_sub(self.slots.len());
-        (added + (count as usize / 4).min(4 * TAIL_STEP)) * size_of::<Slot>()
+        self.growth_by(added + (count as usize / 4).min(4 * TAIL_STEP))
+    }
+
+    fn growth_by(&self, slots: usize) -> usize {
+        Self::heap_bytes_for(self.slots.len() + slots) - self.heap_bytes()
+    }
+
+    /// Moves the blocks that a compaction wants and nobody shares. Returns the bytes looked at.
+    pub(crate) fn relocate(&mut self) -> usize {
+        if self.slots.should_move() {
+            self.resize(self.homes(), self.slots.len());
+        }
+        let mut bytes = self.heap_bytes();
+        for index in 0..self.slots.len() {
+            if !self.slots[index].is_empty() {
+                bytes += self.relocate_entry(index);
+            }
+        }
+        bytes
+    }
+
+    fn relocate_entry(&mut self, index: usize) -> usize {
+        let entry = self.slots[index].entry();
+        let size = entry.size();
+        let visits_parts = size <= MAX_RELOCATED && entry.is_unique();
+        if entry.should_move() {
+            self.slots.move_entry(index);
+        }
+        if visits_parts && let Some(object) = self.object_mut(index) {
+            object.relocate();
+        }
+        size
     }
 
     #[inline(always)]

@@ -10,7 +10,6 @@ use super::journal::{Intent, Journal, TxnState};
 use super::serve::{Locks, lock_for_waiters, serve_waiters};
 use super::undo::keep_if_only_removals;
 use super::{Scope, Txn, locked_mut};
-use crate::engine::Engine;
 use crate::engine::effect::{RemovalCause, Ticket};
 use crate::engine::eviction::{Candidate, Evictable, Victim};
 use crate::engine::flags::Flag;
@@ -18,6 +17,8 @@ use crate::engine::shard::Locked;
 use crate::engine::store::{Address, Key, Lane, OwnedKey, Slot, SlotIndex, Usage, shards_of};
 use crate::engine::store::{drop_live_values, has_values_to_drop};
 use crate::engine::thread::{Entered, ThreadState};
+use crate::engine::{Engine, compaction};
+use crate::heap::Compaction;
 use crate::sync::{Ordering::Relaxed, Ordering::SeqCst, fence, fence_after_unlock, wake_all};
 use crate::{Error, Result};
 
@@ -155,7 +156,7 @@ impl Engine {
         value.ok_or_else(|| error.expect("a panic has resumed by now"))
     }
 
-    /// Whether a thread that has just unlocked is over its quota, or has values to drop.
+    /// Whether a thread that has just unlocked is over its quota, has values to drop, or should compact.
     #[inline(never)]
     fn has_work_after_charging(&self, thread: &ThreadState, own_keys: &[Key]) -> bool {
         match own_keys.is_empty() {
@@ -163,7 +164,7 @@ impl Engine {
             false => fence_after_unlock(),
         }
         let overshoot = self.budget.overshoot_with(&thread.quota, Usage::default());
-        overshoot != Usage::default() || has_values_to_drop()
+        overshoot != Usage::default() || has_values_to_drop() || Compaction::is_due()
     }
 
     #[inline(never)]
@@ -176,6 +177,7 @@ impl Engine {
         if self.budget.is_limited() {
             self.evict_overshoot(thread, own_keys, &mut pending)?;
         }
+        compaction::step();
         self.finish(thread, pending)
     }
 

@@ -23,6 +23,7 @@ use crate::engine::store::{Address, Class, Database, Entry, Key, Lane};
 use crate::engine::store::{Slot, SlotIndex, Table, Usage};
 use crate::engine::time::Millis;
 use crate::engine::view::View;
+use crate::heap;
 use crate::types::hash::Hash;
 use crate::types::object::{Collection, Kind, Object};
 use crate::types::text::MAX_LEN;
@@ -32,7 +33,7 @@ use crate::{Error, Result};
 pub(in crate::engine) const SMALLEST_TABLE: i64 = 5 * size_of::<Slot>() as i64;
 /// The most table that one key keeps alive when its neighbours are evicted, unless it is
 /// [tightened](super::Txn::tighten_tables).
-const LONE_KEY_TABLE: i64 = 19 * size_of::<Slot>() as i64;
+const LONE_KEY_TABLE: i64 = heap::block_size(19 * size_of::<Slot>()) as i64;
 
 /// The types of a key's value before and after it was replaced whole.
 #[derive(Clone, Copy)]

@@ -10,7 +10,6 @@ use std::task::Waker;
 use super::guard::Overwrite;
 use super::rollback::{OldValues, Savepoint};
 use super::waiter::Waiter;
-use crate::engine::Engine;
 use crate::engine::effect::{Bookmark, Change, Effect, Encoding, Record, Removal, RemovalCause};
 use crate::engine::eviction::{AdaptiveShard, EvictionPolicy};
 use crate::engine::flags::Flag;
@@ -18,6 +17,7 @@ use crate::engine::pubsub::{Event, KeyspaceEvents, Mailbox, Notification, Public
 use crate::engine::store::{Class, DATABASES, Database, Entry, Key, OwnedKey, Usage};
 use crate::engine::thread::ThreadState;
 use crate::engine::time::Millis;
+use crate::engine::{Engine, compaction};
 use crate::sync::{Arc, thread_local};
 use crate::{Error, Result};
 
@@ -125,6 +125,15 @@ pub(super) struct Garbage {
     pub(super) entries: Vec<Entry>,
     pub(super) databases: Vec<Database>,
     pub(super) bytes: usize,
+}
+
+impl Drop for Garbage {
+    fn drop(&mut self) {
+        if !self.databases.is_empty() {
+            self.databases.clear();
+            compaction::return_memory(self.bytes);
+        }
+    }
 }
 
 impl<'e> TxnState<'e> {

@@ -46,7 +46,7 @@ impl KeyGuard<'_, '_> {
         self.check_name()?;
         let size = Entry::size_with_text(self.key.name.len(), len, false);
         self.admit(size, Lane::Untimed)?;
-        self.replace(Entry::with_owned_text(self.key.name, make(), None));
+        self.replace(Entry::with_text(self.key.name, &make(), None));
         self.record_put();
         Ok(())
     }

@@ -82,7 +82,7 @@ fn tag_of(object: &Object) -> u8 {
 pub(super) fn read_entry(input: &mut Reader<impl BufRead>, key: &[u8]) -> io::Result<Entry> {
     let deadline = input.read()?;
     let object = match input.read()? {
-        STRING => return Ok(Entry::with_owned_text(key, input.owned()?, deadline)),
+        STRING => return Ok(Entry::with_text(key, &input.owned()?, deadline)),
         LIST => read_list(input)?.into(),
         PACKED_HASH => read_packed(input, |rows| Hash::packed::<Bytes>(rows, false))?,
         TIMED_HASH => read_packed(input, |rows| Hash::packed::<Bytes>(rows, true))?,

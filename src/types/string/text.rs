@@ -68,12 +68,6 @@ impl Text {
     }
 }
 
-impl From<Vec<u8>> for Text {
-    fn from(bytes: Vec<u8>) -> Self {
-        Self::with_capacity(&bytes, bytes.len())
-    }
-}
-
 impl Deref for Text {
     type Target = [u8];
 

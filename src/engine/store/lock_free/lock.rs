@@ -105,6 +105,11 @@ impl<T: BorrowMut<Databases>> ShardLock<T> {
         Lockable { shard: self, lock }
     }
 
+    /// `None` if the shard has never been used.
+    pub(crate) fn lockable_if_used(&self) -> Option<Lockable<'_, T>> {
+        (self.lock.get()).map(|lock| Lockable { shard: self, lock })
+    }
+
     #[inline(always)]
     fn begin_write<'l>(&'l self, guard: RwLockWriteGuard<'l, Box<T>>) -> WriteGuard<'l, T> {
         self.version.begin_write();

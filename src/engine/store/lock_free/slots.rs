@@ -5,6 +5,8 @@ use std::ops::Deref;
 use std::ptr::{self, NonNull};
 use std::slice;
 
+use smallvec::SmallVec;
+
 use super::retired::{Block, retire};
 use crate::engine::store::Millis;
 use crate::engine::store::entry::Entry;
@@ -215,6 +217,23 @@ impl Slots {
             Some(old) if was_exclusive => unsafe { old.free_at_once() },
             _ => self.set_private(index, hide()),
         }
+    }
+
+    /// Moves the entry at `index` to a new block. Readers keep the old one, as after any write.
+    pub(in crate::engine::store) fn move_entry(&mut self, index: usize) {
+        let entry = self[index].entry();
+        let (key, deadline) = (
+            SmallVec::<[u8; 64]>::from_slice(entry.key()),
+            entry.deadline(),
+        );
+        let moved = (self.swap_entry(index, None)).map(|old| old.move_as(&key, deadline));
+        self.swap_entry(index, moved);
+    }
+
+    /// Whether a compaction wants the array moved.
+    pub(in crate::engine::store) fn should_move(&self) -> bool {
+        // SAFETY: unless it is empty, the array is a whole block.
+        !self.is_empty() && unsafe { heap::is_sparse(self.start.cast(), size_of_val(&**self)) }
     }
 
     /// Lets readers follow the slot at `index`.

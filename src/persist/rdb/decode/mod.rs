@@ -7,8 +7,6 @@ mod foreign;
 mod hash;
 mod stream;
 
-use std::mem;
-
 use super::compact::{self, Unpack};
 use super::format::{Dialect, STREAM_TAGS, score, tag};
 use super::input::{Input, OUT_OF_PROPORTION};
@@ -79,13 +77,10 @@ impl<'r> Decoder<'r> {
         let object = match tag {
             tag::STRING => {
                 self.input.string_into(&mut self.text)?;
-                return Ok(Value::Entry(match self.text.len() {
-                    ..RUN_SIZE => Entry::with_text(key, &self.text, deadline),
-                    _ => {
-                        self.text.shrink_to_fit();
-                        Entry::with_owned_text(key, mem::take(&mut self.text), deadline)
-                    }
-                }));
+                let entry = Entry::with_text(key, &self.text, deadline);
+                self.text.clear();
+                self.text.shrink_to(RUN_SIZE);
+                return Ok(Value::Entry(entry));
             }
             tag::LIST => unless_empty(self.list(Layout::Plain(1))?),
             tag::LIST_ZIPLIST => unless_empty(self.list(ZIPLIST)?),
