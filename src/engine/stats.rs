@@ -19,8 +19,8 @@ pub struct Stats {
     pub evicted: u64,
     /// Keys in all databases, including expired ones that are not freed yet.
     pub keys: usize,
-    /// Bytes asked of the allocator for keys, values, tables and the eviction policy. The memory
-    /// limit applies to this figure.
+    /// The bytes that keys, values, tables and the eviction policy take. The memory limit applies
+    /// to this figure.
     pub used_memory: usize,
     /// Blocking calls and commands that are waiting.
     #[doc(alias = "blocked_clients")]
