@@ -11,6 +11,8 @@ use crate::fixtures::MINUTE;
 
 const CONTENTS: &[&str] = &[
     "SET text old EX 1000",
+    "SETRANGE long 9000 old",
+    "APPEND long er",
     "RPUSH list a b c",
     "RPUSH short only",
     "EXPIRE short 1000",
@@ -61,6 +63,8 @@ const TAKERS: &[&str] = &[
     "LPOP list; LPOP list; RPOP list",
     "MULTI; LRANGE list 0 1; LTRIM list 2 -1; INCR taken; EXEC",
     "MULTI; LPOP list; RPUSH new a; EXEC",
+    "MULTI; LPOP list; SETRANGE long 9003 across; EXPIRE long 9; APPEND long end; EXEC",
+    "MULTI; SETRANGE long 5 new; GETDEL long; EXEC",
     #[cfg(feature = "lua")]
     "EVAL return{redis.call('GET','text'),redis.call('DEL','text','set')} 0",
 ];
