@@ -32,14 +32,21 @@ fn cache() -> Keyspace {
     builder.clock(ManualClock::new()).build().unwrap()
 }
 
+/// The heap's bytes in use, without the batch of freed blocks that waits for lock-free readers.
+fn allocated() -> usize {
+    // The end of any keyspace frees that batch.
+    drop(Keyspace::new());
+    heap_usage().allocated
+}
+
 /// Checks that each of `count` items keeps at most `bytes`, and that `used_memory` says so.
 #[track_caller]
 fn costs_at_most<T>(bytes: f64, count: usize, add: impl Fn(&Keyspace, usize) -> Result<T>) {
     let db = cache();
     db.set("first", "value").unwrap();
-    let before = (heap_usage().allocated, db.stats().used_memory);
+    let before = (allocated(), db.stats().used_memory);
     let global = measure(|| (0..count).for_each(|id| drop(add(&db, id).unwrap())));
-    let kept = (heap_usage().allocated - before.0) as f64 + global.bytes_current as f64;
+    let kept = (allocated() - before.0) as f64 + global.bytes_current as f64;
     let counted = (db.stats().used_memory - before.1) as f64;
     let (kept, counted) = (kept / count as f64, counted / count as f64);
     assert!(kept <= bytes, "each costs {kept}");
