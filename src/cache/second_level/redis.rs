@@ -10,7 +10,7 @@ use redis::Value;
 use super::{Change, Observer, Record, SecondLevel};
 use crate::redis_link::{LinkResult, RedisLink, Report, Request, Subscriber, error_code, parse};
 use crate::sync::Arc;
-use crate::{Error, Result};
+use crate::{Cause, Error, Result};
 
 /// Arguments: a lease and its milliseconds, or none. `GETEX` counts as a write, so it tracks
 /// nothing; `PTTL` does. `GETEX` fails on another type, and on a server that refuses all writes.
@@ -98,13 +98,20 @@ fn with_record(request: Request, record: Option<&Record>) -> Request {
 
 fn record(reply: LinkResult<Value>) -> LinkResult<Option<Record>> {
     let found: Option<(Vec<u8>, i64)> = match reply {
-        Err(refusal) if error_code(&refusal).is_some_and(|code| NO_WRITES.contains(&code)) => None,
+        Err(refusal) if takes_no_writes(&refusal) => None,
         reply => parse(reply?)?,
     };
     Ok(found.map(|(bytes, millis)| Record {
         bytes: bytes[..].into(),
         ttl: millis.try_into().ok().map(Duration::from_millis),
     }))
+}
+
+/// From inside a script, Redis 6.2 gives the code only in the middle of the message.
+fn takes_no_writes(refusal: &Cause) -> bool {
+    let is_code =
+        |code| error_code(refusal) == Some(code) || refusal.contains(&format!(": -{code} "));
+    NO_WRITES.into_iter().any(is_code)
 }
 
 struct Subscription {

@@ -172,7 +172,8 @@ fn writes_flushes_and_evictions_are_reported() {
     assert_eq!(reports.0.lock().unwrap().pop().unwrap(), "k2");
 
     read(&link, "k2");
-    server.run("CONFIG SET maxmemory-policy allkeys-lru maxmemory 1");
+    server.run("CONFIG SET maxmemory-policy allkeys-lru");
+    server.run("CONFIG SET maxmemory 1");
     reports.expect("k2");
 
     server.run("FLUSHALL");

@@ -170,7 +170,7 @@ fn invalidations_come_over_the_one_connection() {
     let clients: String = server.ask("CLIENT LIST");
     let own = Vec::from_iter(clients.lines().filter(|it| it.contains(" addr=127.0.0.1")));
     assert!(
-        matches!(own[..], [it] if it.contains("flags=t ") && it.contains("redir=0 ")),
+        matches!(own[..], [it] if it.contains("flags=t ") && it.contains(" redir=0")),
         "{own:?}"
     );
 }
