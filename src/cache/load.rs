@@ -139,7 +139,7 @@ impl<'c, T: 'static> Call<'c, T> {
             }
             self.claim(&mut misses[0])?;
             if self.cache.shared.link.is_some() {
-                Box::pin(self.ask_second_level(misses)).await;
+                Box::pin(self.ask_second_level(misses, true)).await;
             }
             match misses[0].next {
                 Next::Wait(_) => Box::pin(self.wait(&mut misses[0]))
@@ -184,7 +184,7 @@ impl<'c, T: 'static> Call<'c, T> {
             self.claim_each(&mut misses)?;
             self.release_claims_if(loads_once, &mut misses);
             if self.cache.shared.link.is_some() {
-                self.ask_second_level(&mut misses).await;
+                self.ask_second_level(&mut misses, loads_once).await;
                 self.release_claims_if(loads_once, &mut misses);
             }
             let own = Vec::from_iter((0..misses.len()).filter(|&at| misses[at].is_to_load()));

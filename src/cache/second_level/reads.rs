@@ -15,7 +15,7 @@ use crate::cache::handle::Inner;
 use crate::cache::load::{Call, Miss, Next, wait_out};
 use crate::cache::stats::Event;
 use crate::cache::values::Found;
-use crate::sync::{Arc, Caller, Timeout};
+use crate::sync::{Arc, Caller};
 
 /// The pauses between two looks at a key that another process is loading.
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
@@ -28,27 +28,50 @@ impl<T> Miss<'_, T> {
     fn needs_lease(&self) -> bool {
         self.is_to_load() && self.lease.is_none()
     }
+
+    fn has_lease(&self) -> bool {
+        self.is_to_load() && self.lease.is_some()
+    }
 }
 
 impl<'c, T: 'static> Call<'c, T> {
     /// Answers the claimed keys that the second level has, and takes leases on the others. A key
     /// that another process is loading is asked for again and again, for up to `lease_wait`.
-    pub(in crate::cache) async fn ask_second_level(&mut self, misses: &mut [Miss<'c, T>]) {
+    ///
+    /// A batch waits only while it has no lease, or two would wait for each other. Otherwise it
+    /// leaves the others' keys for its next round, or loads them too if it `loads_once`.
+    pub(in crate::cache) async fn ask_second_level(
+        &mut self,
+        misses: &mut [Miss<'c, T>],
+        loads_once: bool,
+    ) {
         let (settings, shared) = (&self.cache.settings, &self.cache.shared);
         let wait = settings.lease_wait.min(settings.wait_timeout);
         self.fetch_under_lease(misses, !wait.is_zero()).await;
-        let waiting = misses.iter().filter(|miss| miss.needs_lease()).count();
-        if waiting == 0 {
-            return;
-        }
-        shared.counters.add(Event::Joined, waiting);
-        let (timeout, mut pause) = (shared.engine().timeout(wait).ok(), FIRST_PAUSE);
+        let (mut timeout, mut pause) = (None, FIRST_PAUSE);
         while misses.iter().any(Miss::needs_lease) {
-            if let Ok(sleep) = shared.engine().timeout(pause) {
-                wait_out(&sleep, self.caller, pending::<()>()).await;
-            }
-            pause = (pause * 2).min(LONGEST_PAUSE);
-            let may_wait = !timeout.as_ref().is_none_or(Timeout::has_elapsed);
+            let has_leases = misses.iter().any(Miss::has_lease);
+            let may_wait = match (has_leases, loads_once) {
+                (true, false) => {
+                    for miss in misses.iter_mut().filter(|miss| miss.needs_lease()) {
+                        miss.end(|| Outcome::Abandoned);
+                    }
+                    return;
+                }
+                (true, true) => false,
+                (false, _) => {
+                    let timeout = timeout.get_or_insert_with(|| {
+                        let waiting = misses.iter().filter(|miss| miss.needs_lease());
+                        shared.counters.add(Event::Joined, waiting.count());
+                        shared.engine().timeout(wait)
+                    });
+                    if let Ok(sleep) = shared.engine().timeout(pause) {
+                        wait_out(&sleep, self.caller, pending::<()>()).await;
+                    }
+                    pause = (pause * 2).min(LONGEST_PAUSE);
+                    timeout.as_ref().is_ok_and(|it| !it.has_elapsed())
+                }
+            };
             self.fetch_under_lease(misses, may_wait).await;
         }
     }

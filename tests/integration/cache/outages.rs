@@ -10,7 +10,7 @@ fn is_undelivered(result: Result<()>) -> bool {
 }
 
 #[test]
-fn a_lost_link_drops_the_copies_of_its_part_only() -> Result<()> {
+fn a_lost_link_makes_the_copies_of_its_part_only_stale() -> Result<()> {
     let Site { here, link, .. } = site(|it| it)?;
     here.insert("k0", &1)?;
     here.insert("k1", &1)?;

@@ -167,6 +167,43 @@ fn a_writer_in_another_process_is_never_undone() -> Result<()> {
 }
 
 #[test]
+fn a_writer_with_another_version_is_never_undone() -> Result<()> {
+    let shared = Keyspace::new();
+    let cache = |version| {
+        numbers(&Keyspace::new())
+            .version(version)
+            .second_level(shared.clone())
+    };
+    races::churn([cache(1).build()?, cache(2).build()?]);
+    Ok(())
+}
+
+#[test]
+fn a_batch_holds_no_lease_while_it_waits_for_another_process() -> Result<()> {
+    let [here, there] = trio(|it| it.lease_wait(PATIENCE))?.caches;
+    let source = Source::default();
+    let mut theirs = Some(source.asked_by(&there, "theirs"));
+    let load = |keys: Vec<&'static str>| {
+        assert_eq!(keys, ["own"]);
+        source.answer(Ok(Some(1)));
+        theirs.take().unwrap().finish().unwrap();
+        Ok::<_, &str>([("own", 2)])
+    };
+    assert_eq!(
+        here.get_or_load_many(["theirs", "own"], load).unwrap(),
+        [Some(1), Some(2)]
+    );
+
+    let source = Source::default();
+    let _theirs = source.asked_by(&there, "a");
+    let load_once = |keys: Vec<&'static str>| async { Ok::<_, &str>(keys.into_iter().zip(3..)) };
+    let batch = Task::new(here.get_or_load_many_async(["a", "b"], load_once));
+    assert_eq!(batch.finish()?, [Some(3), Some(4)]);
+    assert_eq!(here.stats().joined, 0);
+    Ok(())
+}
+
+#[test]
 fn a_thousand_callers_cause_one_load_though_its_lease_is_reported_as_a_change() -> Result<()> {
     loads::stampede(&trio(|it| it)?.caches[0]);
     Ok(())
