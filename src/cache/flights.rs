@@ -7,7 +7,6 @@
 //! A load that nobody waits for allocates nothing: its [`Flight`] is made by the first to join.
 
 use std::any::Any;
-use std::mem;
 
 use crossbeam_utils::CachePadded;
 use hashbrown::HashTable;
@@ -21,6 +20,9 @@ use crate::{Bytes, Error};
 const STRIPES: usize = 32;
 /// A stripe that a large batch has grown goes back to this capacity.
 const SPARE_SLOTS: usize = 64;
+
+/// No slot has this ID.
+const ENDED: u64 = 0;
 
 /// Tells apart the calls that are under way.
 pub(super) type CallId = usize;
@@ -96,7 +98,8 @@ pub(super) struct Marker<'c> {
     flights: &'c Flights,
     pub(super) key: &'c [u8],
     hash: u64,
-    slot: u64,
+    /// The ID of its slot, or [`ENDED`].
+    slot: AtomicU64,
     generation: AtomicU64,
     leader: Option<Leader>,
     /// Whether its load takes the place of one that is overdue.
@@ -171,7 +174,7 @@ impl Flights {
             flights: self,
             key,
             hash: slot.hash,
-            slot: slot.id,
+            slot: slot.id.into(),
             generation: slot.generation.into(),
             leader,
             is_replacement: false,
@@ -287,12 +290,13 @@ impl Marker<'_> {
         replaced.err()
     }
 
-    /// Ends the load. `outcome` is called only if somebody waits for it.
+    /// Ends the load, after which the marker is only to be dropped. `outcome` is called only if
+    /// somebody waits for it.
     #[inline(always)]
-    pub(super) fn end(self, outcome: impl FnOnce() -> Outcome) {
-        let flight = self.leave();
-        mem::forget(self);
-        if let Some(flight) = flight {
+    pub(super) fn end(&self, outcome: impl FnOnce() -> Outcome) {
+        if self.slot.load(Relaxed) != ENDED
+            && let Some(flight) = self.leave()
+        {
             // `outcome` may run a user's `Clone`, and that may panic.
             let _otherwise = OnDrop(|| _ = flight.outcome.set(Outcome::Abandoned));
             flight.outcome.set(outcome());
@@ -314,21 +318,23 @@ impl Marker<'_> {
             slot.joinable.take_if(|it| Some(it.call) == call);
             (flight, None)
         });
+        self.slot.store(ENDED, Relaxed);
         flight
     }
 
     #[inline(always)]
     fn with_slot<R>(&self, body: impl FnOnce(OccupiedEntry<Slot>) -> R) -> R {
         let mut stripe = self.flights.stripe(self.hash).lock();
-        let slot = stripe.slots.find_entry(self.hash, |it| it.id == self.slot);
+        let slot = stripe
+            .slots
+            .find_entry(self.hash, |it| it.id == self.slot.load(Relaxed));
         body(slot.ok().expect("a marker keeps its slot"))
     }
 }
 
 impl Drop for Marker<'_> {
+    #[inline]
     fn drop(&mut self) {
-        if let Some(flight) = self.leave() {
-            flight.outcome.set(Outcome::Abandoned);
-        }
+        self.end(|| Outcome::Abandoned);
     }
 }

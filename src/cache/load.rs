@@ -90,7 +90,7 @@ impl<'c, T: 'static> Call<'c, T> {
         let cache = &**self.cache;
         if matches!(found, Found::Nothing)
             && cache.loads_directly()
-            && let Ok(marker) = cache.shared.flights.lead(key, self.as_leader(0))
+            && let Ok(marker) = &cache.shared.flights.lead(key, self.as_leader(0))
         {
             // Another load may have ended between the first look and the claim.
             found = cache.find(key)?;
@@ -424,10 +424,10 @@ impl<'c, T: 'static> Call<'c, T> {
             let tags = mem::take(&mut miss.tags);
             let marker = miss.proceed(Next::Claim).expect("the key was claimed");
             match miss.lease.take() {
-                None => self.store_locally(marker, value.as_ref(), tags)?,
+                None => self.store_locally(&marker, value.as_ref(), tags)?,
                 Some(lease) => match cache.envelope(miss.key, value.as_ref(), tags, None) {
                     Ok(envelope) => to_share.push((marker, lease, Arc::new(envelope))),
-                    Err(error) => self.fail_to_encode(marker, error)?,
+                    Err(error) => self.fail_to_encode(&marker, error)?,
                 },
             }
             miss.next = Next::Serve(Served::Fresh(value));
@@ -439,13 +439,14 @@ impl<'c, T: 'static> Call<'c, T> {
     }
 
     #[inline(always)]
-    fn store_locally(&self, marker: Marker, value: Option<&T>, tags: TagVersions) -> Result<()> {
+    fn store_locally(&self, marker: &Marker, value: Option<&T>, tags: TagVersions) -> Result<()> {
         let (cache, key) = (&**self.cache, marker.key);
-        let envelope = match cache.envelope(key, value, tags, None) {
+        let envelope = cache.envelope(key, value, tags, None);
+        let envelope = match &envelope {
             Ok(envelope) => envelope,
-            Err(error) => return self.fail_to_encode(marker, error),
+            Err(error) => return self.fail_to_encode(marker, error.clone()),
         };
-        let put = || cache.put(key, value, &envelope, None, Condition::Unchanged(&marker));
+        let put = || cache.put(key, value, envelope, None, Condition::Unchanged(marker));
         if !cache.shared.keep_with(put) {
             cache.shared.counters.count(Event::Discarded);
         }
@@ -454,7 +455,7 @@ impl<'c, T: 'static> Call<'c, T> {
     }
 
     #[cold]
-    fn fail_to_encode(&self, marker: Marker, error: Error) -> Result<()> {
+    fn fail_to_encode(&self, marker: &Marker, error: Error) -> Result<()> {
         marker.end(|| Outcome::Failed(error.clone()));
         (self.on_failure == OnFailure::Ignore)
             .then_some(())
@@ -483,13 +484,15 @@ impl<'c, T: 'static> Call<'c, T> {
     #[cold]
     fn fail_now<E: LoaderError<M>, M>(
         &self,
-        marker: Marker<'c>,
+        marker: &Marker<'c>,
         error: E,
     ) -> Result<Served<T>, LoadError<E>> {
-        let mut miss = Miss::new(marker.key, Found::Nothing);
-        miss.next = Next::Load(marker);
         let error = LoadError::Source(SharedError::new(error));
-        self.fail::<(), E, M>(slice::from_mut(&mut miss), error)?;
+        marker.end(|| Outcome::Failed(error.clone().into()));
+        let mut miss = Miss::new(marker.key, Found::Nothing);
+        if !self.degrade(&mut miss) {
+            return Err(error);
+        }
         Ok(miss.into_served())
     }
 
@@ -610,7 +613,7 @@ impl<'c, T> Miss<'c, T> {
 }
 
 impl<T> Inner<T> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn uptime(&self) -> Millis {
         self.shared.engine().uptime()
     }

@@ -21,7 +21,7 @@ thread_local! {
 }
 
 /// Until the result is dropped, this thread is in code that the call's loads have to outlast.
-#[inline]
+#[inline(always)]
 pub(super) fn enter(cache: &Shared, call: CallId) -> impl Sized + use<> {
     let _ = LOADING.try_with(|loading| loading.borrow_mut().push(Loading { cache, call }));
     OnDrop(|| _ = LOADING.try_with(|loading| loading.borrow_mut().pop()))

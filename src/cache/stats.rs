@@ -124,12 +124,12 @@ impl Counters {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn count(&self, event: Event) {
         self.add(event, 1);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&self, event: Event, times: usize) {
         match self.threads.mine_unless_ending() {
             Some(tallies) => _ = tallies[event as usize].add(times as i64),

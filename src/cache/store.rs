@@ -115,11 +115,13 @@ impl Shared {
     /// Runs the `put` of a read. Nobody waits for it to be durable, and a refusal is only counted.
     #[inline(always)]
     pub(super) fn keep_with(&self, put: impl FnOnce() -> Result<bool>) -> bool {
-        let (kept, _) = self.engine().defer(put);
-        kept.unwrap_or_else(|refusal| {
-            self.counters.warn(Event::Refused, &refusal);
-            true
-        })
+        let keep = || {
+            put().unwrap_or_else(|refusal| {
+                self.counters.warn(Event::Refused, &refusal);
+                true
+            })
+        };
+        self.engine().defer(keep).0
     }
 
     /// Stores `envelope` over whatever is there or being read.

@@ -59,7 +59,7 @@ impl TagVersions {
         Self::split(payload, is_tagged).map_or_else(Box::default, |(versions, _)| versions.into())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn before(self, payload: Vec<u8>) -> Vec<u8> {
         match self.0.is_empty() {
             true => payload,

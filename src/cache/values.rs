@@ -409,10 +409,10 @@ impl<T: 'static> Inner<T> {
     }
 
     /// What those who wait for a load are given.
-    pub(super) fn outcome(&self, value: Option<&T>, envelope: Envelope) -> Outcome {
+    pub(super) fn outcome(&self, value: Option<&T>, envelope: &Envelope) -> Outcome {
         match &self.values.live {
             Some(live) => Outcome::Live((live.share)(value.map(live.clone))),
-            None => Outcome::Loaded(Arc::new(envelope)),
+            None => Outcome::Loaded(Arc::new(envelope.clone())),
         }
     }
 }

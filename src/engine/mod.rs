@@ -204,6 +204,7 @@ impl Engine {
         }
     }
 
+    #[inline]
     fn is_private(&self) -> bool {
         !self.budget.counts_overhead
     }

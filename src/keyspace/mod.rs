@@ -247,6 +247,7 @@ impl Keyspace {
             .transact(Scope::Everything, |txn| txn.swap(first, second))
     }
 
+    #[inline]
     pub(crate) fn engine(&self) -> &Arc<Engine> {
         &self.engine
     }

@@ -80,7 +80,7 @@ macro_rules! stored_as_they_are {
 macro_rules! stored_as_their_target {
     ($($type:ty),*) => {$(
         impl<T: ToBytes + ?Sized> ToBytes for $type {
-            #[inline]
+            #[inline(always)]
             fn to_bytes(&self) -> impl AsRef<[u8]> {
                 (**self).to_bytes()
             }

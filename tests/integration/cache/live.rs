@@ -88,6 +88,44 @@ fn live_values_expire_go_stale_and_can_be_pinned() -> Result<()> {
 }
 
 #[test]
+fn a_plain_live_value_ends_at_its_deadline_unless_it_was_pinned_in_time() -> Result<()> {
+    let (db, clock) = with_clock()?;
+    let cache = live_numbers(&db).build()?;
+    for key in ["early", "late"] {
+        cache.get_or_load(key, gives(1))?;
+    }
+    clock.advance(MINUTE - MILLISECOND);
+    cache.pin("early")?;
+    assert_eq!(cache.get("late")?, Some(1));
+    clock.advance(MILLISECOND);
+    cache.pin("late")?;
+    assert_eq!([cache.get("early")?, cache.get("late")?], [Some(1), None]);
+    clock.advance(1000 * MINUTE);
+    assert_eq!((cache.get("early")?, cache.len()?), (Some(1), 1));
+    Ok(())
+}
+
+/// Only on the system's clock does a hit skip reading the time.
+#[test]
+fn a_value_is_due_or_stale_on_the_system_clock_however_far_its_deadline_is() -> Result<()> {
+    const HOUR: Duration = Duration::from_secs(3600);
+    for builder in [numbers, live_numbers] {
+        let db = Keyspace::new();
+        let cache = builder(&db).ttl(HOUR).build()?;
+        let eager = builder(&db).ttl(4 * HOUR).refresh_ahead(2 * HOUR).build()?;
+        cache.insert("k", &1)?;
+        assert_eq!(cache.get_or_load("k", must_not_load)?, Some(1));
+        assert_eq!(eager.get_or_load("k", gives(2))?, Some(2));
+
+        let graceful = builder(&db).ttl(MILLISECOND).serve_stale(HOUR).build()?;
+        graceful.insert("k", &3)?;
+        eventually(|| graceful.get("k") == Ok(None));
+        assert_eq!(graceful.get_or_stale("k", fails)?.into_value(), Some(3));
+    }
+    Ok(())
+}
+
+#[test]
 fn commands_and_snapshots_never_see_live_values() -> Result<()> {
     let db = Keyspace::new();
     let cache = live_numbers(&db).build()?;

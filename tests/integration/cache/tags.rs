@@ -18,6 +18,7 @@ fn pairs() -> Result<Vec<[Cache<u32>; 2]>> {
         let (db, shared) = (Keyspace::new(), Keyspace::new());
         let process = || {
             let builder = builder(&Keyspace::new()).codec(MessagePack);
+            let builder = builder.lease_wait(Duration::ZERO);
             tagged(builder.second_level(shared.clone()))
         };
         pairs.push([tagged(builder(&db))?, tagged(builder(&db))?]);
