@@ -78,6 +78,7 @@ impl<T> Found<T> {
         }
     }
 
+    #[inline(always)]
     fn trusted(self, trust: Trust) -> Self {
         match (trust, self) {
             (Trust::Full, found) => found,
@@ -86,16 +87,16 @@ impl<T> Found<T> {
         }
     }
 
-    fn and_then<U>(self, convert: impl FnOnce(T) -> Option<U>) -> Found<U> {
-        let (value, found): (T, fn(U) -> Found<U>) = match self {
-            Self::Fresh(value) => (value, Found::Fresh),
-            Self::Due(value) => (value, Found::Due),
-            Self::Stale(value) => (value, Found::Stale),
-            Self::Absent => return Found::Absent,
-            Self::Unreadable => return Found::Unreadable,
-            Self::Nothing => return Found::Nothing,
-        };
-        convert(value).map_or(Found::Unreadable, found)
+    #[inline(always)]
+    fn map<U>(self, convert: impl FnOnce(T) -> U) -> Found<U> {
+        match self {
+            Self::Fresh(value) => Found::Fresh(convert(value)),
+            Self::Due(value) => Found::Due(convert(value)),
+            Self::Stale(value) => Found::Stale(convert(value)),
+            Self::Absent => Found::Absent,
+            Self::Unreadable => Found::Unreadable,
+            Self::Nothing => Found::Nothing,
+        }
     }
 }
 
@@ -129,7 +130,7 @@ impl<T: 'static> Inner<T> {
         self.find_inline(key)
     }
 
-    /// The usual hit on a live value is all here. It reads no clock unless the value has a deadline.
+    /// A hit on a live value without a header is all here. It reads no clock unless that has a deadline.
     #[inline(always)]
     fn find_inline(&self, key: &[u8]) -> Result<Found<T>> {
         let shared = &*self.shared;
@@ -146,16 +147,15 @@ impl<T: 'static> Inner<T> {
                 Some(value) if entry.deadline().is_none_or(is_not_due) => {
                     Found::Fresh(clone(value))
                 }
-                _ => self.use_live(entry),
+                _ => self.use_live(entry, clone),
             },
         )?;
         Ok(found.unwrap_or(Found::Nothing))
     }
 
     #[inline(never)]
-    fn use_live(&self, entry: &Entry) -> Found<T> {
-        let clone = |value| Some((self.values.live.as_ref()?.clone)(value));
-        self.judge_live(entry, true).and_then(clone)
+    fn use_live(&self, entry: &Entry, clone: fn(&T) -> T) -> Found<T> {
+        self.judge_live(entry, true).map(clone)
     }
 
     /// A use begins the entry's time to idle again.
@@ -263,7 +263,7 @@ impl<T: 'static> Inner<T> {
         shared.entries.for_each(|entry| match &self.values.live {
             Some(live) => {
                 let found = self.judge_live(entry, false);
-                visit(entry.key(), found.and_then(|it| Some((live.clone)(it))));
+                visit(entry.key(), found.map(live.clone));
             }
             None => {
                 let found = self.judge_encoded(entry.text().unwrap_or_default(), entry.deadline());
