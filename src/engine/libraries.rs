@@ -25,6 +25,7 @@ impl Libraries {
         (self.sources.get(name)).map_or(0, |source| name.len() + source.len())
     }
 
+    #[cfg_attr(not(feature = "lua"), allow(dead_code))]
     pub(crate) fn size(&self) -> usize {
         self.sources.keys().map(|name| self.size_of(name)).sum()
     }
@@ -33,6 +34,7 @@ impl Libraries {
 impl Txn<'_, '_> {
     /// Fails unless libraries of `added` bytes fit in place of those of `removed` bytes, or would
     /// after evicting. The transaction is over everything.
+    #[cfg_attr(not(feature = "lua"), allow(dead_code))]
     pub(crate) fn admit_libraries(&mut self, added: usize, removed: usize) -> Result<()> {
         let (budget, evictable) = (&self.engine().budget, self.engine().evictor.evictable());
         let staying = match evictable {
