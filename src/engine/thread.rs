@@ -5,6 +5,7 @@ use std::ops::Deref;
 
 use super::budget::Quota;
 use super::effect::{Removal, Ticket};
+use super::eviction::Thresholds;
 use super::store::{GOLDEN, Hazards};
 use crate::sync::Ordering::Relaxed;
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Merge, Mine, Mutex, OnDrop, Tally};
@@ -86,8 +87,8 @@ pub(super) struct PolicyCounters {
     pub(super) unreported_bytes: Tally,
     pub(super) inserts_per_report: Tally,
     pub(super) bytes_per_report: Tally,
-    /// The highest rank at which the adaptive policy takes a victim from the writer's own shard.
-    pub(super) nearby_threshold: Tally,
+    /// The ranks at which the adaptive policy takes a victim from the writer's own shard.
+    pub(super) thresholds: Thresholds,
 }
 
 impl PolicyCounters {

@@ -10,7 +10,7 @@ mod pool;
 mod recency;
 mod timeline;
 
-pub(super) use adaptive::{AdaptiveShard, Inserts, KEY_OVERHEAD};
+pub(super) use adaptive::{AdaptiveShard, Inserts, KEY_OVERHEAD, Thresholds};
 pub(super) use dispatch::Policy;
 pub use named::Eviction;
 pub(crate) use past_use::PastUse;

@@ -167,8 +167,8 @@ impl Evictor {
     ) -> Option<(u8, SlotIndex)> {
         let adaptive = shard.adaptive.as_mut()?;
         let samples = self.samples.load(Relaxed) + EXTRA_ADAPTIVE_SAMPLES;
-        let threshold = &self.counters(thread).nearby_threshold;
-        adaptive.victim(&shard.databases, own, overshoot, samples, threshold)
+        let thresholds = &self.counters(thread).thresholds;
+        adaptive.victim(&shard.databases, own, overshoot, samples, thresholds)
     }
 
     /// The best victim for `overshoot` that is not at one of the sorted addresses in `spared`.

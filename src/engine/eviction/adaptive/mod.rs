@@ -23,7 +23,7 @@ use std::array;
 
 use crossbeam_utils::CachePadded;
 
-pub(in crate::engine) use shard::AdaptiveShard;
+pub(in crate::engine) use shard::{AdaptiveShard, Thresholds};
 
 use super::named::Eviction;
 use super::{Candidate, EvictionPolicy, Samples};

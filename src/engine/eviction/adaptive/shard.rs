@@ -13,6 +13,10 @@ use crate::sync::{Arc, Ordering::Relaxed, Tally};
 const RANK: i64 = 256;
 /// Victims are sought only in shards of about this many keys or more, so more samples would repeat.
 const MAX_SAMPLES: usize = 32;
+/// One search in this many takes all its samples, to notice when lower ranks are to be had.
+const FULL_SEARCH_PERIOD: u8 = 8;
+/// A candidate is one number: its rank, and under that the [bits](Hand::bits) of its place.
+const RANK_SHIFT: u32 = 48;
 
 pub(in crate::engine) struct AdaptiveShard {
     pub(in crate::engine) policy: Arc<Adaptive>,
@@ -20,6 +24,17 @@ pub(in crate::engine) struct AdaptiveShard {
     /// The tags of the last two keys that were inserted, the latest first.
     newest: [Tag; 2],
     hand: Hand,
+    searches: u8,
+}
+
+/// What a thread's full searches have found of late, in all shards.
+#[derive(Default)]
+pub(in crate::engine) struct Thresholds {
+    /// About the lowest rank of a search. A search stops at a key that ranks no higher.
+    usual: Tally,
+    /// A victim over this rank is refused, or no shard could grow at the cost of another. That is
+    /// one full search in ten, and one in three during a fallback, to keep close to LRU's order.
+    highest: Tally,
 }
 
 /// Where sampling goes on. Inserts and removals shift slots a little, which does no harm.
@@ -34,6 +49,7 @@ impl AdaptiveShard {
     pub(in crate::engine) fn new(policy: Arc<Adaptive>) -> Self {
         Self {
             policy,
+            searches: 0,
             ghosts: Ghosts::default(),
             newest: [Tag::default(); 2],
             hand: Hand {
@@ -101,10 +117,9 @@ impl AdaptiveShard {
 
     /// The database and place of a victim for the `overshoot` that a write of `own` has caused.
     ///
-    /// It is the lowest of the next `samples` keys and the key that was inserted before `own`, so
-    /// that a new key that promises nothing need not wait for the hand. Were that always taken, no
-    /// shard could grow at the cost of another. So it has to rank under `threshold`, which follows
-    /// the ranks such that about one in ten is refused.
+    /// The first candidate is the key that was inserted before `own`, so that a new key that
+    /// promises nothing need not wait for the hand. Up to `samples` keys follow, until one ranks as
+    /// low as the best of so many usually does.
     #[inline(always)]
     pub(in crate::engine) fn victim(
         &mut self,
@@ -112,19 +127,23 @@ impl AdaptiveShard {
         own: &Key,
         overshoot: Usage,
         samples: usize,
-        threshold: &Tally,
+        thresholds: &Thresholds,
     ) -> Option<(u8, SlotIndex)> {
         let policy = &*self.policy;
         if overshoot.bytes > policy.max_nearby_bytes.load(Relaxed) {
             return None;
         }
         let (now, size_mask) = (policy.now(), policy.size_mask(overshoot.bytes > 0));
-        let counts = policy.threads.mine();
         // An empty slot counts as pinned.
         let may_go = |slot: &Slot| (slot.tag() != own.address.tag) & !slot.class().is_pinned();
         // A rank is over the key's place, so that choosing the lowest takes no branch.
         let ranked = |word, cell, at: Hand| {
-            u64::from(policy.rank_in(cell, word, size_mask)) << 48 | at.bits()
+            u64::from(policy.rank_in(cell, word, size_mask)) << RANK_SHIFT | at.bits()
+        };
+        self.searches = self.searches.wrapping_add(1);
+        let stop_under = match self.searches % FULL_SEARCH_PERIOD {
+            0 => 0,
+            _ => (thresholds.usual_rank() + 1) << RANK_SHIFT,
         };
 
         let mut lowest = u64::MAX;
@@ -136,43 +155,48 @@ impl AdaptiveShard {
                 lowest = ranked(word, word.cell(now), Hand { db, lane, index });
             }
         }
-        let mut wanted = samples.min(MAX_SAMPLES);
-        // The first run may be the end of a table.
-        for _ in 0..2 {
-            let run = self.hand.next_run(databases)?;
-            // Which slots are in use cannot be predicted, so this loop does not branch on it.
-            let (mut chosen, mut count, mut passed) = ([0_u8; MAX_SAMPLES], 0, 0);
-            while count < wanted && passed < run.len() {
-                chosen[count] = passed as u8;
-                count += usize::from(may_go(&run[passed]));
-                passed += 1;
-            }
-            for offset in chosen[..count].iter().map(|&it| usize::from(it)) {
-                let (word, index) = (Word(run[offset].word()), self.hand.index + offset);
-                let cell = word.cell(now);
-                counts.keys.add(cell, 1);
-                lowest = lowest.min(ranked(word, cell, Hand { index, ..self.hand }));
-            }
-            self.hand.index += passed;
-            wanted -= count;
-            if wanted == 0 {
-                break;
+        if lowest >= stop_under {
+            let (counts, mut wanted) = (policy.threads.mine(), samples.min(MAX_SAMPLES));
+            // The first run may be the end of a table.
+            'runs: for _ in 0..2 {
+                for slot in self.hand.next_run(databases)? {
+                    // Which slots are in use cannot be predicted, so empty ones are ranked too.
+                    let (word, is_key) = (Word(slot.word()), may_go(slot));
+                    let (cell, unless_key) = (word.cell(now), u64::from(is_key).wrapping_sub(1));
+                    counts.keys.add(cell, is_key.into());
+                    lowest = lowest.min(ranked(word, cell, self.hand) | unless_key);
+                    self.hand.index += 1;
+                    wanted -= usize::from(is_key);
+                    if wanted == 0 || lowest < stop_under {
+                        break 'runs;
+                    }
+                }
             }
         }
 
-        let is_taken = lowest != u64::MAX && policy.is_low(lowest >> 48, threshold);
+        let is_taken = lowest < stop_under
+            || lowest != u64::MAX
+                && thresholds.accepts(lowest >> RANK_SHIFT, policy.is_falling_back());
         let Hand { db, lane, index } = Hand::from_bits(lowest);
         is_taken.then_some((db, SlotIndex { lane, index }))
     }
 }
 
-impl Adaptive {
-    /// Holds `rank` against `threshold`, and moves that toward it: up by eight times as much as
-    /// down. LRU's order has to be kept closely, so a fallback refuses one victim in three.
+impl Thresholds {
     #[inline(always)]
-    fn is_low(&self, rank: u64, threshold: &Tally) -> bool {
-        let excess = rank as i64 * RANK - threshold.get();
-        threshold.add(match (excess > 0, self.is_falling_back()) {
+    fn usual_rank(&self) -> u64 {
+        (self.usual.get() / RANK) as u64
+    }
+
+    /// Whether the lowest rank of a full search is low enough. Both thresholds move toward it.
+    #[inline(always)]
+    fn accepts(&self, rank: u64, is_falling_back: bool) -> bool {
+        let rank = rank as i64 * RANK;
+        let rise = rank - self.usual.get();
+        self.usual.add(if rise > 0 { rise / 4 } else { rise / 2 });
+
+        let excess = rank - self.highest.get();
+        self.highest.add(match (excess > 0, is_falling_back) {
             (true, _) => 4 * RANK + excess / 4,
             (false, false) => excess / 256 - RANK / 2,
             (false, true) => excess / 32 - 2 * RANK,

@@ -54,16 +54,23 @@ impl Word {
     /// may be shown one that its predecessor wrote.
     #[inline]
     pub(super) fn cell(self, now: u32) -> usize {
-        let step = ((self.age(now).min(MAX_AGE) + AGE_OFFSET) as f32).to_bits() >> BUCKET_SHIFT;
-        (self.class() as usize * BUCKETS + (step - FIRST_BUCKET) as usize).min(CELLS - 1)
+        let age = self.offset_age(now).clamp(AGE_OFFSET, MAX_AGE + AGE_OFFSET);
+        let bucket = ((age as f32).to_bits() >> BUCKET_SHIFT) - FIRST_BUCKET;
+        (self.class() * BUCKETS as u32 + bucket) as usize
     }
 
     /// The ticks since the last use. Another thread's stamp may be a little ahead of the clock as
     /// this one sees it, which gives 0.
     #[inline]
     pub(super) fn age(self, now: u32) -> u32 {
+        self.offset_age(now).saturating_sub(AGE_OFFSET)
+    }
+
+    /// The age plus [`AGE_OFFSET`].
+    #[inline]
+    fn offset_age(self, now: u32) -> u32 {
         let end_of_tick = (now.wrapping_add(AGE_OFFSET + 1) << STAMP_SHIFT).wrapping_sub(1);
-        (end_of_tick.wrapping_sub(self.0) >> STAMP_SHIFT).saturating_sub(AGE_OFFSET)
+        end_of_tick.wrapping_sub(self.0) >> STAMP_SHIFT
     }
 
     #[inline]
