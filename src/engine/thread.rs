@@ -21,6 +21,8 @@ pub(super) struct ThreadState {
     pub(super) policy_counters: PolicyCounters,
     pub(super) hits: Tally,
     pub(super) misses: Tally,
+    /// Misses of live values, which count for the policy but not in the statistics.
+    pub(super) live_misses: Tally,
     pub(super) expired: Tally,
     pub(super) evicted: Tally,
     pub(super) quota: Quota,
@@ -73,6 +75,7 @@ impl Merge for ThreadState {
     fn merge_into(&self, total: &Self) -> bool {
         self.hits.merge_into(&total.hits)
             && self.misses.merge_into(&total.misses)
+            && self.live_misses.merge_into(&total.live_misses)
             && self.expired.merge_into(&total.expired)
             && self.evicted.merge_into(&total.evicted)
             && self.quota.merge_into(&total.quota)
@@ -87,6 +90,8 @@ pub(super) struct PolicyCounters {
     pub(super) unreported_bytes: Tally,
     pub(super) inserts_per_report: Tally,
     pub(super) bytes_per_report: Tally,
+    /// The tag of the last key that a read did not find.
+    pub(super) last_miss: Tally,
     /// The ranks at which the adaptive policy takes a victim from the writer's own shard.
     pub(super) thresholds: Thresholds,
 }

@@ -10,7 +10,7 @@ use super::budget::Budget;
 use super::eviction::{AdaptiveShard, Inserts, KEY_OVERHEAD, Turnover, UseClock, Victim};
 use super::eviction::{Evictable, Eviction, EvictionPolicy, Policy};
 use super::shard::{Shard, Shards};
-use super::store::{Address, Key, SlotIndex, Usage, scramble};
+use super::store::{Address, Key, SlotIndex, Tag, Usage, scramble};
 use super::thread::{PolicyCounters, ThreadState};
 use super::time::{TimeSource, to_time};
 use crate::sync::Ordering::{Acquire, Relaxed, Release};
@@ -239,6 +239,17 @@ impl Evictor {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn note_miss(&self, thread: &ThreadState, tag: Tag) {
+        self.counters(thread).last_miss.set(tag.bits().into());
+    }
+
+    /// Whether a new key is the one that the thread last missed.
+    #[inline(always)]
+    pub(super) fn is_fill(&self, thread: &ThreadState, tag: Tag) -> bool {
+        self.counters(thread).last_miss.get() == i64::from(tag.bits())
+    }
+
     /// Counts a new key toward the policy's clock. Returns whether it is time to report.
     #[inline(always)]
     pub(super) fn count_insert(&self, thread: &ThreadState, size: usize) -> bool {
@@ -288,8 +299,8 @@ impl Evictor {
                     i64::MAX
                 },
             };
-            let misses = || budget.threads.iter().map(|it| it.misses.get() as u64).sum();
-            policy.on_inserts(&inserts, misses);
+            let misses = |it: &ThreadState| (it.misses.get() + it.live_misses.get()) as u64;
+            policy.on_inserts(&inserts, || budget.threads.iter().map(misses).sum());
             let (bits, mask) = policy.fresh_words();
             (self.fresh_words).store(u64::from(mask) << 32 | u64::from(bits), Relaxed);
             if policy.evicts_nearby() != self.evicts_nearby.load(Relaxed) {

@@ -19,6 +19,7 @@ impl Engine {
     ) -> Result<R> {
         match self.find(key) {
             Some((thread, None)) if !self.publishes_misses() => {
+                self.evictor.note_miss(thread, key.address.tag);
                 return read(self.view_of(None, thread).counted());
             }
             Some((thread, Some(found))) => {
@@ -43,7 +44,13 @@ impl Engine {
         read: impl FnOnce(&Entry) -> R,
     ) -> Result<Option<R>> {
         let held = match self.find(key) {
-            Some((_, None)) => return Ok(None),
+            Some((thread, None)) => {
+                if touch {
+                    thread.live_misses.add(1);
+                    self.evictor.note_miss(thread, key.address.tag);
+                }
+                return Ok(None);
+            }
             Some((thread, Some(found))) => match found.hold() {
                 Some(held) if touch => {
                     self.view_of(Some(&found), thread).touch();

@@ -37,6 +37,9 @@ impl Engine {
             if let Some(view) = self.look(&shard, key, &thread)
                 && (view.exists() || is_prepared || !self.publishes_misses())
             {
+                if !view.exists() {
+                    self.evictor.note_miss(&thread, key.address.tag);
+                }
                 return read(view.counted());
             }
             drop((shard, thread));

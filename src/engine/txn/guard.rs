@@ -589,12 +589,15 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
             None => {
                 let slot = Slot::new(tag, entry, false, 0);
                 let candidate = Candidate::new(self.key.address.shard, &slot);
-                match self.adaptive {
-                    Some(adaptive) => candidate.set_word(adaptive.on_insert(tag, size)),
-                    None => candidate.introduce_to(&**self.policy),
-                }
                 let TxnState { engine, thread, .. } = *self.state;
                 let (evictor, budget) = (&engine.evictor, &engine.budget);
+                match self.adaptive {
+                    Some(adaptive) => {
+                        let is_fill = evictor.is_fill(thread, tag);
+                        candidate.set_word(adaptive.on_insert(tag, size, is_fill));
+                    }
+                    None => candidate.introduce_to(&**self.policy),
+                }
                 if evictor.count_insert(thread, size)
                     && evictor.report_inserts(budget, thread, &**self.policy, self.adaptive)
                 {

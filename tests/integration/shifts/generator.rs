@@ -152,6 +152,8 @@ impl Shift {
                     match (step.checked_sub(keys(share / 2.0)), phase.pattern) {
                         (Some(id), Pattern::ReadLater(_)) => push(Action::Fetch, id),
                         (Some(id), _) => push(Action::Get, id),
+                        // With misses from the start, their ratio to inserts need never change.
+                        (None, _) if self.seed % 2 == 1 => push(Action::Get, turnovers * room),
                         (None, _) => {}
                     }
                 }

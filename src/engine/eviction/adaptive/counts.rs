@@ -19,6 +19,8 @@ pub(super) struct ThreadCounts {
 #[derive(Clone, Copy)]
 pub(super) enum Event {
     Insert,
+    /// An insert of the key that its thread last missed.
+    Fill,
     Eviction,
     /// An insert of a key that had a ghost.
     GhostHit,

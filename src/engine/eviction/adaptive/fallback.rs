@@ -5,8 +5,9 @@
 //!
 //! - *Regret*: keys come back that LRU would still hold, and older keys earn nothing to make up
 //!   for it.
-//! - The ratio of misses to inserts leaves its usual range. Keys that are written before they are
-//!   read, and misses that store nothing, cause no ghost hits, so no regret would show.
+//! - The ratio of misses to inserts leaves its usual range, or that of *fills*, which store the key
+//!   that was just missed. Keys that are written before they are read, and misses that store
+//!   nothing, cause no ghost hits, so no regret would show.
 //!
 //! Learning goes on meanwhile.
 
@@ -25,10 +26,16 @@ const MAX_HORIZON: f32 = 124.0;
 /// A change in the ratio of misses may be a bulk load. So only keys younger than this are ranked
 /// by recency then, which leaves room for the best of the others.
 const NEW_KEY_TICKS: f32 = 0.7 * TICKS_PER_TURNOVER;
-/// How far the share of misses among misses and inserts may leave its range.
-const MISS_SHARE_MARGIN: f32 = 0.12;
+/// Misses that store nothing show that it is no bulk load, if they are this share of the inserts.
+const UNFILLED_SHARE: f32 = 0.3;
+/// A caller may look for a key again before it stores it.
+const MISSES_PER_FILL: f32 = 3.0;
+/// Under this share, fills were too rare for their absence to mean anything: loads may be batched.
+const MIN_FILL_SHARE: f32 = 0.25;
+/// How far a share may leave its range.
+const SHARE_MARGIN: f32 = 0.12;
 /// The range closes half way on the latest share in this many ticks.
-const MISS_SHARE_HALF_LIFE: f32 = 4.0 * TICKS_PER_TURNOVER;
+const SHARE_HALF_LIFE: f32 = 4.0 * TICKS_PER_TURNOVER;
 
 /// What happened in some stretch of time.
 #[derive(Default, Clone, Copy)]
@@ -48,13 +55,36 @@ pub(super) struct Fallback {
     regret: f32,
     /// The age at which LRU would evict, or more.
     pub(super) horizon: f32,
-    /// The least and the most of late.
-    miss_shares: Option<(f32, f32)>,
+    miss_shares: RecentShares,
+    fill_shares: RecentShares,
+}
+
+/// The least and the most that some event's share of those events and the inserts has been of late.
+#[derive(Default)]
+struct RecentShares(Option<(f32, f32)>);
+
+impl RecentShares {
+    /// Takes in a period with `count` events. Returns whether their share was out of range.
+    fn advance(&mut self, period: Period, count: f32) -> bool {
+        let events = count + period.inserts;
+        let share = count / events;
+        let margin = SHARE_MARGIN.max(0.8 / events.sqrt());
+        let (least, most) = self.0.unwrap_or((share, share));
+        let is_unusual = !(least - margin..=most + margin).contains(&share);
+        let kept = 0.5_f32.powf(period.ticks / SHARE_HALF_LIFE);
+        let [least, most] = [least, most].map(|end| share + (end - share) * kept);
+        self.0 = Some((least.min(share), most.max(share)));
+        is_unusual
+    }
+
+    fn most(&self) -> f32 {
+        self.0.map_or(0.0, |(_, most)| most)
+    }
 }
 
 impl Fallback {
     /// Lets a short period pass, in which `misses` reads found no key.
-    pub(super) fn advance(&mut self, period: Period, misses: f32) {
+    pub(super) fn advance(&mut self, period: Period, misses: f32, fills: f32) {
         self.horizon = (self.horizon + period.ticks).min(MAX_HORIZON);
         // A write such as `incr` counts no miss, but its ghost hit shows one.
         let missed = (misses.max(2.0 * period.ghost_hits) / period.inserts).min(1.0);
@@ -63,16 +93,15 @@ impl Fallback {
             self.lru_ticks = 0.0;
         }
 
-        let events = misses + period.inserts;
-        let share = misses / events;
-        let margin = MISS_SHARE_MARGIN.max(0.8 / events.sqrt());
-        let (least, most) = self.miss_shares.unwrap_or((share, share));
-        if !(least - margin..=most + margin).contains(&share) {
+        if self.miss_shares.advance(period, misses) | self.fill_shares.advance(period, fills) {
             self.start(NEW_KEY_TICKS);
         }
-        let kept = 0.5_f32.powf(period.ticks / MISS_SHARE_HALF_LIFE);
-        let [least, most] = [least, most].map(|end| share + (end - share) * kept);
-        self.miss_shares = Some((least.min(share), most.max(share)));
+        if self.lru_ticks > 0.0
+            && self.fill_shares.most() >= MIN_FILL_SHARE
+            && misses > UNFILLED_SHARE * period.inserts + MISSES_PER_FILL * fills
+        {
+            self.lru_ticks = f32::INFINITY;
+        }
     }
 
     /// Holds the hits of a period against those that LRU would have had with room for `keys`.
@@ -118,12 +147,22 @@ mod tests {
     fn writes_without_misses_start_a_fallback_that_only_misses_end() {
         let mut fallback = Fallback::default();
         let mut is_on_after = |periods, misses| {
-            (0..periods).for_each(|_| fallback.advance(PERIOD, misses));
+            (0..periods).for_each(|_| fallback.advance(PERIOD, misses, misses));
             fallback.lru_ticks > 0.0
         };
         assert!(!is_on_after(10, 250.0));
         assert!(is_on_after(1, 0.0) && is_on_after(100, 0.0));
         assert!(is_on_after(4, 250.0) && !is_on_after(1, 250.0));
+    }
+
+    #[test]
+    fn inserts_that_stop_filling_misses_start_a_fallback() {
+        for (misses, lru_ticks) in [(250.0, f32::INFINITY), (0.0, NEW_KEY_TICKS)] {
+            let mut fallback = Fallback::default();
+            fallback.advance(PERIOD, 250.0, 250.0);
+            fallback.advance(PERIOD, misses, 0.0);
+            assert_eq!(fallback.lru_ticks, lru_ticks);
+        }
     }
 
     #[test]

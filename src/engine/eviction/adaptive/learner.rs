@@ -78,7 +78,8 @@ impl Learner {
         };
         let lru_ticks = self.fallback.lru_ticks;
         let misses = status.misses.saturating_sub(self.misses);
-        self.fallback.advance(period, misses as f32);
+        self.fallback
+            .advance(period, misses as f32, count(Event::Fill));
         (self.clock, self.misses) = (status.clock, status.misses);
 
         let total = &mut self.since_update;

@@ -62,10 +62,11 @@ impl AdaptiveShard {
 
     /// The word of a new key. One that has a ghost keeps its class.
     #[inline(always)]
-    pub(in crate::engine) fn on_insert(&mut self, tag: Tag, size: usize) -> u32 {
+    pub(in crate::engine) fn on_insert(&mut self, tag: Tag, size: usize, is_fill: bool) -> u32 {
         let (policy, now) = (&*self.policy, self.policy.now());
         let counts = policy.threads.mine();
         counts.count(Event::Insert);
+        counts.events.add(Event::Fill as usize, is_fill.into());
         self.newest = [tag, self.newest[0]];
         let mut word = Word::new(now, 0);
         if let Some(ghost) = self.ghosts.take(tag.bits()) {
