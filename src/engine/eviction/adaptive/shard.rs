@@ -15,7 +15,7 @@ const RANK: i64 = 256;
 const MAX_SAMPLES: usize = 32;
 /// One search in this many takes all its samples, to notice when lower ranks are to be had.
 const FULL_SEARCH_PERIOD: u8 = 8;
-/// A candidate is one number: its rank, and under that the [bits](Hand::bits) of its place.
+/// A candidate is its rank over the [bits](Hand::bits) of its place, so comparing takes no branch.
 const RANK_SHIFT: u32 = 48;
 
 pub(in crate::engine) struct AdaptiveShard {
@@ -137,9 +137,8 @@ impl AdaptiveShard {
         let (now, size_mask) = (policy.now(), policy.size_mask(overshoot.bytes > 0));
         // An empty slot counts as pinned.
         let may_go = |slot: &Slot| (slot.tag() != own.address.tag) & !slot.class().is_pinned();
-        // A rank is over the key's place, so that choosing the lowest takes no branch.
-        let ranked = |word, cell, at: Hand| {
-            u64::from(policy.rank_in(cell, word, size_mask)) << RANK_SHIFT | at.bits()
+        let ranked = |word, cell, place: u64| {
+            u64::from(policy.rank_in(cell, word, size_mask)) << RANK_SHIFT | place
         };
         self.searches = self.searches.wrapping_add(1);
         let stop_under = match self.searches % FULL_SEARCH_PERIOD {
@@ -153,24 +152,28 @@ impl AdaptiveShard {
         for lane in Lane::BOTH {
             if let Some((index, slot)) = own_database.table(lane).find(previous, may_go) {
                 let word = Word(slot.word());
-                lowest = ranked(word, word.cell(now), Hand { db, lane, index });
+                lowest = ranked(word, word.cell(now), Hand { db, lane, index }.bits());
             }
         }
         if lowest >= stop_under {
             let (counts, mut wanted) = (policy.threads.mine(), samples.min(MAX_SAMPLES));
             // The first run may be the end of a table.
-            'runs: for _ in 0..2 {
-                for slot in self.hand.next_run(databases)? {
-                    // Which slots are in use cannot be predicted, so empty ones are ranked too.
-                    let (word, is_key) = (Word(slot.word()), may_go(slot));
-                    let (cell, unless_key) = (word.cell(now), u64::from(is_key).wrapping_sub(1));
-                    counts.keys.add(cell, is_key.into());
-                    lowest = lowest.min(ranked(word, cell, self.hand) | unless_key);
-                    self.hand.index += 1;
-                    wanted -= usize::from(is_key);
-                    if wanted == 0 || lowest < stop_under {
-                        break 'runs;
+            for _ in 0..2 {
+                let run = self.hand.next_run(databases)?;
+                let start = self.hand.bits();
+                let last = run.iter().zip(start..).position(|(slot, place)| {
+                    may_go(slot) && {
+                        let word = Word(slot.word());
+                        let cell = word.cell(now);
+                        counts.keys.add(cell, 1);
+                        lowest = lowest.min(ranked(word, cell, place));
+                        wanted -= 1;
+                        wanted == 0 || lowest < stop_under
                     }
+                });
+                self.hand.index += last.map_or(run.len(), |last| last + 1);
+                if last.is_some() {
+                    break;
                 }
             }
         }
@@ -186,7 +189,7 @@ impl AdaptiveShard {
 impl Thresholds {
     #[inline(always)]
     fn usual_rank(&self) -> u64 {
-        (self.usual.get() / RANK) as u64
+        self.usual.get() as u64 / RANK as u64
     }
 
     /// Whether the lowest rank of a full search is low enough. Both thresholds move toward it.
