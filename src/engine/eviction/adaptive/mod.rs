@@ -47,7 +47,7 @@ pub(in crate::engine) const KEY_OVERHEAD: usize = 28;
 /// With fewer keys in a shard, a victim from the writer's own would often be a poor one.
 const MIN_NEARBY_KEYS: usize = 32;
 /// A small cache has up to this many ghosts more, since its keys come back after more turnovers.
-const EXTRA_GHOSTS: usize = 128;
+const EXTRA_GHOSTS: usize = 384;
 
 pub(in crate::engine) struct Adaptive {
     clock: CachePadded<AtomicU64>,
@@ -177,9 +177,10 @@ impl Adaptive {
             self.max_nearby_bytes.store(nearby_bytes, Relaxed);
         }
         let wanted = self.sets_for(keys, max_bytes as usize);
-        // A new size forgets the ghosts, so a small change is not followed.
+        // A new size forgets the ghosts, so a small change is followed only until there are any.
         let sets = self.ghost_sets.load(Relaxed);
-        if 4 * wanted > 5 * sets || 2 * wanted < sets {
+        let is_free = wanted != sets && self.ghost_room.load(Relaxed) == 0;
+        if is_free || 4 * wanted > 5 * sets || 2 * wanted < sets {
             self.ghost_sets.store(wanted, Relaxed);
         }
     }
