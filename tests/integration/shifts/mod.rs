@@ -44,6 +44,12 @@ fn new_keys_are_kept_until_their_first_read_after_steady_popularity() -> Result<
 }
 
 #[test]
+fn unread_keys_are_kept_when_lru_only_just_has_room_for_them() -> Result<()> {
+    let later = Pattern::ReadLaterOnly(0.9);
+    check(Limit::Keys(2000), (Pattern::Twice, 8), (later, 8))
+}
+
+#[test]
 fn a_working_set_is_kept_after_a_long_loop() -> Result<()> {
     check(
         Limit::Keys(1000),

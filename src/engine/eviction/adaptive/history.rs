@@ -2,7 +2,7 @@
 
 use std::array;
 
-use super::word::{BUCKETS, CELLS, ages, uses};
+use super::word::{BUCKETS, CELLS, CLASSES, ages, uses};
 
 /// Observations lose half their weight in this many ticks, while the workload stays as it is.
 const HALF_LIFE: f32 = 8192.0;
@@ -19,6 +19,8 @@ const PRIOR_TICKS: f32 = 128.0;
 const PRIOR_HITS: f32 = 0.15;
 /// Extra worth for each counted use: a key that is hit again will be worth more after that, too.
 const USE_BONUS: f32 = 0.5;
+/// A class is idle if it has under this share of the hits that its exposure would earn on average.
+const IDLE_SHARE: f32 = 0.125;
 
 /// What has been seen of each cell in some stretch of time.
 pub(super) struct History {
@@ -56,6 +58,16 @@ impl History {
             all += seen + expected;
         }
         (unexplained / all).min(1.0)
+    }
+
+    pub(super) fn idle_classes(&self) -> [bool; CLASSES] {
+        let sum = |figures: &[f32]| figures.iter().sum::<f32>();
+        let rate = sum(&self.hits) / sum(&self.exposure);
+        array::from_fn(|class| {
+            let cells = class * BUCKETS..(class + 1) * BUCKETS;
+            // One hit more, so that a class with few keys is not idle by chance.
+            sum(&self.hits[cells.clone()]) + 1.0 < IDLE_SHARE * rate * sum(&self.exposure[cells])
+        })
     }
 
     /// For each bucket of a class, the most hits a tick that holding a key from there can earn.
@@ -141,6 +153,13 @@ mod tests {
     fn a_key_gains_worth_as_its_hit_comes_due_and_loses_it_after() {
         let worth = hits_only_in(20).worth(0);
         assert!(worth[..20].is_sorted() && worth[22] < worth[0] / 100.0);
+    }
+
+    #[test]
+    fn a_class_is_idle_only_beside_one_that_is_hit() {
+        let idle = hits_only_in(BUCKETS + 20).idle_classes();
+        assert_eq!(idle, array::from_fn(|class| class != 1));
+        assert_eq!(History::EMPTY.idle_classes(), [false; CLASSES]);
     }
 
     #[test]

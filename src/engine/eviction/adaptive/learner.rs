@@ -25,6 +25,9 @@ const SUSPECT_SHARE: f32 = 0.3;
 const LRU_RANK: u32 = log(8.0);
 /// What one bucket of age costs a key that is ranked by recency.
 const LRU_STEP: u32 = 8;
+/// There, a key of an idle class counts as this many buckets older. Sampling cannot keep LRU's
+/// exact order, so it should err toward the keys that are not being hit.
+const IDLE_BUCKETS: usize = 2;
 
 /// The cache at the time of a check.
 pub(super) struct Status {
@@ -41,6 +44,8 @@ pub(super) struct Learner {
     pub(super) fallback: Fallback,
     /// How many inserts the history rests on.
     experience: f32,
+    /// The classes that had next to no hits before the last update.
+    idle: [bool; CLASSES],
     since_update: Period,
     clock: u64,
     misses: u64,
@@ -56,6 +61,7 @@ impl Learner {
             history: History::EMPTY,
             fallback: Fallback::default(),
             experience: 0.0,
+            idle: [false; CLASSES],
             since_update: Period::default(),
             clock: 0,
             misses: 0,
@@ -114,6 +120,7 @@ impl Learner {
         let exposure = array::from_fn(|cell| keys[cell] * key_weight + ghosts[cell] * ghost_weight);
         let seen = History { hits, exposure };
         (self.fallback).compare_with_lru(period, &seen, status.keys as f32);
+        self.idle = seen.idle_classes();
         let kept = self.history.extend(&seen, period.ticks);
         self.experience = self.experience * kept + period.inserts;
         true
@@ -123,9 +130,10 @@ impl Learner {
     pub(super) fn ranks(&self) -> impl Iterator<Item = u32> {
         (0..CLASSES).flat_map(move |class| {
             let worth = self.history.worth(class);
+            let lead = IDLE_BUCKETS * usize::from(!self.idle[class]);
             (0..BUCKETS).map(move |bucket| {
                 if ages(bucket).start < self.fallback.lru_ticks {
-                    LRU_RANK + LRU_STEP * (BUCKETS - bucket) as u32
+                    LRU_RANK + LRU_STEP * (BUCKETS + lead - bucket) as u32
                 } else {
                     log(worth[bucket]).min(LRU_RANK)
                 }
