@@ -188,7 +188,9 @@ impl Adaptive {
     /// Each shard's sets for three ghosts to two keys. More would cost memory, and gain no hits.
     fn sets_for(&self, keys: usize, max_bytes: usize) -> usize {
         let extra = EXTRA_GHOSTS.min(4 * keys).min(max_bytes / 64 / GHOST_BYTES);
-        let (ghosts, ways) = (keys * 3 / 2 + extra, WAYS * self.shards);
+        // Among tiny entries, ghosts would displace many of the keys that they are counted by.
+        let ghosts = (keys * 3 / 2 + extra).min(max_bytes / 8 / GHOST_BYTES);
+        let ways = WAYS * self.shards;
         // One set in each shard is little beside large values, however few they are.
         let least = usize::from(keys > 0 && ways * GHOST_BYTES <= max_bytes / 64);
         ((ghosts + ways / 2) / ways).max(least)
