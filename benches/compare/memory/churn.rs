@@ -86,8 +86,8 @@ impl Churn {
 
     pub fn peak(self, limit: usize) -> Result<f64> {
         let before = resident_bytes()?;
-        self.run(&Keyspace::cache(limit), limit)?;
-        Ok((peak_resident_bytes()? - before) / limit as f64)
+        let idle_threads = self.run(&Keyspace::cache(limit), limit)?;
+        Ok((peak_resident_bytes()? - before - idle_threads) / limit as f64)
     }
 
     /// What is still resident a while after `end`. Whatever `end` returns is alive until then.
@@ -103,11 +103,17 @@ impl Churn {
         Ok((resident_bytes()? - before) / limit as f64)
     }
 
+    /// Returns what the threads took before they wrote, which is no cost of the cache.
+    ///
     /// No thread ends before the last, or the next would inherit what the allocator kept for it.
-    fn run(self, db: &Keyspace, limit: usize) -> Result<()> {
+    fn run(self, db: &Keyspace, limit: usize) -> Result<f64> {
+        let (before, start) = (resident_bytes()?, Barrier::new(self.threads + 1));
         let (turn, phase_end) = (Mutex::new(()), Barrier::new(self.threads));
         let share = 8 * limit / self.phases.len() / self.threads;
         let write = |thread: usize| {
+            // Memory is measured between these two.
+            start.wait();
+            start.wait();
             let mut outcome = Ok(());
             for (phase, &values) in self.phases.iter().enumerate() {
                 let own_turn = (self.writers == Writers::InTurn).then(|| turn.lock());
@@ -120,7 +126,11 @@ impl Churn {
         thread::scope(|scope| {
             let threads =
                 Vec::from_iter((0..self.threads).map(|id| scope.spawn(move || write(id))));
-            (threads.into_iter()).try_for_each(|it| it.join().expect("a writer panicked"))
+            start.wait();
+            let started = resident_bytes();
+            start.wait();
+            (threads.into_iter()).try_for_each(|it| it.join().expect("a writer panicked"))?;
+            Ok(started? - before)
         })
     }
 }

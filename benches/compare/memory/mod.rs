@@ -154,7 +154,7 @@ pub fn run(options: &Options) -> Result<Report> {
     if cfg!(target_os = "linux") {
         let caption = format!(
             "Peak resident growth, × the limit, while 16 threads write eight times a limit of {} MiB.\n\
-             Mixed strings have 16 bytes to 16 KiB.",
+             Mixed strings have 16 bytes to 16 KiB. What the threads take before they write is left out.",
             LIMIT >> 20,
         );
         report.table(caption, scorecard(CHURN_PROBES, options)?);
