@@ -230,8 +230,11 @@ impl Responder {
         is_blocked || self.unsent.is_some() || !self.unsynced.is_empty()
     }
 
-    pub(crate) fn is_closed(&self) -> bool {
-        self.connection.is_closed()
+    /// Whether it is worth keeping replies that the client does not read. It is not if the client
+    /// was killed, has let its messages overflow, or has yet to give its password.
+    pub(crate) fn may_buffer(&self) -> bool {
+        let Session { client, server, .. } = &self.connection.session;
+        !client.is_closed() && !server.users.must_log_in(client)
     }
 
     /// Whether the client may run every command on every key.

@@ -93,8 +93,7 @@ impl Peer {
         loop {
             written += self.output.len() - self.sent;
             if !self.flush()? {
-                // A client that was killed, or whose messages have overflowed, is not waited for.
-                let is_dropped = self.responder.is_closed() && self.next != Next::Close;
+                let is_dropped = !self.responder.may_buffer() && self.next != Next::Close;
                 return Ok(if is_dropped {
                     Served::Closed
                 } else {

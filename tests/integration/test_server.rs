@@ -240,6 +240,14 @@ fn a_subscriber_that_does_not_read_is_dropped() -> Result<()> {
 }
 
 #[test]
+fn a_stranger_who_does_not_read_is_dropped() -> Result<()> {
+    let server = Server::start(&Keyspace::new())?;
+    let (mut stranger, requests) = (Raw::to(&server)?, "HELLO\r\n".repeat(10_000));
+    assert!((0..2000).any(|_| stranger.send(&requests).is_err()));
+    Ok(())
+}
+
+#[test]
 fn a_panic_of_the_users_code_costs_one_connection() -> Result<()> {
     struct Fragile;
     impl larder::Clock for Fragile {

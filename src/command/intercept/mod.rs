@@ -36,7 +36,7 @@ pub(super) fn execute(dispatcher: Dispatcher, session: &mut Session, argv: &[&[u
     if session.client.is_closed() {
         return closed();
     }
-    Request::new(dispatcher, session, argv).proceed(0)
+    Interception::new(dispatcher, session, argv).proceed(0)
 }
 
 /// The reply of a command whose wait has ended, unless the connection has been closed. One that was
@@ -54,7 +54,7 @@ pub(super) fn resume(
         AfterWait::Reply(default) => default,
         AfterWait::Run { words, first_fault } => {
             let argv: Few<_> = words.iter().map(Vec::as_slice).collect();
-            return Some(Request::new(dispatcher, session, &argv).proceed(*first_fault));
+            return Some(Interception::new(dispatcher, session, &argv).proceed(*first_fault));
         }
         AfterWait::Disconnect(fault) => {
             // Taking the outcome is what keeps it from going back to its key.
@@ -79,13 +79,14 @@ pub(super) fn resume(
     Some(reply)
 }
 
-struct Request<'a> {
+/// One request on its way.
+struct Interception<'a> {
     dispatcher: Dispatcher<'a>,
     session: &'a mut Session,
     argv: &'a [&'a [u8]],
 }
 
-impl<'a> Request<'a> {
+impl<'a> Interception<'a> {
     fn new(dispatcher: Dispatcher<'a>, session: &'a mut Session, argv: &'a [&'a [u8]]) -> Self {
         Self {
             dispatcher,

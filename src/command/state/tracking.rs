@@ -50,12 +50,12 @@ pub(in crate::command) struct TrackingOptions {
 struct Reader {
     client: Arc<Client>,
     options: TrackingOptions,
-    running: Option<Running>,
+    request: Option<CurrentRequest>,
 }
 
 /// A reader's request that is under way. Changes made on its thread are the reader's own.
 #[derive(Clone, Copy)]
-struct Running {
+struct CurrentRequest {
     thread: thread::ThreadId,
     has_read: bool,
 }
@@ -63,8 +63,8 @@ struct Running {
 impl Reader {
     /// Whether a change that the calling thread has just committed is kept from this client.
     fn ignores(&self, is_by_command: bool) -> bool {
-        let is_here = |it: Running| it.thread == thread::current().id();
-        self.options.no_loop && is_by_command && self.running.is_some_and(is_here)
+        let is_here = |it: CurrentRequest| it.thread == thread::current().id();
+        self.options.no_loop && is_by_command && self.request.is_some_and(is_here)
     }
 
     /// Sends an invalidation of `keys`, or with a null of all keys.
@@ -133,7 +133,7 @@ impl Tracking {
         let reader = state.readers.entry(client.id).or_insert_with(|| Reader {
             client: client.clone(),
             options: TrackingOptions::default(),
-            running: None,
+            request: None,
         });
         reader.options = options;
         client.set(Status::Tracking, true);
@@ -153,16 +153,16 @@ impl Tracking {
     }
 
     pub(in crate::command) fn begin_request(&self, client: &Client) {
-        let running = Running {
+        let request = CurrentRequest {
             thread: thread::current().id(),
             has_read: false,
         };
-        self.edit(client, |reader| reader.running = Some(running));
+        self.edit(client, |reader| reader.request = Some(request));
     }
 
     pub(in crate::command) fn end_request(&self, client: &Client, keeps_caching: bool) {
         self.edit(client, |reader| {
-            reader.running = None;
+            reader.request = None;
             reader.options.has_sent_caching &= keeps_caching;
         });
     }
@@ -189,7 +189,7 @@ impl Tracking {
         let Some(reader) = state.readers.get_mut(&client.id).filter(caches) else {
             return to_wake;
         };
-        reader.running.iter_mut().for_each(|it| it.has_read = true);
+        reader.request.iter_mut().for_each(|it| it.has_read = true);
         for &key in keys {
             let holders = state.keys.entry(key.into()).or_default();
             holders.retain(|id| *id != client.id && state.readers.contains_key(id));
@@ -239,7 +239,7 @@ impl State {
         holders.retain(|id| match self.readers.get_mut(id) {
             // A transaction may have read the key after it wrote it, and so hold the new value.
             Some(reader) if reader.ignores(is_by_command) => {
-                reader.running.is_some_and(|it| it.has_read)
+                reader.request.is_some_and(|it| it.has_read)
             }
             Some(reader) if reader.options.mode != TrackingMode::Broadcast => {
                 reader.invalidate(Reply::array([key.clone()]), to_wake);

@@ -47,19 +47,15 @@ async fn checkout(redis: &mut (impl ConnectionLike + Send + Sync)) -> Result<()>
     Ok(())
 }
 
-/// The same, for the sync API of any version of redis-rs.
+/// The same, for the sync API of any version of redis-rs. Its cluster connection has no pipelines.
 macro_rules! checkout_sync {
     ($redis:ident, $connection:expr) => {{
         let number: i64 = $redis::cmd("INCR")
             .arg("{shop}:orders")
             .query($connection)?;
         let order = format!("{{shop}}:order:{number}");
-        let mut placing = $redis::pipe();
-        placing
-            .atomic()
-            .hset(&order, "item", "tea")
-            .rpush("{shop}:queue", &order);
-        placing.exec($connection)?;
+        $redis::Cmd::hset(&order, "item", "tea").exec($connection)?;
+        $redis::Cmd::rpush("{shop}:queue", &order).exec($connection)?;
         let next: String = $redis::cmd("LPOP").arg("{shop}:queue").query($connection)?;
         assert_eq!(next, order);
     }};

@@ -1,6 +1,7 @@
 //! What has to hold of any keyspace, however it came by its data.
 
 use larder::fuzz::{contents, validate};
+use larder::script::RestorePolicy;
 use larder::{Keyspace, ManualClock, Reply};
 
 use crate::{builder, keyspace, usage};
@@ -27,7 +28,8 @@ pub fn assert_saves(db: &Keyspace, clock: &ManualClock) {
 pub fn assert_exports(db: &Keyspace, clock: &ManualClock) {
     let (mut file, copy) = (Vec::new(), keyspace(clock));
     // A snapshot may hold any text as a library, but an import reads its first line.
-    db.connect().execute(["FUNCTION", "FLUSH"]);
+    // A command would not do, since connections may be paused or need a password.
+    _ = db.function_restore(copy.function_dump().unwrap(), RestorePolicy::Flush);
     db.export_rdb(&mut file).unwrap();
     copy.import_rdb(&file[..]).unwrap();
     validate(&copy);

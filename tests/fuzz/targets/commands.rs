@@ -90,6 +90,10 @@ fn is_affordable(argv: &Argv) -> bool {
         argv: argv.clone(),
     };
     let names = |names: &[&str]| names.iter().any(|&it| step.name() == it || step.has(it));
+    // The replica and the RDB copy would have other nodes.
+    if names(&["stream-node-max-entries", "stream-node-max-bytes"]) {
+        return false;
+    }
     let has_number_in = |range: std::ops::Range<i64>| {
         let mut numbers = argv.iter().filter_map(|word| number(word));
         numbers.any(|number| range.contains(&number))
@@ -173,6 +177,10 @@ const OTHERS: [&str; 12] = [
     "HELLO 3 AUTH default x SETNAME n|CLIENT INFO|CLIENT LIST TYPE normal|CLIENT LIST ID 1|RESET",
     "CLIENT SETINFO lib-name x|CLIENT REPLY SKIP|CLIENT NO-TOUCH ON|CLIENT KILL ID 1 SKIPME no",
     "BLPOP list1 0|CLIENT UNBLOCK 1 ERROR|CLIENT KILL MAXAGE 1|CLIENT PAUSE 10 WRITE|QUIT",
+    "HELLO 3|CLIENT TRACKING ON OPTIN NOLOOP|CLIENT CACHING YES|GET k|SET k v|CLIENT TRACKINGINFO",
+    "HELLO 3|CLIENT TRACKING ON BCAST PREFIX k REDIRECT 1|SET k v|FLUSHALL|MONITOR|PING|RESET",
+    "ACL SETUSER u on >p +@all allkeys|AUTH u p|PUBLISH a b|ACL DELUSER u|CONFIG SET requirepass p",
+    "CONFIG SET slowlog-log-slower-than 0|COMMAND GETKEYSANDFLAGS SORT a STORE b|SLOWLOG GET -1",
     "CONFIG SET notify-keyspace-events KEA|HELLO 3|PSUBSCRIBE *|SET k v PX 1|LATER 5|PUNSUBSCRIBE",
     "HELLO 3|SUBSCRIBE a|SSUBSCRIBE a|PUBLISH a b|SPUBLISH a b|PUBSUB NUMSUB a|PUBSUB CHANNELS *",
     "CONFIG SET maxmemory 9kb maxmemory-policy allkeys-lfu|SETRANGE a 4000 x|SETRANGE b 4000 x",

@@ -191,7 +191,7 @@ fn invalidated(frames: &Frames) -> Frames {
         .iter()
         .filter(|frame| frame.starts_with(b">2\r\n$10\r\ninvalidate"));
     let keys = pushes.flat_map(|push| frame::leaves(children(push)[1]));
-    BTreeSet::from_iter(keys.map(Vec::from))
+    BTreeSet::from_iter(keys.map(|key| bulk(key).unwrap_or_default().to_vec()))
         .into_iter()
         .collect()
 }
@@ -213,35 +213,43 @@ fn larder_invalidates_and_finds_keys_as_redis_does() {
         listener.exchange(&["HELLO 3", "CLIENT TRACKING ON BCAST"].map(words));
         let mut steps = Generator::new(&grammar, seed).steps(&setup, &tested, EPISODE_LEN, 1);
         steps.retain(|step| !stores_expired_keys(step) && step.name() != "SPOP");
+        // Larder may track the keys of a malformed command, where Redis finds none.
+        let mut in_errors = BTreeSet::new();
         for step in steps {
-            // docs/commands.md lists these: writes that change nothing, and reads that write.
-            let may_differ = ["LTRIM", "PFMERGE", "PFCOUNT", "PFDEBUG"].contains(&&*step.name());
-            let mut note = |what, [expected, actual]: [Frames; 2]| {
-                if expected != actual && !may_differ {
-                    findings
-                        .entry((what, step.name()))
-                        .or_default()
-                        .push(format!(
-                            "seed {seed}: {}\n  Redis:  {}\n  larder: {}",
-                            show(&step.argv),
-                            show(&expected),
-                            show(&actual),
-                        ));
-                }
-                expected == actual
-            };
+            let before = db.describe().unwrap();
             let replies = writer.exchange(std::slice::from_ref(&step.argv));
             // Redis broadcasts after the replies of the same turn of its loop.
-            let broadcasts = listener.exchange(&[]).each_ref().map(invalidated);
-            if !replies.iter().any(|frames| is_error(&frames[0])) {
+            let broadcast = listener.exchange(&[]).each_ref().map(invalidated);
+            let mut own = replies.each_ref().map(invalidated);
+            let mut keys = Default::default();
+            if replies.iter().any(|frames| is_error(&frames[0])) {
+                in_errors.extend(step.argv.iter().cloned());
+            } else {
                 let query = [words("COMMAND GETKEYSANDFLAGS"), step.argv.clone()].concat();
-                note("keys", listener.exchange(&[query]));
+                keys = listener.exchange(&[query]);
             }
-            if !(note("broadcast", broadcasts) && note("own", replies.each_ref().map(invalidated)))
-            {
-                // What each server tracks differs from here on.
-                break;
+            let [expected, actual] = &mut own;
+            actual.retain(|key| expected.contains(key) || !in_errors.contains(key));
+
+            let compared = [("keys", keys), ("broadcast", broadcast), ("own", own)];
+            let differing = compared.into_iter().find(|(_, [a, b])| a != b);
+            let Some((what, [expected, actual])) = differing else {
+                continue;
+            };
+            // The differences that docs/commands.md lists.
+            let is_listed = match actual.len() < expected.len() {
+                true => db.describe().unwrap() == before,
+                false => ["PFCOUNT", "PFDEBUG", "BITFIELD"].contains(&&*step.name()),
+            };
+            if what == "keys" || !is_listed {
+                let [command, expected, actual] =
+                    [&step.argv, &expected, &actual].map(|it| show(it));
+                let case =
+                    format!("seed {seed}: {command}\n  Redis:  {expected}\n  larder: {actual}");
+                findings.entry((what, step.name())).or_default().push(case);
             }
+            // What each server tracks differs from here on.
+            break;
         }
     }
     for ((what, name), cases) in &findings {
