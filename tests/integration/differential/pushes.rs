@@ -214,13 +214,14 @@ fn larder_invalidates_and_finds_keys_as_redis_does() {
         let mut steps = Generator::new(&grammar, seed).steps(&setup, &tested, EPISODE_LEN, 1);
         steps.retain(|step| !stores_expired_keys(step) && step.name() != "SPOP");
         // Larder may track the keys of a malformed command, where Redis finds none.
-        let mut in_errors = BTreeSet::new();
+        let (mut in_errors, mut admin) = (BTreeSet::new(), db.connect());
+        let mut changes = || admin.execute(["INFO", "persistence"]);
         for step in steps {
-            let before = db.describe().unwrap();
+            let before = changes();
             let replies = writer.exchange(std::slice::from_ref(&step.argv));
             // Redis broadcasts after the replies of the same turn of its loop.
             let broadcast = listener.exchange(&[]).each_ref().map(invalidated);
-            let mut own = replies.each_ref().map(invalidated);
+            let own = replies.each_ref().map(invalidated);
             let mut keys = Default::default();
             if replies.iter().any(|frames| is_error(&frames[0])) {
                 in_errors.extend(step.argv.iter().cloned());
@@ -228,8 +229,6 @@ fn larder_invalidates_and_finds_keys_as_redis_does() {
                 let query = [words("COMMAND GETKEYSANDFLAGS"), step.argv.clone()].concat();
                 keys = listener.exchange(&[query]);
             }
-            let [expected, actual] = &mut own;
-            actual.retain(|key| expected.contains(key) || !in_errors.contains(key));
 
             let compared = [("keys", keys), ("broadcast", broadcast), ("own", own)];
             let differing = compared.into_iter().find(|(_, [a, b])| a != b);
@@ -237,8 +236,10 @@ fn larder_invalidates_and_finds_keys_as_redis_does() {
                 continue;
             };
             // The differences that docs/commands.md lists.
-            let is_listed = match actual.len() < expected.len() {
-                true => db.describe().unwrap() == before,
+            let mut extra = actual.iter().filter(|key| !expected.contains(key));
+            let is_listed = match expected.iter().any(|key| !actual.contains(key)) {
+                true => changes() == before,
+                false if what == "own" && extra.all(|key| in_errors.contains(key)) => true,
                 false => ["PFCOUNT", "PFDEBUG", "BITFIELD"].contains(&&*step.name()),
             };
             if what == "keys" || !is_listed {
