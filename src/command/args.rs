@@ -35,10 +35,12 @@ impl<'a> Args<'a> {
     }
 
     /// The next argument, if there is one.
+    #[inline]
     pub(super) fn optional(&mut self) -> Option<&'a [u8]> {
         self.rest.split_off_first().copied()
     }
 
+    #[inline]
     pub(super) fn bytes(&mut self) -> Outcome<&'a [u8]> {
         self.optional().ok_or(Refusal::SYNTAX)
     }

@@ -202,6 +202,7 @@ impl<'e> Dispatcher<'e> {
         }
     }
 
+    #[inline(always)]
     fn arguments<'a>(self, session: &Session, row: &Row, argv: &'a [&'a [u8]]) -> Args<'a>
     where
         'e: 'a,

@@ -98,6 +98,7 @@ impl Session {
         session
     }
 
+    #[inline]
     pub(super) fn db(&self) -> u8 {
         self.db
     }
@@ -128,6 +129,7 @@ impl Session {
     }
 
     /// Whether the eviction policy is not to hear of this connection's reads.
+    #[inline]
     pub(super) fn no_touch(&self) -> bool {
         self.no_touch
     }

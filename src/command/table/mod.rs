@@ -40,6 +40,7 @@ impl Row {
 impl Deref for Row {
     type Target = Spec;
 
+    #[inline]
     fn deref(&self) -> &Spec {
         &self.spec
     }

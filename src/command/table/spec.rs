@@ -29,10 +29,12 @@ pub(in crate::command) struct Spec {
 }
 
 impl Spec {
+    #[inline]
     pub(in crate::command) fn has(&self, flag: Flags) -> bool {
         self.flags & flag != 0
     }
 
+    #[inline]
     pub(in crate::command) fn accepts(&self, words: usize) -> bool {
         let arity = self.arity.unsigned_abs();
         words == arity || (self.arity < 0 && words > arity)
