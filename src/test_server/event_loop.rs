@@ -1,8 +1,9 @@
 //! The test server's thread, which serves all connections in rounds.
 //!
 //! A round first reads every socket that has bytes, in the order in which they became ready, until
-//! the system reports no other. Only then does it run requests and write replies. So whatever
-//! arrived before a request is run before anything that a client sends on seeing its reply.
+//! the system reports no other or one a second time. Only then does it run requests and write
+//! replies, first for the peers that were woken. So whatever arrived before a request is run before
+//! anything that a client sends on seeing its reply.
 //!
 //! A script that runs long calls back into the loop, which then serves the other connections from
 //! within it, as Redis does. That is why a peer is taken out of the state while it is served.
@@ -66,6 +67,7 @@ impl Serving {
                 peers: HashMap::new(),
                 last_token: WAKE_UP.0,
                 round: 0,
+                is_round_full: false,
                 unread: Vec::new(),
                 ready: VecDeque::new(),
                 buffer: vec![0; READ_SIZE],
@@ -182,6 +184,8 @@ struct State {
     peers: HashMap<Token, Slot>,
     last_token: usize,
     round: u64,
+    /// A peer has sent more after it was read. What arrives later must not overtake that.
+    is_round_full: bool,
     /// The peers with bytes that have to wait for the next round, in order.
     unread: Vec<Token>,
     /// The peers to serve in this round, in order.
@@ -200,7 +204,7 @@ struct Slot {
 impl State {
     /// Begins a round: accepts and reads all that has arrived. Returns false once the server is stopped.
     fn gather(&mut self, events: &mut Events, may_wait: bool) -> bool {
-        self.round += 1;
+        (self.round, self.is_round_full) = (self.round + 1, false);
         for token in mem::take(&mut self.unread) {
             self.read(token);
         }
@@ -228,8 +232,11 @@ impl State {
                 }
             }
         }
+        // What a woken peer has to do is older than anything that has just been read.
+        let mut just_read = mem::take(&mut self.ready);
         let woken = mem::take(&mut *self.signals.woken.lock());
         woken.into_iter().for_each(|token| self.mark_ready(token));
+        self.ready.append(&mut just_read);
         !self.signals.is_stopped.load(Relaxed)
     }
 
@@ -279,7 +286,8 @@ impl State {
         let Some(slot) = self.peers.get_mut(&token) else {
             return false;
         };
-        let Some(peer) = (slot.peer.as_mut()).filter(|_| slot.read_in < self.round) else {
+        self.is_round_full |= slot.read_in == self.round;
+        let Some(peer) = (slot.peer.as_mut()).filter(|_| !self.is_round_full) else {
             if !self.unread.contains(&token) {
                 self.unread.push(token);
             }

@@ -81,10 +81,31 @@ fn requests_run_in_the_order_in_which_they_arrived() -> Result<()> {
     }
     for round in 0..500 {
         clients.rotate_left(1);
-        (clients.iter_mut()).try_for_each(|client| client.send("INCR n"))?;
-        for (place, client) in clients.iter_mut().enumerate() {
-            assert_eq!(client.line()?, format!(":{}", 3 * round + place + 1));
+        let senders = [0, 0, 1, 2];
+        (senders.iter()).try_for_each(|&sender| clients[sender].send("INCR n"))?;
+        for (place, sender) in senders.into_iter().enumerate() {
+            let expected = format!(":{}", senders.len() * round + place + 1);
+            assert_eq!(clients[sender].line()?, expected);
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn what_a_pause_held_back_runs_in_order_and_before_what_follows() -> Result<()> {
+    let server = open(&Keyspace::new())?;
+    let mut admin = Raw::to(&server)?;
+    let mut writers = [Raw::to(&server)?, Raw::to(&server)?];
+    for round in 0..300 {
+        writers.reverse();
+        admin.ask("CLIENT PAUSE 600000 WRITE")?;
+        for writer in &mut writers {
+            writer.send(&format!("RPUSH {round} job"))?;
+            admin.ask("PING")?;
+        }
+        admin.ask("CLIENT UNPAUSE")?;
+        assert_eq!(admin.ask(&format!("LLEN {round}"))?, ":2");
+        assert_eq!([writers[0].line()?, writers[1].line()?], [":1", ":2"]);
     }
     Ok(())
 }

@@ -174,8 +174,9 @@ impl<'a> Interception<'a> {
     fn wait_out_pause(&mut self, row: &Row, first_fault: u64) -> Reply {
         let reply = self.postpone(row, Duration::MAX, first_fault);
         if let Some(blocked) = &self.session.blocked {
-            self.session.client.note_paused();
-            self.session.server.pause.hold(blocked.wait.waiter());
+            let Session { client, server, .. } = &*self.session;
+            client.note_paused();
+            server.pause.hold(client, blocked.wait.waiter());
         }
         reply
     }

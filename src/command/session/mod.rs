@@ -201,9 +201,14 @@ impl Session {
 
     #[inline(always)]
     pub(super) fn wake_others(&mut self) {
-        while let Some(client) = self.to_wake.pop() {
-            client.wake();
+        if !self.to_wake.is_empty() {
+            self.wake_in_order();
         }
+    }
+
+    #[cold]
+    fn wake_in_order(&mut self) {
+        self.to_wake.drain(..).for_each(|client| client.wake());
     }
 
     /// Withholds the reply to the command that just ran, unless the client wants it.

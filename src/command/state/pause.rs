@@ -1,8 +1,8 @@
 //! `CLIENT PAUSE`: which commands are held back, and the clients that wait for its end.
 
 use std::collections::BTreeMap;
-use std::mem;
 
+use super::client::Client;
 use super::hooks::{Hook, Hooks};
 use crate::engine::Waiter;
 use crate::sync::{Arc, Mutex, TimerGuard};
@@ -24,7 +24,8 @@ struct State {
     /// strictest of them until the last has ended.
     timers: BTreeMap<u64, TimerGuard>,
     next_timer: u64,
-    waiters: Vec<Arc<Waiter>>,
+    /// In the order in which their commands arrived.
+    held: Vec<(Arc<Client>, Arc<Waiter>)>,
 }
 
 impl Pause {
@@ -47,12 +48,12 @@ impl Pause {
     }
 
     /// Ends `waiter` with the pause, or now if that is over.
-    pub(in crate::command) fn hold(&self, waiter: Arc<Waiter>) {
+    pub(in crate::command) fn hold(&self, client: &Arc<Client>, waiter: Arc<Waiter>) {
         let mut state = self.0.lock();
         match state.paused {
             Some(_) => {
-                state.waiters.retain(|earlier| earlier.is_open());
-                state.waiters.push(waiter);
+                state.held.retain(|(_, earlier)| earlier.is_open());
+                state.held.push((client.clone(), waiter));
             }
             None => _ = waiter.end(),
         }
@@ -63,19 +64,19 @@ impl Pause {
         let released = self.end_if(hooks, |timers| {
             timers.remove(&timer).is_some() && timers.is_empty()
         });
-        released.iter().for_each(|waiter| waiter.wake());
+        released.iter().for_each(|client| client.wake());
     }
 
-    /// Ends the pause. The clients that waited have still to be woken.
-    pub(in crate::command) fn end(&self, hooks: &Hooks) {
-        self.end_if(hooks, |_| true);
+    /// Ends the pause. Returns the clients that have to be woken, in order.
+    pub(in crate::command) fn end(&self, hooks: &Hooks) -> Vec<Arc<Client>> {
+        self.end_if(hooks, |_| true)
     }
 
     fn end_if(
         &self,
         hooks: &Hooks,
         is_over: impl FnOnce(&mut BTreeMap<u64, TimerGuard>) -> bool,
-    ) -> Vec<Arc<Waiter>> {
+    ) -> Vec<Arc<Client>> {
         let mut state = self.0.lock();
         if !is_over(&mut state.timers) {
             return Vec::new();
@@ -83,7 +84,7 @@ impl Pause {
         state.paused = None;
         state.timers.clear();
         hooks.set(Hook::Pause, false);
-        state.waiters.retain(|waiter| waiter.end());
-        mem::take(&mut state.waiters)
+        let released = state.held.drain(..).filter(|(_, waiter)| waiter.end());
+        released.map(|(client, _)| client).collect()
     }
 }

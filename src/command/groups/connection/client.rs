@@ -264,9 +264,8 @@ fn pause(session: &mut Session, mut args: Args) -> Outcome {
 }
 
 fn unpause(session: &mut Session, _: Args) -> Outcome {
-    session.server.pause.end(&session.server.hooks);
-    let clients = session.server.clients.all().into_iter().rev();
-    session.to_wake.extend(clients.filter(|it| it.is_paused()));
+    let released = session.server.pause.end(&session.server.hooks);
+    session.to_wake.extend(released);
     Ok(Reply::ok())
 }
 
