@@ -8,7 +8,7 @@
 //! ```
 
 use std::fs::File;
-use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpStream};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
@@ -55,18 +55,15 @@ struct Options {
 
 fn main() -> anyhow::Result<()> {
     let options = Options::parse();
+    // A port that is taken has to be found before an import changes the directory.
+    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, options.port))
+        .and_then(|probe| probe.local_addr())
+        .with_context(|| format!("cannot listen on port {}", options.port))?;
     let db = open(&options)?;
     if let Some(path) = &options.rdb {
         import(&db, path, options.skip_unsupported)
             .with_context(|| format!("cannot import {}", path.display()))?;
     }
-    let primary = db.clone();
-    let server = Server::builder()
-        .port(options.port)
-        .no_password()
-        .hand_over(Feed::is_request, move |socket| feed(&primary, socket))
-        .start(&db)?;
-    let address = server.address();
     db.on_replicaof(move |db, host, port| match host {
         "127.0.0.1" | "localhost" => follow(db, port, address),
         _ => Err(Error::InvalidArgument("test_server follows only 127.0.0.1")),
@@ -74,6 +71,12 @@ fn main() -> anyhow::Result<()> {
     if let Some(port) = options.replicaof {
         follow(&db, port, address)?;
     }
+    let primary = db.clone();
+    let _server = Server::builder()
+        .port(address.port())
+        .no_password()
+        .hand_over(Feed::is_request, move |socket| feed(&primary, socket))
+        .start(&db)?;
     println!("larder is listening on {address}");
     loop {
         thread::park();

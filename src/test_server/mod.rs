@@ -270,7 +270,13 @@ fn bind(address: SocketAddr) -> io::Result<Socket> {
     // On Unix, closed connections would keep the port for a minute. On Windows they do not, and the
     // option would let others take it.
     socket.set_reuse_address(cfg!(unix))?;
-    socket.bind(&address.into()).map(|()| socket)
+    match socket.bind(&address.into()) {
+        Ok(()) => Ok(socket),
+        Err(error) => Err(io::Error::new(
+            error.kind(),
+            format!("cannot listen on {address}: {error}"),
+        )),
+    }
 }
 
 fn percent_encode(text: &str) -> String {

@@ -200,8 +200,10 @@ fn stopping_closes_everything_and_keeps_the_port_and_the_data() -> Result<()> {
         (client.ask("LLEN jobs")?.as_str(), server.url()),
         (":1", url)
     );
-    assert!(Server::builder().port(server.port()).start(&db).is_err());
     let address = server.address();
+    let taken = Server::builder().port(server.port()).start(&db);
+    let message = taken.unwrap_err().to_string();
+    assert!(message.starts_with(&format!("cannot listen on {address}")));
     drop(server);
     assert_eq!(client.line()?, "");
     // A process that another test is starting has a copy of the socket for a moment.
