@@ -76,12 +76,18 @@ pub struct Grammar {
 }
 
 impl Grammar {
+    /// The commands that work on data.
     pub fn load() -> Self {
+        Self::parse(FILES)
+    }
+
+    /// `files` has the text of each group, after its name.
+    pub fn parse(files: &[(&'static str, &'static str)]) -> Self {
         let mut grammar = Self {
             lines: Vec::new(),
             terms: HashMap::new(),
         };
-        for (group, file) in FILES {
+        for (group, file) in files {
             for text in file
                 .lines()
                 .filter(|text| !text.is_empty() && !text.starts_with('#'))

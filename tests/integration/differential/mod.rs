@@ -10,6 +10,7 @@
 //! | `LARDER_DIFF_CONNECTIONS` | how many connections take turns | 1 |
 
 mod blocking;
+mod connection;
 mod coverage;
 mod episode;
 pub mod generator;
