@@ -1,4 +1,4 @@
-//! Where larder meets other crates: redis-rs's connections, and tokio's streams and time.
+//! Adapters to other crates: redis-rs's connections, and tokio's streams and time.
 
 mod connection_like;
 #[cfg(feature = "tokio")]

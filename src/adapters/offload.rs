@@ -15,9 +15,9 @@ async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -
 }
 
 /// A handle that outlives a task's others, since dropping the last one flushes a durable keyspace.
-pub(super) struct Closer(Option<Keyspace>);
+pub(super) struct CloseGuard(Option<Keyspace>);
 
-impl Closer {
+impl CloseGuard {
     pub(super) fn of(db: &Keyspace) -> Self {
         Self(db.engine().has_sink().then(|| db.clone()))
     }
@@ -35,7 +35,7 @@ impl Closer {
     }
 }
 
-impl Drop for Closer {
+impl Drop for CloseGuard {
     fn drop(&mut self) {
         if let (Some(last), Ok(runtime)) = (self.take_if_last(), Handle::try_current()) {
             runtime.spawn_blocking(|| drop(last));

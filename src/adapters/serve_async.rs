@@ -10,7 +10,7 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::offload::Closer;
+use super::offload::CloseGuard;
 use crate::Connection;
 use crate::command::{Next, Responder, check_backlog, recycle};
 use crate::sync::{Arc, Oneshot};
@@ -43,14 +43,14 @@ impl Connection {
     /// # Ok(()) }
     /// ```
     pub async fn serve_async(self, stream: impl AsyncRead + AsyncWrite) -> io::Result<()> {
-        let closer = Closer::of(self.keyspace());
+        let close_guard = CloseGuard::of(self.keyspace());
         let mut transport = Transport {
             stream: pin!(stream),
             requests: Vec::new(),
             input_ended: false,
         };
         let answered = transport.answer(self).await;
-        closer.finish().await?;
+        close_guard.finish().await?;
         answered?;
         // It fails if the client has gone, which is one of the ways to end.
         let _ = transport.stream.shutdown().await;

@@ -9,7 +9,7 @@ use super::intercept;
 use super::reply::Reply;
 use super::resp::Protocol;
 use super::session::{BlockedCommand, Session};
-use super::state::Socket;
+use super::state::SocketInfo;
 use super::unsynced::UnsyncedReplies;
 use crate::keyspace::with_slices;
 use crate::{Keyspace, ToBytes};
@@ -47,7 +47,7 @@ impl Keyspace {
         self.connect_over(None)
     }
 
-    pub(crate) fn connect_over(&self, socket: Option<Socket>) -> Connection {
+    pub(crate) fn connect_over(&self, socket: Option<SocketInfo>) -> Connection {
         let server = server_state(self);
         let client = server.open(socket, self.engine().time());
         Connection {

@@ -76,7 +76,7 @@ impl<'e> Dispatcher<'e> {
             Err(refusal) => session.reject(argv, refusal),
         };
         if session.blocked.is_none() {
-            session.conclude(&mut reply);
+            session.after_command(&mut reply);
         }
         reply
     }

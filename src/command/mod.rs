@@ -53,7 +53,7 @@ pub(crate) use serve::check_backlog;
 pub use state::RecordedCommand;
 pub(crate) use state::ServerState;
 #[cfg(feature = "test-server")]
-pub(crate) use {harness::ServerPassword, state::Socket};
+pub(crate) use {harness::ServerPassword, state::SocketInfo};
 #[cfg(feature = "redis")]
 pub(crate) use {intercept::closed, responder::within_limit};
 #[cfg(any(feature = "tokio", feature = "test-server"))]

@@ -83,7 +83,7 @@ pub(super) fn log_if_slow(
     }
     let (address, name) = match session.in_script {
         true => Default::default(),
-        false => (client.address(), client.profile.lock().name.clone()),
+        false => (client.address(), client.info.lock().name.clone()),
     };
     let command = SlowCommand {
         words: &without_secrets(row, argv),

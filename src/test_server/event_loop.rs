@@ -20,7 +20,7 @@ use mio::{Events, Interest, Poll, Token};
 
 use super::peer::{HandOver, Peer, Served};
 use crate::Keyspace;
-use crate::command::{Responder, Socket};
+use crate::command::{Responder, SocketInfo};
 use crate::sync::{Arc, AtomicBool, Background, Mutex, Ordering::Relaxed, Weak, contain_panic};
 
 const LISTENER: Token = Token(0);
@@ -40,12 +40,12 @@ pub(super) struct Settings {
 }
 
 /// A running server. Dropping this waits until its sockets are closed.
-pub(super) struct Serving {
+pub(super) struct ServerThread {
     signals: Arc<Signals>,
     thread: Background,
 }
 
-impl Serving {
+impl ServerThread {
     pub(super) fn start(socket: socket2::Socket, settings: Settings) -> io::Result<Self> {
         socket.listen(BACKLOG)?;
         socket.set_nonblocking(true)?;
@@ -79,7 +79,7 @@ impl Serving {
     }
 }
 
-impl Drop for Serving {
+impl Drop for ServerThread {
     fn drop(&mut self) {
         self.signals.is_stopped.store(true, Relaxed);
         self.signals.wake();
@@ -261,7 +261,7 @@ impl State {
         stream.set_nodelay(true)?;
         let interests = Interest::READABLE | Interest::WRITABLE;
         (self.poll.registry()).register(&mut stream, token, interests)?;
-        let connection = self.settings.db.connect_over(Some(Socket {
+        let connection = self.settings.db.connect_over(Some(SocketInfo {
             peer: stream.peer_addr()?,
             local: stream.local_addr()?,
             has_password: self.settings.has_password,

@@ -11,7 +11,7 @@ use socket2::{Domain, Socket, Type};
 use crate::Keyspace;
 use crate::command::ServerPassword;
 use crate::sync::{Arc, entropy};
-use event_loop::{Serving, Settings};
+use event_loop::{ServerThread, Settings};
 
 /// Serves a keyspace on a port of 127.0.0.1, so that a test can use any Redis client.
 ///
@@ -35,7 +35,7 @@ use event_loop::{Serving, Settings};
 #[must_use = "the server stops when this is dropped"]
 pub struct Server {
     // The connections close before the password is withdrawn.
-    serving: Option<Serving>,
+    thread: Option<ServerThread>,
     _password: Option<ServerPassword>,
     /// Bound while the server is stopped, so that no other test is given its port.
     reservation: Option<Socket>,
@@ -113,7 +113,7 @@ impl Server {
     /// # anyhow::Ok(())
     /// ```
     pub fn stop(&mut self) {
-        if self.serving.take().is_some() {
+        if self.thread.take().is_some() {
             self.reservation = bind(self.address).ok();
         }
     }
@@ -126,7 +126,7 @@ impl Server {
     pub fn restart(&mut self) -> io::Result<()> {
         self.stop();
         let socket = (self.reservation.take()).map_or_else(|| bind(self.address), Ok)?;
-        self.serving = Some(Serving::start(socket, self.settings.clone())?);
+        self.thread = Some(ServerThread::start(socket, self.settings.clone())?);
         Ok(())
     }
 }
@@ -135,7 +135,7 @@ impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Server")
             .field("address", &self.address)
-            .field("running", &self.serving.is_some())
+            .field("running", &self.thread.is_some())
             .finish_non_exhaustive()
     }
 }
@@ -227,7 +227,7 @@ impl ServerBuilder {
             hand_over: self.hand_over,
         };
         Ok(Server {
-            serving: Some(Serving::start(socket, settings.clone())?),
+            thread: Some(ServerThread::start(socket, settings.clone())?),
             _password: password,
             reservation: None,
             settings,

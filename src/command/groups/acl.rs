@@ -3,17 +3,17 @@
 use super::prelude::*;
 use crate::command::state::{DEFAULT_USER, Status};
 
-const OWN: Flags = NOSCRIPT | LOADING | STALE;
+const FLAGS: Flags = NOSCRIPT | LOADING | STALE;
 
 pub(super) const COMMANDS: &[Command] = &[Command::new("acl", -2, 0, Subcommands(SUBCOMMANDS))];
 
 #[rustfmt::skip]
 const SUBCOMMANDS: &[Command] = &[
-    Command::new("acl|deluser", -3, ADMIN | OWN, Session(deluser)),
+    Command::new("acl|deluser", -3, ADMIN | FLAGS, Session(deluser)),
     Command::new("acl|help", 2, LOADING | STALE, Session(|_, _| help("ACL", HELP))),
-    Command::new("acl|setuser", -3, ADMIN | OWN, Session(setuser)),
-    Command::new("acl|users", 2, ADMIN | OWN, Session(users)),
-    Command::new("acl|whoami", 2, OWN, Session(whoami)),
+    Command::new("acl|setuser", -3, ADMIN | FLAGS, Session(setuser)),
+    Command::new("acl|users", 2, ADMIN | FLAGS, Session(users)),
+    Command::new("acl|whoami", 2, FLAGS, Session(whoami)),
 ];
 
 #[rustfmt::skip]
@@ -49,5 +49,5 @@ fn users(session: &mut Session, _: Args) -> Outcome {
 }
 
 fn whoami(session: &mut Session, _: Args) -> Outcome {
-    Ok(session.client.profile.lock().user().into())
+    Ok(session.client.info.lock().user().into())
 }

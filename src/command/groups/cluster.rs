@@ -7,7 +7,7 @@ use crate::types::slot;
 
 const LAST_SLOT: i64 = 16_383;
 
-const LOOK: Flags = LOADING | STALE;
+const FLAGS: Flags = LOADING | STALE;
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("asking", 1, FAST, Session(accept)),
@@ -20,14 +20,14 @@ pub(super) const COMMANDS: &[Command] = &[
 const SUBCOMMANDS: &[Command] = &[
     Command::new("cluster|countkeysinslot", 3, STALE, Data(countkeysinslot)).whole_keyspace(),
     Command::new("cluster|getkeysinslot", 4, STALE, Data(getkeysinslot)).whole_keyspace(),
-    Command::new("cluster|help", 2, LOOK, Session(cluster_help)),
-    Command::new("cluster|info", 2, LOOK, Session(info)),
-    Command::new("cluster|keyslot", 3, LOOK, Session(keyslot)),
-    Command::new("cluster|myid", 2, LOOK, Session(myid)),
-    Command::new("cluster|myshardid", 2, LOOK, Session(myid)),
-    Command::new("cluster|nodes", 2, LOOK, Session(nodes)),
-    Command::new("cluster|shards", 2, LOOK, Session(shards)),
-    Command::new("cluster|slots", 2, LOOK, Session(slots)),
+    Command::new("cluster|help", 2, FLAGS, Session(cluster_help)),
+    Command::new("cluster|info", 2, FLAGS, Session(info)),
+    Command::new("cluster|keyslot", 3, FLAGS, Session(keyslot)),
+    Command::new("cluster|myid", 2, FLAGS, Session(myid)),
+    Command::new("cluster|myshardid", 2, FLAGS, Session(myid)),
+    Command::new("cluster|nodes", 2, FLAGS, Session(nodes)),
+    Command::new("cluster|shards", 2, FLAGS, Session(shards)),
+    Command::new("cluster|slots", 2, FLAGS, Session(slots)),
 ];
 
 #[rustfmt::skip]

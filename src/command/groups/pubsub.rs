@@ -4,32 +4,32 @@ use super::prelude::*;
 use crate::engine::Topic::{self, Channel, Pattern, ShardChannel};
 use crate::engine::{Message, SubscriptionCounts};
 
-const LEAVE: Flags = PUBSUB | NOSCRIPT | LOADING | STALE;
-const JOIN: Flags = DENYOOM | LEAVE;
-const LOOK: Flags = PUBSUB | LOADING | STALE;
-const SEND: Flags = LOOK | FAST;
+const UNSUBSCRIBE: Flags = PUBSUB | NOSCRIPT | LOADING | STALE;
+const SUBSCRIBE: Flags = DENYOOM | UNSUBSCRIBE;
+const QUERY: Flags = PUBSUB | LOADING | STALE;
+const PUBLISH: Flags = QUERY | FAST;
 
 #[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &[
-    Command::new("psubscribe", -2, JOIN, Session(|session, args| subscribe(session, args, Pattern))),
-    Command::new("publish", 3, SEND, Data(|txn, args| publish(txn, args, Channel))).no_fixed_keys(),
+    Command::new("psubscribe", -2, SUBSCRIBE, Session(|session, args| subscribe(session, args, Pattern))),
+    Command::new("publish", 3, PUBLISH, Data(|txn, args| publish(txn, args, Channel))).no_fixed_keys(),
     Command::new("pubsub", -2, 0, Subcommands(SUBCOMMANDS)),
-    Command::new("punsubscribe", -1, LEAVE, Session(|session, args| unsubscribe(session, args, Pattern))),
-    Command::new("spublish", 3, SEND, Data(|txn, args| publish(txn, args, ShardChannel))),
-    Command::new("ssubscribe", -2, JOIN, Session(|session, args| subscribe(session, args, ShardChannel))).keys(1, -1, 1),
-    Command::new("subscribe", -2, JOIN, Session(|session, args| subscribe(session, args, Channel))),
-    Command::new("sunsubscribe", -1, LEAVE, Session(|session, args| unsubscribe(session, args, ShardChannel))).keys(1, -1, 1),
-    Command::new("unsubscribe", -1, LEAVE, Session(|session, args| unsubscribe(session, args, Channel))),
+    Command::new("punsubscribe", -1, UNSUBSCRIBE, Session(|session, args| unsubscribe(session, args, Pattern))),
+    Command::new("spublish", 3, PUBLISH, Data(|txn, args| publish(txn, args, ShardChannel))),
+    Command::new("ssubscribe", -2, SUBSCRIBE, Session(|session, args| subscribe(session, args, ShardChannel))).keys(1, -1, 1),
+    Command::new("subscribe", -2, SUBSCRIBE, Session(|session, args| subscribe(session, args, Channel))),
+    Command::new("sunsubscribe", -1, UNSUBSCRIBE, Session(|session, args| unsubscribe(session, args, ShardChannel))).keys(1, -1, 1),
+    Command::new("unsubscribe", -1, UNSUBSCRIBE, Session(|session, args| unsubscribe(session, args, Channel))),
 ];
 
 #[rustfmt::skip]
 const SUBCOMMANDS: &[Command] = &[
-    Command::new("pubsub|channels", -2, LOOK, Session(|_, args| channels(args, Channel))),
+    Command::new("pubsub|channels", -2, QUERY, Session(|_, args| channels(args, Channel))),
     Command::new("pubsub|help", 2, LOADING | STALE, Session(|_, _| help("PUBSUB", HELP))),
-    Command::new("pubsub|numpat", 2, LOOK, Session(numpat)),
-    Command::new("pubsub|numsub", -2, LOOK, Session(|_, args| numsub(args, Channel))),
-    Command::new("pubsub|shardchannels", -2, LOOK, Session(|_, args| channels(args, ShardChannel))),
-    Command::new("pubsub|shardnumsub", -2, LOOK, Session(|_, args| numsub(args, ShardChannel))),
+    Command::new("pubsub|numpat", 2, QUERY, Session(numpat)),
+    Command::new("pubsub|numsub", -2, QUERY, Session(|_, args| numsub(args, Channel))),
+    Command::new("pubsub|shardchannels", -2, QUERY, Session(|_, args| channels(args, ShardChannel))),
+    Command::new("pubsub|shardnumsub", -2, QUERY, Session(|_, args| numsub(args, ShardChannel))),
 ];
 
 #[rustfmt::skip]

@@ -27,7 +27,7 @@ fn multi(session: &mut Session, _: Args) -> Outcome {
     if mem::replace(&mut session.multi.is_open, true) {
         return Err(Refusal::Err("MULTI calls can not be nested"));
     }
-    session.show_multi();
+    session.update_client_multi();
     Ok(Reply::ok())
 }
 
@@ -49,13 +49,13 @@ fn watch(session: &mut Session, mut args: Args) -> Outcome {
             watch.add(args.engine, &key)?;
         }
     }
-    session.show_multi();
+    session.update_client_multi();
     Ok(Reply::ok())
 }
 
 fn unwatch(session: &mut Session, _: Args) -> Outcome {
     session.multi.watch = None;
-    session.show_multi();
+    session.update_client_multi();
     Ok(Reply::ok())
 }
 

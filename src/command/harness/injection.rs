@@ -1,4 +1,4 @@
-//! Putting a fault in force.
+//! Injecting a fault into a keyspace, and removing it.
 
 use std::fmt;
 

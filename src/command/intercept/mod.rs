@@ -1,4 +1,4 @@
-//! The longer way of a request, past everything that may refuse it, hold it back or watch it.
+//! The slow path of a request: everything that may refuse, delay or observe it.
 //!
 //! A request comes here only while its client has a [`Status`] or the keyspace has a [`Hook`]. In
 //! order, it meets the client's rights, a busy script, a pause, cluster rules and injected faults.
@@ -19,7 +19,7 @@ use super::fault::{Action, Call};
 use super::refusal::{Outcome, Refusal};
 use super::reply::Reply;
 use super::session::{AfterWait, BlockedCommand, Session};
-use super::state::{ActiveFault, Hook, Paused, Sender, Status};
+use super::state::{ActiveFault, Hook, PauseMode, Sender, Status};
 use super::table::{Row, flag};
 use crate::keyspace::Few;
 use crate::sync::Arc;
@@ -75,11 +75,11 @@ pub(super) fn resume(
     if reply.is_error() {
         session.server.counters.count_failure(row);
     }
-    session.conclude(&mut reply);
+    session.after_command(&mut reply);
     Some(reply)
 }
 
-/// One request on its way.
+/// One request on the slow path.
 struct Interception<'a> {
     dispatcher: Dispatcher<'a>,
     session: &'a mut Session,
@@ -95,7 +95,7 @@ impl<'a> Interception<'a> {
         }
     }
 
-    /// Takes the request all the way. It meets only the faults from number `first_fault` on.
+    /// Makes every check, then dispatches. Only the faults from number `first_fault` on apply.
     fn proceed(&mut self, first_fault: u64) -> Reply {
         let row = self.session.server.table.resolve(self.argv).ok();
         let Some(row) = row.filter(|row| row.accepts(self.argv.len())) else {
@@ -151,13 +151,13 @@ impl<'a> Interception<'a> {
         let paused = server.hooks.has(Hook::Pause).then(|| server.pause.paused());
         match paused.flatten() {
             None => false,
-            Some(Paused::Everything) => true,
-            Some(Paused::Writes) if row.name == "exec" => {
+            Some(PauseMode::Everything) => true,
+            Some(PauseMode::Writes) if row.name == "exec" => {
                 let words = Vec::from_iter(multi.queue.words());
                 let queued = Vec::from_iter(multi.queue.commands(&words));
                 queued.iter().any(|(row, argv)| self.may_write(row, argv))
             }
-            Some(Paused::Writes) => self.may_write(row, self.argv),
+            Some(PauseMode::Writes) => self.may_write(row, self.argv),
         }
     }
 
@@ -269,14 +269,14 @@ impl<'a> Interception<'a> {
 
     fn refuse(&mut self, row: &Row, refusal: Reply) -> Reply {
         let mut reply = self.reject(row, refusal);
-        self.session.conclude(&mut reply);
+        self.session.after_command(&mut reply);
         reply
     }
 
     /// Refuses as a cluster does, where `EXEC` gives the reason itself instead of `EXECABORT`.
     fn redirect(&mut self, row: &Row, mut refusal: Reply) -> Reply {
         self.reject(row, refusal.clone());
-        self.session.conclude(&mut refusal);
+        self.session.after_command(&mut refusal);
         refusal
     }
 

@@ -14,7 +14,7 @@ pub(in crate::command) fn check(client: &Client, row: &Row, argv: &[&[u8]]) -> R
         )
     };
     if client.is(Status::NoCommands) {
-        let user = String::from_utf8_lossy(client.profile.lock().user()).into_owned();
+        let user = String::from_utf8_lossy(client.info.lock().user()).into_owned();
         let command = row.name;
         Err(format!(
             "User {user} has no permissions to run the '{command}' command"

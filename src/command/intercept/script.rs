@@ -47,7 +47,7 @@ impl ScriptRules {
                 flags: if grows { WRITE | DENYOOM } else { WRITE },
                 keys: keys.into(),
             };
-            meet_faults(session, &script)?;
+            check_faults(session, &script)?;
         }
         Ok(Self {
             refusable: flags.map_or(WRITE | DENYOOM, |_| 0),
@@ -68,7 +68,7 @@ impl ScriptRules {
             .map_err(|reason| Refusal::err(format!("ACL failure in script: {reason}")))?;
         let mut call = Call::new(row, argv);
         call.flags &= self.refusable;
-        meet_faults(session, &call)?;
+        check_faults(session, &call)?;
         self.check_slot(session, &call)?;
         // Redis does not stop a script halfway for lack of memory.
         if row.has(WRITE) {
@@ -97,7 +97,7 @@ impl ScriptRules {
 }
 
 /// Only the faults that go by what a command does can hit inside a script.
-fn meet_faults(session: &Session, call: &Call) -> Outcome<()> {
+fn check_faults(session: &Session, call: &Call) -> Outcome<()> {
     let server = &session.server;
     let hit = server.faults.trigger(&server.hooks, |active| {
         let is_covered = matches!(active.fault.coverage, Coverage::With(_)) && active.covers(call);

@@ -21,12 +21,12 @@ use multi::Multi;
 /// Serves other clients for a moment, and returns whether to stop the script that holds them up.
 pub(crate) type WhileBusy = Arc<dyn Fn() -> bool + Send + Sync>;
 
-/// Commands read these fields without a lock. A setter also tells the client's profile.
+/// Commands read these fields without a lock. A setter also updates the client's `info`.
 pub(super) struct Session {
     db: u8,
     protocol: Protocol,
     no_touch: bool,
-    pub(super) replies: Replies,
+    pub(super) reply_mode: ReplyMode,
     pub(super) multi: Multi,
     time: Time,
     pub(super) in_script: bool,
@@ -60,7 +60,7 @@ pub(super) struct Intercepted {
 
 /// Which replies the client wants, as it said with `CLIENT REPLY`.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Replies {
+pub(super) enum ReplyMode {
     All,
     None,
     AfterNext,
@@ -81,7 +81,7 @@ impl Session {
             db: 0,
             protocol: Protocol::default(),
             no_touch: false,
-            replies: Replies::All,
+            reply_mode: ReplyMode::All,
             multi: Multi::default(),
             time: Time::Passing,
             in_script: false,
@@ -105,7 +105,7 @@ impl Session {
 
     pub(super) fn select(&mut self, db: u8) {
         self.db = db;
-        self.client.profile.lock().db = db;
+        self.client.info.lock().db = db;
     }
 
     pub(super) fn protocol(&self) -> Protocol {
@@ -114,7 +114,7 @@ impl Session {
 
     pub(super) fn set_protocol(&mut self, protocol: Protocol) {
         self.protocol = protocol;
-        self.client.profile.lock().protocol = protocol;
+        self.client.info.lock().protocol = protocol;
     }
 
     /// Whether the command runs for `EXEC` or a script.
@@ -136,7 +136,7 @@ impl Session {
 
     pub(super) fn set_no_touch(&mut self, no_touch: bool) {
         self.no_touch = no_touch;
-        self.client.profile.lock().no_touch = no_touch;
+        self.client.info.lock().no_touch = no_touch;
     }
 
     pub(super) fn time(&mut self, engine: &Engine) -> SystemTime {
@@ -164,14 +164,14 @@ impl Session {
         self.select(0);
         self.set_protocol(Protocol::default());
         self.set_no_touch(false);
-        self.replies = Replies::All;
+        self.reply_mode = ReplyMode::All;
         self.subscriptions = SubscriptionCounts::default();
         self.client.unsubscribe_from_all();
         self.server.stop_pushing_to(&self.client);
         self.server.users.log_out(&self.client);
-        let mut profile = self.client.profile.lock();
-        profile.name.clear();
-        profile.no_evict = false;
+        let mut info = self.client.info.lock();
+        info.name.clear();
+        info.no_evict = false;
     }
 
     pub(super) fn close(&self) {
@@ -193,10 +193,10 @@ impl Session {
 
     /// What follows every command once it has its reply and holds no lock.
     #[inline(always)]
-    pub(super) fn conclude(&mut self, reply: &mut Reply) {
+    pub(super) fn after_command(&mut self, reply: &mut Reply) {
         self.server.counters.count_if_error(reply);
         self.wake_others();
-        self.filter(reply);
+        self.apply_reply_mode(reply);
     }
 
     #[inline(always)]
@@ -213,12 +213,12 @@ impl Session {
 
     /// Withholds the reply to the command that just ran, unless the client wants it.
     #[inline]
-    fn filter(&mut self, reply: &mut Reply) {
-        self.replies = match self.replies {
-            Replies::All => return,
-            Replies::None => Replies::None,
-            Replies::AfterNext => Replies::AfterThis,
-            Replies::AfterThis => Replies::All,
+    fn apply_reply_mode(&mut self, reply: &mut Reply) {
+        self.reply_mode = match self.reply_mode {
+            ReplyMode::All => return,
+            ReplyMode::None => ReplyMode::None,
+            ReplyMode::AfterNext => ReplyMode::AfterThis,
+            ReplyMode::AfterThis => ReplyMode::All,
         };
         // Confirmations of subscriptions are pushes, not replies.
         match reply {
@@ -245,7 +245,7 @@ impl Session {
             self.multi.has_errors = true;
             return Reply::error("ERR transaction exceeds maximum allowed size (1 GiB)");
         }
-        self.show_multi();
+        self.update_client_multi();
         Reply::status("QUEUED")
     }
 
@@ -270,11 +270,11 @@ impl Session {
         let multi = &mut self.multi;
         (multi.is_open, multi.has_errors, multi.watch) = (false, false, None);
         multi.queue.clear();
-        self.show_multi();
+        self.update_client_multi();
     }
 
     /// Brings what `CLIENT LIST` says of the transaction up to date.
-    pub(super) fn show_multi(&self) {
+    pub(super) fn update_client_multi(&self) {
         let multi = &self.multi;
         let watched = multi.watch.as_ref().map_or(0, |watch| watch.keys().len());
         self.client

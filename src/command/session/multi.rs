@@ -12,7 +12,7 @@ use crate::engine::Watch;
 const MAX_QUEUE: usize = 1 << 30;
 
 /// The most room that an idle connection keeps for its next queue.
-const KEPT: usize = 16 << 10;
+const MAX_IDLE_CAPACITY: usize = 16 << 10;
 
 #[derive(Default)]
 pub(in crate::command) struct Multi {
@@ -76,7 +76,7 @@ impl Queue {
     }
 
     pub(super) fn clear(&mut self) {
-        if mem::take(&mut self.size) > KEPT {
+        if mem::take(&mut self.size) > MAX_IDLE_CAPACITY {
             *self = Self::default();
         }
         self.commands.clear();

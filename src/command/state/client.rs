@@ -32,7 +32,7 @@ pub(in crate::command) enum Status {
 
 /// What a test server knows of a connection.
 #[derive(Clone, Copy)]
-pub(crate) struct Socket {
+pub(crate) struct SocketInfo {
     pub(crate) peer: SocketAddr,
     pub(crate) local: SocketAddr,
     /// Whether the server has one.
@@ -41,17 +41,17 @@ pub(crate) struct Socket {
 
 pub(in crate::command) struct Client {
     pub(in crate::command) id: u64,
-    pub(in crate::command) socket: Option<Socket>,
+    pub(in crate::command) socket: Option<SocketInfo>,
     pub(in crate::command) opened: SystemTime,
     /// A bit for each [`Status`].
     status: AtomicU8,
     activity: CachePadded<Activity>,
     /// A count of commands, and when it was first seen. This spares each command a clock read.
     last_seen: Mutex<(i64, SystemTime)>,
-    pub(in crate::command) profile: Mutex<Profile>,
+    pub(in crate::command) info: Mutex<ClientInfo>,
     /// Wakes whoever serves the connection, when something other than input concerns it.
     waker: Mutex<Option<Waker>>,
-    /// Set with the profile locked, so that closing cannot miss it.
+    /// Set with `info` locked, so that closing cannot miss it.
     subscriber: OnceLock<Subscriber>,
     last_wait: Mutex<LastWait>,
 }
@@ -76,7 +76,7 @@ struct Activity {
 
 /// What a client has said of itself, and a copy of the settings that others may see.
 #[derive(Default)]
-pub(in crate::command) struct Profile {
+pub(in crate::command) struct ClientInfo {
     pub(in crate::command) name: String,
     /// `None` until it authenticates.
     pub(in crate::command) user: Option<Bytes>,
@@ -88,14 +88,14 @@ pub(in crate::command) struct Profile {
     pub(in crate::command) no_touch: bool,
 }
 
-impl Profile {
+impl ClientInfo {
     pub(in crate::command) fn user(&self) -> &[u8] {
         self.user.as_deref().unwrap_or(DEFAULT_USER)
     }
 }
 
 impl Client {
-    pub(in crate::command) fn new(id: u64, socket: Option<Socket>, now: SystemTime) -> Self {
+    pub(in crate::command) fn new(id: u64, socket: Option<SocketInfo>, now: SystemTime) -> Self {
         Self {
             id,
             socket,
@@ -108,7 +108,7 @@ impl Client {
                 watched: 0.into(),
             }),
             last_seen: Mutex::new((0, now)),
-            profile: Mutex::default(),
+            info: Mutex::default(),
             waker: Mutex::default(),
             last_wait: Mutex::default(),
             subscriber: OnceLock::new(),
@@ -152,7 +152,7 @@ impl Client {
     }
 
     pub(super) fn close(&self) {
-        let _profile = self.profile.lock();
+        let _info = self.info.lock();
         self.set(Status::Closed, true);
         self.subscriber.get().inspect(|it| it.close());
     }
@@ -160,7 +160,7 @@ impl Client {
     /// The client's subscriptions and messages, which exist from first use.
     pub(in crate::command) fn subscriber(&self, engine: &Engine) -> &Subscriber {
         self.subscriber.get().unwrap_or_else(|| {
-            let _profile = self.profile.lock();
+            let _info = self.info.lock();
             let subscriber = Subscriber::new(&engine.broker, WhenFull::Close);
             if self.is_closed() {
                 subscriber.close();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use super::client::{Client, Socket};
+use super::client::{Client, SocketInfo};
 use crate::sync::{Arc, AtomicU64, Mutex, Ordering::Relaxed};
 
 #[derive(Default)]
@@ -13,7 +13,7 @@ pub(in crate::command) struct Clients {
 }
 
 impl Clients {
-    pub(super) fn open(&self, socket: Option<Socket>, now: SystemTime) -> Arc<Client> {
+    pub(super) fn open(&self, socket: Option<SocketInfo>, now: SystemTime) -> Arc<Client> {
         let id = self.last_id.fetch_add(1, Relaxed) + 1;
         let client = Arc::new(Client::new(id, socket, now));
         self.open.lock().insert(client.id, client.clone());
@@ -42,7 +42,7 @@ impl Clients {
 
     pub(in crate::command) fn of_user(&self, name: &[u8]) -> Vec<Arc<Client>> {
         let mut all = self.all();
-        all.retain(|client| client.profile.lock().user() == name);
+        all.retain(|client| client.info.lock().user() == name);
         all
     }
 }

@@ -24,12 +24,12 @@ use std::time::SystemTime;
 
 #[cfg(feature = "lua")]
 pub(super) use busy::{RunningFunction, RunningScript};
-pub(crate) use client::Socket;
-pub(super) use client::{Client, DEFAULT_USER, Profile, Status};
+pub(crate) use client::SocketInfo;
+pub(super) use client::{Client, ClientInfo, DEFAULT_USER, Status};
 pub(super) use faults::ActiveFault;
 pub(super) use hooks::Hook;
 pub(super) use parameters::{Parameter, Setting, Tunable};
-pub(super) use pause::Paused;
+pub(super) use pause::PauseMode;
 pub use recordings::RecordedCommand;
 pub(super) use recordings::{Recording, Sender};
 pub(super) use slow_log::{SlowCommand, SlowLog};
@@ -88,7 +88,7 @@ impl ServerState {
         }
     }
 
-    pub(super) fn open(&self, socket: Option<Socket>, now: SystemTime) -> Arc<Client> {
+    pub(super) fn open(&self, socket: Option<SocketInfo>, now: SystemTime) -> Arc<Client> {
         self.counters.traffic().connections.add(1);
         let client = self.clients.open(socket, now);
         self.users.log_out(&client);

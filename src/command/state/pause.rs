@@ -9,7 +9,7 @@ use crate::sync::{Arc, Mutex, TimerGuard};
 
 /// What a pause holds back. The greater holds back more.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::command) enum Paused {
+pub(in crate::command) enum PauseMode {
     Writes,
     Everything,
 }
@@ -19,7 +19,7 @@ pub(in crate::command) struct Pause(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    paused: Option<Paused>,
+    paused: Option<PauseMode>,
     /// The timers that have yet to go off, by number. As in Redis, pauses that overlap act as the
     /// strictest of them until the last has ended.
     timers: BTreeMap<u64, TimerGuard>,
@@ -32,7 +32,7 @@ impl Pause {
     /// `set_timer` arranges for [`expire`](Self::expire) to be called with the number it is given.
     pub(in crate::command) fn begin(
         &self,
-        paused: Paused,
+        paused: PauseMode,
         hooks: &Hooks,
         set_timer: impl FnOnce(u64) -> TimerGuard,
     ) {
@@ -43,7 +43,7 @@ impl Pause {
         hooks.set(Hook::Pause, true);
     }
 
-    pub(in crate::command) fn paused(&self) -> Option<Paused> {
+    pub(in crate::command) fn paused(&self) -> Option<PauseMode> {
         self.0.lock().paused
     }
 

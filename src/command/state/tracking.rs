@@ -46,21 +46,21 @@ pub(in crate::command) struct TrackingOptions {
     pub(in crate::command) has_sent_caching: bool,
 }
 
-/// A client that tracks.
-struct Reader {
+/// A client that has turned tracking on.
+struct TrackingClient {
     client: Arc<Client>,
     options: TrackingOptions,
     request: Option<CurrentRequest>,
 }
 
-/// A reader's request that is under way. Changes made on its thread are the reader's own.
+/// A tracking client's request that is under way. Changes made on its thread are the client's own.
 #[derive(Clone, Copy)]
 struct CurrentRequest {
     thread: thread::ThreadId,
     has_read: bool,
 }
 
-impl Reader {
+impl TrackingClient {
     /// Whether a change that the calling thread has just committed is kept from this client.
     fn ignores(&self, is_by_command: bool) -> bool {
         let is_here = |it: CurrentRequest| it.thread == thread::current().id();
@@ -69,7 +69,7 @@ impl Reader {
 
     /// Sends an invalidation of `keys`, or with a null of all keys.
     fn invalidate(&mut self, keys: Reply, to_wake: &mut Vec<Arc<Client>>) {
-        let speaks_resp3 = |client: &Client| client.profile.lock().protocol == Protocol::Resp3;
+        let speaks_resp3 = |client: &Client| client.info.lock().protocol == Protocol::Resp3;
         let (target, parts) = match &self.options.redirect {
             Some(target) if target.is_closed() => {
                 self.options.is_redirect_broken = true;
@@ -98,7 +98,7 @@ pub(in crate::command) struct Tracking(Mutex<State>);
 #[derive(Default)]
 struct State {
     /// By the client's ID.
-    readers: BTreeMap<u64, Reader>,
+    clients: BTreeMap<u64, TrackingClient>,
     /// The IDs of the clients that may hold each key. Some may have stopped tracking since.
     keys: BTreeMap<Bytes, SmallVec<[u64; 2]>>,
     /// The key that was last dropped for lack of room. The next after it goes next.
@@ -118,7 +118,7 @@ pub(in crate::command) struct TrackingCounts {
 
 impl Tracking {
     pub(in crate::command) fn options(&self, client: &Client) -> Option<TrackingOptions> {
-        Some(self.0.lock().readers.get(&client.id)?.options.clone())
+        Some(self.0.lock().clients.get(&client.id)?.options.clone())
     }
 
     /// Turns tracking on, or replaces its options.
@@ -130,26 +130,29 @@ impl Tracking {
     ) {
         let mut state = self.0.lock();
         (state.registration).get_or_insert_with(|| Box::new(engine.track(self.clone())));
-        let reader = state.readers.entry(client.id).or_insert_with(|| Reader {
-            client: client.clone(),
-            options: TrackingOptions::default(),
-            request: None,
-        });
-        reader.options = options;
+        let entry = state
+            .clients
+            .entry(client.id)
+            .or_insert_with(|| TrackingClient {
+                client: client.clone(),
+                options: TrackingOptions::default(),
+                request: None,
+            });
+        entry.options = options;
         client.set(Status::Tracking, true);
     }
 
     pub(in crate::command) fn disable(&self, client: &Client) {
         let mut state = self.0.lock();
         client.set(Status::Tracking, false);
-        state.readers.remove(&client.id);
-        if state.readers.is_empty() {
+        state.clients.remove(&client.id);
+        if state.clients.is_empty() {
             *state = State::default();
         }
     }
 
     pub(in crate::command) fn note_caching(&self, client: &Client) {
-        self.edit(client, |reader| reader.options.has_sent_caching = true);
+        self.edit(client, |entry| entry.options.has_sent_caching = true);
     }
 
     pub(in crate::command) fn begin_request(&self, client: &Client) {
@@ -157,18 +160,18 @@ impl Tracking {
             thread: thread::current().id(),
             has_read: false,
         };
-        self.edit(client, |reader| reader.request = Some(request));
+        self.edit(client, |entry| entry.request = Some(request));
     }
 
     pub(in crate::command) fn end_request(&self, client: &Client, keeps_caching: bool) {
-        self.edit(client, |reader| {
-            reader.request = None;
-            reader.options.has_sent_caching &= keeps_caching;
+        self.edit(client, |entry| {
+            entry.request = None;
+            entry.options.has_sent_caching &= keeps_caching;
         });
     }
 
-    fn edit(&self, client: &Client, edit: impl FnOnce(&mut Reader)) {
-        self.0.lock().readers.get_mut(&client.id).map(edit);
+    fn edit(&self, client: &Client, edit: impl FnOnce(&mut TrackingClient)) {
+        self.0.lock().clients.get_mut(&client.id).map(edit);
     }
 
     /// Notes that `client` is about to read `keys`. Beyond `max_keys`, unless that is 0, others are
@@ -180,19 +183,19 @@ impl Tracking {
         max_keys: usize,
     ) -> Vec<Arc<Client>> {
         let (state, mut to_wake) = (&mut *self.0.lock(), Vec::new());
-        let caches = |reader: &&mut Reader| match reader.options.mode {
+        let caches = |entry: &&mut TrackingClient| match entry.options.mode {
             TrackingMode::Reads => true,
-            TrackingMode::OptIn => reader.options.has_sent_caching,
-            TrackingMode::OptOut => !reader.options.has_sent_caching,
+            TrackingMode::OptIn => entry.options.has_sent_caching,
+            TrackingMode::OptOut => !entry.options.has_sent_caching,
             TrackingMode::Broadcast => false,
         };
-        let Some(reader) = state.readers.get_mut(&client.id).filter(caches) else {
+        let Some(entry) = state.clients.get_mut(&client.id).filter(caches) else {
             return to_wake;
         };
-        reader.request.iter_mut().for_each(|it| it.has_read = true);
+        entry.request.iter_mut().for_each(|it| it.has_read = true);
         for &key in keys {
             let holders = state.keys.entry(key.into()).or_default();
-            holders.retain(|id| *id != client.id && state.readers.contains_key(id));
+            holders.retain(|id| *id != client.id && state.clients.contains_key(id));
             holders.push(client.id);
         }
         while max_keys > 0 && state.keys.len() > max_keys {
@@ -213,9 +216,9 @@ impl Tracking {
 
     pub(in crate::command) fn counts(&self) -> TrackingCounts {
         let state = self.0.lock();
-        let prefixes = state.readers.values().flat_map(|it| &it.options.prefixes);
+        let prefixes = state.clients.values().flat_map(|it| &it.options.prefixes);
         TrackingCounts {
-            clients: state.readers.len(),
+            clients: state.clients.len(),
             keys: state.keys.len(),
             items: state.keys.values().map(SmallVec::len).sum(),
             prefixes: BTreeSet::from_iter(prefixes).len(),
@@ -226,8 +229,8 @@ impl Tracking {
 impl State {
     fn invalidate_all(&mut self, to_wake: &mut Vec<Arc<Client>>) {
         self.keys.clear();
-        for reader in self.readers.values_mut() {
-            reader.invalidate(Reply::Null, to_wake);
+        for entry in self.clients.values_mut() {
+            entry.invalidate(Reply::Null, to_wake);
         }
     }
 
@@ -236,13 +239,13 @@ impl State {
         let Some((key, mut holders)) = self.keys.remove_entry(key) else {
             return;
         };
-        holders.retain(|id| match self.readers.get_mut(id) {
+        holders.retain(|id| match self.clients.get_mut(id) {
             // A transaction may have read the key after it wrote it, and so hold the new value.
-            Some(reader) if reader.ignores(is_by_command) => {
-                reader.request.is_some_and(|it| it.has_read)
+            Some(entry) if entry.ignores(is_by_command) => {
+                entry.request.is_some_and(|it| it.has_read)
             }
-            Some(reader) if reader.options.mode != TrackingMode::Broadcast => {
-                reader.invalidate(Reply::array([key.clone()]), to_wake);
+            Some(entry) if entry.options.mode != TrackingMode::Broadcast => {
+                entry.invalidate(Reply::array([key.clone()]), to_wake);
                 false
             }
             _ => false,
@@ -254,16 +257,16 @@ impl State {
 
     /// Sends one message for each prefix that has keys among `changed`.
     fn broadcast(&mut self, changed: &[(&[u8], bool)], to_wake: &mut Vec<Arc<Client>>) {
-        for reader in self.readers.values_mut() {
+        for entry in self.clients.values_mut() {
             let keys_with = |prefix: &Bytes| {
                 let told = (changed.iter()).filter(|(key, by_command)| {
-                    key.starts_with(prefix) && !reader.ignores(*by_command)
+                    key.starts_with(prefix) && !entry.ignores(*by_command)
                 });
                 let keys = BTreeSet::from_iter(told.map(|(key, _)| *key));
                 (!keys.is_empty()).then(|| Reply::array(keys))
             };
-            for keys in Vec::from_iter(reader.options.prefixes.iter().filter_map(keys_with)) {
-                reader.invalidate(keys, to_wake);
+            for keys in Vec::from_iter(entry.options.prefixes.iter().filter_map(keys_with)) {
+                entry.invalidate(keys, to_wake);
             }
         }
     }

@@ -134,7 +134,7 @@ impl Users {
     pub(in crate::command) fn log_out(&self, client: &Client) {
         let mut state = self.0.lock();
         let user = state.default_user();
-        client.profile.lock().user = None;
+        client.info.lock().user = None;
         client.set(Status::Unauthenticated, !user.is_open_to(client));
         user.give_rights_to(client);
     }
@@ -148,7 +148,7 @@ impl Users {
         let Some(user) = state.by_name.get(name).filter(accepts) else {
             return false;
         };
-        client.profile.lock().user = Some(name.into());
+        client.info.lock().user = Some(name.into());
         client.set(Status::Unauthenticated, false);
         user.give_rights_to(client);
         true

@@ -12,7 +12,7 @@ use redis::caching::CacheConfig;
 use redis::cluster::ClusterClient;
 use redis::{AsyncConnectionConfig, AsyncTypedCommands, Client};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 fn shop(has_cluster_rules: bool) -> Result<(Keyspace, Server)> {
     let db = match has_cluster_rules {
@@ -68,7 +68,7 @@ async fn eventually(mut attempt: impl AsyncFnMut() -> bool) -> Result<()> {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     };
-    Ok(tokio::time::timeout(PATIENCE, attempts).await?)
+    Ok(tokio::time::timeout(TIMEOUT, attempts).await?)
 }
 
 #[tokio::test]

@@ -5,35 +5,35 @@ use std::time::SystemTime;
 use super::tracking::{caching, getredir, redirect_id, tracking, trackinginfo};
 use crate::command::groups::blocking::milliseconds;
 use crate::command::groups::prelude::*;
-use crate::command::session::Replies;
+use crate::command::session::ReplyMode;
 use crate::command::state::{
-    Client, Paused, Profile, ServerState, Status, TrackingMode, seconds_between,
+    Client, ClientInfo, PauseMode, ServerState, Status, TrackingMode, seconds_between,
 };
 use crate::engine::SubscriptionCounts;
 use crate::sync::Arc;
 
-const OWN: Flags = NOSCRIPT | LOADING | STALE;
+const FLAGS: Flags = NOSCRIPT | LOADING | STALE;
 
 #[rustfmt::skip]
 pub(super) const SUBCOMMANDS: &[Command] = &[
-    Command::new("client|caching", 3, OWN, Session(caching)),
-    Command::new("client|getname", 2, OWN, Session(getname)),
-    Command::new("client|getredir", 2, OWN, Session(getredir)),
+    Command::new("client|caching", 3, FLAGS, Session(caching)),
+    Command::new("client|getname", 2, FLAGS, Session(getname)),
+    Command::new("client|getredir", 2, FLAGS, Session(getredir)),
     Command::new("client|help", 2, LOADING | STALE, Session(|_, _| help("CLIENT", HELP))),
-    Command::new("client|id", 2, OWN, Session(id)),
-    Command::new("client|info", 2, OWN, Session(info)),
-    Command::new("client|kill", -3, ADMIN | OWN, Session(kill)),
-    Command::new("client|list", -2, ADMIN | OWN, Session(list)),
-    Command::new("client|no-evict", 3, ADMIN | OWN, Session(no_evict)),
-    Command::new("client|no-touch", 3, OWN, Session(no_touch)),
-    Command::new("client|pause", -3, ADMIN | OWN, Session(pause)),
-    Command::new("client|reply", 3, OWN, Session(reply)),
-    Command::new("client|setinfo", 4, OWN, Session(setinfo)),
-    Command::new("client|setname", 3, OWN, Session(setname)),
-    Command::new("client|tracking", -3, OWN, Session(tracking)),
-    Command::new("client|trackinginfo", 2, OWN, Session(trackinginfo)),
-    Command::new("client|unblock", -3, ADMIN | OWN, Session(unblock)),
-    Command::new("client|unpause", 2, ADMIN | OWN, Session(unpause)),
+    Command::new("client|id", 2, FLAGS, Session(id)),
+    Command::new("client|info", 2, FLAGS, Session(info)),
+    Command::new("client|kill", -3, ADMIN | FLAGS, Session(kill)),
+    Command::new("client|list", -2, ADMIN | FLAGS, Session(list)),
+    Command::new("client|no-evict", 3, ADMIN | FLAGS, Session(no_evict)),
+    Command::new("client|no-touch", 3, FLAGS, Session(no_touch)),
+    Command::new("client|pause", -3, ADMIN | FLAGS, Session(pause)),
+    Command::new("client|reply", 3, FLAGS, Session(reply)),
+    Command::new("client|setinfo", 4, FLAGS, Session(setinfo)),
+    Command::new("client|setname", 3, FLAGS, Session(setname)),
+    Command::new("client|tracking", -3, FLAGS, Session(tracking)),
+    Command::new("client|trackinginfo", 2, FLAGS, Session(trackinginfo)),
+    Command::new("client|unblock", -3, ADMIN | FLAGS, Session(unblock)),
+    Command::new("client|unpause", 2, ADMIN | FLAGS, Session(unpause)),
 ];
 
 #[rustfmt::skip]
@@ -65,22 +65,22 @@ fn id(session: &mut Session, _: Args) -> Outcome {
 }
 
 fn getname(session: &mut Session, _: Args) -> Outcome {
-    let name = &session.client.profile.lock().name;
+    let name = &session.client.info.lock().name;
     Ok((!name.is_empty()).then_some(name.as_str()).into())
 }
 
 fn setname(session: &mut Session, mut args: Args) -> Outcome {
-    session.client.profile.lock().name = name(args.bytes()?)?;
+    session.client.info.lock().name = name(args.bytes()?)?;
     Ok(Reply::ok())
 }
 
 fn setinfo(session: &mut Session, mut args: Args) -> Outcome {
     let attribute = args.bytes()?;
-    let profile = &mut *session.client.profile.lock();
+    let info = &mut *session.client.info.lock();
     let field = if is_keyword(attribute, "lib-name") {
-        &mut profile.library
+        &mut info.library
     } else if is_keyword(attribute, "lib-ver") {
-        &mut profile.library_version
+        &mut info.library_version
     } else {
         return Err(Refusal::quoting("Unrecognized option", attribute));
     };
@@ -102,7 +102,7 @@ fn label(subject: &[u8], word: &[u8]) -> Outcome<String> {
 }
 
 fn no_evict(session: &mut Session, mut args: Args) -> Outcome {
-    session.client.profile.lock().no_evict = args.one_of(SWITCH)?;
+    session.client.info.lock().no_evict = args.one_of(SWITCH)?;
     Ok(Reply::ok())
 }
 
@@ -113,12 +113,12 @@ fn no_touch(session: &mut Session, mut args: Args) -> Outcome {
 
 fn reply(session: &mut Session, mut args: Args) -> Outcome {
     let wanted = args.one_of(&[
-        ("on", Replies::All),
-        ("off", Replies::None),
-        ("skip", Replies::AfterNext),
+        ("on", ReplyMode::All),
+        ("off", ReplyMode::None),
+        ("skip", ReplyMode::AfterNext),
     ])?;
-    if (session.replies, wanted) != (Replies::None, Replies::AfterNext) {
-        session.replies = wanted;
+    if (session.reply_mode, wanted) != (ReplyMode::None, ReplyMode::AfterNext) {
+        session.reply_mode = wanted;
     }
     Ok(Reply::ok())
 }
@@ -176,14 +176,14 @@ fn describe(client: &Client, server: &ServerState, now: SystemTime) -> String {
     let tracking = server.tracking.options(client);
     let (redirect, tracking) = (redirect_id(tracking.as_ref()), tracking.unwrap_or_default());
     let (is_subscribed, is_blocked) = (client.is_subscribed(), client.is_blocked());
-    let profile = client.profile.lock();
-    let Profile {
+    let info = client.info.lock();
+    let ClientInfo {
         name,
         library,
         library_version,
         db,
         ..
-    } = &*profile;
+    } = &*info;
     let flags = [
         ('O', client.is(Status::Monitor)),
         ('P', is_subscribed),
@@ -192,13 +192,13 @@ fn describe(client: &Client, server: &ServerState, now: SystemTime) -> String {
         ('t', client.is(Status::Tracking)),
         ('R', tracking.is_redirect_broken),
         ('B', tracking.mode == TrackingMode::Broadcast),
-        ('e', profile.no_evict),
-        ('T', profile.no_touch),
+        ('e', info.no_evict),
+        ('T', info.no_touch),
     ];
     let flags = String::from_iter(flags.iter().filter(|it| it.1).map(|it| it.0));
     let flags = if flags.is_empty() { "N" } else { &flags };
-    let user = String::from_utf8_lossy(profile.user());
-    let (resp, commands) = (profile.protocol.version(), client.commands_run());
+    let user = String::from_utf8_lossy(info.user());
+    let (resp, commands) = (info.protocol.version(), client.commands_run());
     format!(
         "id={id} addr={address} laddr={local} fd=-1 name={name} age={age} idle={idle} \
          flags={flags} db={db} sub={channels} psub={patterns} ssub={shard_channels} \
@@ -248,11 +248,11 @@ fn pause(session: &mut Session, mut args: Args) -> Outcome {
     }
     let mut timeout = args;
     args.bytes()?;
-    let paused = args.accept_any(&[("write", Paused::Writes), ("all", Paused::Everything)]);
+    let paused = args.accept_any(&[("write", PauseMode::Writes), ("all", PauseMode::Everything)]);
     (args.end()).or(Err(Refusal::Err("CLIENT PAUSE mode must be WRITE or ALL")))?;
     if let Some(duration) = milliseconds(&mut timeout)? {
         let (server, weak) = (&session.server, Arc::downgrade(&session.server));
-        let paused = paused.unwrap_or(Paused::Everything);
+        let paused = paused.unwrap_or(PauseMode::Everything);
         server.pause.begin(paused, &server.hooks, |timer| {
             args.engine.after(duration, move || {
                 weak.upgrade()
@@ -352,9 +352,7 @@ impl<'a> Filter<'a> {
             && self
                 .local_address
                 .is_none_or(|it| it == client.local_address().as_bytes())
-            && self
-                .user
-                .is_none_or(|it| it == client.profile.lock().user())
+            && self.user.is_none_or(|it| it == client.info.lock().user())
             && seconds_between(client.opened, now) >= self.min_age
     }
 }

@@ -73,7 +73,7 @@ fn hello(session: &mut Session, mut args: Args) -> Outcome {
         return Err(Refusal::Line(line.into()));
     }
     if let Some(name) = name {
-        session.client.profile.lock().name = name;
+        session.client.info.lock().name = name;
     }
     session.set_protocol(protocol);
     let role = if args.engine.is_replica() {

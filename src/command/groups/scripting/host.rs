@@ -1,4 +1,4 @@
-//! What stands behind `redis.call`: the commands of the table, under Redis's rules for scripts.
+//! What `redis.call` runs: the commands of the table, under Redis's rules for scripts.
 
 use std::cell::Cell;
 use std::time::Duration;

@@ -9,8 +9,8 @@ use crate::command::table::Row;
 const READS: &str = "RO access";
 const OVERWRITES: &str = "OW update";
 const UPDATES: &str = "RW update";
-const TAKES: &str = "RW access delete";
-const SWAPS: &str = "RW access update";
+const POPS: &str = "RW access delete";
+const READS_AND_UPDATES: &str = "RW access update";
 
 /// The flags of the first key, those of the others if they differ, and the commands. A command that
 /// is not listed [`READS`] if it is read-only, and otherwise [`UPDATES`].
@@ -26,13 +26,13 @@ const EXCEPTIONS: &[(&str, Option<&str>, &str)] = &[
     (READS, None, "bitfield xreadgroup"),
     (READS, Some(OVERWRITES), "copy georadius georadiusbymember sort"),
     ("RW access", None, "pfcount pfdebug"),
-    (TAKES, None, "blmpop blpop brpop bzmpop bzpopmax bzpopmin getdel hgetdel lmpop lpop rpop spop \
+    (POPS, None, "blmpop blpop brpop bzmpop bzpopmax bzpopmin getdel hgetdel lmpop lpop rpop spop \
         zmpop zpopmax zpopmin"),
-    (TAKES, Some("OW insert"), "renamenx"),
-    (TAKES, Some(OVERWRITES), "rename"),
-    (TAKES, Some("RW insert"), "blmove brpoplpush lmove rpoplpush smove"),
+    (POPS, Some("OW insert"), "renamenx"),
+    (POPS, Some(OVERWRITES), "rename"),
+    (POPS, Some("RW insert"), "blmove brpoplpush lmove rpoplpush smove"),
     ("RW access insert", Some(READS), "pfmerge"),
-    (SWAPS, None, "decr decrby eval evalsha fcall getex getset hgetex hincrby hincrbyfloat incr \
+    (READS_AND_UPDATES, None, "decr decrby eval evalsha fcall getex getset hgetex hincrby hincrbyfloat incr \
         incrby incrbyfloat increx move setbit zincrby"),
     ("RW delete", None, "hdel lrem ltrim srem xautoclaim xdel xdelex xgroup|delconsumer \
         xgroup|destroy xtrim zrem zremrangebylex zremrangebyrank zremrangebyscore"),
@@ -52,9 +52,9 @@ pub(super) fn of(row: &Row, argv: Words, index: usize) -> &'static str {
     };
     let is_listed = |names: &str| names.split(' ').any(|name| name == row.name);
     match row.name {
-        "set" if has(3, "get") => SWAPS,
+        "set" if has(3, "get") => READS_AND_UPDATES,
         "set" if has_condition(3) => UPDATES,
-        "bitfield" if has(2, "set") || has(2, "incrby") => SWAPS,
+        "bitfield" if has(2, "set") || has(2, "incrby") => READS_AND_UPDATES,
         "delex" if has_condition(2) => "RW delete",
         _ => match EXCEPTIONS.iter().find(|(.., names)| is_listed(names)) {
             Some(&(first, others, _)) => others.filter(|_| index > 0).unwrap_or(first),
