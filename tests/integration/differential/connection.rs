@@ -1,9 +1,8 @@
 //! Compares generated commands for passwords, users, tracking and settings.
 //!
-//! They change what a connection may do, and may close it. So an episode is one pipeline, sent to a
-//! new server.
+//! They change what a connection may do, and may close it. So each episode has a new server.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 
 use larder::{Keyspace, resp};
@@ -17,39 +16,49 @@ use super::grammar::Grammar;
 use crate::fixtures::PATIENCE;
 use crate::frame;
 use crate::redis_server::RedisServer;
+use crate::server::Argv;
 
 const EPISODE_LEN: usize = 60;
 
-/// Each reply as text. That of `HELLO` has the client's ID, so only its header is kept.
-fn replies(mut output: &[u8]) -> Vec<String> {
-    let read = || {
-        let mut reply = Vec::new();
-        frame::read(&mut output, &mut reply).ok()?;
-        let is_hello = reply.windows(10).any(|it| it == b"standalone");
-        let kept = if is_hello {
-            frame::header(&reply)
-        } else {
-            &reply
-        };
-        Some(kept.escape_ascii().to_string())
+/// The next reply as text, unless the connection has ended. That of `HELLO` has the client's ID, so
+/// only its header is kept.
+fn read(input: &mut impl BufRead) -> Option<String> {
+    let mut reply = Vec::new();
+    frame::read(input, &mut reply).ok()?;
+    let is_hello = reply.windows(10).any(|it| it == b"standalone");
+    let kept = if is_hello {
+        frame::header(&reply)
+    } else {
+        &reply
     };
-    std::iter::from_fn(read).collect()
+    Some(kept.escape_ascii().to_string())
 }
 
-fn ask_redis(requests: &[u8]) -> Vec<String> {
-    let (redis, mut output) = (RedisServer::start(), Vec::new());
-    let mut stream = UnixStream::connect(redis.socket()).unwrap();
+fn encode(argv: &Argv) -> Vec<u8> {
+    let mut request = Vec::new();
+    resp::encode_request(argv, &mut request);
+    request
+}
+
+/// One command at a time, since Redis drops a `WRONGPASS` while earlier replies are unsent.
+fn ask_redis(commands: &[Argv]) -> Vec<String> {
+    let redis = RedisServer::start();
+    let stream = UnixStream::connect(redis.socket()).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
-    stream.write_all(requests).unwrap();
-    // Closing a connection that has unread requests resets it.
-    let _ = stream.read_to_end(&mut output);
-    replies(&output)
+    let mut input = BufReader::new(&stream);
+    let ask = |argv| {
+        (&stream).write_all(&encode(argv)).ok()?;
+        read(&mut input)
+    };
+    commands.iter().map_while(ask).collect()
 }
 
-fn ask_larder(requests: &[u8]) -> Vec<String> {
+fn ask_larder(commands: &[Argv]) -> Vec<String> {
+    let requests = Vec::from_iter(commands.iter().flat_map(encode));
     let (connection, mut output) = (Keyspace::new().connect(), Vec::new());
-    connection.serve(requests, &mut output, || ()).unwrap();
-    replies(&output)
+    connection.serve(&requests[..], &mut output, || ()).unwrap();
+    let mut output = &output[..];
+    std::iter::from_fn(|| read(&mut output)).collect()
 }
 
 #[test]
@@ -67,11 +76,9 @@ fn connections_change_as_those_of_redis_do() {
         // On a busy machine any command may be slow.
         let opening = ["CONFIG", "SET", "slowlog-log-slower-than", "-1"];
         commands.insert(0, opening.map(Vec::from).into());
-        commands.push(vec!["QUIT".into()]);
-        let mut requests = Vec::new();
-        (commands.iter()).for_each(|argv| resp::encode_request(argv, &mut requests));
 
-        let (expected, actual) = (ask_redis(&requests), ask_larder(&requests));
+        let (expected, actual) = (ask_redis(&commands), ask_larder(&commands));
+        assert_eq!(expected[0], r"+OK\r\n");
         let mut history = format!("seed {seed}");
         for (at, argv) in commands.iter().enumerate() {
             history += &format!("\n{}", argv.join(&b' ').escape_ascii());
