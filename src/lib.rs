@@ -103,7 +103,7 @@
 #![cfg_attr(not(test), warn(unreachable_pub))]
 // A feature leaves out whole modules. What only those use in the lower layers stays, unused.
 #![cfg_attr(
-    not(all(feature = "commands", feature = "replication")),
+    not(all(feature = "lua", feature = "replication")),
     allow(dead_code, unused_imports, unreachable_pub, unnameable_types)
 )]
 #![cfg_attr(shuttle, deny(clippy::disallowed_macros, clippy::disallowed_methods))]
