@@ -16,6 +16,7 @@ mod explorer;
 mod group_commit;
 mod linearizability;
 mod loads;
+mod namespaces;
 mod reads;
 mod snapshots;
 mod transactions;
