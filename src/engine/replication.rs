@@ -298,9 +298,7 @@ impl Txn<'_, '_> {
         state.branch(random_id(), self.feeds_to_wake());
         drop(state);
         engine.set_replica(false);
-        for (_, shard) in self.shards_mut() {
-            shard.databases.iter_mut().for_each(|it| it.shadows = None);
-        }
+
         // The limits bind again.
         for resource in [Resource::Bytes, Resource::Keys] {
             self.set_limit(resource, engine.limit(resource));

@@ -2,10 +2,11 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::Receiver;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use larder::eviction::RemovalCause;
+use larder::eviction::{Removal, RemovalCause};
 use larder::prelude::*;
 use larder::{Clock, Error, Result};
 
@@ -297,5 +298,56 @@ fn a_flush_reports_keys_past_their_deadline_as_expired() -> Result<()> {
         heard,
         [(4, RemovalCause::Expired), (7, RemovalCause::Flushed)]
     );
+    Ok(())
+}
+
+/// A hash of 5,000 fields that are due and not freed yet, and these others.
+fn overdue_hash(lasting: &[&str]) -> Result<(Keyspace, Receiver<Removal>)> {
+    let clock = ManualClock::new();
+    let (db, removals) = with_removals(Keyspace::builder().clock(SilentClock(clock.clone())))?;
+    db.hset("hash", (0..5000).map(|field| (field, 1)))?;
+    (lasting.iter()).try_for_each(|field| db.hset("hash", [(field, 2)]).map(drop))?;
+    db.hexpire("hash", 0..5000, MINUTE)?;
+    clock.advance(2 * MINUTE);
+    Ok((db, removals))
+}
+
+#[test]
+fn one_call_frees_few_of_many_due_fields_and_sees_none() -> Result<()> {
+    // Fields with one deadline go in the order of their names, so 999 is among the last.
+    let sees_none: [fn(&Keyspace) -> Result<bool>; 11] = [
+        |db| Ok(db.hget("hash", 999)?.is_none()),
+        |db| Ok(db.hmget("hash", [999])? == [None]),
+        |db| Ok(db.hlen("hash")? == 2),
+        |db| Ok(db.hgetall("hash")?.len() == 2),
+        |db| Ok(db.httl("hash", [999])? == [Ttl::Missing]),
+        |db| {
+            Ok(db
+                .hrandfield("hash")?
+                .is_some_and(|it| it == "a" || it == "b"))
+        },
+        |db| Ok(db.hset("hash", [(999, 3)])? == 1),
+        |db| Ok(db.hincrby("hash", 999, 5)? == 5),
+        |db| Ok(db.hpersist("hash", [999])? == [Ttl::Missing]),
+        |db| Ok(db.hdel("hash", [999])? == 0),
+        |db| Ok(db.exists("hash")?),
+    ];
+    for (case, sees_none) in sees_none.into_iter().enumerate() {
+        let (db, _) = overdue_hash(&["a", "b"])?;
+        let before = db.stats().used_memory;
+        assert!(sees_none(&db)?, "{case}");
+        assert!(db.stats().used_memory > before / 2, "{case}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_hash_goes_with_its_last_field_however_many_are_due() -> Result<()> {
+    for lasting in [&[][..], &["last"]] {
+        let (db, removals) = overdue_hash(lasting)?;
+        assert_eq!(db.hdel("hash", ["last"])?, lasting.len());
+        assert!(!db.exists("hash")?);
+        assert_eq!((db.dbsize()?, removals.try_iter().count()), (0, 1));
+    }
     Ok(())
 }

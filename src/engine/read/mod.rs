@@ -16,9 +16,9 @@ pub(crate) use scan::Cursor;
 use super::Engine;
 use super::pubsub::Event;
 use super::shard::Shard;
-use super::store::{Entry, Key, Lane, Slot, prefetch};
+use super::store::{Entry, Key, Lane, prefetch};
 use super::thread::ThreadState;
-use super::time::Millis;
+
 use super::txn::Scope;
 use super::view::View;
 use crate::Result;
@@ -34,7 +34,7 @@ impl Engine {
         loop {
             let thread = self.enter()?;
             let shard = self.shards.get(key.address.shard).read();
-            if let Some(view) = self.look(&shard, key, &thread)
+            if let Some(view) = self.look(&shard, key, &thread, is_prepared)
                 && (view.exists() || is_prepared || !self.publishes_misses())
             {
                 if !view.exists() {
@@ -75,7 +75,7 @@ impl Engine {
         // No key changes from here on, so one that is alive later was alive now.
         let mut views = SmallVec::<[_; USUAL_KEYS]>::with_capacity(keys.len());
         for (shard, key) in located {
-            let Some(view) = self.look(shard, key, &thread) else {
+            let Some(view) = self.look(shard, key, &thread, false) else {
                 return Ok(None);
             };
             views.push(view);
@@ -103,6 +103,7 @@ impl Engine {
         shard: &'a Shard,
         key: &Key,
         thread: &'a ThreadState,
+        is_prepared: bool,
     ) -> Option<View<'a>> {
         let found = shard.databases.get(key.db).and_then(
             #[inline(always)]
@@ -116,7 +117,12 @@ impl Engine {
         {
             let now = *now.insert(self.now());
             if now > due {
-                slot = self.shown(shard, *key, stored, now)?;
+                // A replica may remove nothing, and a transaction may leave some of a hash's fields.
+                let is_gone = stored.entry().is_gone(now);
+                if !self.is_replica() && (is_gone || !is_prepared) {
+                    return None;
+                }
+                slot = slot.filter(|_| !is_gone);
             }
         }
         Some(View {
@@ -127,22 +133,6 @@ impl Engine {
             thread,
             now,
         })
-    }
-
-    /// What a replica shows of a key in which something is due, if it has that ready.
-    #[cold]
-    fn shown<'s>(
-        &self,
-        shard: &'s Shard,
-        key: Key,
-        stored: &Slot,
-        now: Millis,
-    ) -> Option<Option<&'s Slot>> {
-        let database = shard.databases.get(key.db).filter(|_| self.is_replica())?;
-        match stored.entry().is_gone(now) {
-            true => Some(None),
-            false => database.shadow(&key, now).map(Some),
-        }
     }
 
     #[inline]

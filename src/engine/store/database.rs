@@ -143,8 +143,6 @@ pub(crate) struct Database {
     pub(super) marks: Marks,
     pub(super) due: DueBounds,
     pub(crate) prefixes: Prefixes,
-    /// What a replica shows of hashes with expired fields.
-    pub(crate) shadows: Option<Box<Self>>,
 }
 
 impl Database {

@@ -12,7 +12,7 @@ mod key;
 mod live;
 mod lock_free;
 mod prefixes;
-mod shadow;
+
 mod shape;
 mod slot;
 mod table;

@@ -29,6 +29,8 @@ use crate::types::object::{Collection, Kind, Object};
 use crate::types::text::MAX_LEN;
 use crate::{Error, Result};
 
+/// The most fields of a hash that one lookup expires. Operations pass over the rest.
+const FIELDS_PER_LOOKUP: usize = 512;
 /// A table with a single key in it.
 pub(in crate::engine) const SMALLEST_TABLE: i64 = 5 * size_of::<Slot>() as i64;
 /// The most table that one key keeps alive when its neighbours are evicted, unless it is
@@ -77,7 +79,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     pub(super) fn open(shard: &'g mut Shard, state: &'g mut TxnState<'e>, key: Key<'g>) -> Self {
         let Self {
             mut position,
-            mut database,
+            database,
             policy,
             adaptive,
             interests,
@@ -86,7 +88,7 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         } = Self::find(shard, state, key);
         let timed = position.filter(|at| at.lane == Lane::Timed);
         if let Some(at) = timed.filter(|_| state.only_reads() && key.is_public()) {
-            (database, position) = database.hide_expired(&{ key }, at, state.now());
+            position = timed.filter(|_| !database.slot(at).entry().is_gone(state.now()));
         } else if timed.is_some() {
             // A guard of its own, so that the one returned is built once and never copied.
             let mut timed = KeyGuard {
@@ -113,7 +115,6 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
     }
 
     fn expire_if_due(&mut self) {
-        self.database.forget_shadow(&self.key);
         let now = self.now();
         match self.slot().map(Slot::entry) {
             Some(entry) if entry.is_expired(now) => _ = self.remove_because(RemovalCause::Expired),
@@ -122,20 +123,29 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
         }
     }
 
-    /// Removes the fields that are due, and the key if that empties it.
+    /// Removes a batch of the fields that are due, or the key if all of them are.
     #[cold]
     fn expire_fields(&mut self, now: Millis) {
         let Some(at) = self.position else { return };
+        let hash = self.database.slot(at).entry().object().and_then(Hash::of);
+        if let Some(hash) = hash.filter(|it| it.len() > FIELDS_PER_LOOKUP && it.is_all_due(now)) {
+            let fields = hash.iter().map(|(field, _)| field);
+            self.state.emit(self.key, Event::HEXPIRED, fields);
+            return self.remove_spent(RemovalCause::Expired);
+        }
         self.keep_old_value();
         let size_before = self.database.slot(at).entry().size();
         let mut expired = Vec::new();
-        while let Some(field) = self.database.pop_due_field(at, now) {
+        for _ in 0..FIELDS_PER_LOOKUP {
+            let Some(field) = self.database.pop_due_field(at, now) else {
+                break;
+            };
             self.record(|| Change::Hash(HashChange::Expire(field[..].into())));
             expired.extend(self.state.wants_events().then_some(field));
         }
         if !expired.is_empty() {
             let fields = expired.iter().map(|field| &field[..]);
-            self.state.emit(self.key, Event::hash("hexpired"), fields);
+            self.state.emit(self.key, Event::HEXPIRED, fields);
         }
         self.settle::<Hash>(at, size_before, RemovalCause::Expired);
     }

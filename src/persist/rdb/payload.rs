@@ -21,7 +21,7 @@ const FOOTER_SIZE: usize = size_of::<u16>() + size_of::<u64>();
 
 /// The key's value without its deadline, if it exists.
 pub(crate) fn dump(key: View) -> Option<Vec<u8>> {
-    let entry = key.entry()?;
+    let entry = &key.entry()?.clone().left_at(key.found_at())?;
     key.touch();
     let encoding = Encoding::of(entry, Dialect::Redis);
     Some(seal(encoding.version, |output| {
