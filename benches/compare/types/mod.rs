@@ -6,6 +6,8 @@ pub mod memory;
 pub mod scaling;
 pub mod speed;
 
+mod messaging;
+mod number_keys;
 pub mod redis;
 mod rows;
 mod script;

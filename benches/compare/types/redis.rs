@@ -23,10 +23,12 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const LAST_WORDS: &str = "the end of the pipeline";
 
 pub struct Redis {
-    stream: UnixStream,
+    client: Client,
     _process: Process,
     folder: TempDir,
 }
+
+pub struct Client(UnixStream);
 
 /// Killed when dropped.
 struct Process(Child);
@@ -74,12 +76,16 @@ impl Redis {
             ensure!(may_yet, "{program:?} does not listen");
             thread::sleep(Duration::from_millis(5));
         };
-        stream.set_read_timeout(Some(PATIENCE))?;
         Ok(Some(Self {
-            stream,
+            client: Client::over(stream)?,
             _process: process,
             folder,
         }))
+    }
+
+    /// One more client of the same server.
+    pub fn connect(&self) -> Result<Client> {
+        Client::over(UnixStream::connect(self.folder.path().join("socket"))?)
     }
 
     /// Where it saves and loads.
@@ -99,9 +105,9 @@ impl Redis {
         let mut buffer = vec![0; 64 << 10];
 
         let start = Instant::now();
-        self.stream.write_all(&requests)?;
+        self.client.send(&requests)?;
         while !received.ends_with(end.as_bytes()) {
-            let count = self.stream.read(&mut buffer)?;
+            let count = self.client.0.read(&mut buffer)?;
             ensure!(count > 0, "Redis hung up");
             received.extend_from_slice(&buffer[..count]);
         }
@@ -118,11 +124,8 @@ impl Redis {
 
     /// Sends encoded requests, and waits for exactly these replies.
     pub fn exchange(&mut self, requests: &[u8], replies: &[u8]) -> Result<()> {
-        let mut received = vec![0; replies.len()];
-        self.stream.write_all(requests)?;
-        self.stream.read_exact(&mut received)?;
-        ensure!(received == replies, "{}", received.escape_ascii());
-        Ok(())
+        self.client.send(requests)?;
+        self.client.expect(replies)
     }
 
     /// One field of `INFO`.
@@ -137,6 +140,25 @@ impl Redis {
         // Redis looks at its own size ten times a second.
         thread::sleep(Duration::from_millis(250));
         Ok(self.info("used_memory_rss")?.parse()?)
+    }
+}
+
+impl Client {
+    fn over(stream: UnixStream) -> Result<Self> {
+        stream.set_read_timeout(Some(PATIENCE))?;
+        Ok(Self(stream))
+    }
+
+    pub fn send(&mut self, requests: &[u8]) -> Result<()> {
+        Ok(self.0.write_all(requests)?)
+    }
+
+    /// Waits for exactly these replies.
+    pub fn expect(&mut self, replies: &[u8]) -> Result<()> {
+        let mut received = vec![0; replies.len()];
+        self.0.read_exact(&mut received)?;
+        ensure!(received == replies, "{}", received.escape_ascii());
+        Ok(())
     }
 }
 

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 
-use super::rows::{ROWS, Row};
-use super::side::{self, BATCH, Race, Side};
+use super::rows::{BATCH, ROWS, Row};
+use super::side::{self, Race, Side};
 use crate::options::Options;
 use crate::output;
 use crate::report::{self, Report, Target};

@@ -12,8 +12,12 @@ use crate::workload;
 
 /// How many elements each of the small collections has.
 pub const SMALL: usize = 10;
+/// And each of the large ones.
+pub const LARGE: usize = 1000;
 
 /// Commands in which a word such as `$member` stands for that field of an [`Input`].
+///
+/// `$index+9` is a sum, `$others` a word for each of them, and `$pairs` gives each the value.
 pub type Template = &'static [&'static str];
 
 /// Everything that an operation on one element may need.
@@ -24,11 +28,18 @@ pub struct Input {
     pub member: [u8; 16],
     /// The name of another element, which may be any.
     pub other: [u8; 16],
+    /// As many more as the row asks for.
+    pub others: Box<[[u8; 16]]>,
     /// A name that no other input has.
     pub fresh: [u8; 16],
     /// The key of the small collection that has the element, and its name there.
     pub small: [u8; 16],
     pub field: [u8; 8],
+    /// The key of the large collection that has it.
+    pub large: [u8; 16],
+    /// The keys of the collections after those two.
+    pub next_small: [u8; 16],
+    pub next_large: [u8; 16],
     /// The rest is random, so that a write is a real change.
     pub value: [u8; 16],
     pub score: f64,
@@ -39,6 +50,7 @@ pub struct Input {
 /// A seeded source of inputs for data of `size` elements.
 pub struct Inputs {
     size: usize,
+    others: usize,
     next_fresh: usize,
     random: Xoshiro256PlusPlus,
 }
@@ -47,9 +59,14 @@ impl Inputs {
     pub fn new(size: usize) -> Self {
         Self {
             size,
+            others: 0,
             next_fresh: size,
             random: Xoshiro256PlusPlus::seed_from_u64(0),
         }
+    }
+
+    pub fn with_others(self, others: usize) -> Self {
+        Self { others, ..self }
     }
 
     /// Every element in order, a few at a time.
@@ -77,9 +94,15 @@ impl Inputs {
             index,
             member: workload::key(index),
             other: workload::key(self.random.random_range(0..self.size)),
+            others: (0..self.others)
+                .map(|_| workload::key(self.random.random_range(0..self.size)))
+                .collect(),
             fresh: workload::key(self.next_fresh),
             small: workload::key(index / SMALL),
             field,
+            large: workload::key(index / LARGE),
+            next_small: workload::key(index / SMALL + 1),
+            next_large: workload::key(index / LARGE + 1),
             value: workload::key(self.random.random::<u32>() as usize),
             score: self.random.random_range(0..1_000_000_000).into(),
             point: point.expect("Europe is on the map"),
@@ -96,6 +119,9 @@ impl Input {
             "$other" => text.write_all(&self.other),
             "$fresh" => text.write_all(&self.fresh),
             "$small" => text.write_all(&self.small),
+            "$large" => text.write_all(&self.large),
+            "$next_small" => text.write_all(&self.next_small),
+            "$next_large" => text.write_all(&self.next_large),
             "$field" => text.write_all(&self.field),
             "$long" => text.write_all(workload::VALUE),
             "$value" => text.write_all(&self.value),
@@ -103,7 +129,10 @@ impl Input {
             "$longitude" => write!(text, "{}", self.point.longitude()),
             "$latitude" => write!(text, "{}", self.point.latitude()),
             "$bit" => write!(text, "{}", u8::from(self.bit)),
-            _ => text.write_all(word.as_bytes()),
+            _ => match word.strip_prefix("$index+").map(str::parse::<usize>) {
+                Some(more) => write!(text, "{}", self.index + more.expect("it is a number")),
+                None => text.write_all(word.as_bytes()),
+            },
         };
         written.expect("a vector takes every write");
     }
@@ -138,11 +167,24 @@ impl Script {
 
     fn push(&mut self, words: &[&str], input: &Input) {
         let first = self.words.len();
-        for word in words {
-            let start = self.text.len();
-            input.spell(word, &mut self.text);
-            self.words.push(start..self.text.len());
+        for &word in words {
+            if let "$others" | "$pairs" = word {
+                for other in &input.others {
+                    self.push_word(|text| text.extend(other));
+                    if word == "$pairs" {
+                        self.push_word(|text| text.extend(input.value));
+                    }
+                }
+            } else {
+                self.push_word(|text| input.spell(word, text));
+            }
         }
         self.commands.push(first..self.words.len());
+    }
+
+    fn push_word(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.text.len();
+        write(&mut self.text);
+        self.words.push(start..self.text.len());
     }
 }

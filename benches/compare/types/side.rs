@@ -11,9 +11,6 @@ use super::rows::Row;
 use super::script::{Input, Inputs, Script, Template};
 use crate::statistics::median;
 
-/// The operations between two readings of the clock, and between two undoings.
-pub const BATCH: usize = 5_000;
-
 /// Each side has data of its own.
 pub enum Side<'a> {
     Typed(Keyspace),
@@ -47,6 +44,7 @@ impl Side<'_> {
     }
 
     fn time(&mut self, row: &Row, batch: &[Input]) -> Result<Duration> {
+        self.run(&Script::new(row.before_batch, &batch[..1]).commands())?;
         let elapsed = match self {
             Self::Typed(db) => time_typed(db, row, batch)?,
             Self::Execute(db) => {
@@ -86,7 +84,7 @@ fn time_execute(connection: &mut Connection, commands: &[Vec<&[u8]>]) -> Result<
 
 /// No row asks for what is not there, so a miss is as wrong as an error.
 #[inline]
-fn check(reply: &Reply) -> Result<()> {
+pub fn check(reply: &Reply) -> Result<()> {
     if let Reply::Error(_) | Reply::Null = reply {
         bail!("a command answered {reply}");
     }
@@ -108,15 +106,17 @@ impl Race {
         let mut lanes = Vec::new();
         for (side, size) in sides {
             side.fill(row.data, *size)?;
-            lanes.push((side, Inputs::new(*size), Vec::new()));
+            side.run(&Script::new(row.setup, &Inputs::new(1).sample(1)).commands())?;
+            let inputs = Inputs::new(*size).with_others(row.others);
+            lanes.push((side, inputs, Vec::new()));
         }
         for _ in 0..self.turns {
             for (side, inputs, nanos) in &mut lanes {
                 // The other sides' turns have pushed this one out of the processor's caches.
-                side.time(row, &inputs.sample(BATCH))?;
-                let times = (0..self.batches).map(|_| side.time(row, &inputs.sample(BATCH)));
+                side.time(row, &inputs.sample(row.batch))?;
+                let times = (0..self.batches).map(|_| side.time(row, &inputs.sample(row.batch)));
                 let total = times.sum::<Result<Duration>>()?;
-                nanos.push(total.as_nanos() as f64 / (self.batches * BATCH) as f64);
+                nanos.push(total.as_nanos() as f64 / (self.batches * row.batch) as f64);
             }
         }
         Ok(lanes.into_iter().map(|(.., nanos)| median(nanos)).collect())
