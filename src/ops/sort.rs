@@ -82,6 +82,14 @@ pub struct Lookups {
     pub(crate) get: Vec<Bytes>,
 }
 
+impl Lookups {
+    /// Whether they may read any key at all.
+    pub(crate) fn reach_other_keys(&self) -> bool {
+        let is_template = |pattern: &Bytes| LookupPattern::parse(pattern).is_some();
+        matches!(self.by, Weight::Pattern(_)) || self.get.iter().any(is_template)
+    }
+}
+
 /// What elements are compared by.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) enum Weight {
@@ -154,32 +162,75 @@ impl<'s, 't, 'e> Sorter<'s, 't, 'e> {
         lookups: &Lookups,
     ) -> Result<Vec<Option<Bytes>>> {
         let source = self.txn.view(key)?;
-        let (set, list, sorted_set);
-        let mut elements: Vec<&[u8]> = match source.kind() {
+        match source.kind() {
             Some(Kind::Set) => {
-                set = source.share::<Set>()?;
-                set.iter().flat_map(|it| it.iter()).collect()
+                let set = source.share::<Set>()?;
+                let members = set.iter().flat_map(|it| it.iter());
+                if lookups.by != Weight::Nothing {
+                    self.sorted(members.collect(), options, lookups)
+                } else if self.for_storing || options.repeatable {
+                    self.sorted(members.collect(), options.alphabetic(), lookups)
+                } else {
+                    let window = options.window(set.as_deref().map_or(0, Set::len));
+                    let kept = members.skip(window.start).take(window.len());
+                    self.fetch(&Vec::from_iter(kept), &lookups.get)
+                }
             }
             Some(Kind::SortedSet) => {
-                sorted_set = source.share::<SortedSet>()?;
-                let scored = sorted_set.iter().flat_map(|it| it.iter());
-                scored.map(|(member, _)| member).collect()
+                let set = source.share::<SortedSet>()?;
+                let range = |ranks: Range<usize>| {
+                    let scored = set.iter().flat_map(|it| it.range(ranks.clone()));
+                    scored.map(|(member, _)| member).collect()
+                };
+                let len = set.as_deref().map_or(0, SortedSet::len);
+                self.run_on_sequence(len, range, options, lookups)
             }
             _ => {
-                list = source.share::<List>()?;
-                list.iter().flat_map(|it| it.iter()).collect()
+                let list = source.share::<List>()?;
+                let range = |indexes: Range<usize>| {
+                    let elements = list.iter().flat_map(|it| it.range(indexes.clone()));
+                    elements.collect()
+                };
+                let len = list.as_deref().map_or(0, List::len);
+                self.run_on_sequence(len, range, options, lookups)
             }
-        };
-        let has_order = source.kind() != Some(Kind::Set);
-        match &lookups.by {
-            Weight::Element => self.order(&mut elements, None, options)?,
-            Weight::Pattern(by) => self.order(&mut elements, Some(by), options)?,
-            Weight::Nothing if has_order && options.descending => elements.reverse(),
-            Weight::Nothing if !has_order && (self.for_storing || options.repeatable) => {
-                self.order(&mut elements, None, options.alphabetic())?;
-            }
-            Weight::Nothing => {}
         }
+    }
+
+    /// Elements that keep the order they have are read only as far as they are returned.
+    fn run_on_sequence<'a>(
+        mut self,
+        len: usize,
+        range: impl FnOnce(Range<usize>) -> Vec<&'a [u8]>,
+        options: SortOptions,
+        lookups: &Lookups,
+    ) -> Result<Vec<Option<Bytes>>> {
+        if lookups.by != Weight::Nothing {
+            return self.sorted(range(0..len), options, lookups);
+        }
+        let window = options.window(len);
+        let kept = match options.descending {
+            false => range(window),
+            true => Vec::from_iter(
+                range(len - window.end..len - window.start)
+                    .into_iter()
+                    .rev(),
+            ),
+        };
+        self.fetch(&kept, &lookups.get)
+    }
+
+    fn sorted(
+        mut self,
+        mut elements: Vec<&[u8]>,
+        options: SortOptions,
+        lookups: &Lookups,
+    ) -> Result<Vec<Option<Bytes>>> {
+        let by = match &lookups.by {
+            Weight::Pattern(pattern) => Some(&pattern[..]),
+            Weight::Element | Weight::Nothing => None,
+        };
+        self.order(&mut elements, by, options)?;
         self.fetch(&elements[options.window(elements.len())], &lookups.get)
     }
 

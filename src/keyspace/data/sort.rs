@@ -1,7 +1,7 @@
 //! The typed methods that sort a list, a set or a sorted set.
 
 use crate::data::{Lookups, SortOptions};
-use crate::engine::Scope;
+use crate::engine::{Key, Scope};
 use crate::keyspace::Access;
 use crate::ops::sort::{self, Weight};
 use crate::{Bytes, Keyspace, Result, ToBytes, Transaction};
@@ -56,8 +56,8 @@ impl SortMethods for Keyspace {}
 impl SortMethods for Transaction<'_> {}
 
 impl Keyspace {
-    /// [`sort`](SortMethods::sort), with other keys for weights or for results. O(n log n), during
-    /// which every other call waits.
+    /// [`sort`](SortMethods::sort), with other keys for weights or for results. O(n log n). If a
+    /// pattern has a `*`, every other call waits meanwhile.
     ///
     /// ```
     /// # use larder::prelude::*;
@@ -76,9 +76,9 @@ impl Keyspace {
         lookups: &Lookups,
     ) -> Result<Vec<Option<Bytes>>> {
         let name = key.to_bytes();
-        let key = self.key(name.as_ref());
-        self.engine.transact(Scope::Everything, |txn| {
-            sort::sort(txn, &key, options, lookups)
+        let keys = [self.key(name.as_ref())];
+        self.engine.transact(scope(&keys, lookups), |txn| {
+            sort::sort(txn, &keys[0], options, lookups)
         })
     }
 
@@ -102,10 +102,17 @@ impl Keyspace {
         lookups: &Lookups,
     ) -> Result<usize> {
         let names = (destination.to_bytes(), key.to_bytes());
-        let (destination, key) = (self.key(names.0.as_ref()), self.key(names.1.as_ref()));
-        self.engine.transact(Scope::Everything, |txn| {
-            sort::store(txn, &destination, &key, options, lookups)
+        let keys = [self.key(names.0.as_ref()), self.key(names.1.as_ref())];
+        self.engine.transact(scope(&keys, lookups), |txn| {
+            sort::store(txn, &keys[0], &keys[1], options, lookups)
         })
+    }
+}
+
+fn scope<'a>(keys: &'a [Key], lookups: &Lookups) -> Scope<'a> {
+    match lookups.reach_other_keys() {
+        true => Scope::Everything,
+        false => Scope::Keys(keys),
     }
 }
 
