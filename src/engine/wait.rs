@@ -154,7 +154,10 @@ impl<T: Send> Wait<T> {
 
     /// Blocks the thread until the wait has ended.
     pub(crate) fn block(&self) {
-        self.block_on(|context| self.poll_ended(context));
+        let waiter: &Waiter = &*self.waiter;
+        if waiter.is_open() {
+            self.block_on(|context| self.poll_ended(context));
+        }
     }
 
     /// Blocks the thread until `poll` is ready, which it has to be once the wait has ended.

@@ -22,7 +22,15 @@ pub(crate) fn blmpop(keys: &[Key], end: End, count: usize) -> Request<(Bytes, Ve
 }
 
 pub(crate) fn bpop(keys: &[Key], end: End) -> Request<(Bytes, Bytes)> {
-    blmpop(keys, end, 1).map(|(name, mut elements)| (name, elements.swap_remove(0)))
+    Request::new(keys, Wanted::Value(Kind::List), move |txn, keys| {
+        let origin = Origin::among(txn, keys)?;
+        let key = &keys[origin.index];
+        Ok(list::pop(txn, key, end)?.map(|element| {
+            Taken::removed((key.name.into(), element.clone()), move |txn, keys| {
+                origin.refill(txn, keys, |list| unpop(list, end, &[element]))
+            })
+        }))
+    })
 }
 
 /// Moves an element from an end of `source` to an end of `destination`.

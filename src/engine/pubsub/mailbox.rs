@@ -1,11 +1,12 @@
 //! The messages that wait for one subscriber. They never exceed its limit.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::mem;
 use std::task::{Poll, Waker};
 
 use super::message::Message;
-use crate::sync::{AtomicBool, Condvar, Instant, Mutex, Ordering::Relaxed, wake};
+use crate::sync::{AtomicBool, Instant, Mutex, Ordering::Relaxed, block_until, wake};
 use crate::{Error, Result};
 
 /// A queue that has run empty keeps room for this many messages.
@@ -50,7 +51,6 @@ pub(in crate::engine) struct Mailbox {
     /// Written with the queue locked, so that a receiver cannot miss it and wait.
     closed: AtomicBool,
     queue: Mutex<Queue>,
-    changed: Condvar,
 }
 
 #[derive(Default)]
@@ -87,7 +87,6 @@ impl Mailbox {
             when_full,
             closed: false.into(),
             queue: Mutex::default(),
-            changed: Condvar::new(),
         }
     }
 
@@ -106,7 +105,7 @@ impl Mailbox {
         while (self.is_closed() || queue.exceeds(limit)) && queue.pop().is_some() {
             queue.missed += 1;
         }
-        was_idle || self.is_closed()
+        (was_idle && queue.waker.is_some()) || self.is_closed()
     }
 
     pub(super) fn close(&self) {
@@ -122,19 +121,15 @@ impl Mailbox {
     /// No lock may be held.
     pub(in crate::engine) fn wake(&self) {
         let waker = self.queue.lock().waker.take();
-        self.changed.notify_all();
         wake(waker);
     }
 
     /// Waits for a message until `deadline`, or for good without one.
     pub(super) fn take_by(&self, deadline: Option<Instant>) -> Result<Option<Message>> {
-        let mut queue = self.queue.lock();
-        let is_idle = |queue: &mut Queue| !queue.is_ready() && !self.is_closed();
-        match deadline {
-            Some(deadline) => _ = self.changed.wait_while_until(&mut queue, is_idle, deadline),
-            None => self.changed.wait_while(&mut queue, is_idle),
+        match self.take()? {
+            None => block_until(deadline, poll_fn(|it| self.poll(it.waker()))).transpose(),
+            message => Ok(message),
         }
-        self.next(&mut queue)
     }
 
     pub(super) fn take(&self) -> Result<Option<Message>> {
