@@ -2,6 +2,8 @@
 
 use std::ops::Bound;
 
+use smallvec::SmallVec;
+
 use super::sorted_set::{self, AddIf, AddOutcome};
 use crate::engine::{Bytes, Event, Key, Txn, View};
 use crate::types::geohash::search::{Area, Shape};
@@ -73,7 +75,7 @@ pub(crate) fn geoadd(
     let members = places
         .iter()
         .map(|&(member, point)| (member, point.score()));
-    sorted_set::zadd(txn, key, &members.collect::<Vec<_>>(), condition)
+    sorted_set::zadd(txn, key, &SmallVec::<[_; 4]>::from_iter(members), condition)
 }
 
 pub(crate) fn geopos(key: View, members: &[&[u8]]) -> Result<Vec<Option<Point>>> {

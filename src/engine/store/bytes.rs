@@ -118,10 +118,37 @@ impl From<&[u8]> for Bytes {
         if bytes.len() > SHORT {
             return Self(Storage::Owned(bytes.into()));
         }
-        let mut short = [0; SHORT];
-        short[..bytes.len()].copy_from_slice(bytes);
-        Self(Storage::Short(bytes.len() as u8, short))
+        Self(Storage::Short(bytes.len() as u8, padded(bytes)))
     }
+}
+
+/// At most [`SHORT`] bytes, with zeros after them.
+///
+/// They are put together in registers, from a first and a last word that may overlap. A call of
+/// `memcpy` costs more, and then the next move of the result stalls on its narrow stores.
+#[inline(always)]
+fn padded(bytes: &[u8]) -> [u8; SHORT] {
+    let len = bytes.len();
+    let word = |word: &[u8; 8]| u64::from_le_bytes(*word);
+    let half = |half: &[u8; 4]| u64::from(u32::from_le_bytes(*half));
+    let words = if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        // The bytes after the last whole word. Two shifts, because there may be none.
+        let rest = word(last) >> 8 >> (56 - 8 * (len % 8));
+        match bytes[8..].first_chunk() {
+            Some(second) => [word(first), word(second), rest],
+            None => [word(first), rest, 0],
+        }
+    } else if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        [half(first) | half(last) << (8 * (len - 4)), 0, 0]
+    } else {
+        let byte = |at: usize| bytes.get(at).map_or(0, |&byte| u64::from(byte) << (8 * at));
+        [byte(0) | byte(1) | byte(2), 0, 0]
+    };
+    let mut short = [0; SHORT];
+    short[..8].copy_from_slice(&words[0].to_le_bytes());
+    short[8..16].copy_from_slice(&words[1].to_le_bytes());
+    short[16..].copy_from_slice(&words[2].to_le_bytes()[..SHORT - 16]);
+    short
 }
 
 impl From<&str> for Bytes {
@@ -181,5 +208,18 @@ impl Hash for Bytes {
 impl fmt::Debug for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "b\"{}\"", self.escape_ascii())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_of_any_length_is_exact() {
+        let bytes = Vec::from_iter(201..=255);
+        for len in 0..bytes.len() {
+            assert_eq!(*Bytes::from(&bytes[..len]), bytes[..len]);
+        }
     }
 }

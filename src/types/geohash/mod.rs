@@ -135,5 +135,8 @@ impl Unit {
 /// A distance as replies show it. Redis scales before it rounds, which `{:.4}` does not.
 pub(crate) fn format_distance(distance: f64) -> String {
     let scaled = (distance * 10_000.0).round_ties_even() as u64;
-    format!("{}.{:04}", scaled / 10_000, scaled % 10_000)
+    // `format!` would take as long as all the rest of a `GEODIST`.
+    let (mut whole, mut fraction) = (itoa::Buffer::new(), itoa::Buffer::new());
+    let decimals = &fraction.format(10_000 + scaled % 10_000)[1..];
+    [whole.format(scaled / 10_000), ".", decimals].concat()
 }

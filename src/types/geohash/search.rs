@@ -66,6 +66,12 @@ impl Area {
     pub(crate) fn meters_if_inside(&self, point: Point) -> Option<f64> {
         let unit = self.unit.meters();
         match self.shape {
+            // Latitude alone rules out most candidates. The margin is for rounding.
+            Shape::Circle { radius }
+                if self.center.meters_to_latitude(point.latitude) > radius * unit * 1.001 =>
+            {
+                None
+            }
             Shape::Circle { radius } => {
                 let meters = self.center.meters_to(point);
                 if meters > radius * unit {

@@ -7,7 +7,7 @@ use rustc_apfloat::Float;
 use rustc_apfloat::ieee::Double;
 
 use super::float_literal::Literal;
-use super::grisu;
+use super::{grisu, integer};
 use crate::types::quoting::is_blank;
 
 /// Whole numbers up to this size are printed with all their digits.
@@ -40,6 +40,9 @@ pub(crate) fn parse_bound(text: &[u8]) -> Option<f64> {
 
 /// The fast path: decimal numbers well within range, which Rust reads as C does.
 fn parse_ordinary(text: &[u8]) -> Option<f64> {
+    if let Some(whole) = integer::parse(text) {
+        return Some(whole as f64);
+    }
     let value: f64 = str::from_utf8(text).ok()?.parse().ok()?;
     value.is_normal().then_some(value)
 }
