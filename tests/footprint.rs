@@ -211,6 +211,34 @@ fn mget_allocates_only_its_result() -> Result<()> {
 }
 
 #[test]
+fn a_sort_that_keeps_the_order_gathers_only_what_it_returns() -> Result<()> {
+    let _alone = alone();
+    let mut connection = filled()?.connect();
+    for key in ["list", "set", "board"] {
+        for direction in ["ASC", "DESC"] {
+            let command = ["SORT", key, "BY", "nosort", "LIMIT", "2", "5", direction];
+            let mut sort = || assert_eq!(connection.execute(command).as_array().unwrap().len(), 5);
+            sort();
+            // Listing all 1,000 elements would take 16 bytes for each.
+            let bytes = measure(sort).bytes_total;
+            assert!(bytes < 2000, "{command:?} allocates {bytes} bytes");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_range_read_allocates_only_its_result() -> Result<()> {
+    let _alone = alone();
+    let db = filled()?;
+    assert_eq!(allocations(|| drop(db.lrange("list", 5..900).unwrap())), 1);
+    assert_eq!(allocations(|| drop(db.smembers("set").unwrap())), 1);
+    assert_eq!(allocations(|| drop(db.hgetall("hash").unwrap())), 1);
+    assert_eq!(allocations(|| drop(db.zrange("board", ..).unwrap())), 1);
+    Ok(())
+}
+
+#[test]
 fn an_insert_into_a_full_cache_allocates_only_its_entry() -> Result<()> {
     const KEYS: usize = 5_000;
     let _alone = alone();

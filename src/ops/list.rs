@@ -2,6 +2,7 @@
 
 use either::Either::{Left, Right};
 
+use super::collect_sized;
 use super::index::{self, IndexRange};
 use crate::engine::{Bytes, Change, Event, Key, ListChange, Txn, View, Writer};
 use crate::types::list::{End, List};
@@ -104,9 +105,15 @@ pub(crate) fn lindex(key: View<'_>, index: i64) -> Result<Option<&[u8]>> {
     Ok(list.and_then(|list| list.get(index::position(index, list.len())?)))
 }
 
-pub(crate) fn lrange(key: View<'_>, range: IndexRange) -> Result<impl Iterator<Item = &[u8]>> {
-    let list = key.get::<List>()?.into_iter();
-    Ok(list.flat_map(move |list| list.range(range.within(list.len()))))
+pub(crate) fn lrange<'a, T>(
+    key: View<'a>,
+    range: IndexRange,
+    convert: impl FnMut(&'a [u8]) -> T,
+) -> Result<Vec<T>> {
+    Ok(key.get::<List>()?.map_or_else(Vec::new, |list| {
+        let indexes = range.within(list.len());
+        collect_sized(indexes.len(), list.range(indexes).map(convert))
+    }))
 }
 
 /// Replaces the element at `index`, which must exist.

@@ -35,3 +35,12 @@ pub(crate) fn at_least_one(count: usize) -> Result<usize> {
         _ => Ok(count),
     }
 }
+
+/// Collects into room for `len` items. The iterators of collections are nested, so they know no length,
+/// and run much faster from the inside than by `next`.
+#[inline]
+fn collect_sized<T>(len: usize, items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut all = Vec::with_capacity(len);
+    items.for_each(|item| all.push(item));
+    all
+}

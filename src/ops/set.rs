@@ -6,6 +6,11 @@
 use std::collections::BTreeSet;
 use std::ptr;
 
+use either::Either::{self, Left, Right};
+use hashbrown::HashSet;
+use smallvec::SmallVec;
+
+use super::collect_sized;
 use crate::Result;
 use crate::engine::{Bytes, Change, Event, Key, SetChange, Shared, Txn, View, Writer};
 use crate::types::footprint;
@@ -52,8 +57,9 @@ pub(crate) fn smismember(key: View, members: &[&[u8]]) -> Result<Vec<bool>> {
     Ok(members.iter().map(has).collect())
 }
 
-pub(crate) fn smembers(key: View<'_>) -> Result<impl Iterator<Item = &[u8]>> {
-    Ok(key.get::<Set>()?.into_iter().flat_map(Set::iter))
+pub(crate) fn smembers<'a, T>(key: View<'a>, convert: impl FnMut(&'a [u8]) -> T) -> Result<Vec<T>> {
+    let all = |set: &'a Set| collect_sized(set.len(), set.iter().map(convert));
+    Ok(key.get::<Set>()?.map_or_else(Vec::new, all))
 }
 
 /// Removes a random member and returns it.
@@ -123,14 +129,16 @@ pub(crate) enum Combination {
     Difference,
 }
 
-pub(crate) fn combine(txn: &mut Txn, how: Combination, keys: &[Key]) -> Result<Vec<Bytes>> {
+pub(crate) fn combine<T>(
+    txn: &mut Txn,
+    how: Combination,
+    keys: &[Key],
+    convert: impl FnMut(&[u8]) -> T,
+) -> Result<Vec<T>> {
     let sets = share_all(txn, keys)?;
-    Ok(match how {
-        Combination::Intersection => intersection(&sets).map(Bytes::from).collect(),
-        _ => build(how, &sets, txn.engine().collection_seed())
-            .iter()
-            .map(Bytes::from)
-            .collect(),
+    Ok(match evaluate(how, &sets, txn.engine().collection_seed()) {
+        Left(members) => members.into_iter().map(convert).collect(),
+        Right(set) => collect_sized(set.len(), set.iter().map(convert)),
     })
 }
 
@@ -141,7 +149,9 @@ pub(crate) fn store(
     how: Combination,
     keys: &[Key],
 ) -> Result<usize> {
-    let set = build(how, &share_all(txn, keys)?, txn.engine().collection_seed());
+    let seed = txn.engine().collection_seed();
+    let set = evaluate(how, &share_all(txn, keys)?, seed)
+        .right_or_else(|members| Set::from_distinct(&members, seed));
     let len = set.len();
     let event = Event::set(match how {
         Combination::Union => "sunionstore",
@@ -154,12 +164,13 @@ pub(crate) fn store(
 
 /// The size of the intersection, counted no further than `limit`.
 pub(crate) fn sintercard(txn: &mut Txn, keys: &[Key], limit: usize) -> Result<usize> {
-    Ok(intersection(&share_all(txn, keys)?).take(limit).count())
+    let sets = share_all(txn, keys)?;
+    Ok(intersection(&sets).take(limit).count())
 }
 
 type Operand = Option<Shared<Set>>;
 
-fn share_all(txn: &mut Txn, keys: &[Key]) -> Result<Vec<Operand>> {
+fn share_all(txn: &mut Txn, keys: &[Key]) -> Result<SmallVec<[Operand; 4]>> {
     keys.iter().map(|key| txn.share(key)).collect()
 }
 
@@ -172,14 +183,33 @@ fn distinct(sets: &[Operand]) -> Vec<&Set> {
         .collect()
 }
 
-fn build(how: Combination, sets: &[Operand], seed: u64) -> Set {
+/// The members of the result in their order, or the result itself where that had to be built.
+fn evaluate(how: Combination, sets: &[Operand], seed: u64) -> Either<Vec<&[u8]>, Set> {
     match how {
-        Combination::Union => {
-            Set::from_members(distinct(sets).into_iter().flat_map(Set::iter), seed)
+        Combination::Union => Left(union(&distinct(sets), seed)),
+        Combination::Intersection => {
+            let lens = sets.iter().map(|set| set.as_deref().map_or(0, Set::len));
+            Left(collect_sized(lens.min().unwrap_or(0), intersection(sets)))
         }
-        Combination::Intersection => Set::in_order(&intersection(sets).collect::<Vec<_>>(), seed),
         Combination::Difference => difference(sets, seed),
     }
+}
+
+fn union<'a>(sets: &[&'a Set], seed: u64) -> Vec<&'a [u8]> {
+    // Room for two, since any number of sets may have the same members.
+    let lens = sets.iter().map(|set| set.len());
+    let room = usize::min(lens.clone().sum(), 2 * lens.max().unwrap_or(0));
+    let hasher = ahash::RandomState::with_seeds(seed, seed, seed, seed);
+    let mut seen = HashSet::with_capacity_and_hasher(room, hasher);
+    let members = sets.iter().flat_map(|&set| set.iter());
+    as_inserted(room, members.filter(|&member| seen.insert(member)))
+}
+
+/// Distinct members, in the order of a set that got them one by one.
+fn as_inserted<'a>(room: usize, members: impl Iterator<Item = &'a [u8]>) -> Vec<&'a [u8]> {
+    let mut members = collect_sized(room, members);
+    Set::sort_leading_integers(&mut members);
+    members
 }
 
 /// In the order of the smallest set.
@@ -193,9 +223,9 @@ fn intersection(sets: &[Operand]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// Looks up each member of the first in the others, or removes theirs from a copy if that is less work.
-fn difference(sets: &[Operand], seed: u64) -> Set {
+fn difference(sets: &[Operand], seed: u64) -> Either<Vec<&[u8]>, Set> {
     let [Some(first), rest @ ..] = sets else {
-        return Set::default();
+        return Left(Vec::new());
     };
     let others = distinct(rest);
     // Redis counts repeats, and its choice shows in a small result. They must not hide many lookups.
@@ -205,13 +235,13 @@ fn difference(sets: &[Operand], seed: u64) -> Set {
         && (is_small || is_cheaper_by_lookup(first, &others))
     {
         let is_alone = |member: &&[u8]| !others.iter().any(|set| set.contains(member));
-        return Set::from_members(first.iter().filter(is_alone), seed);
+        return Left(as_inserted(first.len(), first.iter().filter(is_alone)));
     }
-    let mut remainder = Set::from_members(first.iter(), seed);
+    let mut remainder = Set::from_distinct(&as_inserted(first.len(), first.iter()), seed);
     for member in others.into_iter().flat_map(Set::iter) {
         remainder.remove(member);
     }
-    remainder
+    Right(remainder)
 }
 
 fn is_cheaper_by_lookup(first: &Set, others: &[&Set]) -> bool {

@@ -57,7 +57,8 @@ fn hget(key: View, mut args: Args) -> Outcome {
 }
 
 fn hgetall(key: View, _: Args) -> Outcome {
-    Ok(Reply::map(hash::hgetall(key)?))
+    let pairs = hash::hgetall(key, |(field, value)| (field.into(), value.into()))?;
+    Ok(Reply::Map(pairs))
 }
 
 fn hincrby(txn: &mut Txn, mut args: Args) -> Outcome {
@@ -80,7 +81,7 @@ fn hincrbyfloat(txn: &mut Txn, mut args: Args) -> Outcome {
 }
 
 fn hkeys(key: View, _: Args) -> Outcome {
-    Ok(hash::hgetall(key)?.map(|(field, _)| field).collect())
+    Ok(Reply::Array(hash::hgetall(key, |(field, _)| field.into())?))
 }
 
 fn hlen(key: View, _: Args) -> Outcome {
@@ -136,5 +137,5 @@ fn hstrlen(key: View, mut args: Args) -> Outcome {
 }
 
 fn hvals(key: View, _: Args) -> Outcome {
-    Ok(hash::hgetall(key)?.map(|(_, value)| value).collect())
+    Ok(Reply::Array(hash::hgetall(key, |(_, value)| value.into())?))
 }

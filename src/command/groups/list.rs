@@ -78,7 +78,8 @@ fn lindex(key: View, mut args: Args) -> Outcome {
 }
 
 fn lrange(key: View, mut args: Args) -> Outcome {
-    Ok(list::lrange(key, args.index_range()?)?.collect())
+    let elements = list::lrange(key, args.index_range()?, Reply::bulk)?;
+    Ok(Reply::Array(elements))
 }
 
 fn lset(txn: &mut Txn, mut args: Args) -> Outcome {

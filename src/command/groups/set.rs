@@ -64,7 +64,7 @@ fn smismember(key: View, args: Args) -> Outcome {
 }
 
 fn smembers(key: View, _: Args) -> Outcome {
-    Ok(Reply::set(set::smembers(key)?))
+    Ok(Reply::Set(set::smembers(key, Reply::bulk)?))
 }
 
 fn srandmember(key: View, mut args: Args) -> Outcome {
@@ -82,7 +82,8 @@ fn sscan(key: View, args: Args) -> Outcome {
 }
 
 fn combine(txn: &mut Txn, mut args: Args, how: Combination) -> Outcome {
-    Ok(Reply::set(set::combine(txn, how, &args.remaining_keys()?)?))
+    let members = set::combine(txn, how, &args.remaining_keys()?, |it| it.into())?;
+    Ok(Reply::Set(members))
 }
 
 fn store(txn: &mut Txn, mut args: Args, how: Combination) -> Outcome {

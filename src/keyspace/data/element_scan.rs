@@ -9,7 +9,7 @@ use crate::types::glob::Glob;
 use crate::{Bytes, Error, Result, ToBytes};
 
 /// Elements looked at under one lock.
-const STEP: usize = 128;
+const STEP: usize = 384;
 
 type TakeStep<T> = fn(View, &Step) -> Result<Page<T>>;
 

@@ -257,9 +257,7 @@ pub trait ListMethods: Access {
     /// ```
     fn lrange(&self, key: impl ToBytes, range: impl RangeBounds<i64>) -> Result<Vec<Bytes>> {
         let range = IndexRange::new(range);
-        self.read(key, |key| {
-            Ok(list::lrange(key, range)?.map(Bytes::from).collect())
-        })
+        self.read(key, |key| list::lrange(key, range, Bytes::from))
     }
 
     /// The position of the first `element`. O(length).

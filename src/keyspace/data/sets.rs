@@ -105,9 +105,7 @@ pub trait SetMethods: Access {
     /// # Ok::<(), larder::Error>(())
     /// ```
     fn smembers(&self, key: impl ToBytes) -> Result<Vec<Bytes>> {
-        self.read(key, |key| {
-            Ok(set::smembers(key)?.map(Bytes::from).collect())
-        })
+        self.read(key, |key| set::smembers(key, Bytes::from))
     }
 
     /// Iterates over the members, and lets the loop write meanwhile. O(1) for each member.
@@ -225,7 +223,7 @@ pub trait SetMethods: Access {
     /// ```
     fn sunion(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<Vec<Bytes>> {
         self.write_many(keys, |txn, keys| {
-            set::combine(txn, Combination::Union, keys)
+            set::combine(txn, Combination::Union, keys, |it| it.into())
         })
     }
 
@@ -241,7 +239,7 @@ pub trait SetMethods: Access {
     /// ```
     fn sinter(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<Vec<Bytes>> {
         self.write_many(keys, |txn, keys| {
-            set::combine(txn, Combination::Intersection, keys)
+            set::combine(txn, Combination::Intersection, keys, |it| it.into())
         })
     }
 
@@ -257,7 +255,7 @@ pub trait SetMethods: Access {
     /// ```
     fn sdiff(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<Vec<Bytes>> {
         self.write_many(keys, |txn, keys| {
-            set::combine(txn, Combination::Difference, keys)
+            set::combine(txn, Combination::Difference, keys, |it| it.into())
         })
     }
 

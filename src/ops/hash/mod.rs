@@ -129,12 +129,16 @@ pub(crate) fn hmget(key: View, fields: &[&[u8]]) -> Result<Vec<Option<Bytes>>> {
     Ok(fields.iter().map(value).collect())
 }
 
-pub(crate) fn hgetall<'a>(key: View<'a>) -> Result<impl Iterator<Item = (&'a [u8], &'a [u8])>> {
-    let alive = move |hash: &'a Hash| {
-        hash.iter()
-            .filter(move |(field, _)| !hash.is_due(field, key.found_at()))
+pub(crate) fn hgetall<'a, T>(
+    key: View<'a>,
+    convert: impl FnMut((&'a [u8], &'a [u8])) -> T,
+) -> Result<Vec<T>> {
+    let Some(hash) = key.get::<Hash>()? else {
+        return Ok(Vec::new());
     };
-    Ok(key.get::<Hash>()?.into_iter().flat_map(alive))
+    let (now, due) = (key.found_at(), hash.count_due(key.found_at()));
+    let alive = (hash.iter()).filter(|(field, _)| due == 0 || !hash.is_due(field, now));
+    Ok(super::collect_sized(hash.len() - due, alive.map(convert)))
 }
 
 pub(crate) fn hlen(key: View) -> Result<usize> {

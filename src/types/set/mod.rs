@@ -40,20 +40,31 @@ impl Default for Set {
 }
 
 impl Set {
-    /// The set that inserting `members` one by one gives.
-    pub(crate) fn from_members<'a>(members: impl Iterator<Item = &'a [u8]>, seed: u64) -> Self {
-        Self::default().with(members, seed)
+    /// The smallest form that holds `members`, which keeps their order if it is packed.
+    pub(crate) fn from_distinct(members: &[&[u8]], seed: u64) -> Self {
+        let is_short = |member: &&[u8]| member.len() <= MAX_PACKED_MEMBER;
+        if members.len() <= MAX_INTEGERS && members.iter().all(|member| is_integer(member)) {
+            let mut sorted = members.to_vec();
+            Self::sort_leading_integers(&mut sorted);
+            Self::Integers(Integers::from_sorted(sorted.into_iter()))
+        } else if members.len() <= MAX_PACKED_LEN && members.iter().all(is_short) {
+            Self::Packed(members.iter().copied().collect())
+        } else {
+            let mut table = Dict::with_capacity(members.len(), seed);
+            for member in members {
+                table.insert(member, &[]);
+            }
+            Self::Table(Arc::new(table))
+        }
     }
 
-    /// Like [`from_members`](Self::from_members), but integers are sorted only if there is
-    /// nothing else.
-    pub(crate) fn in_order(members: &[&[u8]], seed: u64) -> Self {
-        let empty = if members.iter().all(|member| is_integer(member)) {
-            Self::default()
-        } else {
-            Self::Packed(Packed::default())
-        };
-        empty.with(members.iter().copied(), seed)
+    /// Gives `members` the order of a small set that got them one by one. Such a set is sorted
+    /// until its first member that is no integer.
+    pub(crate) fn sort_leading_integers(members: &mut [&[u8]]) {
+        let integers = members.iter().take_while(|it| is_integer(it));
+        if let count @ ..=MAX_INTEGERS = integers.take(MAX_INTEGERS + 1).count() {
+            members[..count].sort_by_cached_key(|member| integer::parse(member));
+        }
     }
 
     /// A set of these ascending integers, or what is wrong with them.
@@ -83,13 +94,6 @@ impl Set {
         } else {
             Ok(Self::Packed(members.collect()))
         }
-    }
-
-    fn with<'a>(mut self, members: impl Iterator<Item = &'a [u8]>, seed: u64) -> Self {
-        for member in members {
-            self.insert(member, seed);
-        }
-        self
     }
 
     #[inline]

@@ -87,3 +87,25 @@ fn random_members_belong_to_the_set_and_samples_are_distinct() {
         }
     }
 }
+
+#[test]
+fn a_set_built_at_once_is_the_one_that_insertions_give() {
+    let long = "x".repeat(MAX_PACKED_MEMBER + 1);
+    for integers in [0, 3, 126, 127, 128, 512, 513, 3000] {
+        for rest in [&[][..], &["a"], &["a", "-9"], &[&long]] {
+            let numbers = (0..integers).rev().map(|it: i32| it.to_string());
+            let members = Vec::from_iter(numbers.chain(rest.iter().map(|it| it.to_string())));
+            let mut slices = Vec::from_iter(members.iter().map(String::as_bytes));
+            Set::sort_leading_integers(&mut slices);
+            let (built, expected) = (Set::from_distinct(&slices, 7), set_of(&members));
+            built.validate();
+            assert_eq!(built.encoding(), expected.encoding());
+            assert_eq!(built.len(), members.len());
+            assert!(slices.iter().all(|member| built.contains(member)));
+            if built.encoding() != "hashtable" {
+                assert_eq!(listing(&built), listing(&expected));
+                assert!(built.iter().eq(slices));
+            }
+        }
+    }
+}

@@ -21,7 +21,7 @@ pub(super) struct Large {
 
 impl Large {
     pub(super) fn new(mut members: Vec<Scored<'_>>, seed: u64) -> Self {
-        let mut scores = Dict::new(seed);
+        let mut scores = Dict::with_capacity(members.len(), seed);
         for (member, score) in &members {
             scores.insert(member, &score.to_ne_bytes());
         }

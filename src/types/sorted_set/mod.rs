@@ -17,6 +17,7 @@ use either::Either::{Left, Right};
 use rand::{Rng, RngExt};
 
 use super::Written;
+use super::equality::are_distinct;
 use super::members::Members;
 use crate::heap::Arc;
 use large::{Large, Ranking};
@@ -62,10 +63,14 @@ impl Default for Form {
 
 impl SortedSet {
     /// Builds a set from members in any order. A repeated member keeps its last score.
-    pub(crate) fn from_members(members: Vec<Scored<'_>>, seed: u64) -> Self {
+    pub(crate) fn from_members(mut members: Vec<Scored<'_>>, seed: u64) -> Self {
         let is_long = |(member, _): &Scored<'_>| member.len() > MAX_PACKED_MEMBER;
         if members.len() > MAX_PACKED_LEN || members.iter().any(is_long) {
             return Self(Form::Large(Arc::new(Large::new(members, seed))));
+        }
+        if are_distinct(members.iter().map(|&(member, _)| member)) {
+            members.sort_unstable_by_key(|&(member, score)| (large::key_of(score), member));
+            return Self(Form::Small(Small::from_sorted(members.into_iter())));
         }
         let mut small = Small::default();
         for (member, score) in members {

@@ -180,7 +180,7 @@ pub trait HashMethods: Access {
     /// # Ok::<(), larder::Error>(())
     /// ```
     fn hgetall(&self, key: impl ToBytes) -> Result<Vec<(Bytes, Bytes)>> {
-        self.read(key, |key| Ok(hash::hgetall(key)?.map(copied).collect()))
+        self.read(key, |key| hash::hgetall(key, copied))
     }
 
     /// Every field, in the order of [`hgetall`](Self::hgetall). O(n).
@@ -193,9 +193,7 @@ pub trait HashMethods: Access {
     /// # Ok::<(), larder::Error>(())
     /// ```
     fn hkeys(&self, key: impl ToBytes) -> Result<Vec<Bytes>> {
-        self.read(key, |key| {
-            Ok(hash::hgetall(key)?.map(|(field, _)| field.into()).collect())
-        })
+        self.read(key, |key| hash::hgetall(key, |(field, _)| field.into()))
     }
 
     /// Every value, in the order of [`hgetall`](Self::hgetall). O(n).
@@ -208,9 +206,7 @@ pub trait HashMethods: Access {
     /// # Ok::<(), larder::Error>(())
     /// ```
     fn hvals(&self, key: impl ToBytes) -> Result<Vec<Bytes>> {
-        self.read(key, |key| {
-            Ok(hash::hgetall(key)?.map(|(_, value)| value.into()).collect())
-        })
+        self.read(key, |key| hash::hgetall(key, |(_, value)| value.into()))
     }
 
     /// The number of fields. O(1).

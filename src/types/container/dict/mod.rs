@@ -75,6 +75,21 @@ impl Dict {
         Self::with_hasher(self.hasher.clone())
     }
 
+    /// A table whose chunks are already split for `len` entries.
+    pub(crate) fn with_capacity(len: usize, seed: u64) -> Self {
+        let mut table = Self::new(seed);
+        // The skew gives the densest chunk half as many again as the average.
+        let count = len.div_ceil(MAX_ENTRIES * 2 / 3).next_power_of_two();
+        table.take_bucket(0);
+        table.directory = (0..count).map(|_| 0).collect();
+        table.buckets.reserve_exact(count);
+        for start in (0..count as u64).map(|index| index * (POSITIONS / count as u64)) {
+            let chunk = Chunk::with_capacity(len / count);
+            table.add_bucket(Bucket::new(chunk, start, count.ilog2()));
+        }
+        table
+    }
+
     fn with_hasher(hasher: ahash::RandomState) -> Self {
         let chunk = Chunk::with_capacity(0);
         Self {
@@ -225,13 +240,18 @@ impl Dict {
         let mut visited = 0;
         while cursor < POSITIONS {
             let bucket = &self.buckets[self.owner(cursor)];
-            // Each pass hashes the whole chunk, so it takes at least a sixteenth of it.
-            let wanted = (count - visited).min(MAX_ENTRIES) as u64;
+            // A pass over part of a chunk hashes all of it, so it takes at least a sixteenth. A large
+            // count is rounded up to whole chunks, which need no hashing.
+            let wanted = match count {
+                ..MAX_ENTRIES => count - visited,
+                _ => MAX_ENTRIES,
+            } as u64;
             let sixteenths = (wanted * 16).div_ceil(bucket.chunk.len().max(1) as u64);
             let width = (bucket.width() * sixteenths / 16).max(bucket.width().div_ceil(16));
             let step = cursor..bucket.positions().end.min(cursor + width);
+            let is_whole = step == bucket.positions();
             for (key, value) in bucket.chunk.iter() {
-                if step.contains(&self.hash(key).0) {
+                if is_whole || step.contains(&self.hash(key).0) {
                     visit(key, value);
                     visited += 1;
                 }
