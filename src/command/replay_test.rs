@@ -28,7 +28,7 @@ use crate::keyspace::silent_clock::SilentClock;
 use crate::replication::{Feed, Replica};
 use crate::types::integer::parse as number;
 use crate::types::object::Object;
-use crate::{Builder, Bytes, Keyspace, ManualClock};
+use crate::{Builder, Bytes, Eviction, Keyspace, ManualClock};
 use generator::Generator;
 use grammar::{Grammar, Line};
 use server::{Argv, Step};
@@ -215,9 +215,11 @@ fn check_episode(seed: u64, steps: &[Step]) {
     }
 }
 
-/// A limit that is never reached leaves few shards to validate.
+/// A limit that is never reached leaves few shards to validate. It has a policy because a keyspace
+/// that can refuse writes sweeps before each, and no command would then come upon an expired key.
 fn small(seed: u64) -> Builder {
-    Keyspace::builder().seed(seed).max_keys(1000)
+    let builder = Keyspace::builder().seed(seed).max_keys(1000);
+    builder.eviction(Eviction::AllKeysLru)
 }
 
 fn run_and_undo(connection: &mut Connection, argv: &Argv) {
