@@ -1,5 +1,5 @@
 //! The data and the operations that are measured. A new operation is one entry of [`ROWS`], or of
-//! [`MANY_ELEMENT_ROWS`].
+//! [`OTHER_ROWS`].
 
 use std::hint::black_box;
 use std::time::Duration;
@@ -13,6 +13,9 @@ use super::script::{Input, Template};
 
 /// The most operations between two readings of the clock, and between two undoings.
 pub const BATCH: usize = 5_000;
+
+/// The least that any operation beyond those of [`ROWS`] is to reach.
+pub const OTHER_TARGETS: [f64; 2] = [2.0, 1.5];
 
 pub const STRINGS: Template = &["SET $member $value"];
 pub const COUNTERS: Template = &["SET $member $index"];
@@ -90,10 +93,10 @@ const fn row(label: &'static str, data: Template, commands: Template, typed: Typ
     }
 }
 
-/// A row whose time goes mostly to its elements, where there is less to gain over a server.
-const fn many(label: &'static str, data: Template, commands: Template, typed: Typed) -> Row {
+/// A row of [`OTHER_ROWS`].
+const fn other(label: &'static str, data: Template, commands: Template, typed: Typed) -> Row {
     Row {
-        targets: [2.0, 1.5],
+        targets: OTHER_TARGETS,
         ..row(label, data, commands, typed)
     }
 }
@@ -174,6 +177,7 @@ mod unlock {
         &["EVALSHA 5a8debba171864e27818d9a66120782574ba787b 1 $member $member"];
 }
 
+/// The usual operations on one element of each type.
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
     row("string GET", STRINGS, &["GET $member"], |db, _, i| used(db.get(i.member))),
@@ -235,76 +239,76 @@ pub const ROWS: &[Row] = &[
     row("small HSET", SMALL_HASHES, SMALL_HASHES, |db, _, i| used(db.hset(i.small, [(&i.field, &i.value)]))),
     row("small SISMEMBER", SMALL_SETS, &["SISMEMBER $small $field"], |db, _, i| used(db.sismember(i.small, i.field))),
     row("small ZADD", SMALL_SORTED_SETS, SMALL_SORTED_SETS, |db, _, i| used(db.zadd(i.small, [(i.score, &i.field)]))),
-
-    row("string SET EX", STRINGS, &["SET $member $value EX 3600"], |db, _, i| used(db.set_ex(i.member, i.value, HOUR))),
-    row("key EXISTS", STRINGS, &["EXISTS $member"], |db, _, i| used(db.exists(i.member))),
-    row("key EXPIRE", STRINGS, &["EXPIRE $member 3600"], |db, _, i| used(db.expire(i.member, HOUR))),
-    row("key TTL", &["SET $member $value EX 3600"], &["TTL $member"], |db, _, i| used(db.ttl(i.member))),
-    row("key DEL", STRINGS, &["DEL $member"], |db, _, i| used(db.del(i.member))).undone_by(STRINGS),
-    row("key RENAME", STRINGS, &["RENAME $member $fresh"], |db, _, i| used(db.rename(i.member, i.fresh)))
-        .undone_by(&["RENAME $fresh $member"]).reaching(2.0),
-    row("list LMOVE", LIST, &["LMOVE key key LEFT RIGHT"], |db, key, _| used(db.lmove(key, key, End::Front, End::Back)))
-        .reaching(2.0),
-    row("list BLPOP, not waiting", LIST, &["BLPOP key 0"], |db, key, _| used(db.blpop([key], None).wait()))
-        .undone_by(LIST).reaching(2.0),
-    row("stream XREADGROUP", NUMBERED_STREAM, &["XREADGROUP GROUP group ann COUNT 1 STREAMS key >"], |db, key, _| used(db.xreadgroup(key, "group", "ann", 1)))
-        .each_batch_after(NEW_GROUP).reaching(2.0),
-    row("stream XACK", NUMBERED_STREAM, &["XACK key group $index+1"], |db, key, i| used(db.xack(key, "group", [id(i)])))
-        .set_up_by(ALL_DELIVERED).undone_by(&["XCLAIM key group ann 0 $index+1 FORCE JUSTID"]).reaching(2.0),
-    row("stream XCLAIM", NUMBERED_STREAM, &["XCLAIM key group bob 0 $index+1"], |db, key, i| used(db.xclaim(key, "group", "bob", [id(i)], ClaimOptions::min_idle(Duration::ZERO))))
-        .set_up_by(ALL_DELIVERED).reaching(2.0),
 ];
 
+/// Operations on keys, on groups, and on many elements.
 #[rustfmt::skip]
-pub const MANY_ELEMENT_ROWS: &[Row] = &[
-    many("MGET of 10", STRINGS, &["MGET $others"], |db, _, i| used(db.mget(&i.others))).with_others(10).in_batches_of(1000),
-    many("MGET of 1,000", STRINGS, &["MGET $others"], |db, _, i| used(db.mget(&i.others))).with_others(1000).in_batches_of(10),
-    many("MSET of 10", STRINGS, &["MSET $pairs"], |db, _, i| used(db.mset(i.others.iter().map(|key| (key, &i.value)))))
+pub const OTHER_ROWS: &[Row] = &[
+    other("string SET EX", STRINGS, &["SET $member $value EX 3600"], |db, _, i| used(db.set_ex(i.member, i.value, HOUR))),
+    other("key EXISTS", STRINGS, &["EXISTS $member"], |db, _, i| used(db.exists(i.member))),
+    other("key EXPIRE", STRINGS, &["EXPIRE $member 3600"], |db, _, i| used(db.expire(i.member, HOUR))),
+    other("key TTL", &["SET $member $value EX 3600"], &["TTL $member"], |db, _, i| used(db.ttl(i.member))),
+    other("key DEL", STRINGS, &["DEL $member"], |db, _, i| used(db.del(i.member))).undone_by(STRINGS),
+    other("key RENAME", STRINGS, &["RENAME $member $fresh"], |db, _, i| used(db.rename(i.member, i.fresh)))
+        .undone_by(&["RENAME $fresh $member"]),
+    other("list LMOVE", LIST, &["LMOVE key key LEFT RIGHT"], |db, key, _| used(db.lmove(key, key, End::Front, End::Back))),
+    other("list BLPOP, not waiting", LIST, &["BLPOP key 0"], |db, key, _| used(db.blpop([key], None).wait()))
+        .undone_by(LIST),
+    other("stream XREADGROUP", NUMBERED_STREAM, &["XREADGROUP GROUP group ann COUNT 1 STREAMS key >"], |db, key, _| used(db.xreadgroup(key, "group", "ann", 1)))
+        .each_batch_after(NEW_GROUP),
+    other("stream XACK", NUMBERED_STREAM, &["XACK key group $index+1"], |db, key, i| used(db.xack(key, "group", [id(i)])))
+        .set_up_by(ALL_DELIVERED).undone_by(&["XCLAIM key group ann 0 $index+1 FORCE JUSTID"]),
+    other("stream XCLAIM", NUMBERED_STREAM, &["XCLAIM key group bob 0 $index+1"], |db, key, i| used(db.xclaim(key, "group", "bob", [id(i)], ClaimOptions::min_idle(Duration::ZERO))))
+        .set_up_by(ALL_DELIVERED),
+
+    other("MGET of 10", STRINGS, &["MGET $others"], |db, _, i| used(db.mget(&i.others))).with_others(10).in_batches_of(1000),
+    other("MGET of 1,000", STRINGS, &["MGET $others"], |db, _, i| used(db.mget(&i.others))).with_others(1000).in_batches_of(10),
+    other("MSET of 10", STRINGS, &["MSET $pairs"], |db, _, i| used(db.mset(i.others.iter().map(|key| (key, &i.value)))))
         .with_others(10).in_batches_of(1000),
-    many("MSET of 1,000", STRINGS, &["MSET $pairs"], |db, _, i| used(db.mset(i.others.iter().map(|key| (key, &i.value)))))
+    other("MSET of 1,000", STRINGS, &["MSET $pairs"], |db, _, i| used(db.mset(i.others.iter().map(|key| (key, &i.value)))))
         .with_others(1000).in_batches_of(10),
-    many("HMGET of 10", HASH, &["HMGET key $others"], |db, key, i| used(db.hmget(key, &i.others))).with_others(10).in_batches_of(1000),
+    other("HMGET of 10", HASH, &["HMGET key $others"], |db, key, i| used(db.hmget(key, &i.others))).with_others(10).in_batches_of(1000),
 
-    many("LRANGE of 10", LIST, &["LRANGE key $index $index+9"], |db, key, i| used(db.lrange(key, positions(i, 10)))),
-    many("LRANGE of 1,000", LIST, &["LRANGE key $index $index+999"], |db, key, i| used(db.lrange(key, positions(i, 1000)))).in_batches_of(50),
-    many("ZRANGE of 10", SORTED_SET, &["ZRANGE key $index $index+9"], |db, key, i| used(db.zrange(key, positions(i, 10)))).in_batches_of(1000),
-    many("ZRANGE of 1,000", SORTED_SET, &["ZRANGE key $index $index+999"], |db, key, i| used(db.zrange(key, positions(i, 1000)))).in_batches_of(50),
-    many("ZRANGE of 10 by score", SORTED_SET, &["ZRANGE key $score +inf BYSCORE LIMIT 0 10 WITHSCORES"], |db, key, i| used(db.zrange_with_scores(key, ZRange::by_score(i.score..).limit(0, 10))))
+    other("LRANGE of 10", LIST, &["LRANGE key $index $index+9"], |db, key, i| used(db.lrange(key, positions(i, 10)))),
+    other("LRANGE of 1,000", LIST, &["LRANGE key $index $index+999"], |db, key, i| used(db.lrange(key, positions(i, 1000)))).in_batches_of(50),
+    other("ZRANGE of 10", SORTED_SET, &["ZRANGE key $index $index+9"], |db, key, i| used(db.zrange(key, positions(i, 10)))).in_batches_of(1000),
+    other("ZRANGE of 1,000", SORTED_SET, &["ZRANGE key $index $index+999"], |db, key, i| used(db.zrange(key, positions(i, 1000)))).in_batches_of(50),
+    other("ZRANGE of 10 by score", SORTED_SET, &["ZRANGE key $score +inf BYSCORE LIMIT 0 10 WITHSCORES"], |db, key, i| used(db.zrange_with_scores(key, ZRange::by_score(i.score..).limit(0, 10))))
         .in_batches_of(1000),
-    many("XRANGE of 10", NUMBERED_STREAM, &["XRANGE key $index+1 + COUNT 10"], |db, key, i| used(db.xrange(key, id(i).., 10))).in_batches_of(1000),
-    many("XRANGE of 1,000", NUMBERED_STREAM, &["XRANGE key $index+1 + COUNT 1000"], |db, key, i| used(db.xrange(key, id(i).., 1000))).in_batches_of(20),
-    many("HGETALL of 10", SMALL_HASHES, &["HGETALL $small"], |db, _, i| used(db.hgetall(i.small))),
-    many("HGETALL of 1,000", LARGE_HASHES, &["HGETALL $large"], |db, _, i| used(db.hgetall(i.large))).in_batches_of(50),
-    many("SMEMBERS of 10", SMALL_SETS, &["SMEMBERS $small"], |db, _, i| used(db.smembers(i.small))),
-    many("SMEMBERS of 1,000", LARGE_SETS, &["SMEMBERS $large"], |db, _, i| used(db.smembers(i.large))).in_batches_of(50),
-    many("GEOSEARCH, nearest 10 within 20 km", PLACES, &["GEOSEARCH key FROMLONLAT $longitude $latitude BYRADIUS 20 km ASC COUNT 10"], |db, key, i| used(db.geosearch(key, GeoSearch::around(i.point).radius(20.0, Unit::Kilometers).nearest_first().limit(10))))
+    other("XRANGE of 10", NUMBERED_STREAM, &["XRANGE key $index+1 + COUNT 10"], |db, key, i| used(db.xrange(key, id(i).., 10))).in_batches_of(1000),
+    other("XRANGE of 1,000", NUMBERED_STREAM, &["XRANGE key $index+1 + COUNT 1000"], |db, key, i| used(db.xrange(key, id(i).., 1000))).in_batches_of(20),
+    other("HGETALL of 10", SMALL_HASHES, &["HGETALL $small"], |db, _, i| used(db.hgetall(i.small))),
+    other("HGETALL of 1,000", LARGE_HASHES, &["HGETALL $large"], |db, _, i| used(db.hgetall(i.large))).in_batches_of(50),
+    other("SMEMBERS of 10", SMALL_SETS, &["SMEMBERS $small"], |db, _, i| used(db.smembers(i.small))),
+    other("SMEMBERS of 1,000", LARGE_SETS, &["SMEMBERS $large"], |db, _, i| used(db.smembers(i.large))).in_batches_of(50),
+    other("GEOSEARCH, nearest 10 within 20 km", PLACES, &["GEOSEARCH key FROMLONLAT $longitude $latitude BYRADIUS 20 km ASC COUNT 10"], |db, key, i| used(db.geosearch(key, GeoSearch::around(i.point).radius(20.0, Unit::Kilometers).nearest_first().limit(10))))
         .in_batches_of(200),
-    many("BITCOUNT of 100,000", BITMAP, &["BITCOUNT key"], |db, key, _| used(db.bitcount(key))).in_batches_of(1000),
-    many("SORT of 1,000", LARGE_SETS, &["SORT $large ALPHA"], |db, _, i| used(db.sort(i.large, SortOptions::new().alphabetic()))).in_batches_of(20),
-    many("SORT BY nosort, 5", SORTED_SET, &["SORT key BY nosort LIMIT 0 5"], |db, key, _| used(db.sort_with(key, SortOptions::new().limit(0, 5), &Lookups::new().by("nosort"))))
+    other("BITCOUNT of 100,000", BITMAP, &["BITCOUNT key"], |db, key, _| used(db.bitcount(key))).in_batches_of(1000),
+    other("SORT of 1,000", LARGE_SETS, &["SORT $large ALPHA"], |db, _, i| used(db.sort(i.large, SortOptions::new().alphabetic()))).in_batches_of(20),
+    other("SORT BY nosort, 5", SORTED_SET, &["SORT key BY nosort LIMIT 0 5"], |db, key, _| used(db.sort_with(key, SortOptions::new().limit(0, 5), &Lookups::new().by("nosort"))))
         .in_batches_of(200),
 
-    many("SINTER of 2 × 20", SMALL_OVERLAPS, &["SINTER $small $next_small"], |db, _, i| used(db.sinter([&i.small, &i.next_small]))).in_batches_of(1000),
-    many("SINTER of 2 × 2,000", LARGE_OVERLAPS, &["SINTER $large $next_large"], |db, _, i| used(db.sinter([&i.large, &i.next_large]))).in_batches_of(20),
-    many("SUNION of 2 × 20", SMALL_OVERLAPS, &["SUNION $small $next_small"], |db, _, i| used(db.sunion([&i.small, &i.next_small]))).in_batches_of(500),
-    many("SUNION of 2 × 2,000", LARGE_OVERLAPS, &["SUNION $large $next_large"], |db, _, i| used(db.sunion([&i.large, &i.next_large]))).in_batches_of(10),
-    many("SDIFF of 2 × 20", SMALL_OVERLAPS, &["SDIFF $small $next_small"], |db, _, i| used(db.sdiff([&i.small, &i.next_small]))).in_batches_of(1000),
-    many("SDIFF of 2 × 2,000", LARGE_OVERLAPS, &["SDIFF $large $next_large"], |db, _, i| used(db.sdiff([&i.large, &i.next_large]))).in_batches_of(20),
-    many("SUNIONSTORE of 2 × 2,000", LARGE_OVERLAPS, &["SUNIONSTORE key $large $next_large"], |db, key, i| used(db.sunionstore(key, [&i.large, &i.next_large]))).in_batches_of(10),
-    many("ZUNIONSTORE of 2 × 20", SMALL_SORTED_OVERLAPS, &["ZUNIONSTORE key 2 $small $next_small"], |db, key, i| used(db.zunionstore(key, [&i.small, &i.next_small]))).in_batches_of(200),
-    many("ZUNIONSTORE of 2 × 2,000", LARGE_SORTED_OVERLAPS, &["ZUNIONSTORE key 2 $large $next_large"], |db, key, i| used(db.zunionstore(key, [&i.large, &i.next_large]))).in_batches_of(5),
-    many("ZINTER of 2 × 20", SMALL_SORTED_OVERLAPS, &["ZINTER 2 $small $next_small WITHSCORES"], |db, _, i| used(db.zinter([&i.small, &i.next_small]))).in_batches_of(500),
-    many("ZINTER of 2 × 2,000", LARGE_SORTED_OVERLAPS, &["ZINTER 2 $large $next_large WITHSCORES"], |db, _, i| used(db.zinter([&i.large, &i.next_large]))).in_batches_of(10),
+    other("SINTER of 2 × 20", SMALL_OVERLAPS, &["SINTER $small $next_small"], |db, _, i| used(db.sinter([&i.small, &i.next_small]))).in_batches_of(1000),
+    other("SINTER of 2 × 2,000", LARGE_OVERLAPS, &["SINTER $large $next_large"], |db, _, i| used(db.sinter([&i.large, &i.next_large]))).in_batches_of(20),
+    other("SUNION of 2 × 20", SMALL_OVERLAPS, &["SUNION $small $next_small"], |db, _, i| used(db.sunion([&i.small, &i.next_small]))).in_batches_of(500),
+    other("SUNION of 2 × 2,000", LARGE_OVERLAPS, &["SUNION $large $next_large"], |db, _, i| used(db.sunion([&i.large, &i.next_large]))).in_batches_of(10),
+    other("SDIFF of 2 × 20", SMALL_OVERLAPS, &["SDIFF $small $next_small"], |db, _, i| used(db.sdiff([&i.small, &i.next_small]))).in_batches_of(1000),
+    other("SDIFF of 2 × 2,000", LARGE_OVERLAPS, &["SDIFF $large $next_large"], |db, _, i| used(db.sdiff([&i.large, &i.next_large]))).in_batches_of(20),
+    other("SUNIONSTORE of 2 × 2,000", LARGE_OVERLAPS, &["SUNIONSTORE key $large $next_large"], |db, key, i| used(db.sunionstore(key, [&i.large, &i.next_large]))).in_batches_of(10),
+    other("ZUNIONSTORE of 2 × 20", SMALL_SORTED_OVERLAPS, &["ZUNIONSTORE key 2 $small $next_small"], |db, key, i| used(db.zunionstore(key, [&i.small, &i.next_small]))).in_batches_of(200),
+    other("ZUNIONSTORE of 2 × 2,000", LARGE_SORTED_OVERLAPS, &["ZUNIONSTORE key 2 $large $next_large"], |db, key, i| used(db.zunionstore(key, [&i.large, &i.next_large]))).in_batches_of(5),
+    other("ZINTER of 2 × 20", SMALL_SORTED_OVERLAPS, &["ZINTER 2 $small $next_small WITHSCORES"], |db, _, i| used(db.zinter([&i.small, &i.next_small]))).in_batches_of(500),
+    other("ZINTER of 2 × 2,000", LARGE_SORTED_OVERLAPS, &["ZINTER 2 $large $next_large WITHSCORES"], |db, _, i| used(db.zinter([&i.large, &i.next_large]))).in_batches_of(10),
 
-    many("SCAN of every key", STRINGS, &["SCAN 0 COUNT 10000000"], |db, _, _| drained(db.scan())).in_batches_of(1),
-    many("SCAN for 100 keys", STRINGS, &["SCAN 0 COUNT 10000000 MATCH key:0000000001??"], |db, _, _| drained(db.scan().matching("key:0000000001??"))).in_batches_of(1),
-    many("HSCAN of 10", SMALL_HASHES, &["HSCAN $small 0"], |db, _, i| drained(db.hscan(i.small))),
-    many("HSCAN of 1,000", LARGE_HASHES, &["HSCAN $large 0 COUNT 2000"], |db, _, i| drained(db.hscan(i.large))).in_batches_of(50),
-    many("SSCAN of 1,000", LARGE_SETS, &["SSCAN $large 0 COUNT 2000"], |db, _, i| drained(db.sscan(i.large))).in_batches_of(50),
-    many("ZSCAN of 1,000", LARGE_SORTED_SETS, &["ZSCAN $large 0 COUNT 2000"], |db, _, i| drained(db.zscan(i.large))).in_batches_of(20),
+    other("SCAN of every key", STRINGS, &["SCAN 0 COUNT 10000000"], |db, _, _| drained(db.scan())).in_batches_of(1),
+    other("SCAN for 100 keys", STRINGS, &["SCAN 0 COUNT 10000000 MATCH key:0000000001??"], |db, _, _| drained(db.scan().matching("key:0000000001??"))).in_batches_of(1),
+    other("HSCAN of 10", SMALL_HASHES, &["HSCAN $small 0"], |db, _, i| drained(db.hscan(i.small))),
+    other("HSCAN of 1,000", LARGE_HASHES, &["HSCAN $large 0 COUNT 2000"], |db, _, i| drained(db.hscan(i.large))).in_batches_of(50),
+    other("SSCAN of 1,000", LARGE_SETS, &["SSCAN $large 0 COUNT 2000"], |db, _, i| drained(db.sscan(i.large))).in_batches_of(50),
+    other("ZSCAN of 1,000", LARGE_SORTED_SETS, &["ZSCAN $large 0 COUNT 2000"], |db, _, i| drained(db.zscan(i.large))).in_batches_of(20),
 
-    many("XREADGROUP of 100", NUMBERED_STREAM, &["XREADGROUP GROUP group ann COUNT 100 STREAMS key >"], |db, key, _| used(db.xreadgroup(key, "group", "ann", 100)))
+    other("XREADGROUP of 100", NUMBERED_STREAM, &["XREADGROUP GROUP group ann COUNT 100 STREAMS key >"], |db, key, _| used(db.xreadgroup(key, "group", "ann", 100)))
         .each_batch_after(NEW_GROUP).in_batches_of(50),
-    many("XPENDING of 10", NUMBERED_STREAM, &["XPENDING key group $index+1 + 10"], |db, key, i| used(db.xpending_with(key, "group", PendingQuery::new(id(i).., 10))))
+    other("XPENDING of 10", NUMBERED_STREAM, &["XPENDING key group $index+1 + 10"], |db, key, i| used(db.xpending_with(key, "group", PendingQuery::new(id(i).., 10))))
         .set_up_by(ALL_DELIVERED).in_batches_of(1000),
 ];

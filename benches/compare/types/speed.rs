@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use comfy_table::Table;
 
 use super::redis::{self, Redis};
-use super::rows::{BATCH, MANY_ELEMENT_ROWS, ROWS, Row};
+use super::rows::{BATCH, OTHER_ROWS, OTHER_TARGETS, ROWS, Row};
 use super::script::SMALL;
 use super::side::{self, Race, Side};
 use super::{messaging, number_keys};
@@ -50,14 +50,14 @@ pub fn run(options: &Options) -> Result<Report> {
     );
     report.table(caption, table_of(ROWS)?);
     report.table(
-        "Nanoseconds an operation on many elements. Two operands share half of their members.",
-        table_of(MANY_ELEMENT_ROWS)?,
+        "Nanoseconds an operation on keys, groups or many elements. Two operands share half of their members.",
+        table_of(OTHER_ROWS)?,
     );
 
     let mut messages = table();
     for row in (messaging::ROWS.iter()).filter(|row| options.picks_row(row.label)) {
         let nanos = row.race(turns, redis.as_ref()).context(row.label)?;
-        messages.add_row(cells(row.label, &nanos, [2.0, 1.5]));
+        messages.add_row(cells(row.label, &nanos, OTHER_TARGETS));
     }
     report.table(
         "Nanoseconds a message, until it is received. Redis has a client for each party, and \
