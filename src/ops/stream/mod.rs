@@ -31,7 +31,7 @@ impl StreamEntry {
         let fields = fields.map(|(name, value)| (name.into(), value.into()));
         Self {
             id,
-            fields: fields.collect(),
+            fields: super::collect_sized(fields.len(), fields),
         }
     }
 

@@ -219,9 +219,23 @@ impl<K: HeapBytes + Ord, V: HeapBytes> Node<K, V> {
     }
 
     fn own_bytes(&self) -> usize {
-        let vectors =
-            self.keys.heap_bytes() + self.values.heap_bytes() + self.children.heap_bytes();
-        Arc::<Self>::BLOCK_SIZE + vectors
+        Self::bytes_for(self.capacities())
+    }
+
+    #[inline]
+    fn capacities(&self) -> [usize; 3] {
+        [
+            self.keys.capacity(),
+            self.values.capacity(),
+            self.children.capacity(),
+        ]
+    }
+
+    fn bytes_for([keys, values, children]: [usize; 3]) -> usize {
+        Arc::<Self>::BLOCK_SIZE
+            + HeapVec::<K>::heap_bytes_for(keys)
+            + HeapVec::<V>::heap_bytes_for(values)
+            + HeapVec::<Arc<Self>>::heap_bytes_for(children)
     }
 
     fn relocate(node: &mut Arc<Self>) {
@@ -269,7 +283,7 @@ impl<K: HeapBytes + Ord, V: HeapBytes> Node<K, V> {
         K: Borrow<Q>,
     {
         // Measured before unsharing, since a copy has no spare capacity.
-        *bytes -= node.own_bytes();
+        let before = node.capacities();
         let node = node.make_mut();
         let place = node.search(key);
         let result = if node.children.is_empty() {
@@ -283,7 +297,9 @@ impl<K: HeapBytes + Ord, V: HeapBytes> Node<K, V> {
         if node.keys.len() < node.keys.capacity() / 4 {
             node.shrink();
         }
-        *bytes += node.own_bytes();
+        if node.capacities() != before {
+            *bytes = *bytes + node.own_bytes() - Self::bytes_for(before);
+        }
         result
     }
 

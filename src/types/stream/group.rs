@@ -149,8 +149,7 @@ impl Group {
             GroupChange::Consumer(name, activity) => self.set_activity(name, *activity),
             GroupChange::RemoveConsumer(name) => self.remove_consumer(name),
             GroupChange::Pending(id, pending) => {
-                self.acknowledge(*id);
-                self.add_pending(*id, pending.clone());
+                self.set_pending(*id, pending);
                 true
             }
             GroupChange::Acknowledge(id) => self.acknowledge(*id),
@@ -176,33 +175,38 @@ impl Group {
         true
     }
 
-    fn add_pending(&mut self, id: StreamId, mut pending: Pending) {
+    fn set_pending(&mut self, id: StreamId, pending: &Pending) {
         // The consumer's own copy of its name is the one that is on the books.
-        pending.owner = (pending.owner).and_then(|name| Some(self.consumer(&name)?.0.clone()));
-        match &pending.owner {
-            Some(owner) => _ = self.consumers.update(owner, |it| it.pending.insert(id, ())),
-            None => self.released += 1,
-        }
+        let owner = (pending.owner.as_ref()).and_then(|name| Some(self.consumer(name)?.0.clone()));
         self.next_serial += 1;
         let delivery_key = DeliveryKey {
             delivered_at: pending.delivered_at,
-            is_owned: pending.owner.is_some(),
+            is_owned: owner.is_some(),
             serial: self.next_serial,
         };
+        let new = (Pending { owner, ..*pending }, delivery_key);
+        if let Some(old) = self.pending.insert(id, new) {
+            self.unlist(id, old);
+        }
         self.by_delivery.insert(delivery_key, id);
-        self.pending.insert(id, (pending, delivery_key));
+        match pending.owner.as_ref().filter(|_| delivery_key.is_owned) {
+            Some(owner) => _ = self.consumers.update(owner, |it| it.pending.insert(id, ())),
+            None => self.released += 1,
+        }
     }
 
     fn acknowledge(&mut self, id: StreamId) -> bool {
-        let Some((pending, delivery_key)) = self.pending.remove(&id) else {
-            return false;
-        };
+        let old = self.pending.remove(&id);
+        old.map(|old| self.unlist(id, old)).is_some()
+    }
+
+    /// Takes what was pending off the lists by delivery and by owner.
+    fn unlist(&mut self, id: StreamId, (pending, delivery_key): (Pending, DeliveryKey)) {
         self.by_delivery.remove(&delivery_key);
         match &pending.owner {
             Some(owner) => _ = self.consumers.update(owner, |it| it.pending.remove(&id)),
             None => self.released -= 1,
         }
-        true
     }
 
     #[cfg(any(test, fuzzing))]

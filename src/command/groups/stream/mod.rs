@@ -47,10 +47,15 @@ impl From<StreamEntry> for Reply {
 }
 
 fn fields_reply<T: Into<Reply>>(fields: impl ExactSizeIterator<Item = (T, T)>) -> Reply {
-    match fields.len() {
-        0 => Reply::NullArray,
-        _ => Reply::array(fields.flat_map(<[T; 2]>::from)),
+    if fields.len() == 0 {
+        return Reply::NullArray;
     }
+    let mut flat = Vec::with_capacity(2 * fields.len());
+    for (name, value) in fields {
+        flat.push(name.into());
+        flat.push(value.into());
+    }
+    Reply::Array(flat)
 }
 
 /// So many milliseconds, where a negative number means none.
