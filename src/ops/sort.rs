@@ -240,6 +240,15 @@ impl<'s, 't, 'e> Sorter<'s, 't, 'e> {
         by: Option<&[u8]>,
         options: SortOptions,
     ) -> Result<()> {
+        // Whole texts tie only if they are the same, so they need no ranks and no stable sort.
+        let is_whole = |element: &&[u8]| c_string(element).len() == element.len();
+        if by.is_none() && options.alphabetic && elements.iter().all(is_whole) {
+            elements.sort_unstable();
+            if options.descending {
+                elements.reverse();
+            }
+            return Ok(());
+        }
         let mut weights = Vec::new();
         if let Some(by) = by {
             self.check_lookups(elements.len(), by.len() + LOOKUP_OVERHEAD)?;

@@ -75,6 +75,9 @@ pub(crate) fn print(value: f64) -> Printed {
 
 /// Prints `value` as C's `%.17g` does, which is how `ZSCAN` shows the scores of a large set.
 pub(crate) fn print_17_digits(value: f64) -> String {
+    if value != 0.0 && value.abs() < 1e17 && value as i64 as f64 == value {
+        return itoa::Buffer::new().format(value as i64).into();
+    }
     let scientific = format!("{value:.16e}");
     let Some((mantissa, exponent)) = scientific.split_once('e') else {
         return scientific;

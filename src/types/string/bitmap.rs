@@ -2,6 +2,7 @@
 //!
 //! Writes come back as a [`Patch`] for the string once it has grown, with zeros, to hold them.
 
+use std::array;
 use std::ops::{Range, RangeInclusive};
 
 use super::patch::Patch;
@@ -48,8 +49,42 @@ pub(crate) fn count(bytes: &[u8], span: Span) -> u64 {
     };
     let (head, words, tail) = split(bytes, bits);
     let in_edges = head.chain(tail).filter(|&at| get(bytes, at)).count();
-    let ones = |word: &[u8; 8]| u64::from(u64::from_ne_bytes(*word).count_ones());
-    in_edges as u64 + words.iter().map(ones).sum::<u64>()
+    in_edges as u64 + count_in_words(words)
+}
+
+/// Harley and Seal's method: carry-save adders reduce eight words to one that has to be counted.
+/// Baseline x86-64 has no instruction that counts, but runs the adders on vectors.
+fn count_in_words(words: &[[u8; 8]]) -> u64 {
+    type Lanes = [u64; 4];
+    /// Adds `a` and `b` to `sum` bit by bit, and returns the carries.
+    #[inline(always)]
+    fn add(sum: &mut Lanes, a: Lanes, b: Lanes) -> Lanes {
+        let carries = array::from_fn(|i| (a[i] & b[i]) | ((a[i] ^ b[i]) & sum[i]));
+        *sum = array::from_fn(|i| a[i] ^ b[i] ^ sum[i]);
+        carries
+    }
+    let count = |lanes: Lanes| {
+        lanes
+            .iter()
+            .map(|it| u64::from(it.count_ones()))
+            .sum::<u64>()
+    };
+
+    let (blocks, rest) = words.as_chunks::<32>();
+    let ([mut ones, mut twos, mut fours], mut eights) = ([Lanes::default(); 3], 0);
+    for block in blocks {
+        let lanes = |at: usize| array::from_fn(|i| u64::from_ne_bytes(block[4 * at + i]));
+        let mut add_four = |at| {
+            let first = add(&mut ones, lanes(at), lanes(at + 1));
+            let second = add(&mut ones, lanes(at + 2), lanes(at + 3));
+            add(&mut twos, first, second)
+        };
+        eights += count(add(&mut fours, add_four(0), add_four(4)));
+    }
+    let rest = rest
+        .iter()
+        .map(|word| u64::from_ne_bytes(*word).count_ones());
+    8 * eights + 4 * count(fours) + 2 * count(twos) + count(ones) + rest.map(u64::from).sum::<u64>()
 }
 
 /// The offset of the first bit in `span` that equals `bit`.
@@ -211,6 +246,16 @@ mod tests {
         assert_eq!(set(b"", 80, true), Some(Patch::overwrite(10, &[0x80])));
         assert_eq!(len_to_hold(80), 11);
         assert!(!get(b"ab", u64::MAX));
+    }
+
+    #[test]
+    fn long_counts_agree_with_counting_each_byte() {
+        let mixed = (0..1500_u32).map(|n| (n.wrapping_mul(2_654_435_761) >> 13) as u8);
+        let bytes = Vec::from_iter(mixed.chain([0xff; 600]));
+        for len in 1..bytes.len() {
+            let ones: u32 = bytes[..len].iter().map(|byte| byte.count_ones()).sum();
+            assert_eq!(count(&bytes[..len], Span::bytes(..)), u64::from(ones));
+        }
     }
 
     #[test]
