@@ -211,6 +211,15 @@ fn mget_allocates_only_its_result() -> Result<()> {
 }
 
 #[test]
+fn an_mset_that_cannot_be_refused_keeps_no_old_values() -> Result<()> {
+    let _alone = alone();
+    let db = Keyspace::new();
+    let mset = || db.mset([("one", 1), ("two", 2)]).unwrap();
+    assert_eq!(allocations(mset), 0);
+    Ok(())
+}
+
+#[test]
 fn a_sort_that_keeps_the_order_gathers_only_what_it_returns() -> Result<()> {
     let _alone = alone();
     let mut connection = filled()?.connect();

@@ -68,6 +68,19 @@ impl<'a> Args<'a> {
         self.keys(self.len())
     }
 
+    /// Lends the remaining keys, without making a list of the usual single one.
+    #[inline(always)]
+    pub(super) fn with_keys<R>(
+        mut self,
+        body: impl FnOnce(&[Key]) -> Result<R, Error>,
+    ) -> Outcome<R> {
+        Ok(match self.len() {
+            1 => body(&[self.key()?]),
+            _ => body(&self.remaining_keys()?),
+        }?)
+    }
+
+    #[inline]
     pub(super) fn integer(&mut self) -> Outcome<i64> {
         integer::parse(self.bytes()?).ok_or(Error::NotAnInteger.into())
     }
@@ -176,6 +189,7 @@ impl<'a> Args<'a> {
     }
 
     /// Takes the next argument if it is `keyword`, in any letter case.
+    #[inline]
     pub(super) fn accept(&mut self, keyword: &str) -> bool {
         self.accept_any(&[(keyword, ())]).is_some()
     }
@@ -187,12 +201,14 @@ impl<'a> Args<'a> {
     }
 
     /// Takes the next argument if it names one of the flags, and sets that flag.
+    #[inline]
     pub(super) fn accept_flag<const N: usize>(&mut self, flags: [(&str, &mut bool); N]) -> bool {
         let named = flags.into_iter().find(|(keyword, _)| self.accept(keyword));
         named.map(|(_, flag)| *flag = true).is_some()
     }
 
     /// Takes the next argument if it is one of the keywords, and returns what that stands for.
+    #[inline]
     pub(super) fn accept_any<T: Copy>(&mut self, keywords: &[(&str, T)]) -> Option<T> {
         let word = self.rest.first()?;
         let &(_, meaning) = keywords
@@ -236,8 +252,10 @@ pub(super) fn database(number: i64) -> Outcome<u8> {
     Ok(db.ok_or(Error::NoSuchDatabase)?)
 }
 
+#[inline]
 pub(super) fn is_keyword(word: &[u8], keyword: &str) -> bool {
-    word.eq_ignore_ascii_case(keyword.as_bytes())
+    // Most words differ in length, and the call is not inlined.
+    word.len() == keyword.len() && word.eq_ignore_ascii_case(keyword.as_bytes())
 }
 
 /// What C sees of `text`, and so what Redis quotes or parses: the part before the first zero byte.

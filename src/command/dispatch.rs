@@ -129,21 +129,47 @@ impl<'e> Dispatcher<'e> {
     /// Runs a command. One that reads or writes a single key has a fast path here.
     #[inline(always)]
     pub(super) fn lock_and_run(self, session: &mut Session, row: &Row, argv: &[&[u8]]) -> Outcome {
-        let (engine, mut args) = (self.engine, self.arguments(session, row, argv));
+        let (engine, db) = (self.engine, session.db());
+        let after_name = row.name_words;
+        // These are made where they are passed, since a copy stalls on the stores that made them.
+        let args = |first: usize| Args {
+            rest: &argv[first..],
+            ..self.arguments(session, row, argv)
+        };
         // Handed back through the engine, a reply would be copied at every level.
         let mut outcome = None;
         match self.handlers.of(row) {
-            Handler::Read(read) => engine.read(&args.key()?, |key| {
-                outcome = Some(read(key, args));
-                Ok(())
-            })?,
+            Handler::Read(read) => engine.read(
+                &engine.key(db, argv[after_name]),
+                #[inline(always)]
+                |key| {
+                    outcome = Some(read(key, args(after_name + 1)));
+                    Ok(())
+                },
+            )?,
+            Handler::LockFree(read) => engine.read_lock_free(
+                &engine.key(db, argv[after_name]),
+                #[inline(always)]
+                |key| {
+                    outcome = Some(read(key, args(after_name + 1)));
+                    Ok(())
+                },
+            )?,
+            Handler::CountKeys(passes) if argv.len() == 2 => {
+                let key = engine.key(db, argv[1]);
+                return Ok(engine.read_lock_free(&key, |key| Ok(passes(key)))?.into());
+            }
             Handler::Data(run)
                 if row.only_key(argv.len()) == Some(1) && !(row.reaches_any_key)(argv) =>
             {
-                engine.write(&engine.key(args.db, argv[1]), |txn| {
-                    outcome = Some(run(txn, args));
-                    Ok(())
-                })?;
+                engine.write(
+                    &engine.key(db, argv[1]),
+                    #[inline(always)]
+                    |txn| {
+                        outcome = Some(run(txn, args(after_name)));
+                        Ok(())
+                    },
+                )?;
             }
             _ => return self.lock_any_and_run(session, row, argv),
         }
@@ -154,12 +180,16 @@ impl<'e> Dispatcher<'e> {
     fn lock_any_and_run(self, session: &mut Session, row: &Row, argv: &[&[u8]]) -> Outcome {
         let (engine, args) = (self.engine, self.arguments(session, row, argv));
         let keys = || -> Few<Key> {
-            let positions = row.key_positions(argv).into_iter();
-            positions.map(|at| engine.key(args.db, argv[at])).collect()
+            let mut keys = Few::new();
+            row.for_each_key(argv, |name| keys.push(engine.key(args.db, name)));
+            keys
         };
         match self.handlers.of(row) {
             Handler::Session(run) => run(session, args),
             Handler::Exec(run) => run(self.handlers, session, args),
+            Handler::ReadEach(read) => Ok(Reply::Array(engine.read_each(&keys(), read)?)),
+            Handler::CountKeys(passes) => Ok(count(engine.read_each(&keys(), passes)?)),
+            Handler::Publish(message) => Ok(engine.publish(&message(args)?)?.into()),
             Handler::Blocking(parse) => {
                 let mut body = |txn: &mut Txn| {
                     let answer = parse(txn, args)?.answer_or_wait(txn)?;
@@ -191,7 +221,14 @@ impl<'e> Dispatcher<'e> {
     ) -> Outcome {
         let mut args = self.arguments(session, row, argv);
         match self.handlers.of(row) {
-            Handler::Read(read) => read(txn.view(&args.key()?)?, args),
+            Handler::Read(read) | Handler::LockFree(read) => read(txn.view(&args.key()?)?, args),
+            Handler::ReadEach(read) => {
+                Ok(Reply::Array(txn.view_each(&args.remaining_keys()?, read)?))
+            }
+            Handler::CountKeys(passes) => {
+                Ok(count(txn.view_each(&args.remaining_keys()?, passes)?))
+            }
+            Handler::Publish(message) => Ok(txn.publish(message(args)?).into()),
             Handler::Data(run) => run(txn, args),
             Handler::Blocking(parse) => parse(txn, args)?.answer_now(txn),
             Handler::Session(run) => run(session, args),
@@ -216,6 +253,10 @@ impl<'e> Dispatcher<'e> {
             has_cluster_rules: session.instance.has_cluster_rules,
         }
     }
+}
+
+fn count(passed: Vec<bool>) -> Reply {
+    passed.into_iter().filter(|&it| it).count().into()
 }
 
 /// Whether a command is refused while the keyspace is over its limit.

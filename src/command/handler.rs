@@ -2,15 +2,24 @@
 
 use super::args::Args;
 use super::refusal::Outcome;
+use super::reply::Reply;
 use super::session::{BlockingCall, Session};
 use super::table::{FindKeys, KeyRange, Row, Spec, Table, flag::Flags};
-use crate::engine::{DynamicTxn, Txn, View};
+use crate::engine::{DynamicTxn, Message, Txn, View};
 
 /// A command's code, by what it needs. Each kind can also run inside a wider transaction.
 #[derive(Clone, Copy)]
 pub(super) enum Handler {
     /// Reads its one key under the shared lock. Its arguments start after the key.
     Read(fn(View, Args) -> Outcome),
+    /// The same, so briefly that a key with a short string needs no lock.
+    LockFree(fn(View, Args) -> Outcome),
+    /// Gives a reply for each of its arguments, which are keys, under their shared locks.
+    ReadEach(fn(View) -> Reply),
+    /// Counts those of its arguments, which are keys, that pass a brief test.
+    CountKeys(fn(View) -> bool),
+    /// Makes a message, which needs no transaction unless it is part of one.
+    Publish(fn(Args) -> Outcome<Message>),
     /// Works on its keys in a transaction.
     Data(fn(&mut Txn, Args) -> Outcome),
     /// Works on its keys, and may wait for them unless it is part of a wider transaction.
@@ -52,7 +61,8 @@ impl Command {
         };
         let command = Self { spec, handler };
         match handler {
-            Handler::Read(_) | Handler::Data(_) => command.keys(1, 1, 1),
+            Handler::Read(_) | Handler::LockFree(_) | Handler::Data(_) => command.keys(1, 1, 1),
+            Handler::ReadEach(_) | Handler::CountKeys(_) => command.keys(1, -1, 1),
             Handler::Server(_) | Handler::Script(_) => command.whole_keyspace(),
             _ => command,
         }

@@ -59,17 +59,12 @@ impl From<Message> for Reply {
             let parsed = ReplyParser::new().parse(message.payload());
             return parsed.ok().flatten().expect("it is an encoded reply").0;
         }
-        let kind = match message.pattern() {
-            Some(_) => "pmessage",
-            None if message.is_sharded() => "smessage",
-            None => "message",
-        };
-        let parts = [
-            message.pattern(),
-            Some(message.channel()),
-            Some(message.payload()),
-        ];
-        let parts = parts.into_iter().flatten().cloned().map(Self::Bulk);
-        Self::Push([kind.into()].into_iter().chain(parts).collect())
+        let [channel, payload] = [message.channel(), message.payload()].map(Clone::clone);
+        let (channel, payload) = (Self::Bulk(channel), Self::Bulk(payload));
+        Self::Push(match message.pattern() {
+            Some(pattern) => vec!["pmessage".into(), pattern.clone().into(), channel, payload],
+            None if message.is_sharded() => vec!["smessage".into(), channel, payload],
+            None => vec!["message".into(), channel, payload],
+        })
     }
 }

@@ -283,6 +283,12 @@ impl Engine {
         self.enter().map(drop)
     }
 
+    /// Delivers `message` at once, and returns how many subscriptions it reached.
+    pub(crate) fn publish(&self, message: &Message) -> Result<usize> {
+        self.check_usable()?;
+        Ok(self.broker.publish(message))
+    }
+
     /// Runs users' code that would deadlock if it used the keyspace, and now gets an error instead.
     pub(crate) fn forbid_reentry<R>(&self, body: impl FnOnce() -> R) -> R {
         let _entered = self.enter();

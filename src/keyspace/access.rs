@@ -4,7 +4,7 @@ use std::iter;
 use std::time::Duration;
 
 use super::{Blocked, Few, Instance, ToBytes, with_slices};
-use crate::engine::{Key, Request, Txn, View};
+use crate::engine::{Key, Message, Request, Txn, View};
 use crate::sync::Arc;
 use crate::{Error, Result};
 
@@ -33,6 +33,11 @@ pub(crate) trait Access: Sized {
         read: impl FnOnce(View) -> Result<R>,
     ) -> Result<R> {
         self.read(key, read)
+    }
+
+    /// Publishes `message`, and returns how many subscriptions it reaches.
+    fn publish_message(&self, message: Message) -> Result<usize> {
+        self.write_keys(&[], |txn| Ok(txn.publish(message)))
     }
 
     /// Runs `read` on each key, all at one instant.

@@ -44,7 +44,7 @@ pub use pubsub::{PublishMethods, Subscription};
 pub use transaction::Transaction;
 pub use watch::Watch;
 
-use crate::engine::{DATABASES, Engine, EngineOptions, Key, Scope, Txn, View};
+use crate::engine::{DATABASES, Engine, EngineOptions, Key, Message, Scope, Txn, View};
 use crate::ops::{self, key::Filter};
 use crate::sync::Arc;
 use crate::{Bytes, Error, Eviction, Result, Stats};
@@ -315,6 +315,10 @@ impl Access for Keyspace {
         read: impl FnOnce(View) -> Result<R>,
     ) -> Result<R> {
         (self.engine).read_lock_free(&self.key(key.to_bytes().as_ref()), read)
+    }
+
+    fn publish_message(&self, message: Message) -> Result<usize> {
+        self.engine.publish(&message)
     }
 
     fn read_keys<R>(&self, keys: &[Key], read: impl Fn(View) -> R) -> Result<Vec<R>> {

@@ -44,13 +44,6 @@ pub(crate) fn del(txn: &mut Txn, keys: &[Key]) -> Result<usize> {
         .sum()
 }
 
-/// How many of the keys exist; one that is named twice counts twice.
-pub(crate) fn exists(txn: &mut Txn, keys: &[Key]) -> Result<usize> {
-    keys.iter()
-        .map(|key| Ok(usize::from(txn.view(key)?.exists())))
-        .sum()
-}
-
 /// Moves `from`, which must exist, to `to`. Returns whether it moved.
 pub(crate) fn rename(txn: &mut Txn, from: &Key, to: &Key, if_taken: IfTaken) -> Result<bool> {
     if !txn.open(from)?.exists() {

@@ -39,7 +39,7 @@ pub(crate) fn scan<'a, T: Members, R>(
     read: impl Fn(T::Element<'a>) -> R,
 ) -> Result<Page<R>> {
     let pattern = step.pattern.as_ref();
-    let mut items = Vec::new();
+    let mut items = Vec::with_capacity(step.count.min(16));
     let (collection, now) = (key.get::<T>()?, key.found_at());
     let visit = |element| {
         let is_alive = collection.is_some_and(|it| !it.hides(element, now));

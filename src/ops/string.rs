@@ -122,10 +122,8 @@ pub(crate) fn mset(txn: &mut Txn, keys: &[Key], values: &[&[u8]], mode: &SetMode
             }
         }
     }
-    txn.all_or_nothing(|txn| {
-        keys.iter().zip(values).try_for_each(|(key, value)| {
-            store(&mut txn.open(key)?, value, deadline, [Event::EXPIRE, SET])
-        })
+    txn.store_strings(keys, values, |key, value| {
+        store(key, value, deadline, [Event::EXPIRE, SET])
     })?;
     Ok(true)
 }

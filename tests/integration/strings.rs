@@ -142,6 +142,22 @@ fn an_overflowing_sum_is_an_error_and_changes_nothing() -> Result<()> {
 }
 
 #[test]
+fn mset_stores_all_or_none_at_every_size_around_the_limit() -> Result<()> {
+    for policy in [Eviction::NoEviction, Eviction::AllKeysLru] {
+        let mut outcomes = [false; 2];
+        for len in (100..700).step_by(20) {
+            let builder = Keyspace::builder().max_memory(64 << 10);
+            let (db, value) = (builder.eviction(policy).build()?, vec![0; len]);
+            let stored = db.mset((0..150).map(|key| (key, &value))).is_ok();
+            assert_eq!(db.exists_many(0..150)?, if stored { 150 } else { 0 });
+            outcomes[usize::from(stored)] = true;
+        }
+        assert_eq!(outcomes, [true; 2]);
+    }
+    Ok(())
+}
+
+#[test]
 fn only_plain_decimal_is_a_counter() -> Result<()> {
     let db = Keyspace::new();
     for text in [

@@ -16,18 +16,18 @@ use crate::types::object::Kind;
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("copy", -3, WRITE | DENYOOM, Data(copy)).keys(1, 2, 1),
     Command::new("del", -2, WRITE, Data(del)).keys(1, -1, 1),
-    Command::new("exists", -2, READONLY | FAST, Data(exists)).keys(1, -1, 1),
+    Command::new("exists", -2, READONLY | FAST, CountKeys(|key| key.exists())),
     Command::new("expire", -3, WRITE | FAST, Data(|txn, args| expire(txn, args, Unit::Seconds))),
     Command::new("expireat", -3, WRITE | FAST, Data(|txn, args| expire(txn, args, Unit::UnixSeconds))),
-    Command::new("expiretime", 2, READONLY | FAST, Read(expiretime)),
+    Command::new("expiretime", 2, READONLY | FAST, LockFree(expiretime)),
     Command::new("keys", 2, READONLY, Data(keys)).whole_keyspace(),
     Command::new("move", 3, WRITE | FAST, Data(move_to)),
     Command::new("object", -2, 0, Subcommands(object::SUBCOMMANDS)),
     Command::new("persist", 2, WRITE | FAST, Data(persist)),
     Command::new("pexpire", -3, WRITE | FAST, Data(|txn, args| expire(txn, args, Unit::Millis))),
     Command::new("pexpireat", -3, WRITE | FAST, Data(|txn, args| expire(txn, args, Unit::UnixMillis))),
-    Command::new("pexpiretime", 2, READONLY | FAST, Read(pexpiretime)),
-    Command::new("pttl", 2, READONLY | FAST, Read(pttl)),
+    Command::new("pexpiretime", 2, READONLY | FAST, LockFree(pexpiretime)),
+    Command::new("pttl", 2, READONLY | FAST, LockFree(pttl)),
     Command::new("randomkey", 1, READONLY, Data(randomkey)).whole_keyspace(),
     Command::new("rename", 3, WRITE, Data(rename)).keys(1, 2, 1),
     Command::new("renamenx", 3, WRITE | FAST, Data(renamenx)).keys(1, 2, 1),
@@ -35,8 +35,8 @@ pub(super) const COMMANDS: &[Command] = &[
     Command::new("sort", -2, WRITE | DENYOOM, Data(sort::sort)).movable_keys(sort::find_destination).reaches_any_key(sort::looks_up_keys),
     Command::new("sort_ro", -2, READONLY, Data(sort::sort_ro)).movable_keys(|_, _| {}).reaches_any_key(sort::looks_up_keys),
     Command::new("touch", -2, READONLY | FAST, Data(touch)).keys(1, -1, 1),
-    Command::new("ttl", 2, READONLY | FAST, Read(ttl)),
-    Command::new("type", 2, READONLY | FAST, Read(kind)),
+    Command::new("ttl", 2, READONLY | FAST, LockFree(ttl)),
+    Command::new("type", 2, READONLY | FAST, LockFree(kind)),
     Command::new("unlink", -2, WRITE | FAST, Data(del)).keys(1, -1, 1),
 ];
 
@@ -63,12 +63,8 @@ fn database(args: &mut Args) -> Outcome<u8> {
     }
 }
 
-fn del(txn: &mut Txn, mut args: Args) -> Outcome {
-    Ok(key::del(txn, &args.remaining_keys()?)?.into())
-}
-
-fn exists(txn: &mut Txn, mut args: Args) -> Outcome {
-    Ok(key::exists(txn, &args.remaining_keys()?)?.into())
+fn del(txn: &mut Txn, args: Args) -> Outcome {
+    Ok(args.with_keys(|keys| key::del(txn, keys))?.into())
 }
 
 fn keys(txn: &mut Txn, mut args: Args) -> Outcome {

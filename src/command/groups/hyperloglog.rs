@@ -18,8 +18,10 @@ fn pfadd(txn: &mut Txn, mut args: Args) -> Outcome {
     Ok(hyperloglog::pfadd(txn, &args.key()?, args.rest)?.into())
 }
 
-fn pfcount(txn: &mut Txn, mut args: Args) -> Outcome {
-    Ok(hyperloglog::pfcount(txn, &args.remaining_keys()?)?.into())
+fn pfcount(txn: &mut Txn, args: Args) -> Outcome {
+    Ok(args
+        .with_keys(|keys| hyperloglog::pfcount(txn, keys))?
+        .into())
 }
 
 fn pfmerge(txn: &mut Txn, mut args: Args) -> Outcome {

@@ -12,10 +12,10 @@ const PUBLISH: Flags = QUERY | FAST;
 #[rustfmt::skip]
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("psubscribe", -2, SUBSCRIBE, Session(|session, args| subscribe(session, args, Pattern))),
-    Command::new("publish", 3, PUBLISH, Data(|txn, args| publish(txn, args, Channel))).no_fixed_keys(),
+    Command::new("publish", 3, PUBLISH, Publish(|args| message(args, Channel))),
     Command::new("pubsub", -2, 0, Subcommands(SUBCOMMANDS)),
     Command::new("punsubscribe", -1, UNSUBSCRIBE, Session(|session, args| unsubscribe(session, args, Pattern))),
-    Command::new("spublish", 3, PUBLISH, Data(|txn, args| publish(txn, args, ShardChannel))),
+    Command::new("spublish", 3, PUBLISH, Publish(|args| message(args, ShardChannel))).keys(1, 1, 1),
     Command::new("ssubscribe", -2, SUBSCRIBE, Session(|session, args| subscribe(session, args, ShardChannel))).keys(1, -1, 1),
     Command::new("subscribe", -2, SUBSCRIBE, Session(|session, args| subscribe(session, args, Channel))),
     Command::new("sunsubscribe", -1, UNSUBSCRIBE, Session(|session, args| unsubscribe(session, args, ShardChannel))).keys(1, -1, 1),
@@ -41,9 +41,8 @@ const HELP: Help = &[
     ("SHARDNUMSUB [<channel> ...]", "How many subscribe to each shard channel."),
 ];
 
-fn publish(txn: &mut Txn, mut args: Args, topic: Topic) -> Outcome {
-    let message = Message::new(topic, args.bytes()?, args.bytes()?);
-    Ok(txn.publish(message).into())
+fn message(mut args: Args, topic: Topic) -> Outcome<Message> {
+    Ok(Message::new(topic, args.bytes()?, args.bytes()?))
 }
 
 fn subscribe(session: &mut Session, args: Args, topic: Topic) -> Outcome {

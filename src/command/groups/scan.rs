@@ -57,7 +57,9 @@ pub(super) fn step<'a, T: Collection>(
 
 /// The next cursor, and the parts of all items in one flat array.
 pub(super) fn reply(Page { cursor, items }: Page<impl IntoIterator<Item: Into<Reply>>>) -> Reply {
-    page(cursor, items.into_iter().flatten().collect())
+    let mut flat = Vec::with_capacity(2 * items.len());
+    (items.into_iter().flatten()).for_each(|part| flat.push(part.into()));
+    page(cursor, Reply::Array(flat))
 }
 
 pub(super) fn page(cursor: u64, items: Reply) -> Reply {

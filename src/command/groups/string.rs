@@ -21,7 +21,7 @@ pub(super) const COMMANDS: &[Command] = &[
     Command::new("decrby", 3, WRITE | DENYOOM | FAST, Data(decrby)),
     Command::new("delex", -2, WRITE | FAST, Data(delex)),
     Command::new("digest", 2, READONLY | FAST, Read(digest)),
-    Command::new("get", 2, READONLY | FAST, Read(get)),
+    Command::new("get", 2, READONLY | FAST, LockFree(get)),
     Command::new("getdel", 2, WRITE | FAST, Data(getdel)),
     Command::new("getex", -2, WRITE | FAST, Data(getex)),
     Command::new("getrange", 4, READONLY, Read(getrange)),
@@ -31,7 +31,7 @@ pub(super) const COMMANDS: &[Command] = &[
     Command::new("incrbyfloat", 3, WRITE | DENYOOM | FAST, Data(incrbyfloat)),
     Command::new("increx", -2, WRITE | DENYOOM | FAST, Data(increx)),
     Command::new("lcs", -3, READONLY, Data(lcs)).keys(1, 2, 1),
-    Command::new("mget", -2, READONLY | FAST, Data(mget)).keys(1, -1, 1),
+    Command::new("mget", -2, READONLY | FAST, ReadEach(mget)),
     Command::new("mset", -3, WRITE | DENYOOM, Data(mset)).keys(1, -1, 2),
     Command::new("msetex", -4, WRITE | DENYOOM, Data(msetex)).no_fixed_keys().movable_keys(counted_keys::<1, 2>),
     Command::new("msetnx", -3, WRITE | DENYOOM, Data(msetnx)).keys(1, -1, 2),
@@ -40,7 +40,7 @@ pub(super) const COMMANDS: &[Command] = &[
     Command::new("setex", 4, WRITE | DENYOOM, Data(|txn, args| setex(txn, args, Unit::Seconds))),
     Command::new("setnx", 3, WRITE | DENYOOM | FAST, Data(setnx)),
     Command::new("setrange", 4, WRITE | DENYOOM, Data(setrange)),
-    Command::new("strlen", 2, READONLY | FAST, Read(strlen)),
+    Command::new("strlen", 2, READONLY | FAST, LockFree(strlen)),
     Command::new("substr", 4, READONLY, Read(getrange)),
 ];
 
@@ -83,8 +83,8 @@ fn getrange(key: View, mut args: Args) -> Outcome {
     Ok(string::getrange(key, span)?.into())
 }
 
-fn mget(txn: &mut Txn, mut args: Args) -> Outcome {
-    Ok(txn.view_each(&args.remaining_keys()?, string::mget)?.into())
+fn mget(key: View) -> Reply {
+    string::mget(key).into()
 }
 
 fn strlen(key: View, _: Args) -> Outcome {

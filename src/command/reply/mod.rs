@@ -72,6 +72,7 @@ impl Reply {
     pub const SILENCE: Self = Self::Sequence(Vec::new());
 
     /// The status `OK`.
+    #[inline]
     pub fn ok() -> Self {
         Self::status("OK")
     }
@@ -268,6 +269,7 @@ impl<T: Into<Reply>> From<Vec<T>> for Reply {
 
 /// An array of two.
 impl<A: Into<Reply>, B: Into<Reply>> From<(A, B)> for Reply {
+    #[inline]
     fn from((first, second): (A, B)) -> Self {
         Self::Array(vec![first.into(), second.into()])
     }

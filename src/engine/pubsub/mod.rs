@@ -1,6 +1,6 @@
 //! Channels: who listens to which, and what waits for each of them.
 //!
-//! Every message is published by a transaction, and delivered when that commits, before it
+//! A message that a transaction publishes is delivered when that commits, before it
 //! unlocks. One lock orders all deliveries, so subscribers agree on the order, a transaction's
 //! messages are not interleaved with others, and a key's events come in the order of its changes.
 //! That lock is taken after any shard's, and a mailbox's after that. Nobody waits for a subscriber.
@@ -85,11 +85,20 @@ impl Broker {
         self.registry.lock().receivers(message).count()
     }
 
+    /// Delivers a message of no transaction, and returns how many subscriptions it reached. No
+    /// lock may be held.
+    pub(super) fn publish(&self, message: &Message) -> usize {
+        let mut to_wake = Vec::new();
+        let reached = self.edit(|registry| registry.deliver(message, &mut to_wake));
+        to_wake.iter().for_each(|mailbox| mailbox.wake());
+        reached
+    }
+
     /// Returns the mailboxes to [wake](Mailbox::wake) once no lock is held.
     pub(super) fn deliver(&self, publications: &[Publication]) -> Vec<Arc<Mailbox>> {
         let mut to_wake = Vec::new();
         self.edit(|registry| {
-            let mut deliver = |message| registry.deliver(&message, &mut to_wake);
+            let mut deliver = |message| _ = registry.deliver(&message, &mut to_wake);
             for publication in publications {
                 match publication {
                     Publication::Message(message) => deliver(message.clone()),

@@ -202,16 +202,19 @@ impl Registry {
         })
     }
 
-    pub(super) fn deliver(&mut self, message: &Message, to_wake: &mut Vec<Arc<Mailbox>>) {
-        let mut overflowed = Vec::new();
-        for (id, pattern) in self.receivers(message) {
+    /// Returns how many subscriptions it reached.
+    pub(super) fn deliver(&mut self, message: &Message, to_wake: &mut Vec<Arc<Mailbox>>) -> usize {
+        let (mut overflowed, mut reached) = (Vec::new(), 0);
+        self.receivers(message).for_each(|(id, pattern)| {
             let Member { mailbox, limit, .. } = &self.members[&id];
             if mailbox.push(message.matched_by(pattern), limit.unwrap_or(self.limit)) {
                 to_wake.push(mailbox.clone());
                 overflowed.extend(mailbox.is_closed().then_some(id));
             }
-        }
+            reached += 1;
+        });
         overflowed.into_iter().for_each(|id| self.leave(id));
+        reached
     }
 }
 

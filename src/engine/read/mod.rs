@@ -16,9 +16,8 @@ pub(crate) use scan::Cursor;
 use super::Engine;
 use super::pubsub::Event;
 use super::shard::Shard;
-use super::store::{Entry, Key, Lane, prefetch};
+use super::store::{Entry, Key, Lane, PREFETCHED_KEYS, prefetch};
 use super::thread::ThreadState;
-
 use super::txn::Scope;
 use super::view::View;
 use crate::Result;
@@ -69,12 +68,14 @@ impl Engine {
             };
             shards.push(shard);
         }
-        let located = shards.iter().map(|shard| &**shard).zip(keys);
-        prefetch(located.clone().map(|(shard, key)| (&shard.databases, key)));
 
         // No key changes from here on, so one that is alive later was alive now.
         let mut views = SmallVec::<[_; USUAL_KEYS]>::with_capacity(keys.len());
-        for (shard, key) in located {
+        for (index, (shard, key)) in shards.iter().zip(keys).enumerate() {
+            if index % PREFETCHED_KEYS == 0 {
+                let databases = shards[index..].iter().map(|shard| &shard.databases);
+                prefetch(databases.zip(&keys[index..]));
+            }
             let Some(view) = self.look(shard, key, &thread, false) else {
                 return Ok(None);
             };

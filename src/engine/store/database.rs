@@ -14,11 +14,13 @@ use crate::types::equality::same_bytes;
 use crate::types::hash::Hash;
 use crate::types::object::{Collection, Object};
 
+/// How many keys are worth a [`prefetch`] at a time.
+pub(crate) const PREFETCHED_KEYS: usize = 64;
+
 /// Lets the cache misses of the first few keys overlap, instead of coming one after another.
 pub(crate) fn prefetch<'a>(keys: impl Iterator<Item = (&'a Databases, &'a Key<'a>)>) {
-    const WORTHWHILE: usize = 64;
-    let mut searches = SmallVec::<[_; 2 * WORTHWHILE]>::new();
-    for (databases, key) in keys.take(WORTHWHILE) {
+    let mut searches = SmallVec::<[_; 2 * PREFETCHED_KEYS]>::new();
+    for (databases, key) in keys.take(PREFETCHED_KEYS) {
         let tables = databases.get(key.db).map_or(&[][..], |it| &it.tables);
         for table in tables.iter().filter(|table| !table.is_empty()) {
             searches.push((table, key.address.tag));

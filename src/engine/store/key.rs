@@ -102,9 +102,12 @@ impl<'a> Key<'a> {
 /// The shards of `keys`, each once, in the order of locking.
 #[inline]
 pub(crate) fn shards_of<'a>(keys: impl Iterator<Item = Key<'a>>) -> SmallVec<[u8; 16]> {
-    let mut shards: SmallVec<_> = keys.map(|key| key.address.shard).collect();
-    shards.sort_unstable();
-    shards.dedup();
+    let mut shards = SmallVec::<[u8; 16]>::new();
+    keys.for_each(|key| shards.push(key.address.shard));
+    if shards.len() > 1 {
+        shards.sort_unstable();
+        shards.dedup();
+    }
     shards
 }
 

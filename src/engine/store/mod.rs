@@ -20,7 +20,7 @@ mod usage;
 
 pub use bytes::Bytes;
 pub(super) use capture::{Batch, Part};
-pub(super) use database::{Database, Databases, Lane, SlotIndex, prefetch};
+pub(super) use database::{Database, Databases, Lane, PREFETCHED_KEYS, SlotIndex, prefetch};
 pub(crate) use entry::Entry;
 pub(super) use key::{Address, GOLDEN, OwnedKey, scramble, shards_of};
 pub(crate) use key::{DATABASES, Key};

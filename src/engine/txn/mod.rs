@@ -1,10 +1,11 @@
-//! Transactions: every write, and every read of more than one key.
+//! Transactions: every write, and every read that has to change something or wait for a writer.
 //!
 //! A transaction holds the exclusive locks of its shards, taken in ascending order. It reads the
 //! clock at most once, after locking, so time stands still inside it.
 //!
 //! [`commit`] has its life from locking to eviction, and [`guard`] each change to a key.
 
+mod bulk;
 mod collection;
 mod commit;
 mod databases;

@@ -54,7 +54,7 @@ fn publish(
 ) -> Result<usize> {
     let (channel, payload) = (channel.to_bytes(), payload.to_bytes());
     let message = Message::new(topic, channel.as_ref(), payload.as_ref());
-    db.write_keys(&[], |txn| Ok(txn.publish(message)))
+    db.publish_message(message)
 }
 
 /// Subscribing, and looking at who has.

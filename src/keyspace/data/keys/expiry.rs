@@ -107,7 +107,7 @@ pub trait KeyExpiryMethods: Access {
     /// ```
     #[doc(alias("PTTL"))]
     fn ttl(&self, key: impl ToBytes) -> Result<Ttl> {
-        self.read(key, |key| {
+        self.read_lock_free(key, |key| {
             Ok(expiry::ttl(key).map(|left| Duration::from_millis(left as u64)))
         })
     }
@@ -125,7 +125,7 @@ pub trait KeyExpiryMethods: Access {
     /// ```
     #[doc(alias("EXPIRETIME", "PEXPIRETIME"))]
     fn expire_time(&self, key: impl ToBytes) -> Result<Ttl<SystemTime>> {
-        self.read(key, |key| Ok(expiry::expire_time(key).map(to_time)))
+        self.read_lock_free(key, |key| Ok(expiry::expire_time(key).map(to_time)))
     }
 }
 

@@ -73,7 +73,7 @@ pub trait KeyMethods: Access {
     /// # Ok::<(), larder::Error>(())
     /// ```
     fn exists(&self, key: impl ToBytes) -> Result<bool> {
-        self.read(key, |key| Ok(key.exists()))
+        self.read_lock_free(key, |key| Ok(key.exists()))
     }
 
     /// How many of `keys` exist; one that is named twice counts twice. O(keys).
@@ -87,7 +87,8 @@ pub trait KeyMethods: Access {
     /// ```
     #[doc(alias("EXISTS"))]
     fn exists_many(&self, keys: impl IntoIterator<Item: ToBytes>) -> Result<usize> {
-        self.write_many(keys, key::exists)
+        let found = self.with_keys(keys, |keys| self.read_keys(keys, |key| key.exists()))?;
+        Ok(found.into_iter().filter(|&exists| exists).count())
     }
 
     /// The type of the value under `key`. O(1).
@@ -101,7 +102,7 @@ pub trait KeyMethods: Access {
     /// ```
     #[doc(alias("TYPE"))]
     fn kind(&self, key: impl ToBytes) -> Result<Option<Kind>> {
-        self.read(key, |key| Ok(key.kind()))
+        self.read_lock_free(key, |key| Ok(key.kind()))
     }
 
     /// Moves the value, deadline and pin of `from` to `to`, replacing what is there. O(1).

@@ -51,6 +51,7 @@ pub trait StringMethods: Access {
     /// assert_eq!(code, Some(4711));
     /// # Ok::<(), larder::Error>(())
     /// ```
+    #[inline]
     fn get_as<T: FromBytes>(&self, key: impl ToBytes) -> Result<Option<T>> {
         self.get(key)?.map(|value| value.parse()).transpose()
     }
