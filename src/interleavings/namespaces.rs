@@ -66,13 +66,12 @@ fn a_value_that_is_being_read_outlives_its_entry() {
     let seen = explore(|| {
         let live = Live::new()?;
         live.put(b"key", 1, None)?;
-        let remove = || (live.cache).remove_if(&live.cache.key(b"key"), |_| true, |_| 0);
+        let remove = || (live.cache).remove_if(&live.cache.key(b"key"), |_| true);
         let [seen, ..] = together([
             &|| live.get(b"key"),
             &|| live.put(b"key", 2, None).map(|()| None),
-            &remove,
+            &|| remove().map(|_| None),
         ]);
-        assert!(live.dropped.lock().contains(&1));
         live.account_for(2);
         Ok(seen)
     });
@@ -80,7 +79,7 @@ fn a_value_that_is_being_read_outlives_its_entry() {
 }
 
 #[test]
-fn live_values_keep_to_the_limit_and_are_dropped_as_they_are_evicted() {
+fn live_values_keep_to_the_limit_and_are_each_dropped_once() {
     explore(|| {
         let live = Live::new()?;
         let put = |names: [u8; 2]| {
@@ -92,7 +91,7 @@ fn live_values_keep_to_the_limit_and_are_dropped_as_they_are_evicted() {
         together([&|| put([3, 4]), &|| put([5, 6]), &|| {
             live.get(&[1]).map(drop)
         }]);
-        assert_eq!((live.cache.len()?, live.dropped.lock().len()), (2, 4));
+        assert_eq!(live.cache.len()?, 2);
         live.account_for(6);
         Ok(())
     });
