@@ -186,6 +186,7 @@ pub use keyspace::{Builder, FromBytes, Keyspace, Serde, ToBytes, Transaction, Wa
 /// | [`NotDurable`](Error::NotDurable), [`WritesSuspended`](Error::WritesSuspended) | a write cannot be logged |
 /// | [`ReadOnly`](Error::ReadOnly) | a replica is written to |
 /// | [`Closed`](Error::Closed) | the keyspace has been closed |
+/// | [`Forked`](Error::Forked) | the keyspace was made before this process was forked |
 /// | [`Reentrant`](Error::Reentrant) | the caller runs under the keyspace's locks |
 /// | [`UndeclaredKey`](Error::UndeclaredKey) | a transaction has not declared the key |
 pub mod data {

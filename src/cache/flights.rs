@@ -14,7 +14,7 @@ use hashbrown::hash_table::{Entry, OccupiedEntry};
 
 use super::envelope::Envelope;
 use crate::engine::Millis;
-use crate::sync::{Arc, AtomicU64, Mutex, OnDrop, Oneshot, Ordering::Relaxed};
+use crate::sync::{Arc, AtomicU64, Mutex, OnDrop, Oneshot, Ordering::Relaxed, PerProcess};
 use crate::{Bytes, Error};
 
 const STRIPES: usize = 32;
@@ -40,7 +40,7 @@ pub(super) struct Leader {
 
 pub(super) struct Flights {
     hasher: ahash::RandomState,
-    stripes: [CachePadded<Mutex<Stripe>>; STRIPES],
+    stripes: PerProcess<[CachePadded<Mutex<Stripe>>; STRIPES]>,
 }
 
 #[derive(Default)]
@@ -161,7 +161,7 @@ impl Flights {
 
     /// Voids the keys that `is_changed` picks. It runs under no lock.
     pub(super) fn void_where(&self, is_changed: impl Fn(&[u8]) -> bool) {
-        for stripe in &self.stripes {
+        for stripe in self.stripes.iter() {
             let keys = Vec::from_iter(stripe.lock().slots.iter().map(|slot| slot.key.clone()));
             (keys.iter().filter(|key| is_changed(key))).for_each(|key| self.void(key));
         }

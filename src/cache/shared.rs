@@ -192,12 +192,13 @@ pub(super) struct Layout {
 /// What users' handles hold, and background work does not. Dropping it closes the cache.
 pub(super) struct OpenCache {
     pub(super) shared: Arc<Shared>,
-    _subscription: Option<Box<dyn Send + Sync>>,
+    subscription: Option<Box<dyn Send + Sync>>,
 }
 
 impl OpenCache {
     /// The cache that is open under `name`, or else a new one.
     pub(super) fn named(db: Keyspace, name: &str, layout: Layout) -> Result<Arc<Self>> {
+        db.engine().check_process()?;
         let (instance, identity) = (db.instance().clone(), (db.database(), name.into()));
         let type_of =
             |live: &Option<Arc<dyn LiveType>>| live.as_deref().map(|it| <dyn Any>::type_id(it));
@@ -262,7 +263,7 @@ impl OpenCache {
             link.level.subscribe(&shared.prefix, listener)
         };
         Ok(Self {
-            _subscription: shared.link.as_ref().map(subscribe).transpose()?,
+            subscription: shared.link.as_ref().map(subscribe).transpose()?,
             shared,
         })
     }
@@ -270,7 +271,11 @@ impl OpenCache {
 
 impl Drop for OpenCache {
     fn drop(&mut self) {
-        self.shared.close();
+        match self.shared.engine().check_process() {
+            Ok(()) => self.shared.close(),
+            // The second level's connection, and what that is owed, are the parent's.
+            Err(_) => mem::forget(self.subscription.take()),
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use std::ptr;
 
 use super::store::Usage;
 use crate::sync::Ordering::{self, Relaxed};
-use crate::sync::{AtomicBool, AtomicI64, Merge, Mutex, PerThread, Tally, fence};
+use crate::sync::{AtomicBool, AtomicI64, Merge, Mutex, PerProcess, PerThread, Tally, fence};
 
 const UNLIMITED: i64 = i64::MAX;
 
@@ -130,7 +130,7 @@ pub(super) struct Budget<T> {
     /// A write has counted on evicting a volatile key. If that key is deleted first, its room is in
     /// the deleter's quota but spoken for, so a quota alone no longer admits a write.
     counts_on_eviction: AtomicBool,
-    granting: Mutex<()>,
+    granting: PerProcess<Mutex<()>>,
     /// Makes threads that have refused each other the last of the room try again in turn.
     retrying: Mutex<()>,
 }
@@ -149,7 +149,7 @@ impl<T: Merge + AsRef<Quota>> Budget<T> {
             counts_overhead,
             unevictable: Default::default(),
             counts_on_eviction: false.into(),
-            granting: Mutex::new(()),
+            granting: PerProcess::default(),
             retrying: Mutex::new(()),
         }
     }

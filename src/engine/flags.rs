@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::sync::{AtomicU32, Mutex, Ordering::Relaxed};
+use crate::sync::{AtomicU32, Mutex, Ordering::Relaxed, PerProcess};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -26,6 +26,8 @@ pub(super) enum Flag {
     DiskFull = 256,
     /// The policy is a user's own, which is promised the keyspace's locks.
     CustomPolicy = 1 << 16,
+    /// This is a forked child's copy. It is closed as well, so no other path tests this.
+    Forked = 1 << 15,
 }
 
 /// A reason to refuse writes. Of several, the first is given.
@@ -42,7 +44,7 @@ pub(crate) enum DenyReason {
 #[derive(Default)]
 pub(super) struct Flags {
     bits: AtomicU32,
-    denials: Mutex<BTreeMap<DenyReason, Error>>,
+    denials: PerProcess<Mutex<BTreeMap<DenyReason, Error>>>,
 }
 
 impl Flags {
@@ -74,6 +76,28 @@ impl Flags {
         };
     }
 
+    #[inline(always)]
+    pub(super) fn check_open(&self) -> Result<()> {
+        match self.is(Flag::Closed) {
+            true => Err(self.why_closed()),
+            false => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn why_closed(&self) -> Error {
+        self.check_process().err().unwrap_or(Error::Closed)
+    }
+
+    /// Fails in a forked child of the process that made the engine.
+    #[inline]
+    pub(super) fn check_process(&self) -> Result<()> {
+        match self.is(Flag::Forked) {
+            true => Err(Error::Forked),
+            false => Ok(()),
+        }
+    }
+
     /// The error that a write would get now.
     #[inline]
     pub(super) fn check_writable(&self) -> Result<()> {
@@ -85,6 +109,7 @@ impl Flags {
 
     #[cold]
     fn first_denial(&self) -> Result<()> {
+        self.check_process()?;
         let denials = self.denials.lock();
         let first = denials.range(..DenyReason::DiskFull).next();
         first.map_or(Ok(()), |(_, error)| Err(error.clone()))
@@ -98,6 +123,7 @@ impl Flags {
 
     /// The error that a primary's change would get now.
     pub(super) fn check_can_follow(&self) -> Result<()> {
+        self.check_process()?;
         let denials = self.denials.lock();
         let other = denials
             .iter()

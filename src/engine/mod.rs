@@ -86,7 +86,7 @@ pub(crate) use wait::Wait;
 pub(crate) use watch::Watch;
 
 use crate::sync::{Arc, AtomicBool, AtomicU64, AtomicUsize, Mine, Mutex, MutexGuard, OnDrop};
-use crate::sync::{Ordering, Weak, entropy, wake_all};
+use crate::sync::{Ordering, PerProcess, Weak, entropy, fork::ChildHook, wake_all};
 use crate::types::stream::BlockLimits;
 use crate::{Error, Result};
 use budget::Budget;
@@ -138,10 +138,11 @@ pub(crate) struct Engine {
     /// The numbers of the databases that caches of live values have taken.
     live_databases: Mutex<BTreeSet<u8>>,
     /// The counters when they were last reset.
-    stats_at_reset: Mutex<Stats>,
+    stats_at_reset: PerProcess<Mutex<Stats>>,
     /// The handles that users hold, which the worker's and the clock's are not.
     handles: CachePadded<AtomicUsize>,
     me: Weak<Self>,
+    _on_fork: ChildHook,
 }
 
 impl Engine {
@@ -175,14 +176,15 @@ impl Engine {
             },
             waiters: Arc::default(),
             broker: Arc::default(),
-            replication_log: Box::new(ReplicationLog::new()),
+            replication_log: Box::default(),
             libraries: Mutex::default(),
             block_limits: [BlockLimits::DEFAULT.entries, BlockLimits::DEFAULT.bytes]
                 .map(Into::into),
             live_databases: Mutex::default(),
-            stats_at_reset: Mutex::default(),
+            stats_at_reset: PerProcess::default(),
             handles: CachePadded::default(),
             me: me.clone(),
+            _on_fork: Self::close_when_forked(me.clone()),
         });
         (engine.flags).set(Flag::HasListener, engine.observers.listener.is_some());
         engine.clock.register(ClockObserver(engine.me.clone()));
@@ -191,6 +193,25 @@ impl Engine {
             engine.evictor.use_clock.mark(engine.now());
         }
         engine
+    }
+
+    /// Another thread may be halfway through a write at the fork. So the child's copy refuses every
+    /// call before it takes a lock, and is never dropped.
+    fn close_when_forked(engine: Weak<Self>) -> ChildHook {
+        ChildHook::new(move || {
+            if let Some(engine) = engine.upgrade() {
+                for flag in [Flag::Forked, Flag::Closed, Flag::WritesDenied] {
+                    engine.flags.set(flag, true);
+                }
+                std::mem::forget(engine);
+            }
+        })
+    }
+
+    /// Fails in a forked child of the process that made the engine.
+    #[inline]
+    pub(crate) fn check_process(&self) -> Result<()> {
+        self.flags.check_process()
     }
 
     #[inline(always)]
@@ -302,9 +323,7 @@ impl Engine {
 
     #[inline(always)]
     fn enter_as<'e>(&self, thread: Mine<'e, ThreadState>) -> Result<Entered<'e>> {
-        if self.flags.is(Flag::Closed) {
-            return Err(Error::Closed);
-        }
+        self.flags.check_open()?;
         Entered::enter(thread)
     }
 
@@ -359,7 +378,7 @@ impl Engine {
 
     /// Stops the background thread, the sink and the subscriptions if this was the last handle.
     pub(crate) fn drop_handle(&self) {
-        if self.handles.fetch_sub(1, Ordering::AcqRel) == 1 {
+        if self.handles.fetch_sub(1, Ordering::AcqRel) == 1 && self.check_process().is_ok() {
             self.worker.timer.stop();
             self.observers
                 .sink

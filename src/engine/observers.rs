@@ -11,16 +11,16 @@ use super::flags::Flag;
 use super::store::{Bytes, DATABASES};
 use super::thread::ThreadState;
 use crate::Result;
-use crate::sync::{Arc, Mutex, OnceLock, Weak, contain_panic};
+use crate::sync::{Arc, Mutex, OnceLock, PerProcess, Weak, contain_panic};
 
 #[derive(Default)]
 pub(super) struct Observers {
     pub(super) sink: OnceLock<Arc<dyn EffectSink>>,
     /// Replaced rather than changed, so that they can be told without the lock.
-    pub(super) trackers: Mutex<Arc<[Arc<dyn Tracker>]>>,
+    pub(super) trackers: PerProcess<Mutex<Arc<[Arc<dyn Tracker>]>>>,
     pub(super) listener: Option<Listener>,
     /// The listeners of caches, each with its database and prefix.
-    pub(super) cache_listeners: Mutex<Vec<(u8, Bytes, Arc<Listener>)>>,
+    pub(super) cache_listeners: PerProcess<Mutex<Vec<(u8, Bytes, Arc<Listener>)>>>,
 }
 
 /// Takes the effects of each transaction that changed something.
@@ -126,6 +126,7 @@ impl Engine {
         let Some(sink) = self.observers.sink.get().filter(|_| ticket != Ticket::NONE) else {
             return Ok(());
         };
+        self.check_process()?;
         let thread = &*self.budget.threads.mine();
         match thread.deferred() {
             // No later success makes up for it.
@@ -139,7 +140,9 @@ impl Engine {
     /// Ready once [`wait_for`](Self::wait_for) would not block.
     pub(crate) fn poll_for(&self, ticket: Ticket, waker: &Waker) -> Poll<()> {
         match self.observers.sink.get() {
-            Some(sink) if ticket != Ticket::NONE => sink.poll(ticket, waker),
+            Some(sink) if ticket != Ticket::NONE && self.check_process().is_ok() => {
+                sink.poll(ticket, waker)
+            }
             _ => Poll::Ready(()),
         }
     }

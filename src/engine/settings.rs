@@ -24,11 +24,13 @@ impl Engine {
 
     /// The policy in force, unless it is the user's own.
     pub(crate) fn eviction(&self) -> Option<Eviction> {
+        self.check_process().ok()?;
         self.evictor.named()
     }
 
     pub(crate) fn policy_name(&self) -> String {
-        self.evictor.policy().name().to_owned()
+        let policy = self.check_process().map(|()| self.evictor.policy());
+        policy.map(|it| it.name().to_owned()).unwrap_or_default()
     }
 
     #[inline]

@@ -168,6 +168,7 @@ impl<T: Send> Wait<T> {
 
     /// Takes the outcome of a wait that has ended: `None` if nothing came.
     pub(crate) fn outcome(&self) -> Result<Option<T>> {
+        self.engine.check_process()?;
         // Like any other result, what was handed over is not shown before its record is safe.
         self.engine.wait_for(self.ticket())?;
         self.waiter.state.lock().outcome.take().transpose()
@@ -200,6 +201,9 @@ impl<T: Send> Wait<T> {
 
 impl<T: Send> Drop for Wait<T> {
     fn drop(&mut self) {
+        if self.engine.check_process().is_err() {
+            return;
+        }
         let waiter = self.waiter();
         waiter.end();
         self.engine.clock.reschedule_alarm();

@@ -8,7 +8,7 @@ use crate::command::ServerState;
 use crate::engine::Engine;
 #[cfg(feature = "persistence")]
 use crate::persist::{Persistence, Recovery};
-use crate::sync::{Arc, AtomicI64, OnceLock};
+use crate::sync::{Arc, AtomicI64, OnceLock, PerProcess};
 use crate::{Error, Result};
 
 /// Nothing that the engine or a field keeps may hold this strongly, or it is never freed.
@@ -22,7 +22,7 @@ pub(crate) struct Instance {
     pub(crate) recovery: OnceLock<Recovery>,
     /// Created by the first connection.
     #[cfg(feature = "commands")]
-    pub(crate) server: OnceLock<Arc<ServerState>>,
+    pub(crate) server: PerProcess<OnceLock<Arc<ServerState>>>,
     pub(crate) has_cluster_rules: bool,
     pub(crate) caches: Registry,
     /// The highest that a lock has had. It outlasts the locks' counter, which a flush deletes.
@@ -38,7 +38,7 @@ impl Instance {
             #[cfg(feature = "persistence")]
             recovery: OnceLock::new(),
             #[cfg(feature = "commands")]
-            server: OnceLock::new(),
+            server: PerProcess::default(),
             has_cluster_rules,
             caches: Registry::default(),
             last_fencing_token: Arc::default(),
@@ -47,6 +47,7 @@ impl Instance {
 
     #[cfg(feature = "persistence")]
     pub(crate) fn persistence(&self) -> Result<&Persistence> {
+        self.engine.check_process()?;
         Ok(self.persistence.get().ok_or(Error::NotPersistent)?)
     }
 }

@@ -2,11 +2,11 @@
 
 use std::{io, mem};
 
-use super::{Mutex, thread};
+use super::{Mutex, PerProcess, thread};
 
 /// Dropping it leaves its threads running.
 #[derive(Default)]
-pub(crate) struct Background(Mutex<Crew>);
+pub(crate) struct Background(PerProcess<Mutex<Crew>>);
 
 #[derive(Default)]
 struct Crew {

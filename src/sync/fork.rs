@@ -2,10 +2,12 @@
 //!
 //! A forked child has a copy of all memory and open files, but only the thread that forked. A lock
 //! that another thread held stays locked there for ever, over data that may be half changed. So
-//! state is of two kinds:
+//! state is of three kinds:
 //!
 //! - What belongs to one keyspace or directory is given up in the child. Its owner registers a
 //!   [`ChildHook`] to mark it, so that no call has to ask which process it is in.
+//! - What a child still reaches when it drops a keyspace, or makes a call that cannot fail, is
+//!   [`PerProcess`]. The child finds it empty.
 //! - What the whole process shares is behind a [`StaticMutex`]. A fork waits for those to be free,
 //!   so the child can make keyspaces of its own.
 
@@ -21,8 +23,13 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
+use std::mem;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
+
+/// How many forks lie between the first process and this one.
+static GENERATION: AtomicU32 = AtomicU32::new(0);
 
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
     mutexes: Vec::new(),
@@ -53,6 +60,58 @@ impl ChildHook {
 impl Drop for ChildHook {
     fn drop(&mut self) {
         let _dropped_after_unlocking = registry().hooks.remove(&self.0);
+    }
+}
+
+/// A value that a forked child does not inherit. There it starts again as its default, and the
+/// parent's is neither used nor dropped.
+pub(crate) struct PerProcess<T: Default> {
+    generation: u32,
+    value: T,
+    in_child: OnceLock<Box<Self>>,
+}
+
+impl<T: Default> PerProcess<T> {
+    /// Whether it was made before the fork that began this process.
+    #[inline(always)]
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.generation != GENERATION.load(Ordering::Relaxed)
+    }
+
+    #[cold]
+    fn replacement(&self) -> &T {
+        self.in_child.get_or_init(Box::default)
+    }
+}
+
+impl<T: Default> Default for PerProcess<T> {
+    fn default() -> Self {
+        install_handlers();
+        Self {
+            generation: GENERATION.load(Ordering::Relaxed),
+            value: T::default(),
+            in_child: OnceLock::new(),
+        }
+    }
+}
+
+impl<T: Default> Deref for PerProcess<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        match self.is_inherited() {
+            false => &self.value,
+            true => self.replacement(),
+        }
+    }
+}
+
+impl<T: Default> Drop for PerProcess<T> {
+    fn drop(&mut self) {
+        if self.is_inherited() {
+            mem::forget(mem::take(&mut self.value));
+        }
     }
 }
 
@@ -115,17 +174,19 @@ fn try_lock<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
 }
 
 fn registry() -> MutexGuard<'static, Registry> {
-    #[cfg(all(unix, not(miri)))]
     install_handlers();
     REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+#[cfg(any(not(unix), miri))]
+fn install_handlers() {}
 
 #[cfg(all(unix, not(miri)))]
 #[allow(unsafe_code)]
 fn install_handlers() {
     // A `Once` that was running at the fork would never end in the child.
     static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
-    if !IS_INSTALLED.swap(true, Ordering::Relaxed) {
+    if !IS_INSTALLED.load(Ordering::Relaxed) && !IS_INSTALLED.swap(true, Ordering::Relaxed) {
         // SAFETY: the handlers are safe functions without arguments, which cannot unwind into C.
         unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
     }
@@ -157,5 +218,6 @@ extern "C" fn in_parent() {
 
 extern "C" fn in_child() {
     let _ = HELD.try_with(Cell::take);
+    GENERATION.fetch_add(1, Ordering::Relaxed);
     registry().hooks.values().for_each(|hook| hook());
 }

@@ -6,7 +6,6 @@
 
 mod background;
 mod block;
-#[allow(dead_code)]
 pub(crate) mod fork;
 #[cfg(shuttle)]
 mod model;
@@ -22,6 +21,7 @@ use std::task::Waker;
 
 pub(crate) use background::Background;
 pub(crate) use block::{Caller, block_on, block_until, unparker};
+pub(crate) use fork::PerProcess;
 #[cfg(shuttle)]
 pub(crate) use model::*;
 #[cfg(not(shuttle))]

@@ -3,35 +3,50 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use super::{Arc, Background, Condvar, Instant, Mutex, contain_panic};
+use super::{Arc, Background, Instant, Mutex, MutexGuard, PerProcess, contain_panic, thread};
 
 pub(super) type Job = Box<dyn FnOnce() + Send>;
 
 /// A consumer's loop is `while let Some(items) = queue.take(limit, deadline)`.
+///
+/// Idle consumers park by themselves. A condition variable would keep them in parking_lot's global
+/// table, where a forked child would find threads that it does not have.
 pub(crate) struct WorkQueue<T> {
-    state: Mutex<State<T>>,
-    changed: Condvar,
+    state: PerProcess<Mutex<State<T>>>,
 }
 
 struct State<T> {
     items: VecDeque<T>,
     idle_consumers: usize,
+    /// The idle consumers that nobody has unparked yet.
+    parked: Vec<thread::Thread>,
     is_interrupted: bool,
     is_closed: bool,
 }
 
 impl<T> Default for WorkQueue<T> {
     fn default() -> Self {
+        let state = PerProcess::default();
+        Self { state }
+    }
+}
+
+impl<T> Default for State<T> {
+    fn default() -> Self {
         Self {
-            state: Mutex::new(State {
-                items: VecDeque::new(),
-                idle_consumers: 0,
-                is_interrupted: false,
-                is_closed: false,
-            }),
-            changed: Condvar::new(),
+            items: VecDeque::new(),
+            idle_consumers: 0,
+            parked: Vec::new(),
+            is_interrupted: false,
+            is_closed: false,
         }
     }
+}
+
+fn unpark_one<T>(mut state: MutexGuard<State<T>>) {
+    let consumer = state.parked.pop();
+    drop(state);
+    consumer.inspect(|it| it.unpark());
 }
 
 impl<T> WorkQueue<T> {
@@ -42,8 +57,7 @@ impl<T> WorkQueue<T> {
             return Err(item);
         }
         state.items.push_back(item);
-        drop(state);
-        self.changed.notify_one();
+        unpark_one(state);
         Ok(())
     }
 
@@ -51,11 +65,18 @@ impl<T> WorkQueue<T> {
     /// [interruption](Self::interrupt) comes first. `None` once the queue is closed and empty.
     pub(crate) fn take(&self, limit: usize, deadline: Option<Instant>) -> Option<Vec<T>> {
         let mut state = self.state.lock();
-        let idle = |it: &mut State<T>| it.items.is_empty() && !it.is_interrupted && !it.is_closed;
         state.idle_consumers += 1;
-        match deadline {
-            Some(deadline) => _ = self.changed.wait_while_until(&mut state, idle, deadline),
-            None => self.changed.wait_while(&mut state, idle),
+        while state.items.is_empty() && !state.is_interrupted && !state.is_closed {
+            let left = deadline.map(|it| it.saturating_duration_since(Instant::now()));
+            if left.is_some_and(|it| it.is_zero()) {
+                break;
+            }
+            let me = thread::current();
+            state.parked.push(me.clone());
+            drop(state);
+            left.map_or_else(thread::park, thread::park_timeout);
+            state = self.state.lock();
+            state.parked.retain(|it| it.id() != me.id());
         }
         state.idle_consumers -= 1;
         state.is_interrupted = false;
@@ -65,8 +86,9 @@ impl<T> WorkQueue<T> {
 
     /// Ends one wait, the present or the next, so that its consumer looks at something else.
     pub(crate) fn interrupt(&self) {
-        self.state.lock().is_interrupted = true;
-        self.changed.notify_one();
+        let mut state = self.state.lock();
+        state.is_interrupted = true;
+        unpark_one(state);
     }
 
     /// Takes all that is queued, without waiting.
@@ -82,8 +104,11 @@ impl<T> WorkQueue<T> {
 
     /// Refuses new items. Consumers still get those that are queued.
     pub(crate) fn close(&self) {
-        self.state.lock().is_closed = true;
-        self.changed.notify_all();
+        let mut state = self.state.lock();
+        state.is_closed = true;
+        let parked = mem::take(&mut state.parked);
+        drop(state);
+        parked.iter().for_each(thread::Thread::unpark);
     }
 
     pub(crate) fn is_closed(&self) -> bool {

@@ -14,7 +14,7 @@ use std::{io, iter, mem};
 
 use super::queue::Job;
 use super::{Arc, Background, Instant, Mutex, OnDrop, OnceLock, Oneshot, WorkQueue};
-use super::{block_until, contain_panic};
+use super::{PerProcess, block_until, contain_panic};
 
 /// The default never comes.
 #[derive(Clone, Copy, Default)]
@@ -60,7 +60,7 @@ pub(crate) struct Timer {
 
 #[derive(Default)]
 struct Shared {
-    schedule: Mutex<Schedule>,
+    schedule: PerProcess<Mutex<Schedule>>,
     jobs: WorkQueue<Job>,
     observer: OnceLock<Waker>,
 }

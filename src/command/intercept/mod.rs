@@ -35,6 +35,8 @@ pub(crate) fn closed() -> Reply {
 pub(super) fn execute(dispatcher: Dispatcher, session: &mut Session, argv: &[&[u8]]) -> Reply {
     if session.client.is_closed() {
         return closed();
+    } else if let Err(forked) = dispatcher.engine.check_process() {
+        return Refusal::from(forked).into_reply("");
     }
     Interception::new(dispatcher, session, argv).proceed(0)
 }

@@ -175,7 +175,9 @@ impl Session {
     }
 
     pub(super) fn close(&self) {
-        self.server.close(&self.client);
+        if self.instance.engine.check_process().is_ok() {
+            self.server.close(&self.client);
+        }
     }
 
     /// Closes the connections of `clients`.

@@ -332,10 +332,7 @@ impl Namespace {
 
     #[inline(always)]
     fn check_open(&self) -> Result<()> {
-        match self.keyspace.flags.is(Flag::Closed) {
-            true => Err(Error::Closed),
-            false => Ok(()),
-        }
+        self.keyspace.flags.check_open()
     }
 
     #[inline]

@@ -24,9 +24,9 @@ pub use message::Message;
 pub(crate) use registry::{SubscriptionCounts, Topic};
 pub(crate) use subscriber::Subscriber;
 
-use crate::Result;
 use crate::engine::store::Bytes;
-use crate::sync::{Arc, AtomicU32, Mutex, Ordering::Relaxed};
+use crate::sync::{Arc, AtomicU32, Mutex, Ordering::Relaxed, PerProcess};
+use crate::{Error, Result};
 use registry::Registry;
 
 /// What a transaction has to publish if it commits.
@@ -39,7 +39,7 @@ pub(super) enum Publication {
 pub(crate) struct Broker {
     /// The configured events, or none while nobody could receive one. Every write reads this.
     wanted: AtomicU32,
-    registry: CachePadded<Mutex<Registry>>,
+    registry: CachePadded<PerProcess<Mutex<Registry>>>,
 }
 
 impl Broker {
@@ -113,6 +113,14 @@ impl Broker {
     pub(super) fn shut_down(&self) {
         for mailbox in self.edit(Registry::shut_down) {
             mailbox.wake();
+        }
+    }
+
+    /// In a forked child, a receiver would wait for ever.
+    fn check_process(&self) -> Result<()> {
+        match self.registry.is_inherited() {
+            true => Err(Error::Forked),
+            false => Ok(()),
         }
     }
 

@@ -93,15 +93,18 @@ impl Subscriber {
     }
 
     pub(crate) fn take(&self) -> Result<Option<Message>> {
+        self.check_process()?;
         self.mailbox.take()
     }
 
     /// A timeout beyond the reach of the system's clock is none.
     pub(crate) fn take_within(&self, timeout: Duration) -> Result<Option<Message>> {
+        self.check_process()?;
         self.mailbox.take_by(Instant::now().checked_add(timeout))
     }
 
     pub(crate) fn poll(&self, waker: &Waker) -> Poll<Result<Message>> {
+        self.check_process()?;
         self.mailbox.poll(waker)
     }
 
@@ -110,8 +113,16 @@ impl Subscriber {
         self.mailbox.take_all(waker)
     }
 
+    fn check_process(&self) -> Result<()> {
+        (self.broker.upgrade()).map_or(Ok(()), |broker| broker.check_process())
+    }
+
     fn edit<R: Default>(&self, edit: impl FnOnce(&mut Registry) -> R) -> R {
-        (self.broker.upgrade()).map_or_else(R::default, |broker| broker.edit(edit))
+        let broker = self
+            .broker
+            .upgrade()
+            .filter(|it| it.check_process().is_ok());
+        broker.map_or_else(R::default, |broker| broker.edit(edit))
     }
 }
 

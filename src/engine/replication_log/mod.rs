@@ -21,7 +21,7 @@ pub(super) use backlog::Piece;
 pub use stats::{Link, ReplicaStats, ReplicationStats, Role};
 
 use super::effect::Encoding;
-use crate::sync::{Arc, Mutex, OnceLock};
+use crate::sync::{Arc, Mutex, OnceLock, PerProcess};
 use crate::{Error, Result};
 use backlog::Backlog;
 
@@ -38,8 +38,9 @@ pub(crate) struct Position {
 /// What `REPLICAOF` does with a host and a port.
 pub(crate) type Redirect = Arc<dyn Fn(&str, u16) -> Result<()> + Send + Sync>;
 
+#[derive(Default)]
 pub(crate) struct ReplicationLog {
-    pub(super) state: CachePadded<Mutex<State>>,
+    pub(super) state: CachePadded<PerProcess<Mutex<State>>>,
     pub(super) encoding: OnceLock<&'static Encoding>,
     pub(crate) redirect: Mutex<Option<Redirect>>,
 }
@@ -61,7 +62,6 @@ pub(super) struct State {
     pub(super) last_outdated: u64,
     /// Present on a replica.
     pub(super) upstream: Option<Upstream>,
-
     pub(super) syncs: Syncs,
 }
 
@@ -89,28 +89,25 @@ pub(super) struct Syncs {
     pub(super) partial_refused: u64,
 }
 
-impl ReplicationLog {
-    pub(super) fn new() -> Self {
+impl Default for State {
+    fn default() -> Self {
         Self {
-            state: CachePadded::new(Mutex::new(State {
-                id: random_id(),
-                origin: None,
-                is_kept: false,
-                backlog: Backlog::new(),
-                max_lag: DEFAULT_MAX_LAG,
-                readers: Vec::new(),
-                is_awaited: false,
-                serial: 0,
-                last_outdated: 0,
-                upstream: None,
-
-                syncs: Syncs::default(),
-            })),
-            encoding: OnceLock::new(),
-            redirect: Mutex::default(),
+            id: random_id(),
+            origin: None,
+            is_kept: false,
+            backlog: Backlog::new(),
+            max_lag: DEFAULT_MAX_LAG,
+            readers: Vec::new(),
+            is_awaited: false,
+            serial: 0,
+            last_outdated: 0,
+            upstream: None,
+            syncs: Syncs::default(),
         }
     }
+}
 
+impl ReplicationLog {
     /// Adds whole transactions, whose shards are still locked, and notes whom to wake after that.
     #[inline]
     pub(super) fn append(&self, bytes: &[u8], to_wake: &mut Vec<Waker>) {

@@ -4,6 +4,8 @@
 mod damage;
 mod directory;
 mod failures;
+#[cfg(unix)]
+mod forking;
 mod golden;
 mod instants;
 mod ownership;

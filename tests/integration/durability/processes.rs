@@ -17,10 +17,27 @@ use crate::fixtures::MINUTE;
 const ORDERS: &str = "LARDER_TEST_CHILD";
 const WRITERS: usize = 4;
 
-fn spawn_child(fsync: Fsync, directory: &std::path::Path) -> Child {
+fn this_test() -> Command {
     let test = thread::current().name().unwrap().to_owned();
-    Command::new(env::current_exe().unwrap())
-        .args([&test, "--exact", "--include-ignored", "--nocapture"])
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args([&test, "--exact", "--include-ignored", "--nocapture"]);
+    command
+}
+
+/// Runs `test` in a process where no other test has threads or files.
+#[cfg(unix)]
+pub(super) fn in_own_process(test: impl FnOnce() -> Result<()>) -> Result<()> {
+    if env::var_os(ORDERS).is_some() {
+        return test();
+    }
+    let output = this_test().env(ORDERS, "").output().unwrap();
+    let has_passed = String::from_utf8_lossy(&output.stdout).contains("1 passed");
+    assert!(has_passed, "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}
+
+fn spawn_child(fsync: Fsync, directory: &std::path::Path) -> Child {
+    this_test()
         .env(ORDERS, format!("{fsync} {}", directory.display()))
         .stdout(Stdio::piped())
         .spawn()
