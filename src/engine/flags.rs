@@ -48,9 +48,21 @@ pub(super) struct Flags {
 }
 
 impl Flags {
+    /// Whether a write can begin without a journal.
     #[inline(always)]
     pub(super) fn is_plain(&self) -> bool {
-        self.bits.load(Relaxed) & !(Flag::HasListener as u32 | Flag::CustomPolicy as u32) == 0
+        self.affecting_writes() & !(Flag::FeedsReplicas as u32) == 0
+    }
+
+    /// Whether nothing but the replication log takes effects.
+    #[inline(always)]
+    pub(super) fn only_feeds_replicas(&self) -> bool {
+        self.affecting_writes() == Flag::FeedsReplicas as u32
+    }
+
+    #[inline(always)]
+    fn affecting_writes(&self) -> u32 {
+        self.bits.load(Relaxed) & !(Flag::HasListener as u32 | Flag::CustomPolicy as u32)
     }
 
     #[inline(always)]

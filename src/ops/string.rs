@@ -103,10 +103,10 @@ fn store(
 ) -> Result<()> {
     match deadline {
         NewDeadline::Set(deadline) => {
-            key.set_text(value, Some(deadline), first)?;
+            key.finish_with_text(value, Some(deadline), first)?;
             key.notify(second);
         }
-        _ => key.set_text(value, deadline.for_key(key.view()), SET)?,
+        _ => key.finish_with_text(value, deadline.for_key(key.view()), SET)?,
     }
     Ok(())
 }

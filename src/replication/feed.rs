@@ -10,15 +10,15 @@ use super::wire::{Receiver, Sender, out_of_place};
 use crate::engine::Engine;
 use crate::persist::frame::Kind;
 use crate::persist::{codec, snapshot};
-use crate::sync::{Instant, Mutex, OnceLock, thread, unparker, wake};
+use crate::sync::{Instant, Mutex, OnceLock, Oneshot, block_until, wake};
 use crate::{Error, Keyspace, Result};
 
 /// A replica says nothing longer.
 const MAX_MESSAGE: u64 = 1 << 10;
 /// After this long without a change, a thread that waits gets an empty frame.
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);
-/// A thread that has just caught up lets writes gather this long. Waking it for each would cost
-/// a writer far more than the write.
+/// A thread that has just caught up lets writes gather this long. Fetching each by itself would
+/// cost a writer far more than the write.
 const LINGER: Duration = Duration::from_micros(200);
 
 /// The bytes that keep one [`Replica`](crate::replication::Replica) up to date, for one connection.
@@ -53,7 +53,7 @@ pub struct Feed {
     output: Mutex<Output>,
     /// Its number among the readers of the history, once the request has come.
     reader: OnceLock<u64>,
-    failure: OnceLock<Error>,
+    pub(super) failure: Oneshot<Error>,
     /// That of whoever waits for bytes, for the news that does not come from the history.
     waker: Mutex<Option<Waker>>,
 }
@@ -64,8 +64,8 @@ struct Output {
     /// The frame that comes before any other.
     due: Option<Vec<u8>>,
     snapshot: Option<snapshot::Writer<Vec<u8>>>,
-    /// When it last yielded changes.
-    busy_at: Option<Instant>,
+    /// When it yielded the latest changes, unless it is behind.
+    caught_up_at: Option<Instant>,
 }
 
 impl Feed {
@@ -77,7 +77,7 @@ impl Feed {
             input: Mutex::new(Receiver::new(0, MAX_MESSAGE)),
             output: Mutex::default(),
             reader: OnceLock::new(),
-            failure: OnceLock::new(),
+            failure: Oneshot::default(),
             waker: Mutex::default(),
         }
     }
@@ -122,24 +122,14 @@ impl Feed {
     /// Blocks the thread until there are bytes for the replica. An idle feed yields a heartbeat each
     /// second, so a connection that is silent for longer can be given up.
     pub fn next(&self) -> Result<Vec<u8>> {
-        if let Some(bytes) = self.try_next()? {
-            return Ok(bytes);
+        let caught_up_at = self.output.lock().caught_up_at;
+        if let Some(time) = caught_up_at {
+            block_until(Some(time + LINGER), self.failure.wait());
         }
-        let busy_at = self.output.lock().busy_at;
-        if let Some(left) = busy_at.and_then(|at| LINGER.checked_sub(at.elapsed())) {
-            thread::sleep(left);
-        }
-        let (waker, mut since) = (unparker(), Instant::now());
         loop {
-            if let Some(bytes) = self.advance(Some(&waker))? {
+            let next = block_until(Some(Instant::now() + HEARTBEAT), self.next_async());
+            if let Some(bytes) = next.transpose()?.or_else(|| self.heartbeat()) {
                 return Ok(bytes);
-            }
-            match HEARTBEAT.checked_sub(since.elapsed()) {
-                Some(left) => thread::park_timeout(left),
-                None => match self.heartbeat() {
-                    Some(bytes) => return Ok(bytes),
-                    None => since = Instant::now(),
-                },
             }
         }
     }
@@ -164,10 +154,10 @@ impl Feed {
 
     /// Ends the conversation, unless it has ended, and returns why it has.
     pub(super) fn fail(&self, error: Error) -> Error {
-        let error = self.failure.get_or_init(|| error).clone();
+        self.failure.set(error.clone());
         self.leave();
         self.rouse();
-        error
+        self.failure.get().unwrap_or(error)
     }
 
     /// Fails if the conversation has ended, or the primary has dropped the replica.
@@ -217,7 +207,8 @@ impl Feed {
     }
 
     fn check(&self) -> Result<()> {
-        self.failure.get().cloned().map_or(Ok(()), Err)
+        self.engine().check_process()?;
+        self.failure.get().map_or(Ok(()), Err)
     }
 
     fn rouse(&self) {
@@ -261,7 +252,7 @@ impl Output {
         let Poll::Ready(transactions) = engine.read_history(reader, waker)? else {
             return Ok(None);
         };
-        self.busy_at = Some(Instant::now());
+        self.caught_up_at = transactions.is_latest.then(Instant::now);
         Ok(Some(self.sender.frame(Kind::Record, &transactions)))
     }
 }

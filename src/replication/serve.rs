@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::feed::HEARTBEAT;
 use super::{Feed, Replica};
-use crate::sync::{AtomicU64, OnDrop, Ordering::Relaxed, thread};
+use crate::sync::{AtomicU64, Instant, OnDrop, Ordering::Relaxed, block_until, thread};
 use crate::{Error, Result};
 
 const READ_SIZE: usize = 256 << 10;
@@ -62,14 +62,10 @@ impl Feed {
             let listener = named("larder-feed").spawn_scoped(scope, listen);
             let watchdog =
                 listener.and_then(|_| named("larder-watchdog").spawn_scoped(scope, watch));
-            let watchdog = match watchdog {
-                Ok(watchdog) => watchdog,
-                Err(error) => return end(Err(Error::link(error))),
-            };
-            let _ending = OnDrop(|| {
-                end(Err(Error::link("the stream panicked")));
-                watchdog.thread().unpark();
-            });
+            if let Err(error) = watchdog {
+                return end(Err(Error::link(error)));
+            }
+            let _ending = OnDrop(|| _ = end(Err(Error::link("the stream panicked"))));
             end(talk())
         })
     }
@@ -89,7 +85,7 @@ impl Feed {
                     "the replica has taken nothing of its snapshot for a minute",
                 ));
             }
-            thread::park_timeout(HEARTBEAT);
+            block_until(Some(Instant::now() + HEARTBEAT), self.failure.wait());
         }
     }
 }

@@ -26,6 +26,8 @@ pub(in crate::engine) struct Backlog {
 pub(crate) struct Piece {
     chunk: Arc<Vec<u8>>,
     from: usize,
+    /// Nothing came after them when they were read.
+    pub(crate) is_latest: bool,
 }
 
 impl Deref for Piece {
@@ -72,16 +74,27 @@ impl Backlog {
         !fits
     }
 
+    /// The chunk to add to, if it has room for `len` more bytes.
+    #[inline]
+    pub(in crate::engine) fn tail_with_room(&mut self, len: usize) -> Option<&mut Vec<u8>> {
+        (len <= self.tail.capacity() - self.tail.len()).then_some(&mut self.tail)
+    }
+
     /// The bytes from `offset`, which is kept, to the end of their chunk.
     pub(in crate::engine) fn read(&self, offset: u64) -> Piece {
         if let Some(from) = offset.checked_sub(self.tail_start) {
             let chunk = Arc::new(self.tail[from as usize..].to_vec());
-            return Piece { chunk, from: 0 };
+            return Piece {
+                chunk,
+                from: 0,
+                is_latest: true,
+            };
         }
         let (start, chunk) = &self.full[self.full.partition_point(|it| it.0 <= offset) - 1];
         Piece {
             chunk: chunk.clone(),
             from: (offset - start) as usize,
+            is_latest: start + chunk.len() as u64 == self.end(),
         }
     }
 

@@ -21,12 +21,16 @@ pub(super) use backlog::Piece;
 pub use stats::{Link, ReplicaStats, ReplicationStats, Role};
 
 use super::effect::Encoding;
+use super::store::Entry;
 use crate::sync::{Arc, Mutex, OnceLock, PerProcess};
 use crate::{Error, Result};
 use backlog::Backlog;
 
 /// As Redis's `client-output-buffer-limit` for replicas.
 const DEFAULT_MAX_LAG: usize = 256 << 20;
+
+/// The most that the effect of a put adds to its key and its string.
+const PUT_OVERHEAD: usize = 32;
 
 /// So many bytes into a history, which is always between two transactions.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -118,6 +122,20 @@ impl ReplicationLog {
         if state.is_awaited {
             state.take_wakers(to_wake);
         }
+    }
+
+    /// Adds a transaction that only puts a string, by encoding it in place. It declines if that
+    /// would need a new chunk, or a reader would have to be woken.
+    #[inline]
+    pub(super) fn try_append_put(&self, db: u8, entry: &Entry) -> bool {
+        let (Some(encoding), Some(text)) = (self.encoding.get(), entry.text()) else {
+            return false;
+        };
+        let mut state = self.state.lock();
+        let most = entry.key().len() + text.len() + PUT_OVERHEAD;
+        let is_awaited = state.is_awaited;
+        let tail = state.backlog.tail_with_room(most).filter(|_| !is_awaited);
+        tail.map(|tail| (encoding.put)(db, entry, tail)).is_some()
     }
 
     pub(crate) fn backlog_size(&self) -> usize {

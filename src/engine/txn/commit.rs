@@ -42,7 +42,7 @@ struct Pending {
 }
 
 impl Engine {
-    /// Runs `body` in a transaction over one key.
+    /// Runs `body`, which is one operation, in a transaction over one key.
     #[inline(always)]
     pub(crate) fn write<R>(
         &self,
@@ -54,7 +54,11 @@ impl Engine {
             #[inline(always)]
             || [self.shards.lock(key.address.shard)],
             &[*key],
-            body,
+            #[inline(always)]
+            |txn| {
+                txn.state.is_single = true;
+                body(txn)
+            },
         )
     }
 

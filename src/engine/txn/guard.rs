@@ -773,13 +773,18 @@ impl<'g, 'e> KeyGuard<'g, 'e> {
 
     #[inline(always)]
     pub(super) fn record_put(&mut self) {
+        self.record_put_by(TxnState::push_put);
+    }
+
+    #[inline(always)]
+    pub(super) fn record_put_by(&mut self, push: impl FnOnce(&mut TxnState<'e>, u8, &Entry)) {
         self.note_change();
         self.database.changes += 1;
         if self.state.records() {
             let slot = self
                 .database
                 .slot(self.position.expect("it was just written"));
-            self.state.push_put(self.key.db, slot.entry());
+            push(self.state, self.key.db, slot.entry());
         }
     }
 

@@ -48,6 +48,8 @@ pub(super) struct TxnState<'e> {
     pub(super) replaying: bool,
     /// No further write is refused for lack of room.
     pub(super) admitted: bool,
+    /// It is one operation on one key.
+    pub(super) is_single: bool,
     /// Allocated on first use, which a plain write never makes.
     pub(super) journal: Option<Box<Journal>>,
 }
@@ -151,6 +153,7 @@ impl<'e> TxnState<'e> {
             charged: false,
             replaying: false,
             admitted: false,
+            is_single: false,
             journal: None,
         }
     }
@@ -315,6 +318,17 @@ impl<'e> TxnState<'e> {
             self.push_effect(Effect::Key { db, key, change });
         } else if let Some((encoding, bytes)) = self.count_effect() {
             (encoding.put)(db, entry, bytes);
+        }
+    }
+
+    /// [`push_put`](Self::push_put) for an operation's last effect. If that is all of the
+    /// transaction, it goes straight to the replication log, and no journal is needed.
+    #[inline(never)]
+    pub(super) fn push_last_put(&mut self, db: u8, entry: &Entry) {
+        let is_all = self.is_single && self.journal.is_none();
+        let is_direct = is_all && self.engine.flags.only_feeds_replicas();
+        if !(is_direct && self.engine.replication_log.try_append_put(db, entry)) {
+            self.push_put(db, entry);
         }
     }
 

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::KeyGuard;
+use super::journal::TxnState;
 use super::rollback::Undo;
 use crate::engine::effect::Change;
 use crate::engine::pubsub::Event;
@@ -25,6 +26,26 @@ impl KeyGuard<'_, '_> {
         deadline: Option<Millis>,
         event: Event,
     ) -> Result<()> {
+        self.put_text(text, deadline, event)?;
+        self.record_put();
+        Ok(())
+    }
+
+    /// [`set_text`](Self::set_text) as the last change of an operation, which is cheaper to replicate.
+    #[inline(always)]
+    pub(crate) fn finish_with_text(
+        &mut self,
+        text: &[u8],
+        deadline: Option<Millis>,
+        event: Event,
+    ) -> Result<()> {
+        self.put_text(text, deadline, event)?;
+        self.record_put_by(TxnState::push_last_put);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn put_text(&mut self, text: &[u8], deadline: Option<Millis>, event: Event) -> Result<()> {
         self.view().touch();
         // A listener is owed the old value, so that cannot be written over, and a subscriber its type.
         if self.state.has_listener() || self.state.wants_events() {
@@ -32,7 +53,6 @@ impl KeyGuard<'_, '_> {
         } else if !self.overwrite(text, deadline) {
             self.apart(|it| it.replace_text(text, deadline))?;
         }
-        self.record_put();
         Ok(())
     }
 
