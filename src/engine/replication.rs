@@ -13,7 +13,7 @@ use super::budget::Resource;
 use super::effect::{Effect, Encoding};
 use super::flags::{DenyReason, Flag};
 use super::read::Capture;
-use super::replication_log::{Link, Piece, Position, ReplicationStats, Upstream, random_id};
+use super::replication_log::{BacklogSlice, Link, Position, ReplicationStats, Upstream, random_id};
 use super::store::DATABASES;
 use super::txn::{Request, Run, Scope, Taken, Txn, Wanted, apply_all};
 use super::wait::Wait;
@@ -21,7 +21,7 @@ use crate::sync::wake_all;
 use crate::{Error, Result};
 
 /// Where a new reader begins.
-pub(crate) struct Start {
+pub(crate) struct ReaderStart {
     pub(crate) reader: u64,
     pub(crate) position: Position,
     /// The data at that position, unless the replica has it.
@@ -42,13 +42,13 @@ impl Engine {
         known: Option<Position>,
         address: Option<SocketAddr>,
         encoding: &'static Encoding,
-    ) -> Result<Start> {
+    ) -> Result<ReaderStart> {
         let now = self.enter().map(|_entered| self.time())?;
         let mut state = self.replication_log.state.lock();
         if let Some(known) = known.filter(|&known| state.reaches_back_to(known)) {
             state.syncs.partial += 1;
             let (reader, position) = state.add_reader(Some(known.offset), address, now);
-            return Ok(Start {
+            return Ok(ReaderStart {
                 reader,
                 position,
                 capture: None,
@@ -60,9 +60,9 @@ impl Engine {
         let (capture, start) = self.capture(|| {
             let mut state = self.replication_log.state.lock();
             if state.upstream.is_none() {
-                state.is_kept = true;
+                state.has_position = true;
                 self.flags.set(Flag::FeedsReplicas, true);
-            } else if !state.is_kept {
+            } else if !state.has_position {
                 return Err(Error::link(
                     "the primary is itself a replica, and has not synced",
                 ));
@@ -72,7 +72,7 @@ impl Engine {
             Ok(state.add_reader(None, address, now))
         })?;
         let capture = Some(capture);
-        start.map(|(reader, position)| Start {
+        start.map(|(reader, position)| ReaderStart {
             reader,
             position,
             capture,
@@ -91,15 +91,19 @@ impl Engine {
     }
 
     /// The next transactions for a reader. If there are none, `waker` will hear of the first.
-    pub(crate) fn read_history(&self, reader: u64, waker: Option<&Waker>) -> Result<Poll<Piece>> {
+    pub(crate) fn read_log(
+        &self,
+        reader: u64,
+        waker: Option<&Waker>,
+    ) -> Result<Poll<BacklogSlice>> {
         let waker = waker.cloned();
         let mut state = self.replication_log.state.lock();
         let next = state.reader(reader)?.next;
         if next < state.backlog.end() {
-            let piece = state.backlog.read(next);
-            state.reader(reader)?.next += piece.len() as u64;
+            let slice = state.backlog.read(next);
+            state.reader(reader)?.next += slice.len() as u64;
             state.trim();
-            return Ok(Poll::Ready(piece));
+            return Ok(Poll::Ready(slice));
         }
         self.check_usable()?;
         if waker.is_some() {
@@ -209,14 +213,14 @@ impl Engine {
     pub(crate) fn set_link(&self, term: u64, link: Link) -> Result<Option<Position>> {
         let mut state = self.replication_log.state.lock();
         state.upstream(term)?.link = link;
-        Ok(state.is_kept.then(|| state.position()))
+        Ok(state.has_position.then(|| state.position()))
     }
 
     /// Goes on from where the replica is, in a history that may have branched since.
     pub(crate) fn resume_at(&self, term: u64, position: Position) -> Result<()> {
         let (mut state, mut to_wake) = (self.replication_log.state.lock(), Vec::new());
         state.upstream(term)?;
-        if !state.is_kept || state.backlog.end() != position.offset {
+        if !state.has_position || state.backlog.end() != position.offset {
             return Err(Error::link("the primary continues from another offset"));
         } else if state.id != position.history {
             state.branch(position.history, &mut to_wake);
@@ -238,13 +242,13 @@ impl Engine {
     }
 
     /// Replaces all the data by that of `position`, in one transaction.
-    pub(crate) fn start_over(&self, term: u64, data: &[Effect], position: Position) -> Result<()> {
+    pub(crate) fn replace_all(&self, term: u64, data: &[Effect], position: Position) -> Result<()> {
         self.apply_from_primary(term, |txn| {
             (0..DATABASES).try_for_each(|db| txn.flush(db))?;
             txn.flush_libraries()?;
             apply_all(txn, data)?;
             let mut state = self.replication_log.state.lock();
-            state.is_kept = false;
+            state.has_position = false;
             state.branch(position.history, txn.feeds_to_wake());
             state.backlog.restart_at(position.offset);
             state.upstream(term)?.link = Link::Up;
@@ -264,7 +268,7 @@ impl Engine {
             let outcome = txn.replay(|txn| catch_unwind(AssertUnwindSafe(|| changes(txn))));
             if !matches!(outcome, Ok(Ok(()))) {
                 let mut state = self.replication_log.state.lock();
-                state.is_kept = false;
+                state.has_position = false;
                 state.outdate_readers(txn.feeds_to_wake());
             }
             let outcome = outcome.unwrap_or_else(|panic| resume_unwind(panic));

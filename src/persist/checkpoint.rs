@@ -22,7 +22,7 @@ use crate::{Error, Result};
 
 pub(super) struct Checkpointer {
     stores: Stores,
-    lineage: u64,
+    store_id: u64,
     /// A segment that is still empty, since the snapshot that was to name it failed.
     spare: Option<u64>,
     /// The files that there were after opening, or after the last snapshot.
@@ -30,11 +30,11 @@ pub(super) struct Checkpointer {
 }
 
 impl Checkpointer {
-    pub(super) fn new(stores: Stores, lineage: u64) -> Self {
+    pub(super) fn new(stores: Stores, store_id: u64) -> Self {
         Self {
             files: stores.list_files().unwrap_or_default(),
             stores,
-            lineage,
+            store_id,
             spare: None,
         }
     }
@@ -54,7 +54,7 @@ impl Checkpointer {
             (None, _) => None,
             (Some(_), Some(spare)) => Some(spare),
             (Some(segments), None) => {
-                Some(engine.forbid_reentry(|| segments.create_next(self.lineage, log.segment()))?)
+                Some(engine.forbid_reentry(|| segments.create_next(self.store_id, log.segment()))?)
             }
         };
         let (capture, switch) = engine.capture(|| log.switch_to(next))?;
@@ -86,7 +86,7 @@ impl Checkpointer {
     /// Marks the log as ending after `len` bytes of `segment`. Returns false if its store cannot.
     pub(super) fn mark_end(&self, segment: u64, len: u64) -> Result<bool> {
         let header = Header {
-            lineage: self.lineage,
+            store_id: self.store_id,
             segment,
         };
         let segments = self.stores.segments();
@@ -95,13 +95,13 @@ impl Checkpointer {
 
     fn save(&self, capture: Capture, segment: u64, limit: Option<u64>) -> Result<u64> {
         let store = (self.stores.snapshot_stores().next()).ok_or(Error::NotPersistent)?;
-        let (lineage, mut capture, mut bytes) = (self.lineage, Some(capture), None);
+        let (store_id, mut capture, mut bytes) = (self.store_id, Some(capture), None);
         let misuse = || io::Error::other("the store must have it written exactly once");
         let saved = contain_panic(|| {
             store.save(&mut |output| {
                 bytes = None;
                 let capture = capture.take().ok_or_else(misuse)?;
-                let header = Header { lineage, segment };
+                let header = Header { store_id, segment };
                 let left = limit.unwrap_or(u64::MAX);
                 let output = LimitedWriter { output, left };
                 bytes = Some(snapshot::write(capture, header, output)?);

@@ -33,7 +33,7 @@ impl Content {
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(super) struct Header {
     /// Chosen at random for each new store, so that the files of two cannot be mixed.
-    pub(super) lineage: u64,
+    pub(super) store_id: u64,
     /// A segment's own number. In a snapshot, that of the segment that follows it, or 0 for none.
     pub(super) segment: u64,
 }
@@ -74,7 +74,7 @@ impl Header {
     fn encode(self, content: Content, version: u32) -> Vec<u8> {
         let mut bytes = content.signature().to_vec();
         bytes.extend(version.to_le_bytes());
-        bytes.extend(self.lineage.to_le_bytes());
+        bytes.extend(self.store_id.to_le_bytes());
         bytes.extend(self.segment.to_le_bytes());
         bytes.extend(crc32c(&bytes).to_le_bytes());
         bytes
@@ -99,7 +99,7 @@ impl Header {
             return damaged("the header's checksum is wrong");
         }
         let header = Self {
-            lineage: u64::from_le_bytes(array_at(&bytes, 12)),
+            store_id: u64::from_le_bytes(array_at(&bytes, 12)),
             segment: u64::from_le_bytes(array_at(&bytes, 20)),
         };
         match u32::from_le_bytes(array_at(&bytes, 8)) {

@@ -51,7 +51,7 @@ struct State {
     is_unlinked: bool,
     failure: Option<Cause>,
     /// The segments since the last snapshot. Records go to the last.
-    segments: Vec<Start>,
+    segments: Vec<SegmentStart>,
     /// That segment's length once `unwritten` has been written.
     offset: u64,
     unwritten: Vec<u8>,
@@ -72,7 +72,7 @@ struct State {
 
 /// Where this run began to write to a segment.
 #[derive(Clone, Copy)]
-struct Start {
+struct SegmentStart {
     segment: u64,
     offset: u64,
     ticket: u64,
@@ -134,7 +134,7 @@ impl State {
     }
 
     /// The answer for `ticket`, if it has one yet.
-    fn verdict(&self, ticket: Ticket) -> Option<Result<()>> {
+    fn outcome_of(&self, ticket: Ticket) -> Option<Result<()>> {
         match self.abandonment(ticket) {
             Some(cause) => Some(Err(Error::NotDurable(cause.clone()))),
             None if ticket.0 <= self.progress.confirmed => Some(Ok(())),
@@ -200,7 +200,7 @@ impl Log {
         let (mut state, ticket) = (self.state.lock(), tail.log_bytes);
         let (segment, offset) = (tail.segment, tail.len);
         (state.accepting, state.offset) = (true, offset);
-        state.segments = vec![Start {
+        state.segments = vec![SegmentStart {
             segment,
             offset,
             ticket,
@@ -246,8 +246,8 @@ impl Log {
     pub(super) fn wait(&self, ticket: Ticket) -> Result<(), LogError> {
         let state = self.state.lock();
         // What is confirmed already must not queue behind another thread's write.
-        if let Some(verdict) = state.verdict(ticket) {
-            return Ok(verdict?);
+        if let Some(outcome) = state.outcome_of(ticket) {
+            return Ok(outcome?);
         }
         let fsync = state.fsync;
         drop(state);
@@ -259,7 +259,7 @@ impl Log {
         if outcome.is_ok() && state.failure.is_none() {
             state.confirm(ticket.0);
         }
-        state.verdict(ticket).map_or(outcome, |it| Ok(it?))
+        state.outcome_of(ticket).map_or(outcome, |it| Ok(it?))
     }
 
     /// Returns once the store has everything up to `ticket`.
@@ -310,7 +310,7 @@ impl Log {
                 self.sync_ended.wait(&mut state);
                 continue;
             }
-            let synced = MutexGuard::unlocked(&mut state, || self.sync_alone(&store));
+            let synced = MutexGuard::unlocked(&mut state, || self.write_and_sync(&store));
             state.syncing = false;
             self.sync_ended.notify_all();
             let synced = synced.and_then(|end| Ok(state.check().map(|()| end)?))?;
@@ -321,7 +321,7 @@ impl Log {
     }
 
     /// Writes and syncs all there is, and returns how far that has got.
-    fn sync_alone(&self, store: &Segments) -> Result<u64, LogError> {
+    fn write_and_sync(&self, store: &Segments) -> Result<u64, LogError> {
         loop {
             self.write(self.end())?;
             let state = self.state.lock();
@@ -378,8 +378,8 @@ impl Log {
     }
 
     /// Whether `ticket` is confirmed or has failed, or `None` if that is still open.
-    pub(super) fn verdict(&self, ticket: Ticket) -> Option<Result<()>> {
-        self.state.lock().verdict(ticket)
+    pub(super) fn outcome_of(&self, ticket: Ticket) -> Option<Result<()>> {
+        self.state.lock().outcome_of(ticket)
     }
 
     pub(super) fn is_abandoned(&self, ticket: Ticket) -> bool {
@@ -441,7 +441,7 @@ impl Log {
             let (offset, ticket) = (Header::LEN, state.progress.appended);
             state.offset = offset;
             state.segments.retain(|it| it.segment != segment);
-            state.segments.push(Start {
+            state.segments.push(SegmentStart {
                 segment,
                 offset,
                 ticket,
@@ -481,11 +481,11 @@ impl Log {
 
     /// Ends an attempt at a snapshot, and decides which writes are accepted from now on. Returns
     /// the free space.
-    pub(super) fn review(&self, is_saved: bool) -> Option<u64> {
+    pub(super) fn reassess_space(&self, is_saved: bool) -> Option<u64> {
         let (free, mut state) = (self.free_space(), self.state.lock());
         let (sizes, saved) = (state.sizes(), is_saved.then_some(state.saved.bytes));
         state.budget.is_saving = false;
-        state.budget.review(free, sizes, saved);
+        state.budget.reassess_space(free, sizes, saved);
         self.update_denials(&state);
         free
     }
@@ -512,7 +512,7 @@ impl Log {
     }
 
     /// The outcome of a call for which no more room can be made.
-    pub(super) fn insist(&self, outcome: Result<(), LogError>) -> Result<()> {
+    pub(super) fn fail_if_no_room(&self, outcome: Result<(), LogError>) -> Result<()> {
         outcome.map_err(|error| match error {
             LogError::Failed(error) => error,
             LogError::NoRoom => self.fail_to_write(Error::io("write", "the log", disk_full())),
@@ -560,7 +560,7 @@ impl Log {
     /// if there are changes that no snapshot holds.
     pub(super) fn finish(&self) -> Result<Option<(u64, u64)>> {
         self.state.lock().accepting = false;
-        self.insist(self.sync(self.end()))?;
+        self.fail_if_no_room(self.sync(self.end()))?;
         let state = self.state.lock();
         state.check()?;
         let has_changes = self.is_on() && state.progress.changes > state.saved.progress.changes;

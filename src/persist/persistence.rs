@@ -98,10 +98,10 @@ impl Persistence {
         found: &mut recovery::Recovered,
     ) -> Result<Self> {
         if let Some(segments) = stores.segments() {
-            found.tidy(&segments)?;
+            found.clean_up(&segments)?;
             if found.snapshot_bytes.is_none() && found.tail.is_none() && durability.log {
-                let (lineage, segment) = (found.lineage, FIRST);
-                segments.create(Header { lineage, segment })?;
+                let (store_id, segment) = (found.store_id, FIRST);
+                segments.create(Header { store_id, segment })?;
                 found.tail = Some(Tail::empty(segment));
             }
         }
@@ -126,7 +126,7 @@ impl Persistence {
         Ok(Self {
             log,
             directory: stores.directory(),
-            checkpointer: Mutex::new(Some(Checkpointer::new(stores, found.lineage))),
+            checkpointer: Mutex::new(Some(Checkpointer::new(stores, found.store_id))),
             schedule: Mutex::new(schedule),
             save_requests: WorkQueue::default(),
             syncer: Syncer::default(),
@@ -310,10 +310,10 @@ impl Persistence {
             outcome = checkpointer.run(engine, &self.log, with_log);
         }
         engine.forbid_reentry(|| {
-            let free_space = self.log.review(outcome.is_ok());
+            let free_space = self.log.reassess_space(outcome.is_ok());
             if outcome.is_err() {
                 // What the snapshot was to hold in the log's place has to be written after all.
-                let _ = self.log.insist(self.log.sync(self.log.end()));
+                let _ = self.log.fail_if_no_room(self.log.sync(self.log.end()));
             }
             let occupancy = self.log.is_full().then_some(Occupancy {
                 used_memory,
@@ -330,11 +330,11 @@ impl Persistence {
 impl Persistence {
     pub(super) fn sync_log(&self, engine: &Engine) -> Result<()> {
         let end = self.log.end();
-        self.making_room(engine, || self.log.sync(end))
+        self.retry_with_room(engine, || self.log.sync(end))
     }
 
     /// Makes a call of the log. If that finds no room, a snapshot takes the log's place.
-    pub(super) fn making_room(
+    pub(super) fn retry_with_room(
         &self,
         engine: &Engine,
         call: impl Fn() -> Result<(), LogError>,
@@ -342,14 +342,14 @@ impl Persistence {
         let attempt = || engine.forbid_reentry(&call);
         match attempt() {
             Err(LogError::NoRoom) => {}
-            outcome => return self.log.insist(outcome),
+            outcome => return self.log.fail_if_no_room(outcome),
         }
         // The snapshot that is under way may be enough.
         let mut lock = self.checkpointer.lock();
         if let Err(LogError::NoRoom) = attempt() {
             let _ = self.save_locked(engine, &mut lock);
         }
-        self.log.insist(attempt())
+        self.log.fail_if_no_room(attempt())
     }
 
     /// Takes a snapshot on a full disk, if keys have been deleted or space freed since the last try.
@@ -394,18 +394,18 @@ impl EffectSink for Persistence {
     }
 
     fn wait(&self, engine: &Engine, ticket: Ticket) -> Result<()> {
-        let outcome = self.making_room(engine, || self.log.wait(ticket));
+        let outcome = self.retry_with_room(engine, || self.log.wait(ticket));
         self.try_to_end_full_disk(engine);
         outcome.or_else(|error| {
             self.undo_unconfirmed(engine);
             // A snapshot may have confirmed it first.
-            self.log.verdict(ticket).unwrap_or(Err(error))
+            self.log.outcome_of(ticket).unwrap_or(Err(error))
         })
     }
 
     fn poll(&self, ticket: Ticket, waker: &Waker) -> Poll<()> {
-        let is_over = |verdict: Result<()>| verdict.is_ok() || !self.log.has_undo();
-        match self.log.verdict(ticket).is_some_and(is_over) && !self.log.is_full() {
+        let is_over = |outcome: Result<()>| outcome.is_ok() || !self.log.has_undo();
+        match self.log.outcome_of(ticket).is_some_and(is_over) && !self.log.is_full() {
             true => Poll::Ready(()),
             false => self.syncer.poll(ticket, waker),
         }

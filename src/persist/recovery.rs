@@ -74,7 +74,7 @@ impl Tail {
 
 #[derive(Default)]
 pub(super) struct Recovered {
-    pub(super) lineage: u64,
+    pub(super) store_id: u64,
     /// The snapshot's length, if there is one.
     pub(super) snapshot_bytes: Option<u64>,
     /// Absent if there is no log that leads on from the snapshot.
@@ -98,7 +98,7 @@ pub(super) fn read(engine: &Engine, stores: &Stores) -> Result<Recovered> {
 
 impl Recovered {
     /// Removes what is left over or torn, and makes the tail ready for more records if it can be.
-    pub(super) fn tidy(&mut self, segments: &Segments) -> Result<()> {
+    pub(super) fn clean_up(&mut self, segments: &Segments) -> Result<()> {
         let is_empty = self.report.transactions == 0 && self.chain.len() == 1;
         if self.snapshot_bytes.is_none() && is_empty {
             // Not even the first segment's header is known to be on the disk.
@@ -110,10 +110,10 @@ impl Recovered {
         let Some(tail) = &mut self.tail else {
             return Ok(());
         };
-        let (lineage, segment, mut is_cut) =
-            (self.lineage, tail.segment, self.report.torn.is_some());
+        let (store_id, segment, mut is_cut) =
+            (self.store_id, tail.segment, self.report.torn.is_some());
         if tail.is_durable {
-            tail.is_durable = segments.reopen(Header { lineage, segment }).is_ok();
+            tail.is_durable = segments.reopen(Header { store_id, segment }).is_ok();
         } else if is_empty {
             // The header was synced before the snapshot named it, and nothing else is needed.
             is_cut |= tail.len > Header::LEN;
@@ -126,9 +126,9 @@ impl Recovered {
     }
 
     fn without_log(snapshot: Option<(Header, u64)>) -> Self {
-        let stored = snapshot.map(|(header, _)| header.lineage);
+        let stored = snapshot.map(|(header, _)| header.store_id);
         Self {
-            lineage: stored.unwrap_or_else(entropy),
+            store_id: stored.unwrap_or_else(entropy),
             snapshot_bytes: snapshot.map(|(_, len)| len),
             ..Self::default()
         }
@@ -164,10 +164,10 @@ fn load(engine: &Engine, stores: &Stores) -> Result<Recovered> {
         None => return Err(missing(&snapshot_name(stores))),
     };
     present.retain(|&segment| holds_records(segment));
-    refuse_foreign_segments(&segments, &present, start.lineage)?;
+    refuse_foreign_segments(&segments, &present, start.store_id)?;
 
     let mut recovered = Recovered::without_log(snapshot);
-    recovered.lineage = start.lineage;
+    recovered.store_id = start.store_id;
     if start.segment != 0 {
         let mut replayer = Replayer::new(engine, &segments, &present);
         let torn = replayer.follow(start)?;
@@ -202,9 +202,9 @@ fn missing(file: &str) -> Error {
 }
 
 /// A segment that the snapshot does not lead to is about to be removed, so it has to be ours.
-fn refuse_foreign_segments(segments: &Segments, present: &[u64], lineage: u64) -> Result<()> {
+fn refuse_foreign_segments(segments: &Segments, present: &[u64], store_id: u64) -> Result<()> {
     for &segment in present {
-        if !segments.is_half_created(segment)? && segments.header(segment)?.lineage != lineage {
+        if !segments.is_half_created(segment)? && segments.header(segment)?.store_id != store_id {
             return Err(Error::damaged(
                 &segments.0.segment_name(segment),
                 0,

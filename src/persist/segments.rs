@@ -88,10 +88,10 @@ impl Segments {
 
     /// Creates a segment after all others, and returns its number. The `current` one may have been
     /// deleted.
-    pub(super) fn create_next(&self, lineage: u64, current: u64) -> Result<u64> {
+    pub(super) fn create_next(&self, store_id: u64, current: u64) -> Result<u64> {
         let last = self.list()?.pop().unwrap_or(FIRST).max(current);
         let segment = last.saturating_add(1) | 1;
-        self.create(Header { lineage, segment }).map(|()| segment)
+        self.create(Header { store_id, segment }).map(|()| segment)
     }
 
     pub(super) fn remove(&self, segment: u64) -> Result<()> {

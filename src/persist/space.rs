@@ -84,7 +84,7 @@ impl SpaceBudget {
     }
 
     /// Decides whether the disk is full, after an attempt at a snapshot. `saved` is its length.
-    pub(super) fn review(&mut self, free: Option<u64>, sizes: Sizes, saved: Option<u64>) {
+    pub(super) fn reassess_space(&mut self, free: Option<u64>, sizes: Sizes, saved: Option<u64>) {
         (self.credit, self.headroom) = (0, None);
         let Some(free) = free.filter(|_| self.is_enforced) else {
             self.floor = self.floor.filter(|_| saved.is_none());

@@ -76,7 +76,7 @@ impl Syncer {
             last_tick = Instant::now();
             // Nobody waits for the record of an expiry, nor yet for those of a long batch.
             let ticket = mem::replace(&mut end_at_last_tick, log.end());
-            let _ = persistence.making_room(engine, || log.wait(ticket));
+            let _ = persistence.retry_with_room(engine, || log.wait(ticket));
             if log.fsync() == Fsync::EverySec && last_sync.elapsed() >= SYNC_AFTER {
                 last_sync = last_tick;
                 let _ = persistence.sync_log(engine);

@@ -109,7 +109,7 @@ impl Feed {
         };
         let received = self.input.lock().receive(bytes, take);
         if !had_request {
-            self.rouse();
+            self.wake_sender();
         }
         received.map_err(|error| self.fail(error))
     }
@@ -155,8 +155,8 @@ impl Feed {
     /// Ends the conversation, unless it has ended, and returns why it has.
     pub(super) fn fail(&self, error: Error) -> Error {
         self.failure.set(error.clone());
-        self.leave();
-        self.rouse();
+        self.remove_reader();
+        self.wake_sender();
         self.failure.get().unwrap_or(error)
     }
 
@@ -211,12 +211,12 @@ impl Feed {
         self.failure.get().map_or(Ok(()), Err)
     }
 
-    fn rouse(&self) {
+    fn wake_sender(&self) {
         let waker = self.waker.lock().take();
         wake(waker);
     }
 
-    fn leave(&self) {
+    fn remove_reader(&self) {
         if let Some(&reader) = self.reader.get() {
             self.engine().remove_reader(reader);
         }
@@ -249,7 +249,7 @@ impl Output {
             self.snapshot = (!is_whole).then_some(writer);
             return Ok(Some(self.sender.frame(kind, &part)));
         }
-        let Poll::Ready(transactions) = engine.read_history(reader, waker)? else {
+        let Poll::Ready(transactions) = engine.read_log(reader, waker)? else {
             return Ok(None);
         };
         self.caught_up_at = transactions.is_latest.then(Instant::now);
@@ -259,7 +259,7 @@ impl Output {
 
 impl Drop for Feed {
     fn drop(&mut self) {
-        self.leave();
+        self.remove_reader();
     }
 }
 

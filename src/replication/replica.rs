@@ -126,27 +126,27 @@ impl Replica {
     /// Any error ends the conversation.
     pub fn receive(&mut self, bytes: &[u8]) -> Result<Vec<u8>> {
         let (engine, term, mut has_frame) = (self.db.engine(), self.term, false);
-        let Some(mut talk) = self.conversation.take() else {
+        let Some(mut conversation) = self.conversation.take() else {
             engine.set_link(term, Link::Down)?;
             return Err(Error::link("the replica has to connect first"));
         };
         // With a log, all the frames share one write and one sync.
         let received = self.db.batch(|_| {
             engine.check_can_follow()?;
-            talk.receiver.receive(bytes, |kind, payload| {
+            conversation.receiver.receive(bytes, |kind, payload| {
                 has_frame = true;
-                talk.stage.take(engine, term, kind, payload)
+                conversation.stage.take(engine, term, kind, payload)
             })
         });
         received.inspect_err(|_| _ = engine.set_link(term, Link::Down))?;
         let mut answer = Vec::new();
-        if has_frame && matches!(talk.stage, Stage::Following) {
+        if has_frame && matches!(conversation.stage, Stage::Following) {
             // After a promotion, the offset would be that of another history.
             let position = engine.set_link(term, Link::Up)?;
             let offset = position.map_or(0, |it| it.offset).to_le_bytes();
-            answer = talk.sender.frame(Kind::Acknowledgement, &offset);
+            answer = conversation.sender.frame(Kind::Acknowledgement, &offset);
         }
-        self.conversation = Some(talk);
+        self.conversation = Some(conversation);
         Ok(answer)
     }
 
@@ -173,7 +173,7 @@ impl Stage {
                 bytes.extend_from_slice(payload);
                 let (position, data) = (*position, snapshot::stage(engine, &bytes[..]));
                 *self = Self::Following;
-                engine.start_over(term, &data.map_err(Error::link)?, position)?;
+                engine.replace_all(term, &data.map_err(Error::link)?, position)?;
             }
             (Self::Following, Kind::Record) if payload.is_empty() => {}
             (Self::Following, Kind::Record) => {

@@ -51,7 +51,7 @@ impl Feed {
         let sent = AtomicU64::new(0);
         let listen = || end(read_all(input, |bytes| self.receive(bytes)));
         let watch = || end(self.watch(&sent));
-        let mut talk = || loop {
+        let mut send_all = || loop {
             for part in self.next()?.chunks(READ_SIZE) {
                 send(&mut output, part)?;
                 sent.fetch_add(1, Relaxed);
@@ -66,7 +66,7 @@ impl Feed {
                 return end(Err(Error::link(error)));
             }
             let _ending = OnDrop(|| _ = end(Err(Error::link("the stream panicked"))));
-            end(talk())
+            end(send_all())
         })
     }
 

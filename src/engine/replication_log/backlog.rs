@@ -23,14 +23,14 @@ pub(in crate::engine) struct Backlog {
 }
 
 /// Whole transactions.
-pub(crate) struct Piece {
+pub(crate) struct BacklogSlice {
     chunk: Arc<Vec<u8>>,
     from: usize,
     /// Nothing came after them when they were read.
     pub(crate) is_latest: bool,
 }
 
-impl Deref for Piece {
+impl Deref for BacklogSlice {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
@@ -81,17 +81,17 @@ impl Backlog {
     }
 
     /// The bytes from `offset`, which is kept, to the end of their chunk.
-    pub(in crate::engine) fn read(&self, offset: u64) -> Piece {
+    pub(in crate::engine) fn read(&self, offset: u64) -> BacklogSlice {
         if let Some(from) = offset.checked_sub(self.tail_start) {
             let chunk = Arc::new(self.tail[from as usize..].to_vec());
-            return Piece {
+            return BacklogSlice {
                 chunk,
                 from: 0,
                 is_latest: true,
             };
         }
         let (start, chunk) = &self.full[self.full.partition_point(|it| it.0 <= offset) - 1];
-        Piece {
+        BacklogSlice {
             chunk: chunk.clone(),
             from: (offset - start) as usize,
             is_latest: start + chunk.len() as u64 == self.end(),

@@ -17,7 +17,7 @@ use std::time::SystemTime;
 
 use crossbeam_utils::CachePadded;
 
-pub(super) use backlog::Piece;
+pub(super) use backlog::BacklogSlice;
 pub use stats::{Link, ReplicaStats, ReplicationStats, Role};
 
 use super::effect::Encoding;
@@ -54,7 +54,7 @@ pub(super) struct State {
     /// Where this history branched off another.
     pub(super) origin: Option<Position>,
     /// The data is what the history says at the backlog's end.
-    pub(super) is_kept: bool,
+    pub(super) has_position: bool,
     pub(super) backlog: Backlog,
     pub(super) max_lag: usize,
     pub(super) readers: Vec<Reader>,
@@ -66,7 +66,7 @@ pub(super) struct State {
     pub(super) last_outdated: u64,
     /// Present on a replica.
     pub(super) upstream: Option<Upstream>,
-    pub(super) syncs: Syncs,
+    pub(super) syncs: SyncCounts,
 }
 
 pub(super) struct Upstream {
@@ -87,7 +87,7 @@ pub(super) struct Reader {
 }
 
 #[derive(Default)]
-pub(super) struct Syncs {
+pub(super) struct SyncCounts {
     pub(super) full: u64,
     pub(super) partial: u64,
     pub(super) partial_refused: u64,
@@ -98,7 +98,7 @@ impl Default for State {
         Self {
             id: random_id(),
             origin: None,
-            is_kept: false,
+            has_position: false,
             backlog: Backlog::new(),
             max_lag: DEFAULT_MAX_LAG,
             readers: Vec::new(),
@@ -106,7 +106,7 @@ impl Default for State {
             serial: 0,
             last_outdated: 0,
             upstream: None,
-            syncs: Syncs::default(),
+            syncs: SyncCounts::default(),
         }
     }
 }
@@ -175,7 +175,7 @@ impl ReplicationLog {
             history: state.id,
             previous_history: state.origin.map(|it| (it.history, it.offset)),
             offset: end,
-            backlog: state.is_kept.then(|| state.backlog.start()..end),
+            backlog: state.has_position.then(|| state.backlog.start()..end),
             replicas: replicas.collect(),
             full_syncs: state.syncs.full,
             partial_syncs: state.syncs.partial,
@@ -184,7 +184,7 @@ impl ReplicationLog {
     }
 
     pub(super) fn reset_stats(&self) {
-        self.state.lock().syncs = Syncs::default();
+        self.state.lock().syncs = SyncCounts::default();
     }
 }
 
@@ -198,8 +198,8 @@ impl State {
 
     /// Goes on from here under another ID, which the readers learn by connecting again.
     pub(super) fn branch(&mut self, id: u128, to_wake: &mut Vec<Waker>) {
-        self.origin = self.is_kept.then(|| self.position());
-        (self.id, self.is_kept) = (id, true);
+        self.origin = self.has_position.then(|| self.position());
+        (self.id, self.has_position) = (id, true);
         self.outdate_readers(to_wake);
     }
 
@@ -227,7 +227,7 @@ impl State {
 
     pub(super) fn reaches_back_to(&self, Position { history, offset }: Position) -> bool {
         let is_before = |origin: Position| origin.history == history && offset <= origin.offset;
-        self.is_kept
+        self.has_position
             && (history == self.id || self.origin.is_some_and(is_before))
             && (self.backlog.start()..=self.backlog.end()).contains(&offset)
     }

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use super::encode::Encoding;
+use super::encode::ValueFormat;
 use super::format::{CRC, Dialect, Digest, opcode, version};
 use super::header;
 use super::output::Output;
@@ -40,10 +40,10 @@ pub(crate) fn export(engine: &Engine, file: &mut dyn Write, dialect: Dialect) ->
         let alive = batch.entries.into_iter().filter_map(|it| it.left_at(now));
         let entries = Vec::from_iter(alive);
         for entry in &entries {
-            let version = Encoding::of(entry, dialect).version;
+            let version = ValueFormat::of(entry, dialect).version;
             exported.version = exported.version.max(version);
-            let is_altered =
-                dialect == Dialect::Valkey && Encoding::of(entry, Dialect::Redis).version > version;
+            let is_altered = dialect == Dialect::Valkey
+                && ValueFormat::of(entry, Dialect::Redis).version > version;
             exported.altered_streams += usize::from(is_altered);
         }
         exported.keys += entries.len();
@@ -62,7 +62,10 @@ fn write(
     parts: Vec<(u8, Vec<Entry>)>,
 ) -> io::Result<()> {
     let digest = CRC.digest();
-    let mut output = Output(BufWriter::with_capacity(64 << 10, Summed { file, digest }));
+    let mut output = Output(BufWriter::with_capacity(
+        64 << 10,
+        ChecksumWriter { file, digest },
+    ));
     output.raw(header::write(version).as_bytes())?;
     output.libraries(libraries.iter().map(|(_, source)| source))?;
     let mut selected = None;
@@ -76,7 +79,7 @@ fn write(
             .try_for_each(|entry| output.key(entry, dialect))?;
     }
     output.byte(opcode::END)?;
-    let Summed { file, digest } = output.0.into_inner().map_err(|it| it.into_error())?;
+    let ChecksumWriter { file, digest } = output.0.into_inner().map_err(|it| it.into_error())?;
     file.write_all(&digest.finalize().to_le_bytes())?;
     file.flush()
 }
@@ -97,7 +100,7 @@ impl<W: Write> Output<W> {
             self.byte(opcode::DEADLINE_MILLIS)?;
             self.millis(deadline)?;
         }
-        let encoding = Encoding::of(entry, dialect);
+        let encoding = ValueFormat::of(entry, dialect);
         self.byte(encoding.tag)?;
         self.string(entry.key())?;
         self.value(entry, encoding)
@@ -105,12 +108,12 @@ impl<W: Write> Output<W> {
 }
 
 /// Keeps the checksum of what the file has taken.
-struct Summed<'w> {
+struct ChecksumWriter<'w> {
     file: &'w mut dyn Write,
     digest: Digest,
 }
 
-impl Write for Summed<'_> {
+impl Write for ChecksumWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.file.write(bytes)?;
         self.digest.update(&bytes[..written]);

@@ -7,7 +7,7 @@
 use std::io;
 
 use super::decode::{Decoder, Value};
-use super::encode::Encoding;
+use super::encode::ValueFormat;
 use super::format::{CRC, Dialect, opcode, version};
 use super::input::Input;
 use super::output::Output;
@@ -23,7 +23,7 @@ const FOOTER_SIZE: usize = size_of::<u16>() + size_of::<u64>();
 pub(crate) fn dump(key: View) -> Option<Vec<u8>> {
     let entry = &key.entry()?.clone().left_at(key.found_at())?;
     key.touch();
-    let encoding = Encoding::of(entry, Dialect::Redis);
+    let encoding = ValueFormat::of(entry, Dialect::Redis);
     Some(seal(encoding.version, |output| {
         output.byte(encoding.tag)?;
         output.value(entry, encoding)

@@ -8,7 +8,7 @@
 //! After a crash before step 3 has ended, the directory is as damaged as it was. After one in step
 //! 4 it opens, or repairing it again gives the same keys.
 
-mod pieces;
+mod regions;
 mod report;
 mod salvage;
 
@@ -66,7 +66,7 @@ fn rebuild(engine: &Engine, store: &FileStore, report: Repair) -> Result<Repair>
     let (records, in_log): (Vec<_>, Vec<_>) = numbers.iter().partition(|&&it| holds_records(it));
 
     let mut salvage = Salvage::new(engine, disk, records, report);
-    let lineage = match in_log.first() {
+    let store_id = match in_log.first() {
         _ if has_snapshot => salvage.snapshot_and_log(SNAPSHOT)?,
         Some(&oldest) if oldest < FIRST || !numbers.contains(&FIRST) => {
             salvage.snapshot_and_log(&file_name(oldest))?
@@ -86,7 +86,7 @@ fn rebuild(engine: &Engine, store: &FileStore, report: Repair) -> Result<Repair>
         file_name(SALVAGED)
     };
     let header = Header {
-        lineage,
+        store_id,
         segment: 0,
     };
     let saved = store.replace(&home, &mut |output| {

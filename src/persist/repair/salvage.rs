@@ -5,7 +5,7 @@
 use std::io::Read;
 use std::ops::Range;
 
-use super::pieces::{Piece, pieces};
+use super::regions::{Region, regions};
 use super::report::{Loss, Repair};
 use crate::engine::{Bytes, Change, Effect, Engine, RemovalCause};
 use crate::persist::blocks::MAX_BLOCK;
@@ -55,7 +55,7 @@ impl<'a> Salvage<'a> {
         }
     }
 
-    /// Returns the lineage.
+    /// Returns the store ID.
     pub(super) fn snapshot_and_log(&mut self, name: &str) -> Result<u64> {
         let file = self.read(name)?;
         let header = problem_of(Header::read_snapshot(&file[..], &self.path(name)))?;
@@ -74,15 +74,15 @@ impl<'a> Salvage<'a> {
         self.log(start)
     }
 
-    /// Returns the lineage.
+    /// Returns the store ID.
     pub(super) fn log_alone(&mut self) -> Result<u64> {
         let segment = self.unread.first().copied().unwrap_or_default();
-        let lineage = self.headers()?.first().map_or(0, |it| it.lineage);
+        let store_id = self.headers()?.first().map_or(0, |it| it.store_id);
         if segment != FIRST {
             self.has_holes = true;
             self.note_missing(SNAPSHOT);
         }
-        self.log(Header { lineage, segment })
+        self.log(Header { store_id, segment })
     }
 
     /// Names the segment that follows a snapshot whose header is damaged, or none if in doubt: the
@@ -106,11 +106,11 @@ impl<'a> Salvage<'a> {
         // A block and its continuations so far. Absent after a gap.
         let mut plain: Option<Vec<u8>> = None;
         let (mut buffer, mut saved, mut loaded) = (vec![0; MAX_BLOCK], None, 0);
-        for piece in pieces(file) {
-            if piece.kind != Some(Kind::Continuation) || piece.payload.is_err() {
+        for region in regions(file) {
+            if region.kind != Some(Kind::Continuation) || region.payload.is_err() {
                 loaded += plain.take().map_or(0, |it| self.load_block(&it));
             }
-            let inflated = piece
+            let inflated = region
                 .payload
                 .as_ref()
                 .map_err(ToString::to_string)
@@ -118,13 +118,13 @@ impl<'a> Salvage<'a> {
                     lz4_flex::block::decompress_into(payload, &mut buffer)
                         .map_err(|it| it.to_string())
                 });
-            match (piece.kind, inflated, &mut plain) {
-                _ if saved.is_some() => loss.add(piece.bytes, "it goes on past its end"),
-                _ if piece.number(Kind::End).is_some() => saved = piece.number(Kind::End),
-                (_, Err(problem), _) => loss.add(piece.bytes, problem),
+            match (region.kind, inflated, &mut plain) {
+                _ if saved.is_some() => loss.add(region.bytes, "it goes on past its end"),
+                _ if region.number(Kind::End).is_some() => saved = region.number(Kind::End),
+                (_, Err(problem), _) => loss.add(region.bytes, problem),
                 (Some(Kind::Block), Ok(len), _) => plain = Some(buffer[..len].to_vec()),
                 (Some(Kind::Continuation), Ok(len), Some(plain)) => plain.extend(&buffer[..len]),
-                _ => loss.add(piece.bytes, "this frame has no place in a snapshot"),
+                _ => loss.add(region.bytes, "this frame has no place in a snapshot"),
             }
         }
         loaded += plain.map_or(0, |it| self.load_block(&it));
@@ -153,7 +153,7 @@ impl<'a> Salvage<'a> {
         keys
     }
 
-    /// Replays the log from `start` to its first damage, and returns the lineage.
+    /// Replays the log from `start` to its first damage, and returns the store ID.
     fn log(&mut self, start: Header) -> Result<u64> {
         let mut next = Some(start.segment).filter(|&it| it != 0);
         // The snapshot has all that these hold.
@@ -169,10 +169,10 @@ impl<'a> Salvage<'a> {
         }
         for name in self.unread.clone().into_iter().map(file_name) {
             let (file, mut loss) = (self.read(&name)?, self.no_loss(&name));
-            loss.add_records(pieces(&file), "the log that leads to it is lost");
+            loss.add_records(regions(&file), "the log that leads to it is lost");
             self.note(loss);
         }
-        Ok(start.lineage)
+        Ok(start.store_id)
     }
 
     /// Returns the segment that follows, if this one is whole up to its seal.
@@ -181,15 +181,15 @@ impl<'a> Salvage<'a> {
         let (file, mut loss) = (self.read(name)?, self.no_loss(name));
         let header = self.segment_header(&file, expected.segment)?;
         let closed_len = header.as_ref().ok().and_then(|(_, len)| *len);
-        let (mut pieces, mut next) = (pieces(&file).peekable(), None);
+        let (mut regions, mut next) = (regions(&file).peekable(), None);
         loss.transactions = Some(0).filter(|_| file.len() as u64 >= Header::LEN);
         match header {
             Ok((header, _)) if header == expected => {}
-            Ok(_) => loss.add_records(&mut pieces, FOREIGN),
+            Ok(_) => loss.add_records(&mut regions, FOREIGN),
             Err(problem) => loss.add(0..Header::LEN.min(file.len() as u64), problem),
         }
-        while let Some(piece) = pieces.peek() {
-            let outcome = match (piece.kind, &piece.payload) {
+        while let Some(region) = regions.peek() {
+            let outcome = match (region.kind, &region.payload) {
                 _ if next.is_some() => Err("it goes on past its seal".into()),
                 (_, Err(error)) => Err(error.to_string()),
                 (Some(Kind::Record), Ok(record)) => {
@@ -200,14 +200,14 @@ impl<'a> Salvage<'a> {
                 }
                 (Some(Kind::Synced), _) => Ok(()),
                 _ => {
-                    next = piece.number(Kind::Seal);
+                    next = region.number(Kind::Seal);
                     next.map(drop)
                         .ok_or("this frame has no place in a log".into())
                 }
             };
             match outcome {
-                Ok(()) => _ = pieces.next(),
-                Err(problem) => loss.add_records(&mut pieces, &problem),
+                Ok(()) => _ = regions.next(),
+                Err(problem) => loss.add_records(&mut regions, &problem),
             }
         }
         let len = file.len() as u64;
@@ -334,12 +334,12 @@ impl Loss {
         }
     }
 
-    fn add_records<'p>(&mut self, pieces: impl Iterator<Item = Piece<'p>>, problem: &str) {
-        let count = |piece: Piece| {
-            self.add(piece.bytes, problem);
-            piece.kind.map(|kind| u64::from(kind == Kind::Record))
+    fn add_records<'p>(&mut self, regions: impl Iterator<Item = Region<'p>>, problem: &str) {
+        let count = |region: Region| {
+            self.add(region.bytes, problem);
+            region.kind.map(|kind| u64::from(kind == Kind::Record))
         };
-        let counts: Vec<_> = pieces.map(count).collect();
+        let counts: Vec<_> = regions.map(count).collect();
         self.transactions = counts.into_iter().sum();
     }
 }

@@ -31,7 +31,7 @@ pub(super) struct Image {
     inodes: Vec<Inode>,
     names: Names,
     synced_names: Names,
-    unsynced_changes: Vec<Relink>,
+    unsynced_changes: Vec<NameChange>,
 }
 
 type Names = BTreeMap<String, usize>;
@@ -47,12 +47,12 @@ struct Inode {
 
 /// A creation, a removal or a renaming. Any of them may reach the disk without the others.
 #[derive(Clone)]
-struct Relink {
+struct NameChange {
     from: Option<String>,
     to: Option<(String, usize)>,
 }
 
-impl Relink {
+impl NameChange {
     fn apply(&self, names: &mut Names) {
         self.from.as_ref().map(|name| names.remove(name));
         names.extend(self.to.clone());
@@ -168,7 +168,7 @@ impl Image {
     }
 
     fn relink(&mut self, from: Option<String>, to: Option<(String, usize)>) {
-        let change = Relink { from, to };
+        let change = NameChange { from, to };
         change.apply(&mut self.names);
         self.unsynced_changes.push(change);
     }
@@ -189,7 +189,7 @@ pub(super) struct Fault {
 }
 
 /// Runs before each sync, or with `true` before a snapshot's first write.
-pub(super) type Interlude = Arc<dyn Fn(bool) + Send + Sync>;
+pub(super) type Hook = Arc<dyn Fn(bool) + Send + Sync>;
 
 #[derive(Default)]
 pub(super) struct Machine {
@@ -200,7 +200,7 @@ pub(super) struct Machine {
     pub(super) failed_calls: usize,
     /// The size of the disk, unless it has no end.
     pub(super) capacity: Option<usize>,
-    pub(super) interlude: Option<Interlude>,
+    pub(super) hook: Option<Hook>,
     process: usize,
 }
 
@@ -262,10 +262,10 @@ impl SimulatedDisk {
     }
 
     fn pause(&self, in_snapshot: bool) {
-        let interlude = self.machine.lock().interlude.take();
-        if let Some(interlude) = interlude {
-            interlude(in_snapshot);
-            self.machine.lock().interlude = Some(interlude);
+        let hook = self.machine.lock().hook.take();
+        if let Some(hook) = hook {
+            hook(in_snapshot);
+            self.machine.lock().hook = Some(hook);
         }
     }
 

@@ -272,14 +272,14 @@ impl Trial {
     /// Another thread writes in the midst of `body`, and of its syncs unless it would wait for them.
     fn while_writing(&self, body: impl FnOnce() -> Result<()>) -> Result<()> {
         let other = self.clone();
-        self.machine.lock().interlude = Some(Arc::new(move |in_snapshot| {
+        self.machine.lock().hook = Some(Arc::new(move |in_snapshot| {
             if in_snapshot || other.setup.fsync != Fsync::Always {
                 let write = || other.clone().take(Step::Write);
                 let _ = thread::scope(|scope| scope.spawn(write).join().unwrap());
             }
         }));
         let outcome = body();
-        self.machine.lock().interlude = None;
+        self.machine.lock().hook = None;
         outcome
     }
 

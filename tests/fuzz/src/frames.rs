@@ -44,10 +44,10 @@ pub fn pieces(input: &[u8]) -> Option<Vec<Piece<'_>>> {
     Some(pieces)
 }
 
-pub fn header(signature: &[u8; 8], lineage: u64, segment: u64) -> Vec<u8> {
+pub fn header(signature: &[u8; 8], store_id: u64, segment: u64) -> Vec<u8> {
     let mut header = signature.to_vec();
     header.extend(1_u32.to_le_bytes());
-    header.extend(lineage.to_le_bytes());
+    header.extend(store_id.to_le_bytes());
     header.extend(segment.to_le_bytes());
     header.extend(crc32c(&header).to_le_bytes());
     header

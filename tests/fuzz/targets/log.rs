@@ -1,7 +1,7 @@
 //! A store is refused, or opens as sound data that the next start finds too. `repair` mends it.
 //!
 //! Frames go to segment 1, until a piece of kind 0 begins another file. That piece has the file's
-//! number (0 for the snapshot), and its header's segment and lineage.
+//! number (0 for the snapshot), and its header's segment and store ID.
 
 #![no_main]
 
@@ -36,9 +36,9 @@ fn files(input: &[u8]) -> Option<Files> {
     let (damage, input) = Damage::split_off(input)?;
     let (mut files, mut current) = (Files::new(), 1);
     for piece in frames::pieces(input)? {
-        if let (NEW_FILE, &[number, segment, lineage]) = piece {
+        if let (NEW_FILE, &[number, segment, store_id]) = piece {
             let signature = if number % 2 == 0 { SNAPSHOT } else { LOG };
-            let header = frames::header(signature, lineage.into(), segment.into());
+            let header = frames::header(signature, store_id.into(), segment.into());
             files.insert(number, header);
             current = number;
         } else {

@@ -3,9 +3,9 @@
 //! A value takes the form that Redis gives it on loading, so its order and its encoding are
 //! Redis's too.
 
-mod foreign;
 mod hash;
 mod stream;
+mod unsupported;
 
 use super::compact::{self, Unpack};
 use super::format::{Dialect, STREAM_TAGS, score, tag};

@@ -16,13 +16,13 @@ use crate::types::{double, integer};
 
 /// How a value is to be written.
 #[derive(Clone, Copy)]
-pub(super) struct Encoding {
+pub(super) struct ValueFormat {
     pub(super) tag: u8,
     /// The oldest version that has the tag, and a checksum.
     pub(super) version: u16,
 }
 
-impl Encoding {
+impl ValueFormat {
     pub(super) fn of(entry: &Entry, dialect: Dialect) -> Self {
         let (tag, version) = match entry.object() {
             None | Some(Object::Text(_)) => (tag::STRING, version::CHECKSUM),
@@ -55,7 +55,7 @@ fn keeps_its_order(set: &Set) -> bool {
 }
 
 impl<W: Write> Output<W> {
-    pub(super) fn value(&mut self, entry: &Entry, encoding: Encoding) -> Result<()> {
+    pub(super) fn value(&mut self, entry: &Entry, encoding: ValueFormat) -> Result<()> {
         match entry.object() {
             None | Some(Object::Text(_)) => self.string(entry.text().unwrap_or_default()),
             Some(Object::List(list)) => self.rows(list.len(), list.iter()),

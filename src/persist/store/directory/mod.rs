@@ -7,7 +7,7 @@
 #[cfg_attr(not(unix), path = "handle_by_path.rs")]
 mod handle;
 mod lock;
-mod mistakes;
+mod wrong_path;
 
 use std::fs::{DirBuilder, File};
 use std::io::{self, ErrorKind, Read, Write};
@@ -93,12 +93,12 @@ impl Shared {
         let open = || {
             // The process may change its working directory.
             let path = path::absolute(path)?;
-            mistakes::refuse_file(&path)?;
+            wrong_path::refuse_file(&path)?;
             if if_missing == IfMissing::Create {
                 create_durably(&path)?;
             }
             let (handle, lock) = (Handle::open(&path)?, None);
-            mistakes::check_contents(&handle.list()?, if_missing)?;
+            wrong_path::check_contents(&handle.list()?, if_missing)?;
             Ok(Self { path, handle, lock })
         };
         open().map_err(|error| Error::io("open", &path.display().to_string(), error))

@@ -9,14 +9,14 @@ use std::ops::Range;
 use crate::persist::frame::{FrameError, HEAD_LEN, Head, Kind};
 use crate::persist::header::Header;
 
-pub(super) struct Piece<'a> {
+pub(super) struct Region<'a> {
     pub(super) bytes: Range<u64>,
     /// Absent in a gap, which may have held any number of frames.
     pub(super) kind: Option<Kind>,
     pub(super) payload: Result<&'a [u8], FrameError>,
 }
 
-impl Piece<'_> {
+impl Region<'_> {
     /// The payload, if this is a whole frame of that kind with a number in it.
     pub(super) fn number(&self, kind: Kind) -> Option<u64> {
         let payload = self
@@ -29,7 +29,7 @@ impl Piece<'_> {
 }
 
 /// Everything after the header.
-pub(super) fn pieces(file: &[u8]) -> impl Iterator<Item = Piece<'_>> {
+pub(super) fn regions(file: &[u8]) -> impl Iterator<Item = Region<'_>> {
     let head_at = |at: usize| Head::parse(file.get(at..)?.first_chunk()?, at as u64).ok();
     let mut end = Header::LEN as usize;
     iter::from_fn(move || {
@@ -48,7 +48,7 @@ pub(super) fn pieces(file: &[u8]) -> impl Iterator<Item = Piece<'_>> {
                 FrameError::WrongHead
             })
         };
-        Some(Piece {
+        Some(Region {
             bytes: start as u64..end as u64,
             kind: head.map(|it| it.kind),
             payload,
