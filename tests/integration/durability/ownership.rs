@@ -4,7 +4,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use larder::persistence::{Durability, Fsync};
+use larder::persistence::{Durability, Fsync, MemoryStore};
 use larder::prelude::*;
 use larder::{Error, Result};
 use tempfile::tempdir;
@@ -182,5 +182,30 @@ fn a_limit_that_holds_no_key_is_refused_and_deletes_nothing() -> Result<()> {
 
     let new = directory.path().join("new");
     assert!(evicting().max_memory(16).open(&new).is_err() && !new.exists());
+    Ok(())
+}
+
+#[test]
+fn every_limit_that_is_accepted_keeps_a_key() -> Result<()> {
+    for policy in [Eviction::AllKeysLru, Eviction::Adaptive] {
+        let mut accepted = 0;
+        for limit in (0..1200).step_by(16) {
+            let builder = Keyspace::builder().clock(ManualClock::new());
+            let store = MemoryStore::new();
+            let stored = Keyspace::builder().store(store.clone()).build()?;
+            stored.mset((0..20).map(|id| (id, id)))?;
+            drop(stored);
+            if let Ok(db) = builder
+                .max_memory(limit)
+                .eviction(policy)
+                .store(store)
+                .build()
+            {
+                assert!(db.dbsize()? > 0, "{policy:?} at {limit}");
+                accepted += 1;
+            }
+        }
+        assert!(accepted > 0);
+    }
     Ok(())
 }
