@@ -17,11 +17,14 @@ use crate::sync::{Arc, Mutex, OnceLock, PerProcess, Weak, contain_panic};
 pub(super) struct Observers {
     pub(super) sink: OnceLock<Arc<dyn EffectSink>>,
     /// Replaced rather than changed, so that they can be told without the lock.
-    pub(super) trackers: PerProcess<Mutex<Arc<[Arc<dyn Tracker>]>>>,
+    pub(super) trackers: PerProcess<Mutex<Trackers>>,
     pub(super) listener: Option<Listener>,
-    /// The listeners of caches, each with its database and prefix.
-    pub(super) cache_listeners: PerProcess<Mutex<Vec<(u8, Bytes, Arc<Listener>)>>>,
+    pub(super) cache_listeners: PerProcess<Mutex<Vec<CacheListener>>>,
 }
+
+type Trackers = Arc<[Arc<dyn Tracker>]>;
+/// A cache's database, prefix and listener.
+type CacheListener = (u8, Bytes, Arc<Listener>);
 
 /// Takes the effects of each transaction that changed something.
 pub(crate) trait EffectSink: Send + Sync {

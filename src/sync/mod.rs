@@ -20,7 +20,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
 pub(crate) use background::Background;
-pub(crate) use block::{Caller, block_on, block_until, unparker};
+pub(crate) use block::{Caller, block_on, block_until};
 pub(crate) use fork::PerProcess;
 #[cfg(shuttle)]
 pub(crate) use model::*;

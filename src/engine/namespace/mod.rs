@@ -21,7 +21,6 @@ use super::budget::Resource;
 use super::effect::RemovalCause;
 use super::eviction::{Candidate, Eviction};
 use super::evictor::PolicyChoice;
-use super::flags::Flag;
 use super::observers::Listener;
 use super::store::{Address, Bytes, DATABASES, Entry, Key, Lane, OwnedKey, Prefix};
 use super::store::{

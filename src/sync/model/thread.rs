@@ -6,7 +6,7 @@ use std::time::Duration;
 pub(crate) use shuttle::thread::*;
 
 use super::{Condvar, Instant, Mutex, time};
-use crate::sync::unparker;
+use crate::sync::block::unparker;
 
 pub(crate) fn sleep(duration: Duration) {
     Condvar::new().wait_for(&mut Mutex::new(()).lock(), duration);
