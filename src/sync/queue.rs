@@ -154,7 +154,8 @@ impl Pool {
     }
 
     /// Ends the threads once every job is done, and waits for that.
-    pub(crate) fn join(&self) {
+    #[cfg(all(test, not(shuttle)))]
+    fn join(&self) {
         self.jobs.close();
         self.threads.join();
     }

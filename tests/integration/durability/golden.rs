@@ -1,8 +1,9 @@
-//! Files that format version 1 wrote, which every later release has to open.
+//! Files of each format version, which every later release has to open.
 //!
 //! They are never regenerated: if a test here fails, users' files no longer open. A new format
-//! version gets a folder of its own. `commands.txt` made them, with the clock at [`WRITTEN`]. The
-//! directory's snapshot is from its `SAVE`, and `backup.snapshot` from after its last line.
+//! version gets a folder of its own. `commands.txt` made those of version 1, with the clock at
+//! [`WRITTEN`]. The directory's snapshot is from its `SAVE`, and `backup.snapshot` from after its
+//! last line.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -60,4 +61,22 @@ fn a_directory_of_version_1_opens() -> Result<()> {
 #[test]
 fn a_snapshot_of_version_1_loads() -> Result<()> {
     check(&builder().load_from(fs::File::open(path("backup.snapshot")).unwrap())?)
+}
+
+/// Its one key was set five times, and then the keyspace was dropped.
+#[test]
+fn a_closed_segment_of_version_2_opens_only_whole() -> Result<()> {
+    let files = directory::read(path("../format-2/directory"));
+    let copy = directory::write(&files);
+    let db = builder().open(&copy)?;
+    assert_eq!(db.recovery().unwrap().transactions, 5);
+    let keys = db.keys("*")?;
+    assert_eq!(keys.len(), 1);
+    assert_eq!(db.get(&keys[0])?.as_deref(), Some(&[4; 64][..]));
+
+    let cut = directory::changed(&files, "larder-00000003.log", |it| it.truncate(32));
+    let copy = directory::write(&cut);
+    let opened = builder().open(&copy);
+    assert!(matches!(opened, Err(larder::Error::Damaged(_))));
+    Ok(())
 }
