@@ -9,7 +9,7 @@ use super::evictor::PolicyChoice;
 use super::flags::Flag;
 use super::pubsub::KeyspaceEvents;
 use super::store::{DATABASES, Entry};
-use super::txn::{SMALLEST_TABLE, Scope, Txn};
+use super::txn::{LONE_KEY_TABLE, Scope, Txn};
 use crate::sync::Ordering::Relaxed;
 use crate::types::stream::BlockLimits;
 use crate::{Error, Result};
@@ -75,7 +75,7 @@ impl Engine {
 impl Resource {
     /// Refuses a `limit` that cannot hold one key with an entry of `size` bytes.
     pub(crate) fn check_fits(self, size: usize, limit: Option<usize>) -> Result<()> {
-        let needed = size.max(Entry::size_with_text(1, 1, false)) + SMALLEST_TABLE as usize;
+        let needed = size.max(Entry::size_with_text(1, 1, false)) + LONE_KEY_TABLE as usize;
         let problem = match (self, limit) {
             (Self::Keys, Some(0)) => "a limit of 0 keys would delete all that is stored".into(),
             (Self::Bytes, Some(limit)) if limit < needed => format!(

@@ -35,7 +35,7 @@ const FIELDS_PER_LOOKUP: usize = 512;
 pub(in crate::engine) const SMALLEST_TABLE: i64 = 5 * size_of::<Slot>() as i64;
 /// The most table that one key keeps alive when its neighbours are evicted, unless it is
 /// [tightened](super::Txn::tighten_tables).
-pub(super) const LONE_KEY_TABLE: i64 = heap::block_size(19 * size_of::<Slot>()) as i64;
+pub(in crate::engine) const LONE_KEY_TABLE: i64 = heap::block_size(19 * size_of::<Slot>()) as i64;
 
 /// The types of a key's value before and after it was replaced whole.
 #[derive(Clone, Copy)]

@@ -29,7 +29,7 @@ use rand::rngs::SmallRng;
 pub(crate) use collection::Writer;
 pub(crate) use dynamic::DynamicTxn;
 pub(crate) use guard::KeyGuard;
-pub(super) use guard::SMALLEST_TABLE;
+pub(super) use guard::LONE_KEY_TABLE;
 pub(super) use replay::apply_all;
 pub(crate) use replay::{Run, StringPut};
 pub(crate) use staging::Staging;
