@@ -268,7 +268,7 @@ fn what_has_expired_goes_before_any_key_is_evicted_or_refused() -> Result<()> {
 
 #[test]
 fn one_expired_key_makes_room_for_a_write_of_any_kind() -> Result<()> {
-    let writes: [fn(&Keyspace, &[u8]) -> Result<()>; 3] = [
+    let writes: [fn(&Keyspace, &[u8]) -> _; 3] = [
         |db, value| db.rpush("new", [value]).map(drop),
         |db, value| db.mset([("new", value), ("other", b"")]),
         |db, value| db.atomically(["new"], |tx| tx.set("new", value)),
@@ -330,7 +330,7 @@ fn one_call_frees_few_of_many_due_fields_and_sees_none() -> Result<()> {
         |db| Ok(db.hincrby("hash", 999, 5)? == 5),
         |db| Ok(db.hpersist("hash", [999])? == [Ttl::Missing]),
         |db| Ok(db.hdel("hash", [999])? == 0),
-        |db| Ok(db.exists("hash")?),
+        |db| db.exists("hash"),
     ];
     for (case, sees_none) in sees_none.into_iter().enumerate() {
         let (db, _) = overdue_hash(&["a", "b"])?;

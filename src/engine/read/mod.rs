@@ -16,7 +16,7 @@ pub(crate) use scan::Cursor;
 use super::Engine;
 use super::pubsub::Event;
 use super::shard::Shard;
-use super::store::{Entry, Key, Lane, PREFETCHED_KEYS, prefetch};
+use super::store::{Entry, Key, Lane, PREFETCHED_KEYS, Slot, prefetch};
 use super::thread::ThreadState;
 use super::txn::Scope;
 use super::view::View;

@@ -109,7 +109,7 @@ fn a_broken_disk_fails_writes_but_no_read_and_leaves_nothing_stale() -> Result<(
 
 #[test]
 fn what_was_invalidated_during_a_disk_fault_stays_gone_and_the_rest_stays() -> Result<()> {
-    let invalidations: [fn(&Cache<u32>) -> Result<()>; 3] = [
+    let invalidations: [fn(&Cache<u32>) -> _; 3] = [
         |cache| cache.invalidate("k"),
         |cache| cache.insert("k", &2),
         |cache| cache.invalidate_all(),
