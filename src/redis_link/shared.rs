@@ -11,7 +11,7 @@ use super::request::Request;
 use super::subscribers::Subscribers;
 use super::topology::Topology;
 use crate::Cause;
-use crate::sync::{Arc, Background, Instant, Mutex, Oneshot, WorkQueue};
+use crate::sync::{Arc, Background, Instant, Mutex, Oneshot, PerProcess, WorkQueue};
 use crate::sync::{block_until, contain_panic, thread_local};
 
 /// The most attempts to connect to one address that may be hanging at once.
@@ -58,6 +58,8 @@ pub(super) struct Shared {
     first_lookup: Oneshot<()>,
     /// Each attempt to connect holds a clone of its address's `Arc`.
     attempts: Mutex<HashMap<String, Arc<()>>>,
+    /// A forked child has none of the link's threads.
+    process: PerProcess<()>,
 }
 
 impl Shared {
@@ -72,6 +74,7 @@ impl Shared {
             topology: Mutex::new(Err("no server has named the primary yet".into())),
             first_lookup: Oneshot::default(),
             attempts: Mutex::default(),
+            process: PerProcess::default(),
         }
     }
 
@@ -131,6 +134,10 @@ impl Shared {
     }
 
     pub(super) fn submit(&self, job: Job) {
+        if self.process.is_inherited() {
+            let cause = "the link belongs to the process that this one was forked from";
+            return job.finish(Err(cause.into()));
+        }
         let outage = self.outage.lock();
         let refused = match &*outage {
             Some(cause) => Err((job, cause.clone())),

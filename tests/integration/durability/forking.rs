@@ -195,3 +195,19 @@ fn children_of_a_busy_process_can_make_keyspaces_of_their_own() -> Result<()> {
         Ok(())
     })
 }
+
+#[cfg(feature = "redis")]
+#[test]
+fn an_inherited_link_to_redis_names_the_fork() -> Result<()> {
+    in_own_process(|| {
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("redis://{}", silent.local_addr().unwrap());
+        let link = larder::cache::RedisLink::new(redis::Client::open(url).unwrap())?;
+        in_child(|| {
+            let error = link.ping().unwrap_err();
+            assert!(error.to_string().contains("forked"), "{error}");
+            Ok(())
+        });
+        Ok(())
+    })
+}
