@@ -1,10 +1,10 @@
 //! A keyspace behind a loopback port, for redis-cli, redis-benchmark or any language's tests.
 //!
 //! ```sh
-//! cargo run --release --example test_server -- --port 6379
-//! cargo run --release --example test_server -- --dir data --appendfsync everysec
-//! cargo run --release --example test_server -- --rdb dump.rdb
-//! cargo run --release --example test_server -- --port 6380 --replicaof 6379
+//! cargo run --release --features test-server --example test_server -- --port 6379
+//! cargo run --release --features test-server --example test_server -- --dir data --appendfsync everysec
+//! cargo run --release --features test-server --example test_server -- --rdb dump.rdb
+//! cargo run --release --features test-server --example test_server -- --port 6380 --replicaof 6379
 //! ```
 
 use std::fs::File;
