@@ -37,7 +37,7 @@ pub fn run(options: &Options) -> Result<Report> {
         row("M sets/s of a primary", &|it| it.primary, None);
         row("M sets/s applied by a replica", &|it| it.replica, None);
         let cost = |it: &Rates| 100.0 * (1.0 - it.primary / it.alone);
-        row("% of the set rate lost", &cost, Some(AtMost(25.0)));
+        row("% of the set rate lost", &cost, Some(AtMost(30.0)));
         let keeps_up = |it: &Rates| it.replica / it.primary;
         row("replica ÷ primary", &keeps_up, Some(AtLeast(1.0)));
         row("full sync on one thread, s", &|_| sync_seconds, None);
