@@ -237,7 +237,8 @@ impl Linked<'_> {
             _ => (local.remove(key))
                 .map(|()| self.fetch_copies(slice::from_ref(key), value.header.format)),
         };
-        applied.map(drop)
+        let no_room = || Error::SecondLevel("it is full, so the key was only invalidated".into());
+        applied?[0].then_some(()).ok_or_else(no_room)
     }
 
     /// Stores what `change` makes of the key's entry, if the key still holds that. `None` deletes.

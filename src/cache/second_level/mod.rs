@@ -57,6 +57,9 @@ pub trait SecondLevel: Send + Sync + 'static {
 
     /// Makes the changes in order, and says of each whether its expectation held.
     ///
+    /// If there is no room for a record that has no expectation, it may delete the key instead and
+    /// say false. Unlike an error, that leaves the part online.
+    ///
     /// It is also called while the link is reported lost.
     fn apply(&self, changes: &[Change<'_>]) -> Result<Vec<bool>>;
 

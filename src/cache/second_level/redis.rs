@@ -55,11 +55,18 @@ impl SecondLevel for RedisLink {
             };
             with_record(request, change.record.as_ref()).awaiting_report()
         };
-        let replies = self.call_all(changes.iter().map(request));
+        let held = |(change, reply): (&Change, LinkResult<Value>)| match reply {
+            // A full server still deletes.
+            Err(refusal) if change.expected.is_none() && error_code(&refusal) == Some("OOM") => {
+                let deletion = self.command("UNLINK", change.key).awaiting_report();
+                self.call_all([deletion]).map(|_| false)
+            }
+            reply => reply.map(|it| change.expected.is_none() || it == Value::Int(1)),
+        };
+        let replies = self.call_each(changes.iter().map(request));
         let replies = changes.iter().zip(replies.map_err(Error::SecondLevel)?);
-        let held =
-            |(change, reply): (&Change, _)| change.expected.is_none() || reply == Value::Int(1);
-        Ok(replies.map(held).collect())
+        let outcomes: LinkResult<Vec<bool>> = replies.map(held).collect();
+        outcomes.map_err(Error::SecondLevel)
     }
 
     fn clear(&self, _: usize, prefix: &[u8]) -> Result<()> {

@@ -217,3 +217,17 @@ fn a_full_server_sends_only_the_missing_key_of_a_batch_to_the_loader() {
     assert_eq!(values, Vec::from_iter((0..=100).map(Some)));
     assert_eq!(server.ask::<u32>("DBSIZE"), 100);
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn an_insert_into_a_full_server_costs_only_its_own_key() {
+    let server = Server::start();
+    let cache = cache(patient_link(server.client()));
+    (0..2).for_each(|key| cache.insert(key, &1).unwrap());
+    server.run("CONFIG SET maxmemory 1");
+    let refusal = cache.insert(0, &2).unwrap_err();
+    assert!(refusal.to_string().contains("full"), "{refusal}");
+    assert_eq!([cache.get(0), cache.get(1)], [Ok(None), Ok(Some(1))]);
+    let stats = cache.stats();
+    assert_eq!((stats.hits, stats.undelivered, stats.queued), (1, 0, 0));
+}
