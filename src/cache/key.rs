@@ -86,6 +86,21 @@ impl<Q: ToBytes> ToKey<AnyKey> for Q {
     }
 }
 
+/// It has no [`ToBytes`], and is the same key as any other integer of its value.
+impl ToKey<AnyKey> for u8 {
+    #[inline]
+    fn to_key(&self) -> Result<impl AsRef<[u8]>> {
+        Ok(Decimal::unsigned(u64::from(*self)))
+    }
+}
+
+impl ToKey<AnyKey> for &u8 {
+    #[inline]
+    fn to_key(&self) -> Result<impl AsRef<[u8]>> {
+        Ok(Decimal::unsigned(u64::from(**self)))
+    }
+}
+
 macro_rules! structured_keys {
     ($($(<$($part:ident),+>)? [$type:ty])*) => {$(
         structured_keys!(@one $($($part)+)?; $type);

@@ -119,3 +119,13 @@ fn entries_without_tags_do_not_mix_with_those_that_have_them() -> Result<()> {
     assert_eq!(tagged(numbers(&db))?.get("a")?, None);
     Ok(())
 }
+
+#[test]
+fn a_byte_is_the_same_tag_as_any_other_integer() -> Result<()> {
+    let builder = live_numbers(&Keyspace::new()).key_type::<(u8, u8)>();
+    let cache = builder.tags(|(tenant, _)| [tenant]).build()?;
+    cache.insert((7_u8, 1_u8), &1)?;
+    cache.invalidate_tag(7_u64)?;
+    assert_eq!(cache.get((7_u8, 1_u8))?, None);
+    Ok(())
+}
