@@ -211,7 +211,7 @@ impl<'c, T: 'static> Call<'c, T> {
         let cache = self.cache;
         let stale = misses
             .iter_mut()
-            .filter(|it| matches!(it.found, Found::Stale(_)));
+            .filter(|it| matches!(it.found, Found::Stale(_)) && !cache.is_refresher_stuck(it.key));
         let refreshes = Vec::from_iter(stale.map(|miss| (cache.start_refresh(miss.key), miss)));
         for (refresh, miss) in refreshes {
             if let Some((since, done)) = refresh {

@@ -15,6 +15,8 @@ use crate::{Bytes, Result};
 
 /// With this many refreshes queued or running, the next is left to a later read.
 const MAX_REFRESHES: usize = 256;
+/// Refreshes of one key that hang must not take all the threads that a keyspace's caches share.
+const MAX_REFRESHES_OF_KEY: usize = 2;
 const FIRST_BACKOFF: Millis = 1000;
 const LONGEST_BACKOFF: Millis = 60_000;
 
@@ -29,6 +31,8 @@ pub(super) type Refresher<T> = Box<dyn Fn(Refresh<T>) + Send + Sync>;
 pub(super) struct Refreshes {
     /// When each was asked for, and what is set when it ends.
     running: HashMap<Bytes, (Millis, Arc<Oneshot<()>>)>,
+    /// How many refreshes of each key have not ended, counting those that were given up for lost.
+    unfinished: HashMap<Bytes, usize>,
     /// The pause after each key's last failure, and when that ends.
     backoffs: HashMap<Bytes, (Millis, Millis)>,
 }
@@ -47,12 +51,20 @@ impl<T: 'static> Inner<T> {
         if self.shared.linked().is_some_and(|it| it.is_offline(key)) {
             return true;
         }
-        if self.refresher.is_some() {
+        if self.refresher.is_some() && !self.is_refresher_stuck(key) {
             self.start_refresh(key);
             return true;
         }
         let now = self.uptime();
         self.refreshes.lock().is_backing_off(key, now)
+    }
+
+    /// Whether the key has all the refreshes that it may, and they hang. Its callers then load it.
+    pub(super) fn is_refresher_stuck(&self, key: &[u8]) -> bool {
+        let now = self.uptime();
+        let refreshes = self.refreshes.lock();
+        let last = refreshes.running.get(key);
+        refreshes.is_at_limit(key) && last.is_none_or(|it| now - it.0 >= self.wait_timeout)
     }
 
     /// Has the refresher load `key`, unless it is doing so or has just failed to. Returns when
@@ -72,9 +84,11 @@ impl<T: 'static> Inner<T> {
         if refreshes.running.len() >= MAX_REFRESHES {
             refreshes.running.retain(|_, (since, _)| is_alive(*since));
         }
-        if refreshes.running.len() >= MAX_REFRESHES || refreshes.is_backing_off(key, now) {
+        let is_full = refreshes.running.len() >= MAX_REFRESHES || refreshes.is_at_limit(key);
+        if is_full || refreshes.is_backing_off(key, now) {
             return None;
         }
+        *refreshes.unfinished.entry(key.into()).or_default() += 1;
         let done = Arc::new(Oneshot::default());
         refreshes.running.insert(key.into(), (now, done.clone()));
         drop(refreshes);
@@ -119,6 +133,10 @@ impl<T> Inner<T> {
 }
 
 impl Refreshes {
+    fn is_at_limit(&self, key: &[u8]) -> bool {
+        (self.unfinished.get(key)).is_some_and(|&count| count >= MAX_REFRESHES_OF_KEY)
+    }
+
     fn is_backing_off(&self, key: &[u8], now: Millis) -> bool {
         (self.backoffs.get(key)).is_some_and(|&(_, until)| now < until)
     }
@@ -155,6 +173,10 @@ impl<T> Drop for Refresh<T> {
         let running = &mut refreshes.running;
         if (running.get(&self.key)).is_some_and(|(_, done)| Arc::ptr_eq(done, &self.done)) {
             running.remove(&self.key);
+        }
+        match refreshes.unfinished.get_mut(&self.key) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => _ = refreshes.unfinished.remove(&self.key),
         }
         drop(refreshes);
         self.done.set(());

@@ -167,6 +167,26 @@ fn a_refresher_that_hangs_blocks_neither_its_key_nor_a_drop() -> Result<()> {
 }
 
 #[test]
+fn callers_load_a_key_on_which_two_refreshes_hang() -> Result<()> {
+    let it = Refreshed::stale(Duration::ZERO)?;
+    for _ in 0..2 {
+        assert_eq!(it.cache.get_or_stale("k", must_not_load)?, Served::Stale(1));
+        it.clock.advance(PATIENCE);
+    }
+    assert_eq!(it.cache.get_or_stale("k", fails)?, Served::Stale(1));
+    assert_eq!(
+        it.cache.get_or_stale("k", gives(2))?,
+        Served::Fresh(Some(2))
+    );
+    assert_eq!(it.answer(3), 2);
+
+    it.clock.advance(MINUTE);
+    assert_eq!(it.cache.get_or_stale("k", must_not_load)?, Served::Stale(2));
+    assert_eq!((it.answer(3), it.cache.get("k")?), (1, Some(3)));
+    Ok(())
+}
+
+#[test]
 fn a_task_can_drop_a_cache_whose_refresher_waits_for_its_runtime() -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .build()
