@@ -133,6 +133,10 @@ impl<T: Send> Wait<T> {
 
     /// Ready once the wait has ended. Waiting under the keyspace's locks ends it with an error.
     fn poll_ended(&self, context: &mut Context) -> Poll<()> {
+        // In a forked child, the waiter's locks may be held by a thread that is not there.
+        if self.engine.check_process().is_err() {
+            return Poll::Ready(());
+        }
         let waiter: &Waiter = &*self.waiter;
         waiter.set_waker(context.waker());
         if !waiter.is_open() {
@@ -155,7 +159,7 @@ impl<T: Send> Wait<T> {
     /// Blocks the thread until the wait has ended.
     pub(crate) fn block(&self) {
         let waiter: &Waiter = &*self.waiter;
-        if waiter.is_open() {
+        if self.engine.check_process().is_ok() && waiter.is_open() {
             self.block_on(|context| self.poll_ended(context));
         }
     }
