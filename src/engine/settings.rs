@@ -16,6 +16,8 @@ use crate::{Error, Result};
 
 /// As in Redis.
 const MAX_SAMPLES: usize = 64;
+/// A limit of up to this many bytes may well have been meant as MiB.
+const TINY_LIMIT: usize = 16 << 10;
 
 impl Engine {
     pub(crate) fn limit(&self, resource: Resource) -> Option<usize> {
@@ -106,8 +108,19 @@ impl Txn<'_, '_> {
         Ok(())
     }
 
-    /// Refuses a limit that would evict every key that there is, or could be.
+    /// Refuses a limit that would evict every key that there is or could be, or a tiny one that
+    /// would evict over 99% of the data.
     pub(crate) fn check_limit(&mut self, resource: Resource, limit: Option<usize>) -> Result<()> {
+        let used = self.engine().used_memory();
+        if let (Resource::Bytes, Some(limit @ ..=TINY_LIMIT)) = (resource, limit)
+            && limit < used / 100
+        {
+            let problem = format!(
+                "a memory limit of {limit} holds under 1% of the {used} bytes that are stored: \
+                 the limit is in bytes, and {limit} MiB is `{limit} << 20`"
+            );
+            return Err(Error::InvalidSetting(problem.into()));
+        }
         let mut smallest = None;
         for db in 0..DATABASES {
             for size in self.entries(db).map(Entry::size) {

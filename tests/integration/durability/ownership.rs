@@ -209,3 +209,17 @@ fn every_limit_that_is_accepted_keeps_a_key() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_limit_that_was_meant_as_mib_is_refused_even_if_it_holds_a_key() -> Result<()> {
+    let store = MemoryStore::new();
+    let builder = || Keyspace::builder().store(store.clone());
+    builder()
+        .build()?
+        .mset((0..2000).map(|id| (id, [0; 100])))?;
+    let mistaken = builder().max_memory(1024).eviction(Eviction::AllKeysLru);
+    let error = mistaken.build().unwrap_err();
+    assert!(error.to_string().contains("`1024 << 20`"), "{error}");
+    assert_eq!(builder().build()?.dbsize()?, 2000);
+    Ok(())
+}
