@@ -213,8 +213,8 @@ impl ServerBuilder {
     ///
     /// # Errors
     ///
-    /// If the port is taken, the user's name has a space or a null character in it, or the system
-    /// has no socket or thread to give.
+    /// If the port is taken, the user's name has a space or a null character in it, the user's
+    /// password is empty, or the system has no socket or thread to give.
     pub fn start(self, db: &Keyspace) -> io::Result<Server> {
         let socket = bind((Ipv4Addr::LOCALHOST, self.port).into())?;
         let address = (socket.local_addr()?.as_socket()).expect("it is an IP socket");
@@ -248,6 +248,11 @@ impl fmt::Debug for ServerBuilder {
 
 impl Credentials {
     fn require(&self, db: &Keyspace) -> crate::Result<ServerPassword> {
+        // Clients take a URL with an empty password for one without, and send no `AUTH`.
+        if self.password.is_empty() {
+            let problem = "a user's password cannot be empty";
+            return Err(crate::Error::InvalidArgument(problem));
+        }
         match self.user.as_deref() {
             None | Some("" | "default") => Ok(ServerPassword::add(db, self.password.clone())),
             Some(user) => {

@@ -149,6 +149,7 @@ fn a_chosen_user_is_the_only_way_in() -> Result<()> {
     db.connect().execute(["ACL", "DELUSER", "app@x"]);
     assert!(connection.ping().is_err());
     assert!(Server::builder().user("a b", "c").start(&db).is_err());
+    assert!(Server::builder().user("a", "").start(&db).is_err());
     Ok(())
 }
 
