@@ -25,7 +25,7 @@ global! {
     static THREADS: PerThread<Participant> = PerThread::new();
 }
 global! {
-    /// Held while a thread works on another's backlog, which a fork must not leave locked.
+    /// Held while a thread works on another's unfreed blocks, which a fork must not leave locked.
     static RECLAIMING: GlobalMutex<()> = GlobalMutex::new(());
 }
 
@@ -107,8 +107,8 @@ pub(crate) fn reclaim() {
     let _turn = RECLAIMING.lock();
     for participant in THREADS.iter() {
         // If it is taken, its own thread is doing this.
-        if let Some(mut backlog) = participant.backlog.try_lock() {
-            participant.collect(&mut backlog);
+        if let Some(mut unfreed) = participant.unfreed.try_lock() {
+            participant.collect(&mut unfreed);
         }
     }
 }
@@ -121,11 +121,11 @@ struct Participant {
     batch_bytes: AtomicUsize,
     has_table: AtomicBool,
     batch: [(AtomicPtr<u8>, AtomicUsize); BATCH],
-    backlog: Mutex<Backlog>,
+    unfreed: Mutex<Unfreed>,
 }
 
 #[derive(Default)]
-struct Backlog {
+struct Unfreed {
     /// How many blocks of the batch have been dealt with.
     taken: usize,
     /// The blocks that a reader was using at the last scan.
@@ -153,24 +153,24 @@ impl Participant {
     /// Only the participant's own thread calls this.
     #[inline(never)]
     fn end_batch(&self) {
-        let mut backlog = self.backlog.lock();
-        self.collect(&mut backlog);
-        backlog.taken = 0;
+        let mut unfreed = self.unfreed.lock();
+        self.collect(&mut unfreed);
+        unfreed.taken = 0;
         self.batch_len.store(0, Relaxed);
         self.batch_bytes.store(0, Relaxed);
         self.has_table.store(false, Relaxed);
     }
 
-    fn collect(&self, backlog: &mut Backlog) {
+    fn collect(&self, unfreed: &mut Unfreed) {
         let len = self.batch_len.load(Acquire);
-        let batch = &self.batch[mem::replace(&mut backlog.taken, len)..len];
-        if batch.is_empty() && backlog.protected.is_empty() {
+        let batch = &self.batch[mem::replace(&mut unfreed.taken, len)..len];
+        if batch.is_empty() && unfreed.protected.is_empty() {
             return;
         }
         let is_fenced = batch.is_empty() || !self.has_table.load(Relaxed) || fences::heavy();
         let (scan, earlier) = (
             Scan::of(|| THREADS.iter().map(|it| &it.reader)),
-            mem::take(&mut backlog.protected),
+            mem::take(&mut unfreed.protected),
         );
         let batch = batch.iter().map(|(start, size)| {
             let start = NonNull::new(start.load(Relaxed)).expect("it was stored before the length");
@@ -178,7 +178,7 @@ impl Participant {
         });
         for block in earlier.into_iter().chain(batch) {
             if !is_fenced || scan.protects(block.0.addr().get()) {
-                backlog.protected.push(block);
+                unfreed.protected.push(block);
                 continue;
             }
             // SAFETY: no reader can reach the block. An entry's goes only with its last count.
@@ -186,7 +186,7 @@ impl Participant {
                 if block.is_table() {
                     heap::free(block.0, block.1 & !IS_TABLE);
                 } else if Entry::release(block.0) && !Entry::free_retired(block.0, block.1) {
-                    backlog.protected.push(block);
+                    unfreed.protected.push(block);
                 }
             }
         }
@@ -202,7 +202,7 @@ impl Default for Participant {
             batch_bytes: AtomicUsize::new(0),
             has_table: AtomicBool::new(false),
             batch: std::array::from_fn(|_| <_>::default()),
-            backlog: Mutex::default(),
+            unfreed: Mutex::default(),
         }
     }
 }
@@ -210,10 +210,10 @@ impl Default for Participant {
 impl Merge for Participant {
     /// There is nothing to move: it stays until what it has retired or lent out is gone.
     fn merge_into(&self, _total: &Self) -> bool {
-        let is_done = |backlog: &Backlog| {
-            backlog.protected.is_empty() && backlog.taken == self.batch_len.load(Relaxed)
+        let is_done = |unfreed: &Unfreed| {
+            unfreed.protected.is_empty() && unfreed.taken == self.batch_len.load(Relaxed)
         };
-        !self.reader.has_hazards() && self.backlog.try_lock().is_some_and(|it| is_done(&it))
+        !self.reader.has_hazards() && self.unfreed.try_lock().is_some_and(|it| is_done(&it))
     }
 }
 
