@@ -360,8 +360,9 @@ impl<T: Merge + AsRef<Quota>> Budget<T> {
         }
     }
 
-    /// Grants the thread what it has used, what is `pending`, and a share of what is left, or as much as there is, and
-    /// returns its overshoot. With `adopt_overshoots`, that includes the overshoots of the others.
+    /// Grants the thread what it has used, what is `pending`, and a share of what is left, or as
+    /// much as there is, and returns its overshoot. With `adopt_overshoots`, that includes the
+    /// overshoots of the others.
     #[cold]
     fn renew_quota(
         &self,

@@ -46,8 +46,7 @@ impl Engine {
         let held = match self.find(key) {
             Some((thread, None)) => {
                 if touch {
-                    thread.live_misses.add(1);
-                    self.evictor.note_miss(thread, key.address.tag);
+                    self.note_live_miss(thread, key);
                 }
                 return Ok(None);
             }
@@ -72,6 +71,12 @@ impl Engine {
             }
         };
         Ok(Some(read(entry)))
+    }
+
+    #[inline(always)]
+    fn note_live_miss(&self, thread: &ThreadState, key: &Key) {
+        thread.live_misses.add(1);
+        self.evictor.note_miss(thread, key.address.tag);
     }
 
     /// The key as it is stored, unless the engine or the thread is in an unusual state.
@@ -168,8 +173,10 @@ impl Engine {
             now: None,
             found: None,
         };
-        if touch {
+        if touch && view.exists() {
             view.touch();
+        } else if touch {
+            self.note_live_miss(&thread, &key);
         }
         Ok(view.entry().cloned())
     }

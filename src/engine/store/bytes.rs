@@ -56,7 +56,7 @@ impl Bytes {
         }))
     }
 
-    /// The key of `entry`, without an allocation.
+    /// The key of `entry`. A long one shares the entry, or copies it if that is tiny.
     #[inline]
     pub(crate) fn key_of(entry: &Entry) -> Self {
         match entry.key() {

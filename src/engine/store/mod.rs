@@ -12,7 +12,6 @@ mod key;
 mod live;
 mod lock_free;
 mod prefixes;
-
 mod shape;
 mod slot;
 mod table;

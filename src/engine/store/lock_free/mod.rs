@@ -15,8 +15,8 @@
 //!
 //! **Why what they point to stands still.** An entry's shape, key, deadline and inline string never
 //! change once a reader can reach them. A writer changes them in place only behind a slot that is
-//! marked private, which readers do not follow. A collection does change in place, so it is read
-//! under the lock.
+//! marked private, which readers do not follow. The one exception is a live entry's deadline, which
+//! is extended atomically. A collection does change in place, so it is read under the lock.
 
 #![allow(unsafe_code)]
 

@@ -1,7 +1,8 @@
 //! Freeing blocks once no reader can reach them.
 //!
 //! Each thread gathers what it drops, and looks at all readers once for a batch. Any thread can
-//! free what another has gathered, so an idle one holds nothing back.
+//! free what another has gathered, so an idle one holds nothing back. A live value is only queued
+//! by the thread that finds it unreachable, and waits for that thread to drop it.
 
 use std::mem;
 use std::ptr::NonNull;
@@ -80,8 +81,8 @@ impl Block {
 /// Frees `block` once no reader can reach it.
 ///
 /// # Safety
-/// The caller owns the block, which has nothing left to drop but a live value. A search that begins from now on
-/// cannot reach it.
+/// The caller owns the block, which has nothing left to drop but a live value. No search that
+/// validates its version from now on can reach it.
 #[inline(always)]
 pub(in crate::engine::store) unsafe fn retire(block: Block) {
     match THREADS.mine_unless_ending() {
