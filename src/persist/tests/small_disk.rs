@@ -45,7 +45,8 @@ impl Host {
         let db = (Keyspace::builder().max_keys(1000).clock(self.clock.clone())).build()?;
         let attached =
             Persistence::attach(db.engine(), stores, Durability::default(), None, || Ok(()));
-        let _ = db.instance().persistence.set(attached?.0);
+        let (persistence, _) = attached?;
+        db.instance().persistence.get_or_init(|| persistence);
         Ok(db)
     }
 
