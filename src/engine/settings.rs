@@ -18,6 +18,8 @@ use crate::{Error, Result};
 const MAX_SAMPLES: usize = 64;
 /// A limit of up to this many bytes may well have been meant as MiB.
 const TINY_LIMIT: usize = 16 << 10;
+/// What a policy may still remember of evicted keys when only a few keys are left.
+const POLICY_BYTES: usize = 1 << 10;
 
 impl Engine {
     pub(crate) fn limit(&self, resource: Resource) -> Option<usize> {
@@ -77,11 +79,12 @@ impl Engine {
 impl Resource {
     /// Refuses a `limit` that cannot hold one key with an entry of `size` bytes.
     pub(crate) fn check_fits(self, size: usize, limit: Option<usize>) -> Result<()> {
-        let needed = size.max(Entry::size_with_text(1, 1, false)) + LONE_KEY_TABLE as usize;
+        let entry = size.max(Entry::size_with_text(1, 1, false));
+        let needed = entry + LONE_KEY_TABLE as usize + POLICY_BYTES;
         let problem = match (self, limit) {
             (Self::Keys, Some(0)) => "a limit of 0 keys would delete all that is stored".into(),
             (Self::Bytes, Some(limit)) if limit < needed => format!(
-                "a memory limit of {limit} holds no key, since the smallest needs {needed}: the \
+                "a memory limit of {limit} may hold no key, since one can need {needed}: the \
                  limit is in bytes, and {limit} MiB is `{limit} << 20`"
             ),
             _ => return Ok(()),

@@ -189,7 +189,7 @@ fn a_limit_that_holds_no_key_is_refused_and_deletes_nothing() -> Result<()> {
 fn every_limit_that_is_accepted_keeps_a_key() -> Result<()> {
     for policy in [Eviction::AllKeysLru, Eviction::Adaptive] {
         let mut accepted = 0;
-        for limit in (0..1200).step_by(16) {
+        for limit in (0..3000).step_by(40) {
             let builder = Keyspace::builder().clock(ManualClock::new());
             let store = MemoryStore::new();
             let stored = Keyspace::builder().store(store.clone()).build()?;
@@ -216,10 +216,10 @@ fn a_limit_that_was_meant_as_mib_is_refused_even_if_it_holds_a_key() -> Result<(
     let builder = || Keyspace::builder().store(store.clone());
     builder()
         .build()?
-        .mset((0..2000).map(|id| (id, [0; 100])))?;
-    let mistaken = builder().max_memory(1024).eviction(Eviction::AllKeysLru);
+        .mset((0..4000).map(|id| (id, [0; 100])))?;
+    let mistaken = builder().max_memory(2048).eviction(Eviction::AllKeysLru);
     let error = mistaken.build().unwrap_err();
-    assert!(error.to_string().contains("`1024 << 20`"), "{error}");
-    assert_eq!(builder().build()?.dbsize()?, 2000);
+    assert!(error.to_string().contains("`2048 << 20`"), "{error}");
+    assert_eq!(builder().build()?.dbsize()?, 4000);
     Ok(())
 }
