@@ -1,10 +1,13 @@
 //! A cache's own keys: each live value is dropped once and never while it is read, and limits hold.
 
-use super::{TICK, any, builder, explore, together, validate};
-use crate::Result;
+use std::time::Duration;
+
+use super::{any, builder, explore, together, validate};
 use crate::engine::{Namespace, NamespaceOptions};
+use crate::keyspace::silent_clock::SilentClock;
 use crate::prelude::*;
 use crate::sync::{Arc, Mutex, thread};
+use crate::{Builder, Result};
 
 /// The names of the values that have been dropped.
 type Dropped = Arc<Mutex<Vec<u8>>>;
@@ -26,8 +29,12 @@ struct Live {
 impl Live {
     /// A cache of two entries, by its own limit or by the keyspace's.
     fn new() -> Result<Self> {
+        Self::of(builder())
+    }
+
+    fn of(builder: Builder) -> Result<Self> {
         let max_entries = any(&[None, Some(2)]);
-        let db = builder().max_keys(2).eviction(Eviction::Adaptive).build()?;
+        let db = builder.max_keys(2).eviction(Eviction::Adaptive).build()?;
         let options = NamespaceOptions {
             max_entries,
             ..NamespaceOptions::default()
@@ -97,13 +104,15 @@ fn live_values_keep_to_the_limit_and_are_each_dropped_once() {
     });
 }
 
+/// There is no sweeper here. Room that it frees during a write may come too late for that write.
 #[test]
 fn an_expired_value_goes_before_one_that_is_alive() {
     explore(|| {
-        let live = Live::new()?;
+        let clock = crate::ManualClock::new();
+        let live = Live::of(builder().clock(SilentClock(clock.clone())))?;
         live.put(b"lasting", 1, None)?;
         live.put(b"brief", 2, Some(live.db.engine().now()))?;
-        thread::sleep(TICK);
+        clock.advance(Duration::from_secs(1));
         together([&|| live.put(b"new", 3, None), &|| {
             live.get(b"brief").map(drop)
         }]);
