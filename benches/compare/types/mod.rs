@@ -2,6 +2,8 @@
 //!
 //! Data and operations are written once, as Redis commands, in [`rows`]. Every side gets the same.
 
+#[cfg(feature = "lua")]
+mod lua;
 pub mod memory;
 pub mod scaling;
 pub mod speed;

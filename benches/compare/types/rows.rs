@@ -78,7 +78,7 @@ pub struct Row {
     pub targets: [f64; 2],
 }
 
-const fn row(label: &'static str, data: Template, commands: Template, typed: Typed) -> Row {
+pub const fn row(label: &'static str, data: Template, commands: Template, typed: Typed) -> Row {
     Row {
         label,
         data,
@@ -117,7 +117,7 @@ impl Row {
         }
     }
 
-    const fn in_batches_of(self, batch: usize) -> Self {
+    pub const fn in_batches_of(self, batch: usize) -> Self {
         Self { batch, ..self }
     }
 
@@ -125,7 +125,7 @@ impl Row {
         Self { others, ..self }
     }
 
-    const fn reaching(self, ratio: f64) -> Self {
+    pub const fn reaching(self, ratio: f64) -> Self {
         Self {
             targets: [ratio; 2],
             ..self
@@ -134,7 +134,7 @@ impl Row {
 }
 
 /// Makes the compiler produce a result that nobody reads.
-fn used<T>(result: Result<T>) -> Result<()> {
+pub fn used<T>(result: Result<T>) -> Result<()> {
     black_box(&result?);
     Ok(())
 }

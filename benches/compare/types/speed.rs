@@ -54,6 +54,12 @@ pub fn run(options: &Options) -> Result<Report> {
         table_of(OTHER_ROWS)?,
     );
 
+    #[cfg(feature = "lua")]
+    report.table(
+        "Nanoseconds a script that makes ten calls on a JSON job of about 230 bytes.",
+        table_of(super::lua::ROWS)?,
+    );
+
     let mut messages = table();
     for row in (messaging::ROWS.iter()).filter(|row| options.picks_row(row.label)) {
         let nanos = row.race(turns, redis.as_ref()).context(row.label)?;
