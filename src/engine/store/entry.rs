@@ -20,7 +20,7 @@ use std::ptr::NonNull;
 use std::{fmt, slice};
 
 use super::Millis;
-use super::live;
+use super::live::{self, Unreachable};
 use super::lock_free::{Block, retire};
 use super::shape::{ALIGN, HEADER_SIZE, Shape};
 use crate::heap;
@@ -230,20 +230,21 @@ impl Entry {
         Self::with_object(key, object, deadline)
     }
 
-    /// Frees a retired entry, unless its live value has to wait for another thread.
+    /// Frees a retired entry, or returns it if it has a live value to drop.
     ///
     /// # Safety
     /// The caller has the entry's last count, and no reader can reach it. It was retired as `size`.
     #[inline(always)]
-    pub(super) unsafe fn free_retired(start: NonNull<u8>, size: usize) -> bool {
+    pub(super) unsafe fn free_retired(start: NonNull<u8>, size: usize) -> Option<Unreachable> {
         // SAFETY: the caller's promise. Only a live entry is retired as another size than its own.
         unsafe {
-            if ManuallyDrop::new(Self::from_start(start)).is_live() {
-                return live::queue(start);
+            let entry = ManuallyDrop::new(Self::from_start(start));
+            if entry.is_live() {
+                return Some(Unreachable::new(entry));
             }
             heap::free(start, size);
         }
-        true
+        None
     }
 
     /// Drops the entry without retiring it, if it is a plain block.

@@ -6,12 +6,11 @@
 //!
 //! Such an entry is never copied or moved. Its value's `Drop` is users' code, which must run under
 //! no lock, and only once no reader is cloning the value. So it is [retired](super::lock_free) like
-//! any other, and then queued until [`drop_live_values`].
+//! any other, and then waits for [`drop_live_values`](super::drop_live_values).
 
 #![allow(unsafe_code)]
 
 use std::any::{Any, TypeId};
-use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
@@ -19,7 +18,7 @@ use super::entry::{Entry, allocate};
 use super::shape::{ALIGN, Shape};
 use super::{Key, Millis};
 use crate::heap;
-use crate::sync::{contain_panic, thread_local};
+use crate::sync::contain_panic;
 
 /// The longest key of a live entry.
 pub(crate) const MAX_LIVE_KEY: usize = (1 << 28) - 1;
@@ -132,13 +131,16 @@ pub(super) fn size_in_batch(size: usize) -> usize {
     size.clamp(1 << 10, 1 << 20) & !1
 }
 
-thread_local! {
-    static HAS_QUEUED: Cell<bool> = const { Cell::new(false) };
-    static QUEUE: RefCell<Vec<Unreachable>> = const { RefCell::new(Vec::new()) };
-}
-
 /// A live entry that has no other owner and no reader. Dropping this drops its value.
-struct Unreachable(ManuallyDrop<Entry>);
+pub(super) struct Unreachable(ManuallyDrop<Entry>);
+
+impl Unreachable {
+    /// # Safety
+    /// The entry is live, no reader can reach it, and the caller gives up its last count.
+    pub(super) unsafe fn new(entry: ManuallyDrop<Entry>) -> Self {
+        Self(entry)
+    }
+}
 
 impl Drop for Unreachable {
     fn drop(&mut self) {
@@ -150,48 +152,10 @@ impl Drop for Unreachable {
     }
 }
 
-/// Returns false, having done nothing, in a thread that is ending.
-///
-/// # Safety
-/// `start` is a live entry's, which no reader can reach, and whose last count the caller gives up.
-#[inline(never)]
-pub(super) unsafe fn queue(start: NonNull<u8>) -> bool {
-    // SAFETY: the caller's count keeps the entry.
-    let entry = || Unreachable(ManuallyDrop::new(unsafe { Entry::from_start(start) }));
-    let _ = HAS_QUEUED.try_with(|it| it.set(true));
-    QUEUE.try_with(|it| it.borrow_mut().push(entry())).is_ok()
-}
-
-/// Whether [`drop_live_values`] has anything to do.
-#[inline(always)]
-pub(crate) fn has_values_to_drop() -> bool {
-    HAS_QUEUED.try_with(Cell::get).unwrap_or(false)
-}
-
-/// Drops the values that this thread has found unreachable. The caller holds no lock.
-#[inline(always)]
-pub(crate) fn drop_live_values() {
-    if has_values_to_drop() {
-        drop_queued_values();
-    }
-}
-
-#[inline(never)]
-fn drop_queued_values() {
-    let _ = HAS_QUEUED.try_with(|it| it.set(false));
-    // A value's `Drop` may use a cache, and queue more.
-    let mut entries = QUEUE.try_with(RefCell::take).unwrap_or_default();
-    entries.clear();
-    // The room is kept for the next time, unless a flush has made it large.
-    if entries.capacity() <= 64 {
-        let _ = QUEUE.try_with(|it| it.replace(entries));
-    }
-}
-
 #[cfg(all(test, not(shuttle)))]
 mod tests {
     use super::*;
-    use crate::engine::store::{Address, reclaim_own};
+    use crate::engine::store::{Address, drop_live_values, reclaim_own};
     use crate::sync::Arc;
 
     fn live<V: Any + Send + Sync>(name: &[u8], value: V) -> Entry {

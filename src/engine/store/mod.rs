@@ -23,8 +23,9 @@ pub(super) use database::{Database, Databases, Lane, PREFETCHED_KEYS, SlotIndex,
 pub(crate) use entry::Entry;
 pub(super) use key::{Address, GOLDEN, OwnedKey, scramble, shards_of};
 pub(crate) use key::{DATABASES, Key};
-pub(super) use live::{MAX_LIVE_KEY, drop_live_values, has_values_to_drop};
+pub(super) use live::MAX_LIVE_KEY;
 pub(super) use lock_free::{Found, Hazards, Lockable, NeedsLock, ShardLock, WriteGuard};
+pub(super) use lock_free::{drop_live_values, has_values_to_drop};
 pub(super) use prefixes::Prefix;
 pub(super) use slot::{Class, Slot, SlotRef, Tag};
 pub(super) use table::{Extent, Table};
@@ -32,12 +33,12 @@ pub(super) use usage::Usage;
 
 use crate::engine::time::Millis;
 pub(super) use lock_free::reclaim;
-use lock_free::reclaim_own;
+use lock_free::{drop_all_live_values, reclaim_own};
 
 /// Frees what any thread has retired, live values included. The caller holds no lock.
 pub(super) fn free_retired() {
     reclaim();
-    drop_live_values();
+    drop_all_live_values();
 }
 
 /// The same for this thread's alone.

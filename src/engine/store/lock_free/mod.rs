@@ -30,4 +30,5 @@ pub(super) use lock::Held;
 pub(crate) use lock::{Found, Lockable, NeedsLock, ShardLock, WriteGuard};
 pub(super) use retired::{Block, retire};
 pub(crate) use retired::{Hazards, reclaim, reclaim_own};
+pub(crate) use retired::{drop_all_live_values, drop_live_values, has_values_to_drop};
 pub(super) use slots::Slots;

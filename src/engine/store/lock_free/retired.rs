@@ -4,13 +4,14 @@
 //! free what another has gathered, so an idle one holds nothing back. A live value is only queued
 //! by the thread that finds it unreachable, and waits for that thread to drop it.
 
+use std::cell::Cell;
 use std::mem;
 use std::ptr::NonNull;
 
 use super::fences;
 use super::protocol::{Reader, Scan};
 use crate::engine::store::entry::Entry;
-use crate::engine::store::live::drop_live_values;
+use crate::engine::store::live::Unreachable;
 use crate::heap;
 use crate::sync::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::{AtomicBool, AtomicPtr, AtomicUsize, GlobalMutex, Merge, Mutex, PerThread};
@@ -32,6 +33,7 @@ global! {
 
 thread_local! {
     static FREES_AT_EXIT: FreesAtExit = const { FreesAtExit };
+    static HAS_VALUES_TO_DROP: Cell<bool> = const { Cell::new(false) };
 }
 
 /// The way to the hazards of the thread that made it.
@@ -114,6 +116,37 @@ pub(crate) fn reclaim() {
     }
 }
 
+/// Whether [`drop_live_values`] has anything to do.
+#[inline(always)]
+pub(crate) fn has_values_to_drop() -> bool {
+    HAS_VALUES_TO_DROP.try_with(Cell::get).unwrap_or(false)
+}
+
+/// Drops the live values that this thread has reclaimed. The caller holds no lock.
+#[inline(always)]
+pub(crate) fn drop_live_values() {
+    #[inline(never)]
+    fn drop_own() {
+        let _ = HAS_VALUES_TO_DROP.try_with(|it| it.set(false));
+        // A value's `Drop` may use a cache, and so this lock.
+        let values = mem::take(&mut THREADS.mine().unfreed.lock().values);
+        drop(values);
+    }
+    if has_values_to_drop() {
+        drop_own();
+    }
+}
+
+/// The same for what any thread has reclaimed.
+pub(crate) fn drop_all_live_values() {
+    let mut values = Vec::new();
+    let turn = RECLAIMING.lock();
+    for mut unfreed in THREADS.iter().filter_map(|it| it.unfreed.try_lock()) {
+        values.append(&mut unfreed.values);
+    }
+    drop(turn);
+}
+
 #[repr(C)]
 struct Participant {
     reader: Reader,
@@ -131,6 +164,8 @@ struct Unfreed {
     taken: usize,
     /// The blocks that a reader was using at the last scan.
     protected: Vec<Block>,
+    /// Live values, which wait until a thread holds no lock.
+    values: Vec<Unreachable>,
 }
 
 impl Participant {
@@ -156,6 +191,9 @@ impl Participant {
     fn end_batch(&self) {
         let mut unfreed = self.unfreed.lock();
         self.collect(&mut unfreed);
+        if !unfreed.values.is_empty() {
+            let _ = HAS_VALUES_TO_DROP.try_with(|it| it.set(true));
+        }
         unfreed.taken = 0;
         self.batch_len.store(0, Relaxed);
         self.batch_bytes.store(0, Relaxed);
@@ -186,8 +224,10 @@ impl Participant {
             unsafe {
                 if block.is_table() {
                     heap::free(block.0, block.1 & !IS_TABLE);
-                } else if Entry::release(block.0) && !Entry::free_retired(block.0, block.1) {
-                    unfreed.protected.push(block);
+                } else if Entry::release(block.0)
+                    && let Some(value) = Entry::free_retired(block.0, block.1)
+                {
+                    unfreed.values.push(value);
                 }
             }
         }
@@ -212,7 +252,9 @@ impl Merge for Participant {
     /// There is nothing to move: it stays until what it has retired or lent out is gone.
     fn merge_into(&self, _total: &Self) -> bool {
         let is_done = |unfreed: &Unfreed| {
-            unfreed.protected.is_empty() && unfreed.taken == self.batch_len.load(Relaxed)
+            unfreed.protected.is_empty()
+                && unfreed.values.is_empty()
+                && unfreed.taken == self.batch_len.load(Relaxed)
         };
         !self.reader.has_hazards() && self.unfreed.try_lock().is_some_and(|it| is_done(&it))
     }
