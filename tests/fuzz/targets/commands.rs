@@ -173,7 +173,7 @@ fuzz_mutator!(|data: &mut [u8], len: usize, max_len: usize, seed: u32| {
 });
 
 /// Commands that the grammar lacks. A bar ends each, and `~` is a space within a word.
-const OTHERS: [&str; 12] = [
+const OTHERS: [&str; 16] = [
     "HELLO 3 AUTH default x SETNAME n|CLIENT INFO|CLIENT LIST TYPE normal|CLIENT LIST ID 1|RESET",
     "CLIENT SETINFO lib-name x|CLIENT REPLY SKIP|CLIENT NO-TOUCH ON|CLIENT KILL ID 1 SKIPME no",
     "BLPOP list1 0|CLIENT UNBLOCK 1 ERROR|CLIENT KILL MAXAGE 1|CLIENT PAUSE 10 WRITE|QUIT",
