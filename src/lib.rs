@@ -106,7 +106,7 @@
     not(all(feature = "lua", feature = "replication")),
     allow(dead_code, unused_imports, unreachable_pub, unnameable_types)
 )]
-#![cfg_attr(shuttle, deny(clippy::disallowed_macros, clippy::disallowed_methods))]
+#![cfg_attr(shuttle, deny(clippy::disallowed_methods))]
 #![cfg_attr(shuttle, deny(clippy::disallowed_types))]
 
 #[cfg(feature = "redis")]

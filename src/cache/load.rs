@@ -61,6 +61,7 @@ pub(super) struct Miss<'c, T> {
 }
 
 /// What is to be done next about a [`Miss`].
+#[cfg_attr(shuttle, allow(clippy::large_enum_variant))]
 pub(super) enum Next<'c, T> {
     Claim,
     Load(Marker<'c>),

@@ -31,7 +31,7 @@
 //! AddressSanitizer sees a use after free.
 
 #![allow(unsafe_code)]
-#![allow(clippy::disallowed_macros, clippy::disallowed_methods)]
+#![allow(clippy::disallowed_methods)]
 #![allow(clippy::disallowed_types)]
 
 mod arc;

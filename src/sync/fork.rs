@@ -13,11 +13,7 @@
 
 // A model checker cannot fork. And unlike std's, a lock of parking_lot's may be handed over to a
 // waiting thread, which the child does not have.
-#![allow(
-    clippy::disallowed_types,
-    clippy::disallowed_methods,
-    clippy::disallowed_macros
-)]
+#![allow(clippy::disallowed_types, clippy::disallowed_methods)]
 #![cfg_attr(any(not(unix), miri), allow(dead_code))]
 
 use std::any::Any;

@@ -84,7 +84,7 @@ impl<T: Merge> PerThread<T> {
     /// The calling thread's value, unless the thread has given its index back.
     #[inline(always)]
     pub(crate) fn mine_unless_ending(&self) -> Option<&T> {
-        let direct = self.direct.get(INDEX.with(Cell::get));
+        let direct = self.direct.get(index());
         match direct.and_then(OnceLock::get) {
             Some(value) => Some(value),
             None => self.find_or_create(),
@@ -142,7 +142,7 @@ impl<T: Merge> Cached<T> {
     pub(crate) fn new(all: &'static PerThread<T>) -> Self {
         let value = all.mine().value();
         // A value that may be merged, or is on loan, is no thread's for good.
-        let index = Some(INDEX.with(Cell::get)).filter(|&index| index < DIRECT);
+        let index = Some(index()).filter(|&index| index < DIRECT);
         Self {
             index: index.unwrap_or(UNASSIGNED - 1),
             value,
@@ -152,7 +152,7 @@ impl<T: Merge> Cached<T> {
     /// The value, if it is the calling thread's.
     #[inline(always)]
     pub(crate) fn mine(&self) -> Option<&'static T> {
-        (self.index == INDEX.with(Cell::get)).then_some(self.value)
+        (self.index == index()).then_some(self.value)
     }
 }
 
@@ -356,13 +356,21 @@ impl Drop for Claim {
     }
 }
 
+/// Only the model checker ever destroys it.
+#[inline(always)]
+fn index() -> usize {
+    INDEX.try_with(Cell::get).unwrap_or(UNASSIGNED)
+}
+
 #[inline]
 fn thread_index() -> Option<usize> {
-    if INDEX.with(Cell::get) == UNASSIGNED {
-        let claimed = CLAIM.try_with(|claim| claim.0).ok()?;
-        INDEX.with(|index| index.set(claimed));
+    if index() == UNASSIGNED {
+        INDEX
+            .try_with(|index| CLAIM.try_with(|claim| index.set(claim.0)))
+            .ok()?
+            .ok()?;
     }
-    Some(INDEX.with(Cell::get))
+    Some(index())
 }
 
 /// An index for one call from a destructor that runs after the [`Claim`]'s, since nothing would

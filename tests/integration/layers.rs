@@ -202,3 +202,25 @@ fn each_module_of_the_engine_uses_only_those_above_it() {
 fn each_module_of_the_commands_uses_only_those_above_it() {
     check_modules("command", &COMMAND);
 }
+
+/// Clippy checks the rest of `sync`'s items, but cannot exempt one module from a rule on macros.
+#[test]
+fn thread_locals_come_through_sync_where_the_model_checker_runs() {
+    fn check(place: &Path) {
+        if place.is_dir() {
+            return (fs::read_dir(place).unwrap()).for_each(|it| check(&it.unwrap().path()));
+        }
+        let code = code(place);
+        let imports = code.split("use crate::sync::").skip(1);
+        let is_imported =
+            (imports.flat_map(|it| it.split(';').take(1))).any(|it| it.contains("thread_local"));
+        assert!(is_imported || !code.contains("thread_local!"), "{place:?}");
+    }
+    for layer in ["engine", "ops", "persist", "keyspace", "cache"] {
+        check(
+            &Path::new(env!("CARGO_MANIFEST_DIR"))
+                .join("src")
+                .join(layer),
+        );
+    }
+}
