@@ -34,11 +34,7 @@ pub trait StringMethods: Access {
     /// ```
     #[inline]
     fn get(&self, key: impl ToBytes) -> Result<Option<Bytes>> {
-        self.read_lock_free(
-            key,
-            #[inline(always)]
-            |key| key.shared_text(),
-        )
+        self.read_lock_free(key, string::get)
     }
 
     /// The string under `key`, read as text or a number. O(length).
@@ -83,12 +79,15 @@ pub trait StringMethods: Access {
     /// ```
     #[inline]
     fn set(&self, key: impl ToBytes, value: impl ToBytes) -> Result<()> {
-        let value = value.to_bytes();
-        self.write(
-            key,
-            #[inline(always)]
-            |txn, key| string::set_plain(txn, key, value.as_ref()),
-        )
+        // Compiled once for all types of keys and values, since it is large.
+        fn set(db: &impl Access, key: &[u8], value: &[u8]) -> Result<()> {
+            db.write(
+                key,
+                #[inline(always)]
+                |txn, key| string::set_plain(txn, key, value),
+            )
+        }
+        set(self, key.to_bytes().as_ref(), value.to_bytes().as_ref())
     }
 
     /// Stores a string that expires after `ttl`, which must not be zero. O(length).
@@ -142,8 +141,21 @@ pub trait StringMethods: Access {
         value: impl ToBytes,
         options: SetOptions,
     ) -> Result<SetOutcome> {
-        let (value, mode) = (value.to_bytes(), options.checked()?);
-        self.write(key, |txn, key| string::set(txn, key, value.as_ref(), &mode))
+        fn set(
+            db: &impl Access,
+            key: &[u8],
+            value: &[u8],
+            options: SetOptions,
+        ) -> Result<SetOutcome> {
+            let mode = options.checked()?;
+            db.write(key, |txn, key| string::set(txn, key, value, &mode))
+        }
+        set(
+            self,
+            key.to_bytes().as_ref(),
+            value.to_bytes().as_ref(),
+            options,
+        )
     }
 
     /// Stores a string and returns the one that it replaces. O(length).
