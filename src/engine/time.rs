@@ -306,8 +306,8 @@ fn coarse_monotonic() -> Millis {
     #[cfg(not(all(target_os = "linux", not(shuttle))))]
     {
         use crate::sync::{Instant, global};
-        global! { static START: Instant = Instant::now(); }
-        START.elapsed().as_millis() as Millis
+        global! { static START: OnceLock<Instant> = OnceLock::new(); }
+        START.get_or_init(Instant::now).elapsed().as_millis() as Millis
     }
 }
 

@@ -14,7 +14,7 @@
 // A model checker cannot fork. And unlike std's, a lock of parking_lot's may be handed over to a
 // waiting thread, which the child does not have.
 #![allow(clippy::disallowed_types, clippy::disallowed_methods)]
-#![cfg_attr(any(not(unix), miri), allow(dead_code))]
+#![cfg_attr(any(not(unix), target_family = "wasm", miri), allow(dead_code))]
 
 use std::any::Any;
 use std::cell::Cell;
@@ -174,10 +174,10 @@ fn registry() -> MutexGuard<'static, Registry> {
     REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-#[cfg(any(not(unix), miri))]
+#[cfg(any(not(unix), target_family = "wasm", miri))]
 fn install_handlers() {}
 
-#[cfg(all(unix, not(miri)))]
+#[cfg(all(unix, not(any(target_family = "wasm", miri))))]
 #[allow(unsafe_code)]
 fn install_handlers() {
     // A `Once` that was running at the fork would never end in the child.
