@@ -21,6 +21,8 @@ use crate::sync::fork::StaticMutex;
 
 /// Together the caches hold this part of the heap, within the bounds for each that follow.
 const HEAP_SHARE: usize = 32;
+/// With less, values of many sizes would keep emptying and refilling the lists.
+const MIN_SHARE: usize = 512 << 10;
 const MIN_CAPACITY: usize = 32 << 10;
 const MAX_CAPACITY: usize = 1 << 20;
 /// The bytes that an empty list takes from the pages at once.
@@ -269,7 +271,7 @@ impl Blocks {
 impl Active {
     /// The capacity that a cache gets in place of `old`.
     fn renew_capacity(&mut self, old: usize) -> usize {
-        let share = extent::used_bytes() / HEAP_SHARE;
+        let share = (extent::used_bytes() / HEAP_SHARE).max(MIN_SHARE);
         let is_recent = |reset: Instant| reset.elapsed() < MIN_RESET_INTERVAL;
         if self.capacity - old > share + MAX_EXCESS && !self.last_reset.is_some_and(is_recent) {
             self.reset();

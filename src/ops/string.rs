@@ -87,11 +87,6 @@ pub(crate) fn set(txn: &mut Txn, key: &Key, value: &[u8], mode: &SetMode) -> Res
     Ok(SetOutcome { written, old })
 }
 
-#[inline(always)]
-pub(crate) fn get(key: View) -> Result<Option<Bytes>> {
-    key.shared_text()
-}
-
 /// [`set`] with no option, and so with nothing to report.
 #[inline(always)]
 pub(crate) fn set_plain(txn: &mut Txn, key: &Key, value: &[u8]) -> Result<()> {

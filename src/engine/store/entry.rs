@@ -73,7 +73,7 @@ impl Entry {
     }
 
     /// What [`size`](Self::size) will be for a string, before it is allocated.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn size_with_text(key_len: usize, text_len: usize, has_deadline: bool) -> usize {
         match Shape::inline(key_len, text_len, has_deadline) {
             Some(shape) => heap::block_size(shape.size()),

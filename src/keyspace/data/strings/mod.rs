@@ -34,7 +34,12 @@ pub trait StringMethods: Access {
     /// ```
     #[inline]
     fn get(&self, key: impl ToBytes) -> Result<Option<Bytes>> {
-        self.read_lock_free(key, string::get)
+        // A closure, since a function given by name would not be inlined.
+        self.read_lock_free(
+            key,
+            #[inline(always)]
+            |key| key.shared_text(),
+        )
     }
 
     /// The string under `key`, read as text or a number. O(length).
@@ -79,7 +84,8 @@ pub trait StringMethods: Access {
     /// ```
     #[inline]
     fn set(&self, key: impl ToBytes, value: impl ToBytes) -> Result<()> {
-        // Compiled once for all types of keys and values, since it is large.
+        // Compiled once, since it is large. With one caller, the transaction's body is inlined.
+        #[inline(never)]
         fn set(db: &impl Access, key: &[u8], value: &[u8]) -> Result<()> {
             db.write(
                 key,
@@ -141,6 +147,7 @@ pub trait StringMethods: Access {
         value: impl ToBytes,
         options: SetOptions,
     ) -> Result<SetOutcome> {
+        #[inline(never)]
         fn set(
             db: &impl Access,
             key: &[u8],
