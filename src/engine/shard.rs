@@ -118,15 +118,15 @@ impl Shards {
     }
 }
 
-// The fields that a write needs come first.
+// What every write needs comes first, down to the first database's marks, in two cache lines.
 #[repr(C, align(64))]
 pub(super) struct Shard {
-    /// The policy that wrote the words of these keys.
-    pub(super) policy: Policy,
-    pub(super) databases: Databases,
-    pub(super) interests: Interests,
     /// The other shards in which this one's waiters have keys, and how many have in each.
     pub(super) links: BTreeMap<u8, usize>,
+    pub(super) interests: Interests,
+    pub(super) databases: Databases,
+    /// The policy that wrote the words of these keys.
+    pub(super) policy: Policy,
     /// This shard's part of the adaptive policy, while that is in force.
     pub(super) adaptive: Option<AdaptiveShard>,
 }

@@ -35,10 +35,10 @@ pub(crate) fn prefetch<'a>(keys: impl Iterator<Item = (&'a Databases, &'a Key<'a
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct Databases {
-    first: Database,
-    others: Vec<Option<Box<Database>>>,
     /// Covers the others that have been lent mutably since the lock last published their tables.
     changed: Range<u16>,
+    first: Database,
+    others: Vec<Option<Box<Database>>>,
 }
 
 impl Databases {
@@ -138,13 +138,13 @@ pub(crate) struct SlotIndex {
 #[repr(C)]
 pub(crate) struct Database {
     tables: [Table; 2],
-    /// The entries of each [`Class`], so that a flush need not visit them.
-    pub(crate) usage: [Usage; 4],
     /// How many times its keys have changed, for `INFO`.
     pub(crate) changes: u64,
     pub(super) marks: Marks,
-    pub(super) due: DueBounds,
     pub(crate) prefixes: Prefixes,
+    /// The entries of each [`Class`], so that a flush need not visit them.
+    pub(crate) usage: [Usage; 4],
+    pub(super) due: DueBounds,
 }
 
 impl Database {

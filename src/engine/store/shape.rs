@@ -77,7 +77,7 @@ impl Shape {
 
     /// What to store in this shape's place, if an entry can take `new`, an inline shape for the
     /// same key, without changing its size or moving the key.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn becoming(self, new: Self) -> Option<Self> {
         let not_its_own = if new.is_tiny() { self.0 & !LOW_HALF } else { 0 };
         let new = Self(new.0 | not_its_own);

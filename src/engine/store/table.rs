@@ -419,7 +419,7 @@ fn capacity(homes: u32) -> u32 {
 }
 
 #[inline]
-fn home(tag: Tag, homes: u32) -> usize {
+pub(super) fn home(tag: Tag, homes: u32) -> usize {
     ((u64::from(tag.bits()) * u64::from(homes)) >> 32) as usize
 }
 

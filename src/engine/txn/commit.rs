@@ -49,6 +49,7 @@ impl Engine {
         key: &Key,
         body: impl FnOnce(&mut Txn) -> Result<R>,
     ) -> Result<R> {
+        self.shards.lock_free(key.address.shard).prefetch_home(key);
         self.expire_before_refusing();
         self.run(
             #[inline(always)]

@@ -11,7 +11,7 @@ use super::retired::Hazards;
 use super::slots::AtomicSlot;
 use crate::engine::store::entry::Entry;
 use crate::engine::store::slot::{Class, PRIVATE, SlotRef, Tag};
-use crate::engine::store::table::{Table, seek};
+use crate::engine::store::table::{Table, home, seek};
 use crate::engine::store::{Databases, Key};
 use crate::sync::Ordering::Relaxed;
 use crate::sync::{AtomicPtr, AtomicU32, OnceLock, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -140,7 +140,7 @@ impl<T: BorrowMut<Databases>> ShardLock<T> {
         };
 
         let start = NonNull::new(slot.entry.load(Relaxed)).ok_or(NeedsLock::Otherwise)?;
-        prefetch(start);
+        prefetch(start.as_ptr());
         search.protect_entry(start.addr().get());
         validate()?;
         if bits & PRIVATE != 0 {
@@ -158,6 +158,14 @@ impl<T: BorrowMut<Databases>> ShardLock<T> {
             class: Class::of_bits(bits),
             search,
         }))
+    }
+
+    /// Starts to load the slots where a write of `key` will look first, while it takes the lock.
+    #[inline(always)]
+    pub(crate) fn prefetch_home(&self, key: &Key) {
+        let [untimed, _] = &self.first;
+        let home = home(key.address.tag, untimed.homes.load(Relaxed));
+        prefetch(untimed.start.load(Relaxed).wrapping_add(home).cast());
     }
 
     #[inline(always)]
@@ -207,14 +215,14 @@ impl PublishedTable {
     }
 }
 
-/// Lets an entry's cache miss overlap the fence that comes before its first use.
+/// Lets a cache miss overlap the fence or the lock that comes before its first use.
 #[inline(always)]
-fn prefetch(_start: NonNull<u8>) {
+fn prefetch(_start: *const u8) {
     // SAFETY: a prefetch does not fault, whatever the address.
     #[cfg(all(target_arch = "x86_64", target_feature = "sse"))]
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch(_start.as_ptr().cast(), _MM_HINT_T0);
+        _mm_prefetch(_start.cast(), _MM_HINT_T0);
     }
 }
 
