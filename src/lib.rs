@@ -316,6 +316,6 @@ pub mod prelude {
 }
 
 /// The README's samples run as tests.
-#[cfg(all(doctest, feature = "redis"))]
+#[cfg(all(doctest, feature = "redis", feature = "test-server"))]
 #[doc = include_str!("../README.md")]
 struct Readme;
