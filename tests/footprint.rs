@@ -16,9 +16,14 @@ use larder::{Reply, Result, heap_usage};
 const VALUE: &[u8] = &[b'v'; 64];
 const HOUR: Duration = Duration::from_secs(3600);
 
-fn alone() -> MutexGuard<'static, ()> {
+/// Waits for this test's turn, which lasts until its thread has given its blocks back. The
+/// thread-locals that do that are made later, and so are dropped sooner.
+fn take_turn() {
     static TURN: Mutex<()> = Mutex::new(());
-    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+    thread_local! {
+        static HELD: MutexGuard<'static, ()> = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    }
+    HELD.with(|_| ());
 }
 
 fn key(id: usize) -> String {
@@ -56,7 +61,7 @@ fn costs_at_most<T>(bytes: f64, count: usize, add: impl Fn(&Keyspace, usize) -> 
 #[test]
 fn a_key_is_one_block_and_its_part_of_a_table() {
     const KEYS: usize = 60_000;
-    let _alone = alone();
+    take_turn();
     let beside = |entry: f64| entry + 22.0;
     costs_at_most(beside(88.0), KEYS, |db, id| db.set(key(id), VALUE));
     costs_at_most(beside(96.0), KEYS, |db, id| db.set_ex(key(id), VALUE, HOUR));
@@ -67,7 +72,7 @@ fn a_key_is_one_block_and_its_part_of_a_table() {
 #[test]
 fn elements_cost_little_beside_their_bytes() {
     const ELEMENTS: usize = 30_000;
-    let _alone = alone();
+    take_turn();
     costs_at_most(18.5, ELEMENTS, |db, id| db.rpush("list", [key(id)]));
     costs_at_most(80.0, ELEMENTS, |db, id| {
         db.zadd("board", [((id * 7919 % ELEMENTS) as f64, key(id))])
@@ -102,7 +107,7 @@ fn filled() -> Result<Keyspace> {
 
 #[test]
 fn reads_and_writes_in_place_allocate_nothing() -> Result<()> {
-    let _alone = alone();
+    take_turn();
     type Call = fn(&Keyspace) -> Result<()>;
     let calls: &[(&str, Call)] = &[
         ("get", |db| db.get("string").map(drop)),
@@ -133,7 +138,7 @@ fn reads_and_writes_in_place_allocate_nothing() -> Result<()> {
 
 #[test]
 fn commands_allocate_no_more_than_their_methods() -> Result<()> {
-    let _alone = alone();
+    take_turn();
     let commands: &[&[&str]] = &[
         &["GET", "string"],
         &["SET", "counter", "1000"],
@@ -154,7 +159,7 @@ fn commands_allocate_no_more_than_their_methods() -> Result<()> {
 #[cfg(feature = "lua")]
 #[test]
 fn lua_s_modules_do_not_allocate_for_each_element() -> Result<()> {
-    let _alone = alone();
+    take_turn();
     let db = cache();
     db.rpush("words", ["word"; 1000])?;
     let json = format!("{{{}}}", [r#""name":"word""#; 1000].join(","));
@@ -175,7 +180,7 @@ fn lua_s_modules_do_not_allocate_for_each_element() -> Result<()> {
 #[cfg(feature = "lua")]
 #[test]
 fn a_script_s_reply_takes_no_more_than_the_limit() -> Result<()> {
-    let _alone = alone();
+    take_turn();
     let (db, time, memory) = (cache(), Duration::MAX, 1 << 20);
     db.set_script_limits(larder::script::ScriptLimits { time, memory })?;
     for doubled in [
@@ -203,7 +208,7 @@ fn a_script_s_reply_takes_no_more_than_the_limit() -> Result<()> {
 
 #[test]
 fn mget_allocates_only_its_result() -> Result<()> {
-    let _alone = alone();
+    take_turn();
     let db = filled()?;
     let mget = || drop(db.mget(["string", "counter", "missing"]).unwrap());
     assert_eq!(allocations(mget), 1);
@@ -212,7 +217,7 @@ fn mget_allocates_only_its_result() -> Result<()> {
 
 #[test]
 fn an_mset_that_cannot_be_refused_keeps_no_old_values() -> Result<()> {
-    let _alone = alone();
+    take_turn();
     let db = Keyspace::new();
     let mset = || db.mset([("one", 1), ("two", 2)]).unwrap();
     assert_eq!(allocations(mset), 0);
@@ -221,7 +226,7 @@ fn an_mset_that_cannot_be_refused_keeps_no_old_values() -> Result<()> {
 
 #[test]
 fn a_sort_that_keeps_the_order_gathers_only_what_it_returns() -> Result<()> {
-    let _alone = alone();
+    take_turn();
     let mut connection = filled()?.connect();
     for key in ["list", "set", "board"] {
         for direction in ["ASC", "DESC"] {
@@ -238,7 +243,7 @@ fn a_sort_that_keeps_the_order_gathers_only_what_it_returns() -> Result<()> {
 
 #[test]
 fn a_range_read_allocates_only_its_result() -> Result<()> {
-    let _alone = alone();
+    take_turn();
     let db = filled()?;
     assert_eq!(allocations(|| drop(db.lrange("list", 5..900).unwrap())), 1);
     assert_eq!(allocations(|| drop(db.smembers("set").unwrap())), 1);
@@ -250,7 +255,7 @@ fn a_range_read_allocates_only_its_result() -> Result<()> {
 #[test]
 fn an_insert_into_a_full_cache_allocates_only_its_entry() -> Result<()> {
     const KEYS: usize = 5_000;
-    let _alone = alone();
+    take_turn();
     let builder = Keyspace::builder().max_keys(KEYS).seed(1);
     let db = builder.eviction(Eviction::Adaptive).build()?;
     let keys = Vec::from_iter((0..4 * KEYS).map(key));
@@ -267,7 +272,7 @@ fn an_insert_into_a_full_cache_allocates_only_its_entry() -> Result<()> {
 
 #[test]
 fn a_hit_on_a_live_value_allocates_nothing() -> Result<()> {
-    let _alone = alone();
+    take_turn();
     let db = cache();
     let builder = |name| Cache::live(&db, name).max_entries(100);
     let (value, long_key) = (Arc::new(VALUE), key(1).repeat(10));
@@ -296,7 +301,7 @@ fn a_hit_on_a_live_value_allocates_nothing() -> Result<()> {
 #[test]
 fn a_transaction_does_not_copy_a_long_string_for_a_small_write() -> Result<()> {
     const LEN: usize = 4 << 20;
-    let _alone = alone();
+    take_turn();
     let db = cache();
     db.set("long", vec![0; LEN])?;
     db.append("long", "makes room to grow")?;
@@ -358,7 +363,7 @@ fn fill_pages(db: &Keyspace, fill: Fill) -> Result<usize> {
 
 #[test]
 fn thinly_filled_pages_are_emptied_and_their_values_stay_the_same() -> Result<()> {
-    let _alone = alone();
+    take_turn();
     for (form, fill) in FORMS {
         let db = cache();
         let count = fill_pages(&db, *fill)?;
@@ -386,7 +391,7 @@ fn thinly_filled_pages_are_emptied_and_their_values_stay_the_same() -> Result<()
 
 #[test]
 fn a_dropped_keyspace_gives_back_the_pages_that_it_shared_with_another() -> Result<()> {
-    let _alone = alone();
+    take_turn();
     let (small, large) = (cache(), cache());
     for id in 0..10_000 {
         let db = if id % 50 == 0 { &small } else { &large };
@@ -404,7 +409,7 @@ fn a_dropped_keyspace_gives_back_the_pages_that_it_shared_with_another() -> Resu
 #[test]
 fn readers_find_whole_values_while_those_are_moved() -> Result<()> {
     const KEYS: usize = 16_000;
-    let _alone = alone();
+    take_turn();
     let (db, value) = (cache(), |id| key(id).repeat(16));
     let kept = || (0..KEYS).step_by(8);
     let write_all = || (0..KEYS).try_for_each(|id| db.set(key(id), value(id)));
