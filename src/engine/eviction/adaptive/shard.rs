@@ -15,6 +15,10 @@ const RANK: i64 = 256;
 const MAX_SAMPLES: usize = 32;
 /// One search in this many takes all its samples, to notice when lower ranks are to be had.
 const FULL_SEARCH_PERIOD: u8 = 8;
+/// The hand looks at this many slots at a time.
+const RUN: usize = 16;
+/// A search ends after this many runs, even if few of their keys may go.
+const MAX_RUNS: usize = 8;
 /// A candidate is its rank over the [bits](Hand::bits) of its place, so comparing takes no branch.
 const RANK_SHIFT: u32 = 48;
 
@@ -157,22 +161,24 @@ impl AdaptiveShard {
         }
         if lowest >= stop_under {
             let (counts, mut wanted) = (policy.threads.mine(), samples.min(MAX_SAMPLES));
-            // The first run may be the end of a table.
-            for _ in 0..2 {
+            for _ in 0..MAX_RUNS {
                 let run = self.hand.next_run(databases)?;
-                let start = self.hand.bits();
-                let last = run.iter().zip(start..).position(|(slot, place)| {
-                    may_go(slot) && {
-                        let word = Word(slot.word());
-                        let cell = word.cell(now);
-                        counts.keys.add(cell, 1);
-                        lowest = lowest.min(ranked(word, cell, place));
-                        wanted -= 1;
-                        wanted == 0 || lowest < stop_under
-                    }
-                });
-                self.hand.index += last.map_or(run.len(), |last| last + 1);
-                if last.is_some() {
+                // No branch could predict which slots are empty.
+                let mut candidates = (run.iter().rev())
+                    .fold(0_u32, |bits, slot| bits << 1 | u32::from(may_go(slot)));
+                let mut passed = run.len();
+                while candidates != 0 && wanted > 0 {
+                    let at = candidates.trailing_zeros() as usize;
+                    candidates &= candidates - 1;
+                    let word = Word(run[at].word());
+                    let cell = word.cell(now);
+                    counts.keys.add(cell, 1);
+                    lowest = lowest.min(ranked(word, cell, self.hand.bits() + at as u64));
+                    wanted = (wanted - 1) * usize::from(lowest >= stop_under);
+                    passed = if wanted == 0 { at + 1 } else { passed };
+                }
+                self.hand.index += passed;
+                if wanted == 0 {
                     break;
                 }
             }
@@ -210,7 +216,7 @@ impl Thresholds {
 }
 
 impl Hand {
-    /// Up to 256 slots from here, after moving on to the next table if this one is used up.
+    /// Up to [`RUN`] slots from here, after moving on to the next table if this one is used up.
     #[inline(always)]
     fn next_run<'d>(&mut self, databases: &'d Databases) -> Option<&'d [Slot]> {
         let table = self.table(databases);
@@ -218,7 +224,7 @@ impl Hand {
             Some(rest) if !rest.is_empty() => rest,
             _ => self.next_table(databases)?.all_slots(),
         };
-        Some(&rest[..rest.len().min(256)])
+        Some(&rest[..rest.len().min(RUN)])
     }
 
     #[inline(never)]
