@@ -11,7 +11,8 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::keyspace::{Decimal, message_pack};
+use crate::keyspace::message_pack;
+use crate::types::Decimal;
 use crate::{Bytes, Error, FromBytes, Result, Serde, ToBytes};
 
 /// No text and no number begins with this byte.
@@ -63,6 +64,13 @@ pub trait KeyType: Sized + 'static {
 pub trait ToKey<K> {
     /// The key's bytes. It gives [`Error::Encoding`] only if the key refuses to be serialized.
     fn to_key(&self) -> Result<impl AsRef<[u8]>>;
+
+    /// The number that those bytes spell, if it is known without them.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn key_number(&self) -> Option<u64> {
+        None
+    }
 }
 
 #[inline]
@@ -83,6 +91,11 @@ impl<Q: ToBytes> ToKey<AnyKey> for Q {
     #[inline(always)]
     fn to_key(&self) -> Result<impl AsRef<[u8]>> {
         Ok(self.to_bytes())
+    }
+
+    #[inline(always)]
+    fn key_number(&self) -> Option<u64> {
+        self.spelled_number()
     }
 }
 
@@ -163,6 +176,14 @@ macro_rules! plain_keys {
             None
         }
 
+        #[inline(always)]
+        fn plain_number(key: &dyn Any) -> Option<u64> {
+            $($(if let Some(key) = key.downcast_ref::<$type>() {
+                return key.spelled_number();
+            })+)*
+            None
+        }
+
         /// Fills `key`, which is an `Option`, if it is one of a plain type.
         fn read_plain(key: &mut dyn Any, bytes: &[u8]) -> Result<()> {
             $($(if let Some(key) = key.downcast_mut::<Option<$type>>() {
@@ -208,6 +229,11 @@ impl<K: Serialize + DeserializeOwned + Hash + 'static> ToKey<K> for K {
     fn to_key(&self) -> Result<impl AsRef<[u8]>> {
         typed(self)
     }
+
+    #[inline(always)]
+    fn key_number(&self) -> Option<u64> {
+        plain_number(self)
+    }
 }
 
 #[diagnostic::do_not_recommend]
@@ -215,6 +241,11 @@ impl<K: Serialize + DeserializeOwned + Hash + 'static> ToKey<K> for &K {
     #[inline(always)]
     fn to_key(&self) -> Result<impl AsRef<[u8]>> {
         typed(*self)
+    }
+
+    #[inline(always)]
+    fn key_number(&self) -> Option<u64> {
+        plain_number(*self)
     }
 }
 

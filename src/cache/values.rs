@@ -14,7 +14,7 @@ use super::settings::{LONGEST_TTL, SHORTEST_TTL};
 use super::stats::Event;
 use super::store::{Condition, LiveHeader, LiveType, MakeEntry, millis};
 use super::tags::TagVersions;
-use crate::engine::{Entry, Key, Millis, Namespace};
+use crate::engine::{Entry, Key, Millis, Name, Namespace};
 use crate::sync::{Arc, Ordering::Relaxed};
 use crate::{Error, Result};
 
@@ -104,8 +104,8 @@ impl<T> Found<T> {
 impl<T: 'static> Inner<T> {
     /// Reads the keyspace, and counts a hit or a miss.
     #[inline(always)]
-    pub(super) fn look_up(&self, key: &[u8]) -> Result<Found<T>> {
-        let found = self.find_inline(key)?;
+    pub(super) fn look_up(&self, name: Name) -> Result<Found<T>> {
+        let found = self.find_inline(name)?;
         match found {
             Found::Fresh(_) => self.shared.counters.count(Event::Hit),
             Found::Nothing => self.shared.counters.count(Event::Miss),
@@ -127,21 +127,21 @@ impl<T: 'static> Inner<T> {
 
     #[inline(never)]
     pub(super) fn find(&self, key: &[u8]) -> Result<Found<T>> {
-        self.find_inline(key)
+        self.find_inline(Name::Bytes(key))
     }
 
     /// A hit on a live value without a header is all here. It reads no clock unless that has a deadline.
     #[inline(always)]
-    fn find_inline(&self, key: &[u8]) -> Result<Found<T>> {
+    fn find_inline(&self, name: Name) -> Result<Found<T>> {
         let shared = &*self.shared;
         shared.remove_postponed()?;
         let Some(LiveFunctions { clone, .. }) = self.values.live else {
-            return self.find_encoded(key);
+            return name.with_bytes(|key| self.find_encoded(key));
         };
         let engine = shared.entries.engine();
         let is_not_due = |deadline| engine.is_distant(deadline - self.refresh_ahead);
         let found = shared.entries.get(
-            &shared.entries.key(key),
+            name,
             #[inline(always)]
             |entry| match entry.live::<T>() {
                 Some(value) if entry.deadline().is_none_or(is_not_due) => {
@@ -252,7 +252,7 @@ impl<T: 'static> Inner<T> {
             return Ok(self.find_encoded(key)?.into_fresh().is_some());
         }
         let is_fresh = |entry: &Entry| self.judge_live(entry, false).into_fresh().is_some();
-        Ok(entries.peek(&entries.key(key), is_fresh)? == Some(true))
+        Ok(entries.peek(key, is_fresh)? == Some(true))
     }
 
     /// Calls `visit` on each key and what it holds, with no lock held.
@@ -394,7 +394,6 @@ impl<T: 'static> Inner<T> {
         if self.values.live.is_none() {
             return shared.pin_text(key);
         }
-        let key = &entries.key(key);
         let pinned = entries.peek(key, |entry| {
             self.judge_live(entry, false).into_fresh()?;
             let expiry = entry.live::<Headed<T>>().map(|it| &it.header.expiry);
@@ -405,7 +404,9 @@ impl<T: 'static> Inner<T> {
             entry.extend_deadline(expiry.map_or(Millis::MAX, |it| it.load(Relaxed)));
             Some(())
         })?;
-        (pinned.flatten()).map_or(Ok(()), |()| entries.set_pinned(key, true).map(drop))
+        (pinned.flatten()).map_or(Ok(()), |()| {
+            entries.set_pinned(&entries.key(key), true).map(drop)
+        })
     }
 
     /// What those who wait for a load are given.

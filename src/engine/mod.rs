@@ -76,7 +76,7 @@ pub use replication_log::{Link, ReplicaStats, ReplicationStats, Role};
 pub(crate) use replication_log::{Position, random_id};
 pub use stats::Stats;
 pub use store::Bytes;
-pub(crate) use store::{DATABASES, Entry, Key};
+pub(crate) use store::{DATABASES, Entry, Key, Name};
 pub use time::{Clock, ClockObserver, ManualClock};
 pub(crate) use time::{Millis, since_epoch, to_millis, to_time};
 pub(crate) use txn::{DynamicTxn, KeyGuard, Run, Scope, Staging, StringPut, Txn, Writer};
@@ -87,7 +87,7 @@ pub(crate) use watch::Watch;
 
 use crate::sync::{Arc, AtomicBool, AtomicU64, AtomicUsize, Mine, Mutex, MutexGuard, OnDrop};
 use crate::sync::{Ordering, PerProcess, Weak, entropy, fork::ChildHook, wake_all};
-use crate::types::stream::BlockLimits;
+use crate::types::{integer, stream::BlockLimits};
 use crate::{Error, Result};
 use budget::Budget;
 use compaction::Registration;
@@ -216,13 +216,26 @@ impl Engine {
 
     #[inline(always)]
     pub(crate) fn key<'a>(&self, db: u8, name: &'a [u8]) -> Key<'a> {
+        let address = self.address(Name::Bytes(name));
+        Key { address, db, name }
+    }
+
+    /// The key of a live value, where the text of a number has that number's address.
+    #[inline(always)]
+    fn live_key<'a>(&self, db: u8, name: &'a [u8]) -> Key<'a> {
+        let number = integer::parse_unsigned(name);
+        let address = self.address(number.map_or(Name::Bytes(name), Name::Number));
+        Key { address, db, name }
+    }
+
+    #[inline(always)]
+    fn address(&self, name: Name) -> Address {
         let mut hasher = self.hasher.build_hasher();
-        hasher.write(name);
-        Key {
-            address: Address::from_hash(hasher.finish(), self.shards.last),
-            db,
-            name,
+        match name {
+            Name::Bytes(bytes) => hasher.write(bytes),
+            Name::Number(number) => hasher.write_u64(number),
         }
+        Address::from_hash(hasher.finish(), self.shards.last)
     }
 
     #[inline]

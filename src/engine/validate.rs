@@ -32,7 +32,10 @@ impl Engine {
                     database.table(lane).validate();
                     for slot in database.table(lane).iter_from(Tag::default()) {
                         let (entry, class) = (slot.entry(), slot.class());
-                        let key = self.key(db, entry.key());
+                        let key = match entry.is_live() {
+                            true => self.live_key(db, entry.key()),
+                            false => self.key(db, entry.key()),
+                        };
                         assert_eq!(
                             key.address,
                             Address {

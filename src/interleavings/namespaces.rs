@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{any, builder, explore, together, validate};
-use crate::engine::{Namespace, NamespaceOptions};
+use crate::engine::{Name, Namespace, NamespaceOptions};
 use crate::keyspace::silent_clock::SilentClock;
 use crate::prelude::*;
 use crate::sync::{Arc, Mutex, thread};
@@ -50,7 +50,7 @@ impl Live {
     }
 
     fn get(&self, key: &[u8]) -> Result<Option<u8>> {
-        self.cache.get(&self.cache.key(key), |entry| {
+        self.cache.get(Name::Bytes(key), |entry| {
             let name = entry.live::<Value>().expect("it was put as one").0;
             thread::yield_now();
             assert!(!self.dropped.lock().contains(&name), "dropped while read");

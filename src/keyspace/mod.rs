@@ -37,7 +37,7 @@ use std::fmt;
 
 pub(crate) use access::Access;
 pub use builder::Builder;
-pub(crate) use convert::{Decimal, Depth, Few, message_pack, with_slices};
+pub(crate) use convert::{Depth, Few, message_pack, with_slices};
 pub use convert::{FromBytes, Serde, ToBytes};
 pub(crate) use instance::Instance;
 pub use pubsub::{PublishMethods, Subscription};

@@ -23,7 +23,7 @@ mod string;
 mod syntax;
 
 pub(crate) use container::{equality, footprint};
-pub(crate) use number::{double, integer, long_double};
+pub(crate) use number::{decimal::Decimal, double, integer, long_double};
 pub(crate) use string::{bitfield, bitmap, lcs, patch, span, text};
 #[cfg(feature = "commands")]
 pub(crate) use syntax::slot;

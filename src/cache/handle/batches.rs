@@ -190,7 +190,7 @@ impl<T: 'static, K: KeyType> Cache<T, K> {
         F: Future<Output = Result<R, E>>,
     {
         let names = &keys.iter().map(bytes_of).collect::<Result<Vec<_>>>()?;
-        let look_up = |at: usize| Ok(Miss::new(&names[at], self.inner.look_up(&names[at])?));
+        let look_up = |at: usize| Ok(Miss::new(&names[at], self.look_up(&keys[at])?));
         let misses = (0..names.len()).map(look_up).collect::<Result<_>>()?;
         let in_order = move |positions: Vec<usize>| {
             let missing: Vec<Q> = positions.iter().map(|&it| keys[it].clone()).collect();

@@ -6,6 +6,7 @@ use super::{Cache, Inner};
 use crate::cache::load::{Call, Miss, OnFailure, at_once};
 use crate::cache::values::Found;
 use crate::cache::{KeyType, LoadError, LoaderError, Served, ToKey};
+use crate::engine::Name;
 use crate::sync::{Arc, Caller};
 use crate::{Bytes, Result};
 
@@ -22,10 +23,9 @@ impl<T: 'static, K: KeyType> Cache<T, K> {
     /// ```
     #[inline]
     pub fn get(&self, key: impl ToKey<K>) -> Result<Option<T>> {
-        let key = key.to_key()?;
-        match self.inner.look_up(key.as_ref())? {
+        match self.look_up(&key)? {
             Found::Fresh(value) => Ok(Some(value)),
-            found => self.inner.get_further_now(key.as_ref(), found),
+            found => self.inner.get_further_now(key.to_key()?.as_ref(), found),
         }
     }
 
@@ -186,10 +186,9 @@ impl<T: 'static, K: KeyType> Cache<T, K> {
         key: impl ToKey<K>,
         loader: impl FnOnce() -> Result<Option<T>, E>,
     ) -> Result<Served<T>, LoadError<E>> {
-        let key = key.to_key()?;
-        match self.inner.look_up(key.as_ref())? {
+        match self.look_up(&key)? {
             Found::Fresh(value) => Ok(Served::Fresh(Some(value))),
-            found => self.inner.load_now(on_failure, key.as_ref(), found, loader),
+            found => (self.inner).load_now(on_failure, key.to_key()?.as_ref(), found, loader),
         }
     }
 
@@ -215,12 +214,19 @@ impl<T: 'static, K: KeyType> Cache<T, K> {
     /// The fresh value, or else what a task needs in order to go on.
     #[inline(always)]
     fn hit(&self, key: impl ToKey<K>) -> Result<Result<T, (Bytes, Found<T>)>> {
-        let key = key.to_key()?;
-        Ok(match self.inner.look_up(key.as_ref())? {
+        Ok(match self.look_up(&key)? {
             Found::Fresh(value) => Ok(value),
             Found::Absent => Err((Bytes::default(), Found::Absent)),
-            found => Err((key.as_ref().into(), found)),
+            found => Err((key.to_key()?.as_ref().into(), found)),
         })
+    }
+
+    #[inline(always)]
+    pub(super) fn look_up(&self, key: &impl ToKey<K>) -> Result<Found<T>> {
+        match key.key_number() {
+            Some(number) => self.inner.look_up(Name::Number(number)),
+            None => self.inner.look_up(Name::Bytes(key.to_key()?.as_ref())),
+        }
     }
 }
 

@@ -22,7 +22,7 @@ use super::effect::RemovalCause;
 use super::eviction::{Candidate, Eviction};
 use super::evictor::PolicyChoice;
 use super::observers::Listener;
-use super::store::{Address, Bytes, DATABASES, Entry, Key, Lane, OwnedKey, Prefix};
+use super::store::{Address, Bytes, DATABASES, Entry, Key, Lane, Name, OwnedKey, Prefix};
 use super::store::{
     MAX_LIVE_KEY, Slot, Tag, Usage, drop_live_values, free_own_retired, free_retired,
 };
@@ -33,7 +33,7 @@ use crate::sync::{Arc, OnDrop};
 use crate::{Error, Result};
 
 /// What a live entry costs a keyspace beside its key and its weight.
-const LIVE_OVERHEAD: usize = 32;
+const LIVE_OVERHEAD: usize = 48;
 /// So that no sum of weights overflows.
 const MAX_WEIGHT: u64 = 1 << 40;
 /// The keys that are compared for each that a cache evicts of its own.
@@ -137,7 +137,8 @@ impl Namespace {
     /// `name` has the prefix, if there is one.
     #[inline(always)]
     pub(crate) fn key<'a>(&self, name: &'a [u8]) -> Key<'a> {
-        self.engine.key(self.db, name)
+        // No name with a prefix is a number.
+        self.engine.live_key(self.db, name)
     }
 
     /// The number of entries, including expired ones that are not freed yet.
@@ -376,15 +377,15 @@ impl Namespace {
 
     /// Calls `read`, with no lock held, on the key's entry, which may be past its deadline.
     #[inline(always)]
-    pub(crate) fn get<R>(&self, key: &Key, read: impl FnOnce(&Entry) -> R) -> Result<Option<R>> {
+    pub(crate) fn get<R>(&self, name: Name, read: impl FnOnce(&Entry) -> R) -> Result<Option<R>> {
         self.check_open()?;
-        self.engine.read_live(key, true, read)
+        self.engine.read_live(self.db, name, true, read)
     }
 
     /// Like [`get`](Self::get), but it is no use of the key.
-    pub(crate) fn peek<R>(&self, key: &Key, read: impl FnOnce(&Entry) -> R) -> Result<Option<R>> {
+    pub(crate) fn peek<R>(&self, name: &[u8], read: impl FnOnce(&Entry) -> R) -> Result<Option<R>> {
         self.check_open()?;
-        self.engine.read_live(key, false, read)
+        (self.engine).read_live(self.db, Name::Bytes(name), false, read)
     }
 
     /// Stores `entry` if `wanted` agrees, and returns whether it did. `wanted` runs under the key's

@@ -30,7 +30,7 @@ fn put<V: Any + Send + Sync>(cache: &Namespace, id: u32, value: V, weight: usize
 }
 
 fn get(cache: &Namespace, id: u32) -> Result<Option<u32>> {
-    cache.get(&cache.key(&id.to_le_bytes()), |entry| {
+    cache.get(Name::Bytes(&id.to_le_bytes()), |entry| {
         *entry.live().unwrap()
     })
 }
@@ -191,7 +191,7 @@ fn a_live_value_expires_unless_its_deadline_is_extended() -> Result<()> {
         for key in [cache.key(b"idle"), cache.key(b"used")] {
             cache.put_if(&key, cache.entry(&key, (), 1, Some(now + 10)), |_| true)?;
         }
-        cache.get(&cache.key(b"used"), |it| it.extend_deadline(now + 30))?;
+        cache.get(Name::Bytes(b"used"), |it| it.extend_deadline(now + 30))?;
         clock.advance(Duration::from_millis(20));
         assert_eq!(*heard.lock(), [(b"idle".into(), RemovalCause::Expired)]);
         clock.advance(Duration::from_millis(20));

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::engine::Engine;
 use crate::engine::flags::Flag;
-use crate::engine::store::{Address, Entry, Found, Key, Lane, NeedsLock, Slot};
+use crate::engine::store::{Address, Entry, Found, Key, Lane, Name, NeedsLock, Slot};
 use crate::engine::thread::ThreadState;
 use crate::engine::view::View;
 
@@ -17,7 +17,7 @@ impl Engine {
         key: &Key,
         read: impl FnOnce(View) -> Result<R>,
     ) -> Result<R> {
-        match self.find(key) {
+        match self.find(key.address, key.db, Name::Bytes(key.name)) {
             Some((thread, None)) if !self.publishes_misses() => {
                 self.evictor.note_miss(thread, key.address.tag);
                 return read(self.view_of(None, thread).counted());
@@ -36,63 +36,66 @@ impl Engine {
     }
 
     /// Runs `read`, with no lock held, on a live entry, which may be past its deadline.
+    ///
+    /// `read` may use any keyspace. Its own lookups then take their locks.
     #[inline(always)]
     pub(in crate::engine) fn read_live<R>(
         &self,
-        key: &Key,
+        db: u8,
+        name: Name,
         touch: bool,
         read: impl FnOnce(&Entry) -> R,
     ) -> Result<Option<R>> {
-        let held = match self.find(key) {
-            Some((thread, None)) => {
-                if touch {
-                    self.note_live_miss(thread, key);
-                }
-                return Ok(None);
-            }
-            Some((thread, Some(found))) => match found.hold() {
-                Some(held) if touch => {
-                    self.view_of(Some(&found), thread).touch();
-                    Some(held)
-                }
-                held => held,
-            },
-            None => None,
+        let address = match name {
+            Name::Bytes(name) => self.live_key(db, name).address,
+            Name::Number(_) => self.address(name),
         };
+        let unlocked = self.find(address, db, name);
         let counted;
-        let entry = match &held {
-            Some(held) => held.entry(),
-            None => {
-                counted = self.share_live(key.address, key.db, key.name, touch)?;
-                let Some(entry) = &counted else {
-                    return Ok(None);
-                };
-                entry
+        let entry = match &unlocked {
+            Some((thread, found)) => {
+                let view = self.view_of(found.as_ref(), thread);
+                if touch {
+                    self.use_live(view, address);
+                }
+                view.entry()
             }
+            None => {
+                counted = name.with_bytes(|name| self.share_live(address, db, name, touch))?;
+                counted.as_ref()
+            }
+        };
+        let Some(entry) = entry else {
+            return Ok(None);
         };
         Ok(Some(read(entry)))
     }
 
     #[inline(always)]
-    fn note_live_miss(&self, thread: &ThreadState, key: &Key) {
-        thread.live_misses.add(1);
-        self.evictor.note_miss(thread, key.address.tag);
+    fn use_live(&self, view: View, address: Address) {
+        view.touch();
+        if !view.exists() {
+            view.thread.live_misses.add(1);
+            self.evictor.note_miss(view.thread, address.tag);
+        }
     }
 
     /// The key as it is stored, unless the engine or the thread is in an unusual state.
     #[inline(always)]
-    fn find(&self, key: &Key) -> Option<(&ThreadState, Option<Found<'_>>)> {
+    fn find(
+        &self,
+        address: Address,
+        db: u8,
+        name: Name,
+    ) -> Option<(&ThreadState, Option<Found<'_>>)> {
         let thread = self.budget.threads.mine_unless_ending()?;
         if thread.has_entered() || self.flags.is_either(Flag::Closed, Flag::CustomPolicy) {
             return None;
         }
-        match self
-            .shards
-            .lock_free(key.address.shard)
-            .find(key, &thread.hazards)
-        {
+        let shard = self.shards.lock_free(address.shard);
+        match shard.find(address.tag, db, name, &thread.hazards) {
             Ok(found) => return Some((thread, found)),
-            Err(NeedsLock::Private) => self.make_public(key.address, key.db),
+            Err(NeedsLock::Private) => self.make_public(address, db),
             Err(NeedsLock::Otherwise) => {}
         }
         None
@@ -173,10 +176,8 @@ impl Engine {
             now: None,
             found: None,
         };
-        if touch && view.exists() {
-            view.touch();
-        } else if touch {
-            self.note_live_miss(&thread, &key);
+        if touch {
+            self.use_live(view, address);
         }
         Ok(view.entry().cloned())
     }

@@ -19,10 +19,10 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::{fmt, slice};
 
-use super::Millis;
 use super::live::{self, Unreachable};
 use super::lock_free::{Block, retire};
 use super::shape::{ALIGN, HEADER_SIZE, Shape};
+use super::{Millis, Name};
 use crate::heap;
 use crate::sync::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::{AtomicU32, InlineAtomicI64};
@@ -108,11 +108,14 @@ impl Entry {
         unsafe { slice::from_raw_parts(self.0.byte_add(offset).cast().as_ptr(), key_len) }
     }
 
-    /// Whether the entry has this key, and no object.
+    /// Whether the entry has this name, and no object.
     #[inline(always)]
-    pub(super) fn is_plain_at(&self, name: &[u8]) -> bool {
-        let shape = self.shape();
-        let key = match shape.is_usual_with_key_of(name.len()) {
+    pub(super) fn is_plain_at(&self, name: Name) -> bool {
+        let (shape, name) = match name {
+            Name::Bytes(name) => (self.shape(), name),
+            Name::Number(number) => return self.is_live_at(number),
+        };
+        let key = match shape.starts_with_key_of(name.len()) {
             // SAFETY: such a shape places a key of this length here.
             true => unsafe {
                 slice::from_raw_parts(self.start().add(shape.object_offset()).as_ptr(), name.len())

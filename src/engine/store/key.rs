@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::bytes::Bytes;
 use super::slot::{Slot, Tag};
 use crate::Error;
+use crate::types::Decimal;
 
 /// The number of databases, as in Redis's default configuration. Those with higher numbers belong
 /// to caches of live values.
@@ -46,6 +47,26 @@ pub(crate) fn scramble(value: u64) -> u64 {
 
 /// 2^64 divided by the golden ratio.
 pub(crate) const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
+
+/// A key's name, as a lookup has it.
+///
+/// A cache of live values finds the text of a number by that number. A hit then prints no digits,
+/// and takes no branch on how many there are.
+#[derive(Clone, Copy)]
+pub(crate) enum Name<'a> {
+    Bytes(&'a [u8]),
+    Number(u64),
+}
+
+impl Name<'_> {
+    #[inline(always)]
+    pub(crate) fn with_bytes<R>(self, body: impl FnOnce(&[u8]) -> R) -> R {
+        match self {
+            Self::Bytes(bytes) => body(bytes),
+            Self::Number(number) => body(Decimal::unsigned(number).as_ref()),
+        }
+    }
+}
 
 /// A key in a database. Keys sort by shard, which is the order of locking.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -19,6 +19,7 @@ use super::shape::{ALIGN, Shape};
 use super::{Key, Millis};
 use crate::heap;
 use crate::sync::contain_panic;
+use crate::types::integer;
 
 /// The longest key of a live entry.
 pub(crate) const MAX_LIVE_KEY: usize = (1 << 28) - 1;
@@ -27,6 +28,8 @@ pub(crate) const MAX_LIVE_KEY: usize = (1 << 28) - 1;
 struct Live {
     of_type: TypeId,
     size: usize,
+    /// The number that the key spells, or else `u64::MAX`.
+    number: u64,
     /// Drops the value at this place, and returns the room that it took.
     drop: unsafe fn(NonNull<u8>) -> usize,
 }
@@ -78,6 +81,7 @@ impl Entry {
             live.write(Live {
                 of_type,
                 size,
+                number: integer::parse_unsigned(key).unwrap_or(u64::MAX),
                 drop,
             });
             live.add(1).cast().write(stored);
@@ -101,6 +105,13 @@ impl Entry {
     #[inline(always)]
     pub(crate) fn is_live(&self) -> bool {
         self.shape().is_live()
+    }
+
+    /// Whether the entry is live, and its key spells `number`.
+    #[inline(always)]
+    pub(super) fn is_live_at(&self, number: u64) -> bool {
+        (self.live_parts()).is_some_and(|(live, _)| live.number == number)
+            && (number < u64::MAX || integer::parse_unsigned(self.key()).is_some())
     }
 
     /// The size that a live entry was given.
@@ -173,6 +184,15 @@ mod tests {
             assert_eq!((narrow.live(), wide.live()), (Some(&7_u8), Some(&Wide(9))));
             assert_eq!((narrow.live::<i8>(), narrow.text()), (None, None));
             assert_eq!((wide.key(), wide.size()), (name, 77));
+        }
+    }
+
+    #[test]
+    fn only_the_text_of_a_number_is_at_that_number() {
+        for number in [0, 7, u64::MAX] {
+            assert!(live(number.to_string().as_bytes(), ()).is_live_at(number));
+            let others = [&b"8"[..], b"07", b"text"].map(|name| live(name, ()));
+            assert!(!others.iter().any(|it| it.is_live_at(number)));
         }
     }
 

@@ -22,7 +22,7 @@ pub(super) use capture::{Batch, Part};
 pub(super) use database::{Database, Databases, Lane, PREFETCHED_KEYS, SlotIndex, prefetch};
 pub(crate) use entry::Entry;
 pub(super) use key::{Address, GOLDEN, OwnedKey, scramble, shards_of};
-pub(crate) use key::{DATABASES, Key};
+pub(crate) use key::{DATABASES, Key, Name};
 pub(super) use live::MAX_LIVE_KEY;
 pub(super) use lock_free::{Found, Hazards, Lockable, NeedsLock, ShardLock, WriteGuard};
 pub(super) use lock_free::{drop_live_values, has_values_to_drop};

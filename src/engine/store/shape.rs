@@ -143,9 +143,11 @@ impl Shape {
         }
     }
 
+    /// True only if a key of this length follows the header and the deadline.
     #[inline(always)]
-    pub(crate) fn is_usual_with_key_of(self, key_len: usize) -> bool {
-        u64::from(self.0 & !DEADLINE & ((1 << END_SHIFT) - 1)) == (key_len as u64) << 4
+    pub(crate) fn starts_with_key_of(self, key_len: usize) -> bool {
+        let has_it = |bits: u32| u64::from(bits & !DEADLINE) == (key_len as u64) << 4;
+        has_it(self.0 & ((1 << END_SHIFT) - 1)) || has_it(self.0 ^ LIVE)
     }
 
     /// True only if the shape is usual, and has more than `len` bytes after a key of `key_len`.

@@ -2,7 +2,6 @@
 
 mod arguments;
 mod bytes;
-mod decimal;
 mod depth;
 pub(crate) mod message_pack;
 mod serde_value;
@@ -13,12 +12,11 @@ use std::rc::Rc;
 use std::str::{self, FromStr};
 
 pub(crate) use arguments::{Few, with_members, with_pairs, with_slices};
-pub(crate) use decimal::Decimal;
 pub(crate) use depth::Depth;
 pub use serde_value::Serde;
 
 use crate::sync::Arc;
-use crate::types::integer;
+use crate::types::{Decimal, integer};
 use crate::{Bytes, Error, Result};
 
 /// Something that can be a key, a value or an element: text, bytes or a number.
@@ -53,6 +51,13 @@ use crate::{Bytes, Error, Result};
 pub trait ToBytes {
     /// The bytes to store.
     fn to_bytes(&self) -> impl AsRef<[u8]>;
+
+    /// The number that those bytes spell, if it is known without them.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn spelled_number(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// Something that stored bytes can be read as: text, bytes, a number or a [`Serde`](crate::Serde).
@@ -84,17 +89,27 @@ macro_rules! stored_as_their_target {
             fn to_bytes(&self) -> impl AsRef<[u8]> {
                 (**self).to_bytes()
             }
+
+            #[inline(always)]
+            fn spelled_number(&self) -> Option<u64> {
+                (**self).spelled_number()
+            }
         }
     )*};
 }
 
 macro_rules! stored_in_decimal {
-    ($($($type:ty),+: |$number:ident| $print:expr, $parse:ident;)*) => {$($(
+    ($($($type:ty),+: |$number:ident| $print:expr, $parse:ident, $spelled:expr;)*) => {$($(
         impl ToBytes for $type {
             #[inline(always)]
             fn to_bytes(&self) -> impl AsRef<[u8]> {
                 let $number = *self;
                 $print
+            }
+
+            #[inline(always)]
+            fn spelled_number(&self) -> Option<u64> {
+                $spelled(*self)
             }
         }
 
@@ -110,10 +125,15 @@ macro_rules! stored_in_decimal {
 stored_as_they_are!(str, String, [u8], Vec<u8>, Bytes);
 stored_as_their_target!(&T, &mut T, Box<T>, Rc<T>, Arc<T>);
 stored_in_decimal! {
-    u16, u32, u64, usize: |number| Decimal::unsigned(number as _), parse_integer;
-    i8, i16, i32, i64, isize: |number| Decimal::signed(number as _), parse_integer;
-    i128, u128: |number| Bytes::from(itoa::Buffer::new().format(number)), parse_integer;
-    f32, f64: |number| number.to_string(), parse;
+    u16, u32, u64, usize: |number| Decimal::unsigned(number as _), parse_integer, as_unsigned;
+    i8, i16, i32, i64, isize: |number| Decimal::signed(number as _), parse_integer, as_unsigned;
+    i128, u128: |number| Bytes::from(itoa::Buffer::new().format(number)), parse_integer, as_unsigned;
+    f32, f64: |number| number.to_string(), parse, |_| None;
+}
+
+#[inline(always)]
+fn as_unsigned(number: impl TryInto<u64>) -> Option<u64> {
+    number.try_into().ok()
 }
 
 /// Redis's spelling of an `i64` is the usual one, and is read without a check for UTF-8.

@@ -11,7 +11,7 @@ pub(crate) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
             8..=16 => same_ends::<8>(a, b),
             17..=32 => same_ends::<16>(a, b),
             4..=7 => same_ends::<4>(a, b),
-            ..=3 => a.iter().zip(b).all(|(a, b)| a == b),
+            len @ 1..=3 => same_ends::<1>(a, b) & (a[len / 2] == b[len / 2]),
             _ => a == b,
         }
 }

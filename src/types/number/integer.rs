@@ -13,6 +13,25 @@ pub(crate) fn parse(text: &[u8]) -> Option<i64> {
     }
 }
 
+/// The same for a `u64`.
+#[inline(always)]
+pub(crate) fn parse_unsigned(text: &[u8]) -> Option<u64> {
+    #[inline(never)]
+    fn parse_digits(digits: &[u8]) -> Option<u64> {
+        match digits.split_at_checked(MAX_DIGITS) {
+            Some((first, &[last @ b'0'..=b'9'])) => {
+                (magnitude(first)?.checked_mul(10)?).checked_add(u64::from(last - b'0'))
+            }
+            _ if digits == b"0" => Some(0),
+            _ => magnitude(digits),
+        }
+    }
+    match text {
+        [b'0'..=b'9', ..] => parse_digits(text),
+        _ => None,
+    }
+}
+
 #[inline]
 fn magnitude(digits: &[u8]) -> Option<u64> {
     if !matches!(digits, [b'1'..=b'9', ..]) || digits.len() > MAX_DIGITS {
@@ -26,12 +45,25 @@ fn magnitude(digits: &[u8]) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
-    use super::parse;
+    use super::*;
 
     #[test]
     fn printed_integers_parse_back() {
         for value in [0, 1, -1, 10, -4711, i64::MAX, i64::MIN] {
             assert_eq!(parse(value.to_string().as_bytes()), Some(value));
+        }
+    }
+
+    #[test]
+    fn only_a_printed_u64_parses_as_one() {
+        let powers = (0..20).flat_map(|n| [10_u64.pow(n) - 1, 10_u64.pow(n)]);
+        for value in powers.chain([u64::MAX]) {
+            assert_eq!(parse_unsigned(value.to_string().as_bytes()), Some(value));
+        }
+        let too_large = [1, 1 << 65, 1 << 70].map(|more| (u128::from(u64::MAX) + more).to_string());
+        let others = ["", "-1", "00", "07", "7 ", "1000000000000000000x"];
+        for text in too_large.iter().map(String::as_str).chain(others) {
+            assert_eq!(parse_unsigned(text.as_bytes()), None, "{text}");
         }
     }
 

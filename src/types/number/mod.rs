@@ -1,5 +1,6 @@
 //! Numbers as Redis reads and prints them.
 
+pub(crate) mod decimal;
 pub(crate) mod double;
 mod float_literal;
 mod grisu;

@@ -38,6 +38,25 @@ fn a_hit_shares_the_value_and_removing_it_lets_it_go() -> Result<()> {
 }
 
 #[test]
+fn a_number_and_its_text_are_one_key() -> Result<()> {
+    both_kinds(Keyspace::builder, |builder, _, _| {
+        let cache = builder.build()?;
+        for number in [0, 42, u64::MAX - 1, u64::MAX] {
+            cache.insert(number.to_string(), &1)?;
+            assert_eq!(cache.get(number)?, Some(1));
+            cache.insert(number, &2)?;
+            assert_eq!(cache.get(number.to_string())?, Some(2));
+            assert_eq!(cache.get(format!("0{number}"))?, None);
+        }
+        assert_eq!([cache.get(42_i8)?, cache.get(42_u128)?], [Some(2); 2]);
+        assert_eq!([cache.get(-42)?, cache.get(-1_i64)?], [None; 2]);
+        cache.invalidate("42")?;
+        assert_eq!((cache.get(42)?, cache.len()?), (None, 3));
+        Ok(())
+    })
+}
+
+#[test]
 fn a_new_cache_holds_exactly_its_capacity() -> Result<()> {
     for capacity in [0, 1, 100, 3000] {
         let cache = Cache::new(capacity);

@@ -12,7 +12,7 @@ use super::slots::AtomicSlot;
 use crate::engine::store::entry::Entry;
 use crate::engine::store::slot::{Class, PRIVATE, SlotRef, Tag};
 use crate::engine::store::table::{Table, home, seek};
-use crate::engine::store::{Databases, Key};
+use crate::engine::store::{Databases, Key, Name};
 use crate::sync::Ordering::Relaxed;
 use crate::sync::{AtomicPtr, AtomicU32, OnceLock, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -120,7 +120,9 @@ impl<T: BorrowMut<Databases>> ShardLock<T> {
     #[inline(always)]
     pub(crate) fn find(
         &self,
-        key: &Key,
+        tag: Tag,
+        db: u8,
+        name: Name,
         hazards: &Hazards,
     ) -> Result<Option<Found<'_>>, NeedsLock> {
         let search = hazards.reader().and_then(|it| it.search());
@@ -128,8 +130,8 @@ impl<T: BorrowMut<Databases>> ShardLock<T> {
         let begun = self.version.begin_read().ok_or(NeedsLock::Otherwise)?;
         let validate = || self.version.validate(begun).ok_or(NeedsLock::Otherwise);
 
-        let (tag, mut candidate) = (key.address.tag, None);
-        if let Some([untimed, timed]) = self.published(key.db) {
+        let mut candidate = None;
+        if let Some([untimed, timed]) = self.published(db) {
             candidate = match untimed.first_with(tag, &search, validate)? {
                 None => timed.first_with(tag, &search, validate)?,
                 found => found,
@@ -148,12 +150,15 @@ impl<T: BorrowMut<Databases>> ShardLock<T> {
         }
         // SAFETY: the slot held this entry at this version, and the search protects it.
         let entry = ManuallyDrop::new(unsafe { Entry::from_start(start) });
-        if !entry.is_plain_at(key.name) {
+        if !entry.is_plain_at(name) {
             return Err(NeedsLock::Otherwise);
         }
         Ok(Some(Found {
             entry,
-            key_len: key.name.len(),
+            key_len: match name {
+                Name::Bytes(name) => name.len(),
+                Name::Number(_) => 0,
+            },
             word: &slot.word,
             class: Class::of_bits(bits),
             search,
