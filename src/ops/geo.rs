@@ -148,17 +148,6 @@ fn find<'a>(set: &'a SortedSet, search: &Search) -> Result<Vec<Hit<'a>>> {
         shape: search.shape,
         unit: search.unit,
     };
-    let candidates = area.score_ranges().into_iter().flat_map(|scores| {
-        set.range(set.ranks_by_score(Bound::Included(scores.start), Bound::Excluded(scores.end)))
-    });
-    let inside = candidates.filter_map(|(member, score)| {
-        let meters = area.meters_if_inside(Point::from_score(score))?;
-        Some(Hit {
-            member,
-            score,
-            meters,
-        })
-    });
     let (enough, count, order) = match search.limit {
         Limit::All => (usize::MAX, usize::MAX, search.order),
         Limit::First(count) => (
@@ -168,11 +157,35 @@ fn find<'a>(set: &'a SortedSet, search: &Search) -> Result<Vec<Hit<'a>>> {
         ),
         Limit::Any(count) => (count, count, search.order),
     };
-    let mut hits: Vec<_> = inside.take(enough).collect();
+    let mut hits = first_inside(set, &area, enough);
     if let Some(order) = order {
         keep_first(&mut hits, count, order);
     }
     Ok(hits)
+}
+
+/// Up to `limit` of the places in `area`, in the order in which Redis finds them.
+fn first_inside<'a>(set: &'a SortedSet, area: &Area, limit: usize) -> Vec<Hit<'a>> {
+    let (mut hits, may_be_inside) = (Vec::new(), area.sieve());
+    for scores in area.score_ranges() {
+        let ranks = set.ranks_by_score(Bound::Included(scores.start), Bound::Excluded(scores.end));
+        for (member, score) in set.range(ranks) {
+            if hits.len() == limit {
+                return hits;
+            }
+            let point = Point::from_score(score);
+            if may_be_inside(point)
+                && let Some(meters) = area.meters_if_inside(point)
+            {
+                hits.push(Hit {
+                    member,
+                    score,
+                    meters,
+                });
+            }
+        }
+    }
+    hits
 }
 
 /// Redis has two ways to sort, which leave equal distances in different orders.

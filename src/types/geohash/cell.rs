@@ -38,6 +38,7 @@ impl Cell {
     }
 
     /// A cell of the finest step.
+    #[inline]
     pub(super) fn from_bits(bits: u64) -> Self {
         Self {
             column: even_bits(bits >> 1),
@@ -56,6 +57,7 @@ impl Cell {
         score(self.bits())..score(self.bits() + 1)
     }
 
+    #[inline]
     pub(super) fn bounds(self) -> Bounds {
         let edge =
             |index: u32, max: f64| f64::from(index) / f64::from(1 << self.step) * (2.0 * max) - max;
@@ -99,6 +101,7 @@ fn spread(index: u32) -> u64 {
 }
 
 /// Moves bit `2n` to bit `n`.
+#[inline]
 fn even_bits(bits: u64) -> u32 {
     (0..5).fold(bits & RUNS[0], |bits, n| {
         (bits | (bits >> (1 << n))) & RUNS[n + 1]

@@ -41,6 +41,7 @@ impl Point {
     }
 
     /// The centre of the cell that a score names. Any score names one, since ZADD can store any.
+    #[inline]
     pub(crate) fn from_score(score: f64) -> Self {
         // Redis casts in C. Outside the range of `u64`, this is what x86-64 makes of that.
         let bits = match score {

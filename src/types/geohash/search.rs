@@ -62,16 +62,33 @@ impl Area {
         cells.into_iter().map(Cell::scores).collect()
     }
 
+    /// A quick test that fails for most points outside the area, and for none inside.
+    pub(crate) fn sieve(&self) -> impl Fn(Point) -> bool + use<> {
+        // The margins are for rounding.
+        let widened = |radians: f64| radians.to_degrees() * 1.001 + 1e-9;
+        let (center, unit) = (self.center, self.unit.meters());
+        let (rise, run) = match self.shape {
+            Shape::Circle { radius } => {
+                let angle = radius * unit / EARTH_RADIUS_METERS;
+                // A circle that comes near a pole may reach any longitude.
+                let sine = angle.min(PI / 2.0).sin() / center.latitude.to_radians().cos();
+                (angle, if sine < 0.9 { sine.asin() } else { PI })
+            }
+            Shape::Box { height, .. } => (height * unit / 2.0 / EARTH_RADIUS_METERS, PI),
+        };
+        let (rise, run) = (widened(rise), widened(run));
+        move |point| {
+            let across = (point.longitude - center.longitude).abs();
+            let is_far =
+                (point.latitude - center.latitude).abs() > rise || across.min(360.0 - across) > run;
+            !is_far
+        }
+    }
+
     /// The distance from the centre to a point inside the area.
     pub(crate) fn meters_if_inside(&self, point: Point) -> Option<f64> {
         let unit = self.unit.meters();
         match self.shape {
-            // Latitude alone rules out most candidates. The margin is for rounding.
-            Shape::Circle { radius }
-                if self.center.meters_to_latitude(point.latitude) > radius * unit * 1.001 =>
-            {
-                None
-            }
             Shape::Circle { radius } => {
                 let meters = self.center.meters_to(point);
                 if meters > radius * unit {
