@@ -285,11 +285,13 @@ impl<K: HeapBytes + Ord, V: HeapBytes> Node<K, V> {
         // Measured before unsharing, since a copy has no spare capacity.
         let before = node.capacities();
         let node = node.make_mut();
-        let place = node.search(key);
+        let count = node.count_up_to(key);
         let result = if node.children.is_empty() {
-            change(node, place)
+            let found = count.checked_sub(1);
+            let found = found.filter(|&index| node.keys[index].borrow() == key);
+            change(node, found.ok_or(count))
         } else {
-            let index = place.unwrap_or_else(|gap| gap.saturating_sub(1));
+            let index = count.saturating_sub(1);
             let result = Self::edit(&mut node.children[index], key, change, bytes);
             node.rebalance(index, bytes);
             result
@@ -297,32 +299,44 @@ impl<K: HeapBytes + Ord, V: HeapBytes> Node<K, V> {
         if node.keys.len() < node.keys.capacity() / 4 {
             node.shrink();
         }
-        if node.capacities() != before {
+        if iter::zip(node.capacities(), before).any(|(now, before)| now != before) {
             *bytes = *bytes + node.own_bytes() - Self::bytes_for(before);
         }
         result
     }
 
+    /// How many keys are at most `key`.
     #[inline]
-    fn search<Q: Ord + ?Sized>(&self, key: &Q) -> Result<usize, usize>
+    fn count_up_to<Q: Ord + ?Sized>(&self, key: &Q) -> usize
     where
         K: Borrow<Q>,
     {
         // Most writes to a stream are at its end.
-        match self.keys.last().map(|last| last.borrow().cmp(key)) {
-            Some(std::cmp::Ordering::Less) => Err(self.keys.len()),
-            Some(std::cmp::Ordering::Equal) => Ok(self.keys.len() - 1),
-            _ => self.keys.binary_search_by(|other| other.borrow().cmp(key)),
+        match self.keys.split_last() {
+            Some((last, others)) if last.borrow() > key => {
+                others.partition_point(|other| other.borrow() <= key)
+            }
+            _ => self.keys.len(),
         }
     }
 
     /// Restores the invariants after a change to the child at `index`.
+    #[inline]
     fn rebalance(&mut self, index: usize, bytes: &mut usize) {
         let keys = &self.children[index].keys;
-        if keys.len() > MAX_WIDTH {
+        if !(MIN_WIDTH..=MAX_WIDTH).contains(&keys.len()) {
+            self.split_or_merge(index, bytes);
+        } else if self.keys[index] != keys[0] {
+            self.keys[index] = keys[0].clone();
+        }
+    }
+
+    #[inline(never)]
+    fn split_or_merge(&mut self, index: usize, bytes: &mut usize) {
+        if self.children[index].keys.len() > MAX_WIDTH {
             let full = self.remove_child(index, bytes);
             self.insert_child(index, full, bytes);
-        } else if keys.len() < MIN_WIDTH {
+        } else {
             let index = index.saturating_sub(1);
             let (mut left, mut right) = (
                 self.remove_child(index, bytes),
@@ -332,8 +346,6 @@ impl<K: HeapBytes + Ord, V: HeapBytes> Node<K, V> {
             left.values.append(&mut right.values);
             left.children.append(&mut right.children);
             self.insert_child(index, left, bytes);
-        } else if self.keys[index] != keys[0] {
-            self.keys[index] = keys[0].clone();
         }
     }
 

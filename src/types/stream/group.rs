@@ -2,6 +2,7 @@
 //!
 //! Each pending entry is listed by ID, by the time of its delivery, and under its owner if it has one.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::ops::RangeInclusive;
 
@@ -51,11 +52,27 @@ pub(crate) struct Pending {
 }
 
 /// A place in the order of delivery. Released entries come first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct DeliveryKey {
     delivered_at: i64,
-    is_owned: bool,
-    serial: u64,
+    /// A serial number, below a top bit that says whether the entry is owned.
+    turn: u64,
+}
+
+/// As one number, which takes no branch.
+impl Ord for DeliveryKey {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let number = |key: &Self| i128::from(key.delivered_at) << 64 | i128::from(key.turn);
+        number(self).cmp(&number(other))
+    }
+}
+
+impl PartialOrd for DeliveryKey {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -179,17 +196,17 @@ impl Group {
         // The consumer's own copy of its name is the one that is on the books.
         let owner = (pending.owner.as_ref()).and_then(|name| Some(self.consumer(name)?.0.clone()));
         self.next_serial += 1;
+        let is_owned = owner.is_some();
         let delivery_key = DeliveryKey {
             delivered_at: pending.delivered_at,
-            is_owned: owner.is_some(),
-            serial: self.next_serial,
+            turn: u64::from(is_owned) << 63 | self.next_serial,
         };
         let new = (Pending { owner, ..*pending }, delivery_key);
         if let Some(old) = self.pending.insert(id, new) {
             self.unlist(id, old);
         }
         self.by_delivery.insert(delivery_key, id);
-        match pending.owner.as_ref().filter(|_| delivery_key.is_owned) {
+        match pending.owner.as_ref().filter(|_| is_owned) {
             Some(owner) => _ = self.consumers.update(owner, |it| it.pending.insert(id, ())),
             None => self.released += 1,
         }

@@ -1,5 +1,6 @@
 //! The ID of a stream's entry.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::num::ParseIntError;
 use std::ops::RangeInclusive;
@@ -15,7 +16,7 @@ use crate::types::ordered_map::HeapBytes;
 /// assert_eq!("1700-2".parse(), Ok(StreamId::new(1700, 2)));
 /// assert_eq!(StreamId::new(1700, 0).to_string(), "1700-0");
 /// ```
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct StreamId {
     /// Unix milliseconds, if the ID was generated.
     pub millis: u64,
@@ -65,6 +66,22 @@ impl StreamId {
 }
 
 impl HeapBytes for StreamId {}
+
+/// By time and then by sequence. As one number that takes no branch, which speeds up searches.
+impl Ord for StreamId {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let number = |id: &Self| u128::from(id.millis) << 64 | u128::from(id.sequence);
+        number(self).cmp(&number(other))
+    }
+}
+
+impl PartialOrd for StreamId {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 impl fmt::Display for StreamId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
