@@ -170,9 +170,16 @@ impl Input {
         sorted.chain(plain.map(|member| (member, 1.0)))
     }
 
-    fn weighted(&self, aggregate: Aggregate) -> impl Iterator<Item = Scored<'_>> {
-        self.members()
-            .map(move |(member, score)| (member, nan_as_zero(aggregate.weigh(score, self.weight))))
+    /// Visits the [`members`](Self::members), at less cost.
+    fn for_each<'a>(&'a self, visit: impl FnMut(Scored<'a>)) {
+        match &self.sorted {
+            Some(set) => set.for_each(visit),
+            None => self.members().for_each(visit),
+        }
+    }
+
+    fn weigh(&self, score: f64, aggregate: Aggregate) -> f64 {
+        nan_as_zero(aggregate.weigh(score, self.weight))
     }
 }
 
@@ -206,22 +213,24 @@ fn evaluate<'a>(inputs: &'a mut [Input], combination: Combination, seed: u64) ->
 }
 
 fn union(inputs: &[Input], aggregate: Aggregate, seed: u64) -> Vec<Scored<'_>> {
-    let mut scores = table(inputs.last().map_or(0, Input::len), seed);
-    for (member, score) in inputs.iter().flat_map(|input| input.weighted(aggregate)) {
-        scores
-            .entry(member)
-            .and_modify(|so_far| *so_far = aggregate.merge(*so_far, score))
-            .or_insert(score);
+    // Room for the two largest inputs is at most twice what is needed.
+    let mut scores = table(inputs.iter().rev().take(2).map(Input::len).sum(), seed);
+    for input in inputs {
+        input.for_each(|(member, score)| {
+            let score = input.weigh(score, aggregate);
+            scores
+                .entry(member)
+                .and_modify(|so_far| *so_far = aggregate.merge(*so_far, score))
+                .or_insert(score);
+        });
     }
     scores.into_iter().collect()
 }
 
 fn intersection(inputs: &[Input], aggregate: Aggregate) -> impl Iterator<Item = Scored<'_>> {
-    let candidates = inputs
-        .iter()
-        .take(1)
-        .flat_map(move |smallest| smallest.weighted(aggregate));
+    let candidates = inputs.iter().take(1).flat_map(Input::members);
     candidates.filter_map(move |(member, score)| {
+        let score = inputs[0].weigh(score, aggregate);
         let score = inputs[1..].iter().try_fold(score, |so_far, input| {
             Some(aggregate.merge(so_far, aggregate.weigh(input.score(member)?, input.weight)))
         })?;

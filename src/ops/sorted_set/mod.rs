@@ -244,7 +244,7 @@ pub(super) fn store(
     members: Vec<Scored>,
     event: Event,
 ) -> Result<usize> {
-    let set = SortedSet::from_members(members, txn.engine().collection_seed());
+    let set = SortedSet::from_distinct(members, txn.engine().collection_seed());
     let len = set.len();
     txn.open(destination)?.set_collection(set, event)?;
     Ok(len)

@@ -62,7 +62,10 @@ impl Packed {
     /// The elements two at a time.
     pub(crate) fn pairs(&self) -> impl Iterator<Item = (&[u8], &[u8])> + Clone {
         let mut elements = self.iter();
-        iter::from_fn(move || elements.next().zip(elements.next()))
+        iter::from_fn(
+            #[inline(always)]
+            move || Some((elements.next()?, elements.next()?)),
+        )
     }
 
     /// The position of the element at `index`, or the end if there is none.
@@ -147,6 +150,7 @@ impl Packed {
     }
 }
 
+#[inline]
 pub(crate) fn encoded_len(element: &[u8]) -> usize {
     if element.len() < usize::from(LONG) {
         1 + element.len()
@@ -164,6 +168,7 @@ pub(crate) fn append(buffer: &mut HeapVec<u8>, element: &[u8]) {
 }
 
 /// Writes `element` at the start of `gap` and returns what is left of the gap.
+#[inline]
 fn encode<'a>(element: &[u8], gap: &'a mut [u8]) -> &'a mut [u8] {
     let (prefix, gap) = gap.split_at_mut(encoded_len(element) - element.len());
     if let [short] = prefix {

@@ -15,6 +15,7 @@ const MAX_PRINTED_AS_INTEGER: f64 = (1_u64 << 62) as f64;
 
 /// Parses a score or a SORT weight: a decimal or hexadecimal float, or an infinity. Refuses
 /// spaces, and most numbers that overflow or that underflow to zero.
+#[inline]
 pub(crate) fn parse(text: &[u8]) -> Option<f64> {
     parse_ordinary(text).or_else(|| {
         let literal = Literal::parse(text)?;

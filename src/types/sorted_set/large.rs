@@ -135,6 +135,7 @@ impl Large {
         });
     }
 
+    #[inline]
     fn scored<'a>(&self, (key, member): Item<'a>) -> Scored<'a> {
         let score = score_of(key);
         if self.negative_zeros > 0 && score == 0.0 {

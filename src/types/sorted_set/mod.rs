@@ -63,20 +63,27 @@ impl Default for Form {
 
 impl SortedSet {
     /// Builds a set from members in any order. A repeated member keeps its last score.
-    pub(crate) fn from_members(mut members: Vec<Scored<'_>>, seed: u64) -> Self {
-        let is_long = |(member, _): &Scored<'_>| member.len() > MAX_PACKED_MEMBER;
-        if members.len() > MAX_PACKED_LEN || members.iter().any(is_long) {
-            return Self(Form::Large(Arc::new(Large::new(members, seed))));
-        }
-        if are_distinct(members.iter().map(|&(member, _)| member)) {
-            members.sort_unstable_by_key(|&(member, score)| (large::key_of(score), member));
-            return Self(Form::Small(Small::from_sorted(members.into_iter())));
+    pub(crate) fn from_members(members: Vec<Scored<'_>>, seed: u64) -> Self {
+        if !can_be_packed(&members) || are_distinct(members.iter().map(|&(member, _)| member)) {
+            return Self::from_distinct(members, seed);
         }
         let mut small = Small::default();
         for (member, score) in members {
             small.insert(member, score);
         }
         Self(Form::Small(small))
+    }
+
+    /// [`from_members`](Self::from_members), where none is repeated unless the set is large.
+    pub(crate) fn from_distinct(mut members: Vec<Scored<'_>>, seed: u64) -> Self {
+        if !can_be_packed(&members) {
+            return Self(Form::Large(Arc::new(Large::new(members, seed))));
+        }
+        members.sort_unstable_by(|a, b| match a.1 == b.1 {
+            true => a.0.cmp(b.0),
+            false => a.1.total_cmp(&b.1),
+        });
+        Self(Form::Small(Small::from_sorted(members.into_iter())))
     }
 
     /// Drops the sign of each zero that a set would take while still small, if it were given
@@ -170,6 +177,15 @@ impl SortedSet {
 
     pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = Scored<'_>> {
         self.range(0..self.len())
+    }
+
+    /// Visits what [`iter`](Self::iter) yields, at less cost.
+    #[inline]
+    pub(crate) fn for_each<'a>(&'a self, visit: impl FnMut(Scored<'a>)) {
+        match &self.0 {
+            Form::Small(small) => small.iter().for_each(visit),
+            Form::Large(large) => large.range(0..large.len()).for_each(visit),
+        }
     }
 
     /// The ranks of the members with scores between the bounds.
@@ -288,6 +304,10 @@ impl SortedSet {
         }
         assert!(self.iter().is_sorted_by(|a, b| (a.1, a.0) < (b.1, b.0)));
     }
+}
+
+fn can_be_packed(members: &[Scored<'_>]) -> bool {
+    members.len() <= MAX_PACKED_LEN && members.iter().all(|it| it.0.len() <= MAX_PACKED_MEMBER)
 }
 
 impl Members for SortedSet {

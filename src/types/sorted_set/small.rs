@@ -18,14 +18,11 @@ pub(super) struct Small(Packed);
 
 impl Small {
     pub(super) fn from_sorted<'a>(rows: impl Iterator<Item = Scored<'a>>) -> Self {
-        let rows: Vec<_> = rows
-            .map(|(member, score)| (member, encode(score)))
-            .collect();
-        Self(
-            rows.iter()
-                .flat_map(|(member, score)| [*member, score])
-                .collect(),
-        )
+        let rows = Vec::from_iter(rows.map(|(member, score)| (member, encode(score))));
+        let elements = Vec::from_iter(rows.iter().map(|(member, score)| [*member, score]));
+        let mut packed = Packed::default();
+        packed.push(elements.as_flattened());
+        Self(packed)
     }
 
     pub(super) fn len(&self) -> usize {
@@ -50,7 +47,7 @@ impl Small {
     pub(super) fn range(&self, ranks: Range<usize>) -> smallvec::IntoIter<[Scored<'_>; 4]> {
         let rows = self.0.pairs().take(ranks.end).skip(ranks.start);
         let mut members = SmallVec::with_capacity(ranks.len().min(self.len()));
-        members.extend(rows.map(|(member, score)| (member, decode(score))));
+        rows.for_each(|(member, score)| members.push((member, decode(score))));
         members.into_iter()
     }
 
@@ -123,6 +120,7 @@ fn encode(score: f64) -> SmallVec<[u8; 8]> {
     SmallVec::from_buf_and_len(bits.to_be_bytes(), significant)
 }
 
+#[inline]
 fn decode(score: &[u8]) -> f64 {
     f64::from_bits(match score.first_chunk() {
         Some(whole) => u64::from_be_bytes(*whole),

@@ -260,6 +260,7 @@ pub(crate) struct Iter<'a> {
 impl<'a> Iterator for Iter<'a> {
     type Item = Item<'a>;
 
+    #[inline]
     fn next(&mut self) -> Option<Item<'a>> {
         let rank = self.ranks.next()?;
         let (leaf, index) = self.front.or_else(|| self.tree.seek(rank))?;
