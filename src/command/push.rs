@@ -59,12 +59,17 @@ impl From<Message> for Reply {
             let parsed = ReplyParser::new().parse(message.payload());
             return parsed.ok().flatten().expect("it is an encoded reply").0;
         }
-        let [channel, payload] = [message.channel(), message.payload()].map(Clone::clone);
-        let (channel, payload) = (Self::Bulk(channel), Self::Bulk(payload));
+        let channel = || Self::Bulk(message.channel().clone());
+        let payload = || Self::Bulk(message.payload().clone());
         Self::Push(match message.pattern() {
-            Some(pattern) => vec!["pmessage".into(), pattern.clone().into(), channel, payload],
-            None if message.is_sharded() => vec!["smessage".into(), channel, payload],
-            None => vec!["message".into(), channel, payload],
+            Some(pattern) => vec![
+                "pmessage".into(),
+                pattern.clone().into(),
+                channel(),
+                payload(),
+            ],
+            None if message.is_sharded() => vec!["smessage".into(), channel(), payload()],
+            None => vec!["message".into(), channel(), payload()],
         })
     }
 }

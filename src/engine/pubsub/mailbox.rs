@@ -60,6 +60,8 @@ struct Queue {
     /// How many were dropped from the front since the receiver was last told.
     missed: u64,
     waker: Option<Waker>,
+    /// The subscriber's own, if it has one.
+    limit: Option<BufferLimit>,
 }
 
 impl Queue {
@@ -71,6 +73,7 @@ impl Queue {
         self.messages.len() > limit.messages || self.bytes > limit.bytes as u64
     }
 
+    #[inline]
     fn pop(&mut self) -> Option<Message> {
         let message = self.messages.pop_front()?;
         self.bytes -= message.size();
@@ -91,12 +94,13 @@ impl Mailbox {
     }
 
     /// Adds a message, and returns whether the receiver has to be woken.
-    pub(super) fn push(&self, message: Message, limit: BufferLimit) -> bool {
+    #[inline]
+    pub(super) fn push(&self, message: Message, default_limit: BufferLimit) -> bool {
         let mut queue = self.queue.lock();
         if self.is_closed() {
             return false;
         }
-        let was_idle = !queue.is_ready();
+        let (was_idle, limit) = (!queue.is_ready(), queue.limit.unwrap_or(default_limit));
         queue.bytes += message.size();
         queue.messages.push_back(message);
         if self.when_full == WhenFull::Close && queue.exceeds(limit) {
@@ -106,6 +110,10 @@ impl Mailbox {
             queue.missed += 1;
         }
         (was_idle && queue.waker.is_some()) || self.is_closed()
+    }
+
+    pub(super) fn set_limit(&self, limit: BufferLimit) {
+        self.queue.lock().limit = Some(limit);
     }
 
     pub(super) fn close(&self) {
@@ -132,6 +140,7 @@ impl Mailbox {
         }
     }
 
+    #[inline]
     pub(super) fn take(&self) -> Result<Option<Message>> {
         self.next(&mut self.queue.lock())
     }
@@ -156,6 +165,7 @@ impl Mailbox {
         mem::take(&mut queue.messages)
     }
 
+    #[inline]
     fn next(&self, queue: &mut Queue) -> Result<Option<Message>> {
         if queue.missed > 0 {
             return Err(Error::Lagged(mem::take(&mut queue.missed)));

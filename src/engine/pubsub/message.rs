@@ -31,6 +31,8 @@ struct Content {
     topic: Option<Topic>,
     channel: Bytes,
     payload: Bytes,
+    /// The bytes in those two.
+    size: u64,
 }
 
 impl Message {
@@ -49,6 +51,7 @@ impl Message {
 
     fn with(topic: Option<Topic>, channel: Bytes, payload: Bytes) -> Self {
         let content = Content {
+            size: channel.len() as u64 + payload.len() as u64,
             topic,
             channel,
             payload,
@@ -91,9 +94,9 @@ impl Message {
     }
 
     /// What it counts for against a buffer's limit.
+    #[inline]
     pub(in crate::engine) fn size(&self) -> u64 {
-        let parts = [Some(self.channel()), Some(self.payload()), self.pattern()];
-        parts.iter().flatten().map(|it| it.len() as u64).sum()
+        self.content.size + self.pattern().map_or(0, |it| it.len() as u64)
     }
 }
 

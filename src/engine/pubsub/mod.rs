@@ -82,7 +82,7 @@ impl Broker {
 
     /// How many subscriptions `message` would reach now.
     pub(super) fn count_receivers(&self, message: &Message) -> usize {
-        self.registry.lock().receivers(message).count()
+        self.registry.lock().count_receivers(message)
     }
 
     /// Delivers a message of no transaction, and returns how many subscriptions it reached. No
@@ -117,6 +117,7 @@ impl Broker {
     }
 
     /// In a forked child, a receiver would wait for ever.
+    #[inline]
     fn check_process(&self) -> Result<()> {
         match self.registry.is_inherited() {
             true => Err(Error::Forked),

@@ -63,12 +63,12 @@ pub(super) struct Registry {
 struct Subscribers {
     /// A pattern's text, for the messages that it matches to share, and its compiled form.
     pattern: Option<(Arc<Bytes>, Glob)>,
-    ids: BTreeSet<u64>,
+    /// By the member's ID.
+    mailboxes: BTreeMap<u64, Arc<Mailbox>>,
 }
 
 struct Member {
     mailbox: Arc<Mailbox>,
-    limit: Option<BufferLimit>,
     names: [BTreeSet<Bytes>; 3],
 }
 
@@ -81,7 +81,6 @@ impl Registry {
         } else {
             let member = Member {
                 mailbox,
-                limit: None,
                 names: <_>::default(),
             };
             self.members.insert(self.last_id, member);
@@ -113,12 +112,6 @@ impl Registry {
         mailboxes.inspect(|mailbox| mailbox.close()).collect()
     }
 
-    pub(super) fn set_limit(&mut self, id: u64, limit: BufferLimit) {
-        if let Some(member) = self.members.get_mut(&id) {
-            member.limit = Some(limit);
-        }
-    }
-
     /// `glob` is `name` compiled, if that is a pattern.
     pub(super) fn subscribe(&mut self, id: u64, topic: Topic, name: &[u8], glob: Option<Glob>) {
         let Some(member) = self.members.get_mut(&id) else {
@@ -128,17 +121,17 @@ impl Registry {
         let subscribers = self.subscribers[topic as usize].entry(name.into());
         let subscribers = subscribers.or_insert_with(|| Subscribers {
             pattern: glob.map(|glob| (Arc::new(name.into()), glob)),
-            ids: BTreeSet::new(),
+            mailboxes: BTreeMap::new(),
         });
-        subscribers.ids.insert(id);
+        subscribers.mailboxes.insert(id, member.mailbox.clone());
     }
 
     pub(super) fn unsubscribe(&mut self, id: u64, topic: Topic, name: &[u8]) {
         let by_name = &mut self.subscribers[topic as usize];
         if let Some((member, subscribers)) = self.members.get_mut(&id).zip(by_name.get_mut(name)) {
             member.names[topic as usize].remove(name);
-            subscribers.ids.remove(&id);
-            if subscribers.ids.is_empty() {
+            subscribers.mailboxes.remove(&id);
+            if subscribers.mailboxes.is_empty() {
                 by_name.remove(name);
             }
         }
@@ -168,7 +161,7 @@ impl Registry {
 
     pub(super) fn count_subscribers(&self, topic: Topic, name: &[u8]) -> usize {
         let subscribers = self.subscribers[topic as usize].get(name);
-        subscribers.map_or(0, |subscribers| subscribers.ids.len())
+        subscribers.map_or(0, |subscribers| subscribers.mailboxes.len())
     }
 
     /// The configured events, unless none of them could reach anybody.
@@ -181,11 +174,13 @@ impl Registry {
         }
     }
 
-    /// Each subscription that `message` reaches: the member's ID, and the pattern if it is to one.
-    pub(super) fn receivers(
-        &self,
-        message: &Message,
-    ) -> impl Iterator<Item = (u64, Option<&Arc<Bytes>>)> {
+    /// How many subscriptions `message` reaches.
+    pub(super) fn count_receivers(&self, message: &Message) -> usize {
+        self.reached_by(message).map(|it| it.mailboxes.len()).sum()
+    }
+
+    /// The subscribers of the message's channel, and of each pattern that matches it.
+    fn reached_by(&self, message: &Message) -> impl Iterator<Item = &Subscribers> {
         let channel = &message.channel()[..];
         let direct = self.subscribers[message.topic() as usize].get(channel);
         let patterns = (!message.is_sharded()).then(|| &self.subscribers[Topic::Pattern as usize]);
@@ -196,22 +191,21 @@ impl Registry {
                 let pattern = it.pattern.as_ref();
                 pattern.is_some_and(|(_, glob)| matches(glob, channel))
             });
-        direct.into_iter().chain(matching).flat_map(|subscribers| {
-            let pattern = subscribers.pattern.as_ref().map(|(text, _)| text);
-            subscribers.ids.iter().map(move |&id| (id, pattern))
-        })
+        direct.into_iter().chain(matching)
     }
 
     /// Returns how many subscriptions it reached.
     pub(super) fn deliver(&mut self, message: &Message, to_wake: &mut Vec<Arc<Mailbox>>) -> usize {
         let (mut overflowed, mut reached) = (Vec::new(), 0);
-        self.receivers(message).for_each(|(id, pattern)| {
-            let Member { mailbox, limit, .. } = &self.members[&id];
-            if mailbox.push(message.matched_by(pattern), limit.unwrap_or(self.limit)) {
-                to_wake.push(mailbox.clone());
-                overflowed.extend(mailbox.is_closed().then_some(id));
+        self.reached_by(message).for_each(|subscribers| {
+            let pattern = subscribers.pattern.as_ref().map(|(text, _)| text);
+            for (&id, mailbox) in &subscribers.mailboxes {
+                if mailbox.push(message.matched_by(pattern), self.limit) {
+                    to_wake.push(mailbox.clone());
+                    overflowed.extend(mailbox.is_closed().then_some(id));
+                }
             }
-            reached += 1;
+            reached += subscribers.mailboxes.len();
         });
         overflowed.into_iter().for_each(|id| self.leave(id));
         reached

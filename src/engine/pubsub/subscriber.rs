@@ -11,13 +11,13 @@ use super::registry::{Registry, SubscriptionCounts, Topic};
 use crate::Result;
 
 use crate::engine::store::Bytes;
-use crate::sync::{Arc, Instant, Weak};
+use crate::sync::{Arc, Instant};
 use crate::types::glob::Glob;
 
 pub(crate) struct Subscriber {
     id: u64,
     mailbox: Arc<Mailbox>,
-    broker: Weak<Broker>,
+    broker: Arc<Broker>,
 }
 
 impl Subscriber {
@@ -26,7 +26,7 @@ impl Subscriber {
         Self {
             id: broker.edit(|it| it.join(mailbox.clone())),
             mailbox,
-            broker: Arc::downgrade(broker),
+            broker: broker.clone(),
         }
     }
 
@@ -69,7 +69,7 @@ impl Subscriber {
     }
 
     pub(crate) fn set_limit(&self, limit: BufferLimit) {
-        self.edit(|registry| registry.set_limit(self.id, limit));
+        self.edit(|_| self.mailbox.set_limit(limit));
     }
 
     /// Puts `message` behind those that wait, and returns whether the receiver has to be woken.
@@ -92,19 +92,20 @@ impl Subscriber {
         self.mailbox.wake();
     }
 
+    #[inline]
     pub(crate) fn take(&self) -> Result<Option<Message>> {
-        self.check_process()?;
+        self.broker.check_process()?;
         self.mailbox.take()
     }
 
     /// A timeout beyond the reach of the system's clock is none.
     pub(crate) fn take_within(&self, timeout: Duration) -> Result<Option<Message>> {
-        self.check_process()?;
+        self.broker.check_process()?;
         self.mailbox.take_by(Instant::now().checked_add(timeout))
     }
 
     pub(crate) fn poll(&self, waker: &Waker) -> Poll<Result<Message>> {
-        self.check_process()?;
+        self.broker.check_process()?;
         self.mailbox.poll(waker)
     }
 
@@ -113,16 +114,11 @@ impl Subscriber {
         self.mailbox.take_all(waker)
     }
 
-    fn check_process(&self) -> Result<()> {
-        (self.broker.upgrade()).map_or(Ok(()), |broker| broker.check_process())
-    }
-
     fn edit<R: Default>(&self, edit: impl FnOnce(&mut Registry) -> R) -> R {
-        let broker = self
-            .broker
-            .upgrade()
-            .filter(|it| it.check_process().is_ok());
-        broker.map_or_else(R::default, |broker| broker.edit(edit))
+        match self.broker.check_process() {
+            Ok(()) => self.broker.edit(edit),
+            Err(_) => R::default(),
+        }
     }
 }
 
