@@ -16,9 +16,11 @@ use super::store::{Databases, Key, Lockable, OwnedKey, ShardLock, WriteGuard};
 use super::time::Millis;
 use super::txn::WaitQueue;
 use crate::sync::{Arc, AtomicBool, AtomicI64, AtomicU64, Ordering, RwLock};
+use crate::types::equality::same_bytes;
 
 /// Enough that threads rarely meet, and that resizing one table takes well under a millisecond.
-const MAX_SHARDS: usize = 1 << u8::BITS;
+pub(super) const MAX_SHARDS: usize = 1 << u8::BITS;
+const NEARLY_ALL_SHARDS: usize = MAX_SHARDS - MAX_SHARDS / 8;
 const MIN_SHARDS: usize = 16;
 /// A small cache has fewer shards: with a handful of keys in each, tables would be mostly
 /// overhead, and sampling would take a lock for every few keys.
@@ -95,10 +97,19 @@ impl Shards {
     }
 
     /// Locks `numbers`, which ascend, without the gate unless one of them is taken.
+    ///
+    /// Nearly all of the shards are rounded up to all, among which each is found without a search.
+    #[inline]
     pub(super) fn lock_all(&self, numbers: &[u8]) -> LockList<'_> {
+        if numbers.len() >= NEARLY_ALL_SHARDS {
+            return self.lock_each(self.numbers());
+        }
         let mut held = LockList::with_capacity(numbers.len());
-        held.extend(numbers.first().map(|&first| self.lock(first)));
-        for &number in numbers.iter().skip(1) {
+        let Some((&first, others)) = numbers.split_first() else {
+            return held;
+        };
+        held.push(self.lock(first));
+        for &number in others {
             let Some(guard) = self.get(number).try_write() else {
                 drop(held);
                 return self.lock_each(numbers.iter().copied());
@@ -234,6 +245,16 @@ pub(super) struct Interest {
     /// Each watch's flag that a key has changed, by its address.
     pub(super) watchers: BTreeMap<usize, Arc<AtomicBool>>,
     pub(super) waiters: WaitQueue,
+    /// The committing transaction has the key in line, to serve its waiters.
+    pub(super) is_ready: bool,
+}
+
+impl Interest {
+    #[inline(always)]
+    fn is_for(&self, key: &Key) -> bool {
+        let own = self.key.as_key();
+        own.db == key.db && same_bytes(own.name, key.name)
+    }
 }
 
 impl Interests {
@@ -244,7 +265,12 @@ impl Interests {
 
     pub(super) fn get(&self, key: &Key) -> Option<&Interest> {
         let table = self.0.as_ref()?;
-        table.find(key.hash(), |it| it.key.as_key() == *key)
+        table.find(key.hash(), |it| it.is_for(key))
+    }
+
+    pub(super) fn get_mut(&mut self, key: &Key) -> Option<&mut Interest> {
+        let table = self.0.as_mut()?;
+        table.find_mut(key.hash(), |it| it.is_for(key))
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Interest> {
@@ -255,15 +281,12 @@ impl Interests {
     pub(super) fn edit<R>(&mut self, key: &Key, edit: impl FnOnce(&mut Interest) -> R) -> R {
         let table = self.0.get_or_insert_default();
         let mut entry = table
-            .entry(
-                key.hash(),
-                |it| it.key.as_key() == *key,
-                |it| it.key.as_key().hash(),
-            )
+            .entry(key.hash(), |it| it.is_for(key), |it| it.key.as_key().hash())
             .or_insert_with(|| Interest {
                 key: key.into(),
                 watchers: BTreeMap::new(),
                 waiters: WaitQueue::new(),
+                is_ready: false,
             });
         let result = edit(entry.get_mut());
         if entry.get().watchers.is_empty() && entry.get().waiters.is_empty() {

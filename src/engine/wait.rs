@@ -52,13 +52,13 @@ impl Txn<'_, '_> {
         let deadline = timeout.map_or_else(Deadline::default, |it| engine.clock.deadline_in(it));
         let is_timed = request.ready_at.is_some();
         let wait = Wait::new(engine, Waiter::open(&engine.waiters, request, deadline));
-        self.enqueue(&wait.waiter());
+        let waiter = wait.waiter();
+        self.enqueue(&waiter);
         if is_timed {
-            wait.waiter().is_worth_trying(self);
+            waiter.is_worth_trying(self);
             self.need_time();
         }
-        engine.waiters.enter(&wait.waiter(), &engine.worker.timer);
-
+        engine.waiters.enter(&waiter, &engine.worker.timer);
         wait
     }
 
@@ -125,6 +125,10 @@ impl<T: Send> Wait<T> {
         self.waiter.clone()
     }
 
+    pub(crate) fn is_open(&self) -> bool {
+        <Waiter>::is_open(&*self.waiter)
+    }
+
     /// Ready once [`outcome`](Self::outcome) can be taken without blocking.
     pub(crate) fn poll(&self, context: &mut Context) -> Poll<()> {
         ready!(self.poll_ended(context));
@@ -134,7 +138,7 @@ impl<T: Send> Wait<T> {
     /// Ready once the wait has ended. Waiting under the keyspace's locks ends it with an error.
     fn poll_ended(&self, context: &mut Context) -> Poll<()> {
         // In a forked child, the waiter's locks may be held by a thread that is not there.
-        if self.engine.check_process().is_err() {
+        if self.engine.check_process().is_err() || !self.is_open() {
             return Poll::Ready(());
         }
         let waiter: &Waiter = &*self.waiter;
@@ -158,8 +162,7 @@ impl<T: Send> Wait<T> {
 
     /// Blocks the thread until the wait has ended.
     pub(crate) fn block(&self) {
-        let waiter: &Waiter = &*self.waiter;
-        if self.engine.check_process().is_ok() && waiter.is_open() {
+        if self.engine.check_process().is_ok() && self.is_open() {
             self.block_on(|context| self.poll_ended(context));
         }
     }
@@ -208,12 +211,14 @@ impl<T: Send> Drop for Wait<T> {
         if self.engine.check_process().is_err() {
             return;
         }
-        let waiter = self.waiter();
-        waiter.end();
+        if self.is_open() {
+            <Waiter>::end(&*self.waiter);
+        }
         self.engine.clock.reschedule_alarm();
         let give_back = self.waiter.state.lock().give_back.take();
         let give_back = give_back.filter(|_| !self.is_undone());
-        if give_back.is_some() || waiter.is_queued.load(Relaxed) {
+        if give_back.is_some() || self.waiter.is_queued.load(Relaxed) {
+            let waiter = self.waiter();
             self.engine.once_outside(move |engine| {
                 let keys = waiter.keys();
                 // It fails if a key has been given another type, which discards a value anyway.

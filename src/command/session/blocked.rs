@@ -56,7 +56,7 @@ impl BlockingCall {
             txn.wait(self.request, self.timeout)
         };
         Ok(Either::Left(BlockedCommand {
-            is_for_disk: !wait.waiter().is_open(),
+            is_for_disk: !wait.is_open(),
             ..BlockedCommand::new(wait, |_| Ok(Reply::NullArray))
         }))
     }

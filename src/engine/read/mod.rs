@@ -15,7 +15,7 @@ pub(crate) use scan::Cursor;
 
 use super::Engine;
 use super::pubsub::Event;
-use super::shard::Shard;
+use super::shard::{MAX_SHARDS, Shard};
 use super::store::{Entry, Key, Lane, PREFETCHED_KEYS, Slot, prefetch};
 use super::thread::ThreadState;
 use super::txn::Scope;
@@ -55,28 +55,40 @@ impl Engine {
         }
     }
 
-    /// Gives up rather than wait for a writer, so it can lock in any order, and a shard twice.
+    /// Gives up rather than wait for a writer, so it can lock in any order.
     fn try_read_each<R>(&self, keys: &[Key], read: impl Fn(View) -> R) -> Result<Option<Vec<R>>> {
         let thread = self.enter()?;
         if self.publishes_misses() {
             return Ok(None);
         }
-        let mut shards = SmallVec::<[_; USUAL_KEYS]>::with_capacity(keys.len());
-        for key in keys {
-            let Some(shard) = self.shards.get(key.address.shard).try_read() else {
-                return Ok(None);
-            };
-            shards.push(shard);
+        let mut locks = SmallVec::<[_; USUAL_KEYS]>::with_capacity(keys.len().min(MAX_SHARDS));
+        // Where each shard is among the locks, if it is there at all.
+        let mut places = [0_u8; MAX_SHARDS];
+        for number in keys.iter().map(|key| key.address.shard) {
+            let place = &mut places[usize::from(number)];
+            if (locks.get(usize::from(*place))).is_none_or(|&(held, _)| held != number) {
+                let Some(lock) = self.shards.get(number).try_read() else {
+                    return Ok(None);
+                };
+                *place = locks.len() as u8;
+                locks.push((number, lock));
+            }
         }
+        let locks = &locks[..];
+        let shard_of =
+            |key: &Key| -> &Shard { &locks[usize::from(places[usize::from(key.address.shard)])].1 };
 
         // No key changes from here on, so one that is alive later was alive now.
         let mut views = SmallVec::<[_; USUAL_KEYS]>::with_capacity(keys.len());
-        for (index, (shard, key)) in shards.iter().zip(keys).enumerate() {
+        for (index, key) in keys.iter().enumerate() {
             if index % PREFETCHED_KEYS == 0 {
-                let databases = shards[index..].iter().map(|shard| &shard.databases);
-                prefetch(databases.zip(&keys[index..]));
+                prefetch(
+                    keys[index..]
+                        .iter()
+                        .map(|key| (&shard_of(key).databases, key)),
+                );
             }
-            let Some(view) = self.look(shard, key, &thread, false) else {
+            let Some(view) = self.look(shard_of(key), key, &thread, false) else {
                 return Ok(None);
             };
             views.push(view);

@@ -3,13 +3,13 @@
 //! A waiter may have keys in shards that the writer did not ask for, such as the destination of a
 //! move. So before its first change, a writer that may have to serve one takes those locks too.
 
-use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::journal::TxnState;
 use super::waiter::{WaitQueue, Waiter, Wanted};
-use super::{Txn, locked};
+use super::{Txn, locked, locked_mut};
 use crate::engine::shard::{LockList, Locked, Shards};
 use crate::engine::store::{DATABASES, Key, OwnedKey, shards_of};
 use crate::sync::{Arc, Ordering::Relaxed, thread};
@@ -92,8 +92,8 @@ fn queue<'s>(shards: &'s [Locked], key: &Key) -> Option<&'s WaitQueue> {
 /// The changed keys whose waiters have still to be tried, each once, in the order of change.
 #[derive(Default)]
 struct ReadyKeys {
+    /// Each is marked as ready in its shard, until it has been served.
     order: VecDeque<OwnedKey>,
-    members: HashSet<OwnedKey>,
     /// The journal's changed keys so far, set aside so that each attempt's can be told from the rest.
     changed_keys: Vec<OwnedKey>,
 }
@@ -134,12 +134,18 @@ impl Txn<'_, '_> {
                 false => interest.waiters.remove(&place),
             });
         }
+        if waiter.has_several_keys() {
+            self.set_linked(waiter, is_queued);
+        }
+    }
+
+    fn set_linked(&mut self, waiter: &Waiter, is_linked: bool) {
         let reached = shards_of(waiter.keys().into_iter());
         for from in shards_of(waiter.awaited_keys()) {
             let links = &mut self.shard(from).links;
             for &to in reached.iter().filter(|&&to| to != from) {
                 let count = links.remove(&to).unwrap_or(0);
-                let count = if is_queued { count + 1 } else { count - 1 };
+                let count = if is_linked { count + 1 } else { count - 1 };
                 links.extend((count > 0).then_some((to, count)));
             }
         }
@@ -148,52 +154,51 @@ impl Txn<'_, '_> {
     fn serve_all(&mut self) -> thread::Result<()> {
         let mut ready = ReadyKeys::default();
         self.collect_changes(&mut ready, true);
-        let outcome = catch_unwind(AssertUnwindSafe(|| {
-            while let Some(key) = ready.order.pop_front() {
-                self.serve_key(&key.as_key(), &mut ready);
-                ready.members.remove(&key);
+        let mut outcome = Ok(());
+        while let Some(key) = ready.order.pop_front() {
+            let key = key.as_key();
+            if outcome.is_ok() {
+                outcome = catch_unwind(AssertUnwindSafe(|| self.serve_key(&key, &mut ready)));
             }
-        }));
-        self.state
-            .journal()
-            .changed_keys
-            .append(&mut ready.changed_keys);
+            if let Some(interest) = self.shard(key.address.shard).interests.get_mut(&key) {
+                interest.is_ready = false;
+            }
+        }
+        (self.state.journal().changed_keys).append(&mut ready.changed_keys);
         outcome
     }
 
     fn serve_key(&mut self, key: &Key, ready: &mut ReadyKeys) {
         if let Some(wanted) = self.wanted_now(key) {
-            let mut previous = None;
-            while self.wanted_now(key) == Some(wanted)
-                && self.serve_next(key, wanted, &mut previous, ready)
-            {}
+            let mut first = 0;
+            while let Some(waiter) = self.next_waiter(key, wanted, first)
+                && (first == 0 || self.wanted_now(key) == Some(wanted))
+            {
+                first = waiter.number + 1;
+                self.serve_in_turn(&waiter, ready);
+            }
         }
-        let mut previous = None;
-        while self.serve_next(key, Wanted::AnyChange, &mut previous, ready) {}
+        let mut first = 0;
+        while let Some(waiter) = self.next_waiter(key, Wanted::AnyChange, first) {
+            first = waiter.number + 1;
+            self.serve_in_turn(&waiter, ready);
+        }
     }
 
     fn wanted_now(&mut self, key: &Key) -> Option<Wanted> {
         self.peek(key).ok()?.kind().map(Wanted::Value)
     }
 
-    /// Tries the waiter after `previous`, and returns whether there was one.
-    fn serve_next(
-        &mut self,
-        key: &Key,
-        wanted: Wanted,
-        previous: &mut Option<Arc<Waiter>>,
-        ready: &mut ReadyKeys,
-    ) -> bool {
-        let later = (wanted, previous.as_ref().map_or(0, |it| it.number + 1))..=(wanted, u64::MAX);
-        let next = queue(self.shards, key).and_then(|it| it.range(later).next());
-        let Some(waiter) = next.map(|(_, waiter)| waiter.clone()) else {
-            return false;
-        };
-        let is_served = self.serve_one(&waiter);
+    /// The earliest waiter for `wanted` whose number is at least `first`.
+    fn next_waiter(&self, key: &Key, wanted: Wanted, first: u64) -> Option<Arc<Waiter>> {
+        let (&(its_wish, _), waiter) = queue(self.shards, key)?.range((wanted, first)..).next()?;
+        (its_wish == wanted).then(|| waiter.clone())
+    }
+
+    fn serve_in_turn(&mut self, waiter: &Arc<Waiter>, ready: &mut ReadyKeys) {
+        let is_served = self.serve_one(waiter);
         // An attempt that fails leaves nothing for others, so serving comes to an end.
         self.collect_changes(ready, is_served);
-        *previous = Some(waiter);
-        true
     }
 
     /// Tries a waiter whose keys are locked, and returns whether that ended its wait.
@@ -211,10 +216,15 @@ impl Txn<'_, '_> {
     fn collect_changes(&mut self, ready: &mut ReadyKeys, may_serve: bool) {
         let journal = self.state.journal();
         // As in Redis, keys are served in the order in which they got a value, not lost one.
-        for key in journal.ready_keys.iter().chain(&journal.changed_keys) {
-            let is_awaited = may_serve && queue(self.shards, &key.as_key()).is_some();
-            if is_awaited && ready.members.insert(key.clone()) {
-                ready.order.push_back(key.clone());
+        let changed = journal.ready_keys.iter().chain(&journal.changed_keys);
+        for owned in changed.filter(|_| may_serve) {
+            let key = owned.as_key();
+            if let Some(shard) = locked_mut(self.shards, key.address.shard)
+                && let Some(interest) = shard.interests.get_mut(&key)
+                && !interest.waiters.is_empty()
+                && !mem::replace(&mut interest.is_ready, true)
+            {
+                ready.order.push_back(owned.clone());
             }
         }
         ready.changed_keys.append(&mut journal.changed_keys);

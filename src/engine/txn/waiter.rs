@@ -152,8 +152,11 @@ impl<T> Taken<T> {
     }
 }
 
+#[inline]
 fn borrowed(keys: &[OwnedKey]) -> SmallVec<[Key<'_>; 4]> {
-    keys.iter().map(OwnedKey::as_key).collect()
+    let mut borrowed = SmallVec::new();
+    keys.iter().for_each(|key| borrowed.push(key.as_key()));
+    borrowed
 }
 
 /// The waiters of one key, by what they want and then by arrival.
@@ -175,6 +178,8 @@ pub(crate) struct Waiter<S: ?Sized = dyn AnyState> {
     pub(in crate::engine) is_queued: AtomicBool,
     /// That of the record in which it was served.
     pub(in crate::engine) ticket: OnceLock<Ticket>,
+    /// What the state says, for those who need no more than that.
+    is_open: AtomicBool,
     waiters: Arc<Waiters>,
     waker: Mutex<Option<Waker>>,
     pub(in crate::engine) state: Mutex<S>,
@@ -239,6 +244,7 @@ impl<T> Waiter<State<T>> {
             retry_at: Mutex::default(),
             is_queued: false.into(),
             ticket: OnceLock::new(),
+            is_open: true.into(),
             waiters: waiters.clone(),
             waker: Mutex::default(),
             state: Mutex::new(State {
@@ -257,13 +263,14 @@ impl<T> Waiter<State<T>> {
     ) -> Self {
         let mut waiter = Self::open(waiters, request, Deadline::default());
         waiter.state.get_mut().receive(taken);
+        waiter.is_open = false.into();
         waiter
     }
 }
 
 impl Waiter {
     pub(crate) fn is_open(&self) -> bool {
-        self.state.lock().is_open()
+        self.is_open.load(Acquire)
     }
 
     /// Ends the wait with nothing, and returns whether it was open. Wakes nobody.
@@ -311,8 +318,17 @@ impl Waiter {
         let _dropped_after_unlocking = self.waker.lock().replace(waker);
     }
 
+    #[inline]
     pub(in crate::engine) fn keys(&self) -> SmallVec<[Key<'_>; 4]> {
         borrowed(&self.keys)
+    }
+
+    pub(in crate::engine) fn has_several_keys(&self) -> bool {
+        self.keys.len() > 1
+    }
+
+    fn has_timeout(&self) -> bool {
+        self.deadline.real.is_some() || self.deadline.by_clock.is_some()
     }
 
     pub(in crate::engine) fn awaited_keys(&self) -> impl Iterator<Item = Key<'_>> {
@@ -327,6 +343,8 @@ impl Waiter {
         }
         step(&mut *state);
         if !state.is_open() {
+            // First, so that whoever sees the count fall finds the waiter ended.
+            self.is_open.store(false, Release);
             self.waiters.leave(self);
         }
         !state.is_open()
@@ -375,7 +393,7 @@ impl Waiters {
     /// Counts it last, so that a test that sees it counted can move the clock past its deadline.
     pub(in crate::engine) fn enter(&self, waiter: &Arc<Waiter>, timer: &Timer) {
         let _cannot_end_yet = waiter.state.lock();
-        if waiter.deadline.real.is_some() || waiter.deadline.by_clock.is_some() {
+        if waiter.has_timeout() {
             *waiter.timeout.lock() = Some(timer.set(waiter.deadline, waiter.clone()));
         }
         if waiter.wanted == Wanted::Acknowledgement {
@@ -385,12 +403,16 @@ impl Waiters {
     }
 
     fn leave(&self, waiter: &Waiter) {
-        self.open.fetch_sub(waiter.is_counted.into(), Relaxed);
-        *waiter.timeout.lock() = None;
+        self.open.fetch_sub(waiter.is_counted.into(), Release);
+        if waiter.has_timeout() {
+            *waiter.timeout.lock() = None;
+        }
         if waiter.wanted == Wanted::Acknowledgement {
             self.awaiting_replicas.lock().remove(&waiter.number);
         }
-        if let Some(at) = *waiter.retry_at.lock() {
+        if waiter.ready_at.is_some()
+            && let Some(at) = *waiter.retry_at.lock()
+        {
             self.retries.lock().remove(&(at, waiter.number));
         }
     }

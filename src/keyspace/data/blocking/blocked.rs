@@ -81,7 +81,7 @@ impl<T: Send> Blocked<T> {
     /// ```
     pub fn is_finished(&self) -> bool {
         match &self.0 {
-            Progress::Begun { wait, .. } => !wait.waiter().is_open(),
+            Progress::Begun { wait, .. } => !wait.is_open(),
             Progress::Settled(_) => true,
         }
     }
