@@ -46,11 +46,13 @@ pub(crate) fn del(txn: &mut Txn, keys: &[Key]) -> Result<usize> {
 
 /// Moves `from`, which must exist, to `to`. Returns whether it moved.
 pub(crate) fn rename(txn: &mut Txn, from: &Key, to: &Key, if_taken: IfTaken) -> Result<bool> {
-    if !txn.open(from)?.exists() {
-        return Err(Error::NoSuchKey);
-    }
-    if from == to || (if_taken == IfTaken::Skip && txn.open(to)?.exists()) {
-        return Ok(false);
+    // A rename that is sure to go ahead finds out for itself whether `from` exists.
+    if from == to || if_taken == IfTaken::Skip {
+        if !txn.open(from)?.exists() {
+            return Err(Error::NoSuchKey);
+        } else if txn.open(to)?.exists() {
+            return Ok(false);
+        }
     }
     let overwrite = txn.rename(from, to)?;
     let [left, arrived] = if from.db == to.db {

@@ -85,7 +85,9 @@ pub(crate) fn lmove(
     };
     // Only the push can be refused, so it goes first.
     push(txn, destination, to, &[&element])?;
-    if let Some(mut list) = txn.write::<List>(destination)? {
+    if txn.engine().has_sink()
+        && let Some(mut list) = txn.write::<List>(destination)?
+    {
         let unpush = || ListChange::RemoveMatching(element.clone(), to, 1);
         list.undo_if_not_durable(false, |_| vec![Change::List(unpush())]);
     }

@@ -90,7 +90,7 @@ pub(crate) fn set(txn: &mut Txn, key: &Key, value: &[u8], mode: &SetMode) -> Res
 /// [`set`] with no option, and so with nothing to report.
 #[inline(always)]
 pub(crate) fn set_plain(txn: &mut Txn, key: &Key, value: &[u8]) -> Result<()> {
-    txn.open(key)?.set_text(value, None, SET)
+    txn.open(key)?.finish_with_text(value, None, SET)
 }
 
 /// Setting a deadline along with the value makes two events, in the order given.

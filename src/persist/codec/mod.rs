@@ -72,9 +72,12 @@ pub(crate) fn write_effect(effect: &Effect, out: &mut impl Write) -> io::Result<
 }
 
 /// Writes the effect that puts `entry` into `db`.
-#[inline]
+#[inline(always)]
 pub(crate) fn write_put(db: u8, entry: &Entry, out: &mut impl Write) -> io::Result<()> {
-    (KEY, db, entry.key(), change::PUT, entry).encode(out)
+    out.write_all(&[KEY, db])?;
+    entry.key().encode(out)?;
+    change::PUT.encode(out)?;
+    Entry::encode(entry, out)
 }
 
 /// [`write_put`] for an entry that writers have to copy for as long as it is held.

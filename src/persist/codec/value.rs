@@ -31,7 +31,7 @@ const MAX_PACKED_LEN: usize = 512;
 
 /// The deadline and the value. The key has been written.
 impl Encode for Entry {
-    #[inline]
+    #[inline(always)]
     fn encode(&self, out: &mut impl Write) -> io::Result<()> {
         self.deadline().encode(out)?;
         match self.object() {
