@@ -1,6 +1,7 @@
 //! Reading a command's arguments from left to right, with Redis's errors.
 
 use std::ops::RangeInclusive;
+use std::ptr;
 
 use super::refusal::{Outcome, Refusal};
 use crate::Error;
@@ -19,6 +20,8 @@ pub(super) struct Args<'a> {
     /// The command's or subcommand's name as it was sent, which some errors quote.
     pub(super) name: &'a [u8],
     pub(super) rest: Words<'a>,
+    /// The keys among the rest that dispatch has hashed in order to lock them.
+    pub(super) hashed: &'a [Key<'a>],
     pub(super) engine: &'a Engine,
     pub(super) db: u8,
     pub(super) in_script: bool,
@@ -51,14 +54,23 @@ impl<'a> Args<'a> {
 
     #[inline(always)]
     pub(super) fn key(&mut self) -> Outcome<Key<'a>> {
-        Ok(self.engine.key(self.db, self.bytes()?))
+        self.bytes().map(|name| self.key_named(name))
+    }
+
+    /// The key that `name`, which is one of the arguments, names.
+    #[inline(always)]
+    pub(super) fn key_named(&mut self, name: &'a [u8]) -> Key<'a> {
+        match self.hashed.split_off_first() {
+            Some(&key) if ptr::eq(key.name, name) => key,
+            _ => self.engine.key(self.db, name),
+        }
     }
 
     #[inline(always)]
     pub(super) fn keys(&mut self, count: usize) -> Outcome<Few<Key<'a>>> {
         let mut keys = Few::new();
         for name in self.take(count)? {
-            keys.push(self.engine.key(self.db, name));
+            keys.push(self.key_named(name));
         }
         Ok(keys)
     }
@@ -86,6 +98,7 @@ impl<'a> Args<'a> {
     }
 
     /// An integer in `range`. Anything else, a word included, is refused with `message`.
+    #[inline]
     pub(super) fn integer_or(
         &mut self,
         range: RangeInclusive<i64>,
@@ -184,6 +197,7 @@ impl<'a> Args<'a> {
         Ok(IndexRange::new(self.integer()?..=self.integer()?))
     }
 
+    #[inline]
     pub(super) fn double(&mut self) -> Outcome<f64> {
         double::parse(self.bytes()?).ok_or(Error::NotAFloat.into())
     }
@@ -252,10 +266,11 @@ pub(super) fn database(number: i64) -> Outcome<u8> {
     Ok(db.ok_or(Error::NoSuchDatabase)?)
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn is_keyword(word: &[u8], keyword: &str) -> bool {
-    // Most words differ in length, and the call is not inlined.
-    word.len() == keyword.len() && word.eq_ignore_ascii_case(keyword.as_bytes())
+    // Most words differ in length or are spelled alike, and ignoring case takes a call.
+    let keyword = keyword.as_bytes();
+    word.len() == keyword.len() && (word == keyword || word.eq_ignore_ascii_case(keyword))
 }
 
 /// What C sees of `text`, and so what Redis quotes or parses: the part before the first zero byte.

@@ -73,12 +73,11 @@ impl Connection {
     /// );
     /// ```
     pub fn execute(&mut self, command: impl IntoIterator<Item: ToBytes>) -> Reply {
-        let mut reply = with_slices(command, |argv| self.execute_words(argv));
-        while let Some(blocked) = self.session.blocked.take() {
-            blocked.wait.block();
-            reply = self.deliver(blocked);
+        let reply = with_slices(command, |argv| self.execute_words(argv));
+        match self.session.blocked {
+            None => reply,
+            Some(_) => self.wait_out(reply),
         }
-        reply
     }
 
     /// [`execute`](Self::execute) for a task, on any runtime: a blocking command, or a wait for
@@ -199,7 +198,17 @@ impl Connection {
         intercept::resume(dispatcher, session, command)
     }
 
-    /// That reply, for a caller who has it as soon as this returns.
+    /// Blocks the thread until the last command has its real reply.
+    #[cold]
+    fn wait_out(&mut self, mut reply: Reply) -> Reply {
+        while let Some(blocked) = self.session.blocked.take() {
+            blocked.wait.block();
+            reply = self.deliver(blocked);
+        }
+        reply
+    }
+
+    /// [`resume`](Self::resume), for a caller who has the reply as soon as this returns.
     fn deliver(&mut self, command: BlockedCommand) -> Reply {
         let reply = self.resume(&command).inspect(|_| command.wait.keep());
         reply.unwrap_or_else(intercept::closed)

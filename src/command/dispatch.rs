@@ -3,6 +3,8 @@
 //! The parameter `OBSERVED` is true for a request that has been intercepted. Where it is false, the
 //! code for tracking, monitors and exact timing is compiled out.
 
+use std::slice;
+
 use super::args::Args;
 use super::handler::{Handler, Handlers};
 use super::observe;
@@ -115,43 +117,44 @@ impl<'e> Dispatcher<'e> {
         let must_time = OBSERVED && session.server.hooks.has(Hook::SlowLog);
         let stopwatch = session.server.counters.begin_call(row, must_time);
         let outcome = run(session);
-        let elapsed = (session.server.counters).end_call(row, stopwatch, outcome.is_err());
-        if let Some(elapsed) = elapsed {
+        if let Some(elapsed) = session.server.counters.end_call(row, stopwatch) {
             observe::log_if_slow(self.engine, session, row, argv, elapsed);
         }
         if OBSERVED {
             observe::after(self.engine, session, row, argv);
         }
         session.client.end_command();
-        outcome.unwrap_or_else(|refusal| refusal.into_reply(row.name))
+        outcome.unwrap_or_else(|refusal| {
+            session.server.counters.count_failure(row);
+            refusal.into_reply(row.name)
+        })
     }
 
     /// Runs a command. One that reads or writes a single key has a fast path here.
     #[inline(always)]
     pub(super) fn lock_and_run(self, session: &mut Session, row: &Row, argv: &[&[u8]]) -> Outcome {
         let (engine, db) = (self.engine, session.db());
-        let after_name = row.name_words;
         // These are made where they are passed, since a copy stalls on the stores that made them.
-        let args = |first: usize| Args {
-            rest: &argv[first..],
+        let after_key = || Args {
+            rest: &argv[row.name_words + 1..],
             ..self.arguments(session, row, argv)
         };
         // Handed back through the engine, a reply would be copied at every level.
         let mut outcome = None;
         match self.handlers.of(row) {
             Handler::Read(read) => engine.read(
-                &engine.key(db, argv[after_name]),
+                &engine.key(db, argv[row.name_words]),
                 #[inline(always)]
                 |key| {
-                    outcome = Some(read(key, args(after_name + 1)));
+                    outcome = Some(read(key, after_key()));
                     Ok(())
                 },
             )?,
             Handler::LockFree(read) => engine.read_lock_free(
-                &engine.key(db, argv[after_name]),
+                &engine.key(db, argv[row.name_words]),
                 #[inline(always)]
                 |key| {
-                    outcome = Some(read(key, args(after_name + 1)));
+                    outcome = Some(read(key, after_key()));
                     Ok(())
                 },
             )?,
@@ -162,11 +165,16 @@ impl<'e> Dispatcher<'e> {
             Handler::Data(run)
                 if row.only_key(argv.len()) == Some(1) && !(row.reaches_any_key)(argv) =>
             {
+                let key = engine.key(db, argv[1]);
                 engine.write(
-                    &engine.key(db, argv[1]),
+                    &key,
                     #[inline(always)]
                     |txn| {
-                        outcome = Some(run(txn, args(after_name)));
+                        let args = Args {
+                            hashed: slice::from_ref(&key),
+                            ..self.arguments(session, row, argv)
+                        };
+                        outcome = Some(run(txn, args));
                         Ok(())
                     },
                 )?;
@@ -191,15 +199,21 @@ impl<'e> Dispatcher<'e> {
             Handler::CountKeys(passes) => Ok(count(engine.read_each(&keys(), passes)?)),
             Handler::Publish(message) => Ok(engine.publish(&message(args)?)?.into()),
             Handler::Blocking(parse) => {
+                let hashed = &keys();
                 let mut body = |txn: &mut Txn| {
-                    let answer = parse(txn, args)?.answer_or_wait(txn)?;
+                    let answer = parse(txn, Args { hashed, ..args })?.answer_or_wait(txn)?;
                     Ok(answer.right_or_else(|blocked| session.block(blocked)))
                 };
-                let outcome = engine.transact(Scope::Keys(&keys()), |txn| Ok(body(txn)));
+                let outcome = engine.transact(Scope::Keys(hashed), |txn| Ok(body(txn)));
                 outcome.inspect_err(|_| session.blocked = None)?
             }
             Handler::Script(run) => {
                 engine.transact_dynamic(&keys(), |txn| run(self.handlers, session, txn, args))?
+            }
+            Handler::Data(run) if !(row.reaches_any_key)(argv) => {
+                let hashed = &keys();
+                let body = |txn: &mut Txn| Ok(run(txn, Args { hashed, ..args }));
+                engine.transact(Scope::Keys(hashed), body)?
             }
             _ => {
                 let body = |txn: &mut Txn| Ok(self.run(session, txn, row, argv));
@@ -247,6 +261,7 @@ impl<'e> Dispatcher<'e> {
         Args {
             name: argv[row.name_words - 1],
             rest: &argv[row.name_words..],
+            hashed: &[],
             engine: self.engine,
             db: session.db(),
             in_script: session.in_script,

@@ -5,7 +5,6 @@ use super::increx::increx;
 use super::prelude::*;
 use crate::Error;
 use crate::command::table::counted_keys;
-use crate::engine::Key;
 use crate::keyspace::Few;
 use crate::ops::comparison::{self, Compare, Comparison};
 use crate::ops::expiry::NewDeadline;
@@ -199,14 +198,12 @@ fn msetex(txn: &mut Txn, mut args: Args) -> Outcome {
     Ok(set_pairs(txn, Args { rest, ..args }, &mode)?.into())
 }
 
-fn set_pairs(txn: &mut Txn, args: Args, mode: &SetMode) -> Outcome<bool> {
+fn set_pairs(txn: &mut Txn, mut args: Args, mode: &SetMode) -> Outcome<bool> {
     let (pairs, []) = args.rest.as_chunks() else {
         return Err(Refusal::Arity);
     };
-    let (keys, values): (Few<Key>, Few<_>) = pairs
-        .iter()
-        .map(|&[name, value]| (txn.key(args.db, name), value))
-        .unzip();
+    let keys = Few::from_iter(pairs.iter().map(|[name, _]| args.key_named(name)));
+    let values = Few::from_iter(pairs.iter().map(|&[_, value]| value));
     Ok(string::mset(txn, &keys, &values, mode)?)
 }
 

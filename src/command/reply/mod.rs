@@ -88,6 +88,7 @@ impl Reply {
     }
 
     /// A bulk string.
+    #[inline]
     pub fn bulk(bytes: impl Into<Bytes>) -> Self {
         Self::Bulk(bytes.into())
     }
@@ -247,6 +248,7 @@ integer_replies!(i32, i64, u32, u64, usize);
 macro_rules! bulk_replies {
     ($($bytes:ty),*) => {$(
         impl From<$bytes> for Reply {
+            #[inline]
             fn from(bytes: $bytes) -> Self {
                 Self::bulk(bytes)
             }

@@ -198,7 +198,9 @@ impl Session {
     pub(super) fn after_command(&mut self, reply: &mut Reply) {
         self.server.counters.count_if_error(reply);
         self.wake_others();
-        self.apply_reply_mode(reply);
+        if self.reply_mode != ReplyMode::All {
+            self.apply_reply_mode(reply);
+        }
     }
 
     #[inline(always)]
@@ -214,7 +216,7 @@ impl Session {
     }
 
     /// Withholds the reply to the command that just ran, unless the client wants it.
-    #[inline]
+    #[cold]
     fn apply_reply_mode(&mut self, reply: &mut Reply) {
         self.reply_mode = match self.reply_mode {
             ReplyMode::All => return,

@@ -36,7 +36,7 @@ pub(in crate::command) struct Traffic<T = i64> {
 
 struct ThreadCounts {
     /// By the row's ID.
-    calls: Box<[Calls<Tally>]>,
+    calls: Box<[Calls<Tally>; MAX_ROWS]>,
     traffic: Traffic<Tally>,
     error_codes: Mutex<BTreeMap<Bytes, u64>>,
 }
@@ -44,7 +44,7 @@ struct ThreadCounts {
 impl Default for ThreadCounts {
     fn default() -> Self {
         Self {
-            calls: (0..MAX_ROWS).map(|_| Calls::default()).collect(),
+            calls: Box::new(std::array::from_fn(|_| Calls::default())),
             traffic: Traffic::default(),
             error_codes: Mutex::default(),
         }
@@ -91,39 +91,40 @@ impl Counters {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(in crate::command) fn begin_call(&self, row: &Row, must_time: bool) -> Stopwatch {
-        Stopwatch(match self.calls(row).made.get() {
+        let made = self.with_calls(row, |calls| calls.made.get());
+        Stopwatch(match made {
             _ if must_time => Some((Instant::now(), 1)),
             ..TIMED_ONE_IN => Some((Instant::now(), 1)),
-            made => (made % TIMED_ONE_IN == 0).then(|| (Instant::now(), TIMED_ONE_IN)),
+            _ => (made % TIMED_ONE_IN == 0).then(|| (Instant::now(), TIMED_ONE_IN)),
         })
     }
 
     /// Returns how long the call took, if it was timed.
-    #[inline]
-    pub(in crate::command) fn end_call(
-        &self,
-        row: &Row,
-        stopwatch: Stopwatch,
-        failed: bool,
-    ) -> Option<Duration> {
-        let calls = self.calls(row);
-        calls.made.add(1);
-        calls.failed.add(failed.into());
+    #[inline(always)]
+    pub(in crate::command) fn end_call(&self, row: &Row, stopwatch: Stopwatch) -> Option<Duration> {
+        self.with_calls(row, |calls| calls.made.add(1));
         let (began, weight) = stopwatch.0?;
-        let elapsed = began.elapsed();
-        (calls.nanoseconds).add((elapsed.as_nanos() as i64).saturating_mul(weight));
-        Some(elapsed)
+        Some(self.count_time(row, began, weight))
     }
 
-    /// For a call that was counted before it failed.
+    #[cold]
+    fn count_time(&self, row: &Row, began: Instant, weight: i64) -> Duration {
+        let elapsed = began.elapsed();
+        let nanoseconds = (elapsed.as_nanos() as i64).saturating_mul(weight);
+        self.with_calls(row, |calls| calls.nanoseconds.add(nanoseconds));
+        elapsed
+    }
+
+    /// For a call that is also counted as made.
+    #[cold]
     pub(in crate::command) fn count_failure(&self, row: &Row) {
-        self.calls(row).failed.add(1);
+        self.with_calls(row, |calls| calls.failed.add(1));
     }
 
     pub(in crate::command) fn count_rejection(&self, row: &Row) {
-        self.calls(row).rejected.add(1);
+        self.with_calls(row, |calls| calls.rejected.add(1));
     }
 
     #[inline]
@@ -199,8 +200,11 @@ impl Counters {
         }
     }
 
-    #[inline]
-    fn calls(&self, row: &Row) -> Mine<'_, Calls<Tally>> {
-        self.threads.mine().map(|it| &it.calls[row.id])
+    #[inline(always)]
+    fn with_calls<R>(&self, row: &Row, count: impl FnOnce(&Calls<Tally>) -> R) -> R {
+        // Checked first, so that nothing can panic while the thread's guard is alive.
+        let id = row.id;
+        assert!(id < MAX_ROWS);
+        count(&self.threads.mine().calls[id])
     }
 }

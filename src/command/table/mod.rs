@@ -1,16 +1,16 @@
 //! What is known of every command without running it, and finding a command by name.
 
 pub(super) mod flag;
+mod names;
 mod spec;
 
 use std::ops::{Deref, Range};
-
-use hashbrown::HashTable;
 
 pub(super) use spec::{FindKeys, KeyRange, Spec, counted_keys};
 
 use super::args::{is_keyword, until_nul};
 use super::reply::Reply;
+use names::Names;
 
 /// An upper bound of the number of rows, for those who keep something for each.
 pub(super) const MAX_ROWS: usize = 384;
@@ -50,8 +50,8 @@ impl Deref for Row {
 pub(super) struct Table {
     /// The commands, and then the subcommands.
     rows: Vec<Row>,
-    /// The [`folded`] name and the ID of each command.
-    by_name: HashTable<(u64, usize)>,
+    /// The ID of each command.
+    by_name: Names,
 }
 
 impl Table {
@@ -64,8 +64,7 @@ impl Table {
             let siblings = &mut self.rows[parent].subcommands;
             *siblings = id - siblings.len()..id + 1;
         } else {
-            let name = folded(spec.name.as_bytes());
-            (self.by_name).insert_unique(hash(name), (name, id), |&(name, _)| hash(name));
+            self.by_name.push(spec.name);
         }
         self.rows.push(Row {
             spec,
@@ -91,13 +90,9 @@ impl Table {
     }
 
     /// The command of this name, in any letter case.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&self, name: &[u8]) -> Option<&Row> {
-        let short = folded(name);
-        let (_, id) = self.by_name.find(hash(short), |&(other, id)| {
-            other == short && (name.len() <= FOLDED_LEN || is_keyword(name, self.rows[id].name))
-        })?;
-        Some(&self.rows[*id])
+        Some(&self.rows[self.by_name.find(name)?])
     }
 
     /// The command or subcommand that `argv` names, or Redis's error.
@@ -116,22 +111,6 @@ impl Table {
         let found = self.subcommands(command).iter().find(is_named);
         found.ok_or_else(|| unknown_subcommand(command, word))
     }
-}
-
-const FOLDED_LEN: usize = 7;
-
-/// The start of `name` in lower case, behind a byte that says whether that is all of it.
-#[inline]
-fn folded(name: &[u8]) -> u64 {
-    let add = |sum: u64, byte: &u8| sum << 8 | u64::from(byte.to_ascii_lowercase());
-    let is_cut = u64::from(name.len() > FOLDED_LEN);
-    name.iter().take(FOLDED_LEN).fold(1 + is_cut, add)
-}
-
-#[inline]
-fn hash(folded: u64) -> u64 {
-    let mixed = folded.wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    mixed ^ (mixed >> 32)
 }
 
 #[cold]

@@ -1,5 +1,7 @@
 //! What a command declares: its arity, its flags, and where its keys are.
 
+use std::iter;
+
 use super::flag::Flags;
 use crate::keyspace::Few;
 use crate::types::integer;
@@ -55,29 +57,39 @@ impl Spec {
         argv: &[&'a [u8]],
         mut visit: impl FnMut(&'a [u8]),
     ) {
-        match self.only_key(argv.len()) {
-            Some(at) => visit(argv[at]),
-            None => self
-                .key_positions(argv)
-                .iter()
-                .for_each(|&at| visit(argv[at])),
+        self.fixed_positions(argv).for_each(|at| visit(argv[at]));
+        if let Some(find) = self.movable_keys {
+            let mut positions = Few::new();
+            find(argv, &mut positions);
+            positions.iter().for_each(|&at| visit(argv[at]));
         }
     }
 
     pub(in crate::command) fn key_positions(&self, argv: &[&[u8]]) -> Few<usize> {
-        let mut positions = Few::new();
-        if let Some(KeyRange { first, last, step }) = self.keys {
-            let last = if last < 0 {
-                argv.len().saturating_add_signed(last)
-            } else {
-                last as usize
-            };
-            positions.extend((first..argv.len().min(last + 1)).step_by(step));
-        }
+        let mut positions = self.fixed_positions(argv).collect();
         if let Some(find) = self.movable_keys {
             find(argv, &mut positions);
         }
         positions
+    }
+
+    #[inline]
+    fn fixed_positions(&self, argv: &[&[u8]]) -> impl Iterator<Item = usize> + use<> {
+        let (mut next, end, step) = match self.keys {
+            None => (0, 0, 0),
+            Some(KeyRange { first, last, step }) if last < 0 => {
+                (first, argv.len().saturating_add_signed(last + 1), step)
+            }
+            Some(KeyRange { first, last, step }) => {
+                (first, argv.len().min(last as usize + 1), step)
+            }
+        };
+        // `step_by` would divide.
+        iter::from_fn(move || {
+            let at = next;
+            next += step;
+            (at < end).then_some(at)
+        })
     }
 }
 

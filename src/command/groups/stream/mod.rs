@@ -46,6 +46,7 @@ impl From<StreamEntry> for Reply {
     }
 }
 
+#[inline]
 fn fields_reply<T: Into<Reply>>(fields: impl ExactSizeIterator<Item = (T, T)>) -> Reply {
     if fields.len() == 0 {
         return Reply::NullArray;
