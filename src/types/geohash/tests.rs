@@ -1,5 +1,7 @@
 //! The expected values are replies of Redis 8.8.0.
 
+use rand::prelude::*;
+
 use super::search::{Area, Shape};
 use super::*;
 
@@ -121,4 +123,34 @@ fn a_search_of_the_whole_earth_visits_each_cell_once() {
             ["palermo", "catania", "ne", "se", "nw", "origin", "sw"]
         );
     }
+}
+
+#[test]
+fn the_sieve_passes_every_point_that_is_inside() {
+    let (mut rng, mut inside) = (SmallRng::seed_from_u64(1), 0);
+    for _ in 0..50_000 {
+        let degrees = 10_f64.powf(rng.random_range(-5.0..2.5));
+        let mut near = |from: Point, degrees: f64| {
+            let [east, north] = [(); 2].map(|()| rng.random_range(-degrees..degrees));
+            Point {
+                longitude: (from.longitude + 6.0 * east + 180.0).rem_euclid(360.0) - 180.0,
+                latitude: (from.latitude + north).clamp(-MAX_LATITUDE, MAX_LATITUDE),
+            }
+        };
+        let center = near(stored("se"), 90.0);
+        let (point, radius) = (near(center, degrees), degrees * 100.0);
+        let (width, height) = (radius * 3.0, radius);
+        for shape in [Shape::Circle { radius }, Shape::Box { width, height }] {
+            let area = Area {
+                center,
+                shape,
+                unit: Unit::Kilometers,
+            };
+            if area.meters_if_inside(point).is_some() {
+                inside += 1;
+                assert!(area.sieve()(point), "{area:?} {point:?}");
+            }
+        }
+    }
+    assert!(inside > 10_000);
 }
