@@ -3,7 +3,7 @@
 //! A script is in the cache only if it compiled once.
 
 use std::collections::HashMap;
-use std::hash::BuildHasherDefault;
+use std::hash::{BuildHasher, BuildHasherDefault};
 
 use ahash::AHasher;
 
@@ -58,8 +58,9 @@ struct Script {
     last_used: u64,
 }
 
-/// Digests need no secret seed to spread them.
-type ByDigest = HashMap<Digest, Script, BuildHasherDefault<AHasher>>;
+/// Digests need no secret seed to spread them, and hints that collide only cost a SHA-1.
+type Unseeded = BuildHasherDefault<AHasher>;
+type ByDigest = HashMap<Digest, Script, Unseeded>;
 
 /// The script cache with its interpreter. A new one costs nothing; replace it to flush.
 #[derive(Default)]
@@ -67,6 +68,8 @@ pub(crate) struct Scripts {
     slot: InterpreterSlot,
     kept: ByDigest,
     recent: ByDigest,
+    /// The digest of the last source with each short hash. SHA-1 takes as long as a short script.
+    hints: HashMap<u8, Digest, Unseeded>,
     uses: u64,
 }
 
@@ -78,8 +81,15 @@ impl Scripts {
         retention: Retention,
         limits: ScriptLimits,
     ) -> Result<Result<Digest, Reply>, Stopped> {
-        let digest = Digest::of(source);
+        let digest = self.digest(source);
         if self.kept.contains_key(&digest) {
+            return Ok(Ok(digest));
+        }
+        self.uses += 1;
+        if retention == Retention::WhileRecent
+            && let Some(script) = self.recent.get_mut(&digest)
+        {
+            script.last_used = self.uses;
             return Ok(Ok(digest));
         }
         let mut script = match self.recent.remove(&digest) {
@@ -89,7 +99,6 @@ impl Scripts {
                 Err(refusal) => return Ok(Err(refusal)),
             },
         };
-        self.uses += 1;
         script.last_used = self.uses;
         match retention {
             Retention::UntilFlushed => self.kept.insert(digest, script),
@@ -101,6 +110,18 @@ impl Scripts {
             self.recent.remove(&oldest);
         }
         Ok(Ok(digest))
+    }
+
+    fn digest(&mut self, source: &[u8]) -> Digest {
+        let short_hash = Unseeded::new().hash_one(source) as u8;
+        if let Some(hint) = self.hints.get(&short_hash)
+            && self.get(hint).is_some_and(|it| *it.source == *source)
+        {
+            return *hint;
+        }
+        let digest = Digest::of(source);
+        self.hints.insert(short_hash, digest);
+        digest
     }
 
     fn new_script(
