@@ -104,46 +104,75 @@ impl<'a> Decoder<'a> {
         })
     }
 
-    /// The table grows field by field, as cjson's does, so that `pairs` gives Redis's order.
+    /// The table grows field by field, as cjson's does, so that `pairs` gives Redis's order. It
+    /// starts with room for two, since up to there growing leaves no trace.
     fn object(&mut self, depth: i32) -> Result<Table> {
-        let table = self.call.lua.create_table()?;
+        let lua = self.call.lua;
         if self.accept(b'}') {
-            return Ok(table);
+            return lua.create_table();
         }
-        loop {
-            budget::spend(STEPS_PER_ELEMENT)?;
-            let key = match self.token() {
-                Token::String(key) => key,
-                other => return Err(self.unexpected("object key string", &other)),
-            };
-            self.expect(b':', "colon")?;
+        let (key, token) = (self.key()?, self.token());
+        let value = self.value(&token, depth)?;
+        let mut next = self.next_key()?;
+        let has_second = next.as_ref().is_some_and(|next| *next != key);
+        let table = lua.create_table_with_capacity(0, 1 + usize::from(has_second))?;
+        table.raw_set(heap::text(&key), value)?;
+        while let Some(key) = next {
             let token = self.token();
             table.raw_set(heap::text(&key), self.value(&token, depth)?)?;
-            if !self.accept(b',') {
-                return self.expect(b'}', "comma or object end").map(|()| table);
-            }
+            next = self.next_key()?;
+        }
+        Ok(table)
+    }
+
+    /// Reads a key and its colon.
+    #[inline]
+    fn key(&mut self) -> Result<Cow<'a, [u8]>> {
+        budget::spend(STEPS_PER_ELEMENT)?;
+        match self.token() {
+            Token::String(key) => self.expect(b':', "colon").map(|()| key),
+            other => Err(self.unexpected("object key string", &other)),
         }
     }
 
+    /// Reads on from a value to the next one, or past the end of the object.
+    #[inline]
+    fn next_key(&mut self) -> Result<Option<Cow<'a, [u8]>>> {
+        if self.accept(b',') {
+            return self.key().map(Some);
+        }
+        self.expect(b'}', "comma or object end").map(|()| None)
+    }
+
+    /// The table starts with the room that it would have grown to by its second element.
     fn array(&mut self, depth: i32) -> Result<Table> {
-        let lua = self.call.lua;
-        let table = lua.create_table()?;
-        if self.settings.mark_arrays == Switch::On {
-            table.set_metatable(Some(lua.create_table_from([(ARRAY_MARK, true)])?))?;
-        }
         if self.accept(b']') {
-            return Ok(table);
+            return self.new_array(0);
         }
-        let mut len = 0;
-        loop {
+        let token = self.token();
+        let first = self.value(&token, depth)?;
+        let mut has_more = self.accept(b',');
+        let table = self.new_array(1 + usize::from(has_more))?;
+        table.raw_seti(1, first)?;
+        let mut len = 1;
+        while has_more {
             budget::spend(STEPS_PER_ELEMENT)?;
             let token = self.token();
             len += 1;
             table.raw_seti(len, self.value(&token, depth)?)?;
-            if !self.accept(b',') {
-                return self.expect(b']', "comma or array end").map(|()| table);
-            }
+            has_more = self.accept(b',');
         }
+        self.expect(b']', "comma or array end").map(|()| table)
+    }
+
+    fn new_array(&self, capacity: usize) -> Result<Table> {
+        budget::spend(STEPS_PER_ELEMENT)?;
+        let lua = self.call.lua;
+        let table = lua.create_table_with_capacity(capacity, 0)?;
+        if self.settings.mark_arrays == Switch::On {
+            table.set_metatable(Some(lua.create_table_from([(ARRAY_MARK, true)])?))?;
+        }
+        Ok(table)
     }
 
     /// Passes over `mark` if it comes next.
@@ -193,6 +222,7 @@ impl<'a> Decoder<'a> {
         token
     }
 
+    #[inline(never)]
     fn number(&self) -> (usize, Token<'a>) {
         let rest = &self.text[self.at..];
         if let Some((len, number)) = leading_integer(rest) {
@@ -214,16 +244,25 @@ impl<'a> Decoder<'a> {
     }
 
     fn string(&mut self) -> Token<'a> {
-        let mut content = Vec::new();
         self.at += 1;
+        let rest = &self.text[self.at..];
+        match memchr::memchr2(b'"', b'\\', rest) {
+            Some(len) if rest[len] == b'"' => {
+                self.at += len + 1;
+                Token::String(rest[..len].into())
+            }
+            _ => self.escaped_string(),
+        }
+    }
+
+    /// Kept apart, so that other tokens do not pay for its registers.
+    #[inline(never)]
+    fn escaped_string(&mut self) -> Token<'a> {
+        let mut content = Vec::new();
         let problem = loop {
             let rest = &self.text[self.at..];
             let plain = memchr::memchr2(b'"', b'\\', rest).unwrap_or(rest.len());
             self.at += plain;
-            if content.is_empty() && rest.get(plain) == Some(&b'"') {
-                self.at += 1;
-                return Token::String(rest[..plain].into());
-            }
             content.extend_from_slice(&rest[..plain]);
             match rest[plain..] {
                 [] => break "unexpected end of string",
