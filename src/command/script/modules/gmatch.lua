@@ -1,9 +1,27 @@
--- Makes the iterator of `gmatch`. Its state is in Lua, where the collector can see it.
+-- Makes the iterators of `gmatch`. Their state is in Lua, where the collector can see it.
 --
 -- A call into Rust costs more than a short match, so `next_matches` gives a batch of them.
 local next_matches, unpack = ...
+local none = {}
 
-return function(subject, pattern)
+-- For a pattern with at most one capture, which needs half the instructions.
+local function single(subject, pattern)
+  local captures, given, from = none, 0, 0
+  return function()
+    local at = given + 1
+    local capture = captures[at]
+    if capture then
+      given = at
+      return capture
+    end
+    if not from then return end
+    local batch, _, rest = next_matches(subject, pattern, from)
+    captures, given, from = batch or none, 1, rest
+    if batch then return batch[1] end
+  end
+end
+
+local function several(subject, pattern)
   local captures, width, from = nil, 0, 0
   local given, count = 0, 0
   return function()
@@ -14,7 +32,8 @@ return function(subject, pattern)
       given, count = 0, #captures
     end
     given = given + width
-    if width == 1 then return captures[given] end
     return unpack(captures, given - width + 1, given)
   end
 end
+
+return single, several

@@ -40,6 +40,8 @@ pub(super) struct Matcher<'a> {
     lua: &'a Lua,
     subject: &'a [u8],
     pattern: &'a [u8],
+    /// See [`Self::first_class`].
+    first: Option<Class<'a>>,
     whole: Range<usize>,
     captures: Few<Capture>,
     /// The steps that have not been reported to the budget yet.
@@ -50,15 +52,18 @@ pub(super) struct Matcher<'a> {
 impl<'a> Matcher<'a> {
     /// A `^` in `pattern` is an ordinary character here: anchoring is up to the caller.
     pub(super) fn new(lua: &'a Lua, subject: &'a [u8], pattern: &'a [u8]) -> Self {
-        Self {
+        let mut matcher = Self {
             lua,
             subject,
             pattern: until_nul(pattern),
+            first: None,
             whole: 0..0,
             captures: Few::new(),
             steps: 0,
             is_looking_ahead: false,
-        }
+        };
+        matcher.first = matcher.first_class();
+        matcher
     }
 
     /// The first match that starts at `from`, or after it unless `is_anchored`.
@@ -130,14 +135,9 @@ impl<'a> Matcher<'a> {
         mut start: usize,
         is_anchored: bool,
     ) -> Result<Option<Range<usize>>, Halt> {
-        let first = if is_anchored {
-            None
-        } else {
-            self.first_class()
-        };
         self.captures.clear();
         while start <= self.subject.len() {
-            if let Some(class) = first {
+            if !is_anchored && let Some(class) = self.first {
                 start = self.skip(class, false, start)?;
             }
             if let Some(end) = self.attempt(start, 0, 0)? {
@@ -212,7 +212,7 @@ impl<'a> Matcher<'a> {
     }
 
     /// Passes over the bytes that are in `class`, or over those that are not.
-    #[inline]
+    #[inline(always)]
     fn skip(&mut self, class: Class, is_in: bool, mut at: usize) -> Result<usize, Halt> {
         // A set can be as long as any string, so then the steps are counted at each byte.
         let stride = if class.cost() < 64 { 1024 } else { 1 };
@@ -232,6 +232,9 @@ impl<'a> Matcher<'a> {
 
     fn longest(&mut self, class: Class, at: usize, next: usize, depth: usize) -> Attempt {
         let mut rest = self.skip(class, true, at)?;
+        if next == self.pattern.len() && depth < MAX_DEPTH {
+            return Ok(Some(rest));
+        }
         loop {
             let end = self.attempt(rest, next, depth)?;
             if end.is_some() || rest == at {

@@ -30,9 +30,12 @@ pub(super) fn install(lua: &Lua, module: &Table) -> Result<()> {
         lua.globals().raw_get::<Function>("unpack")?,
     );
     let chunk = lua.load(include_str!("gmatch.lua")).set_name(RUNTIME_CHUNK);
-    let iterator: Function = chunk.call(natives)?;
+    let (single, several): (Function, Function) = chunk.call(natives)?;
     let gmatch = function(lua, move |call| {
-        iterator.call::<Function>((call.string(1)?, call.string(2)?))
+        let (subject, pattern) = (call.bytes(1)?, call.bytes(2)?);
+        let may_have_several = memchr::memchr_iter(b'(', &pattern).nth(1).is_some();
+        let iterator = if may_have_several { &several } else { &single };
+        iterator.call::<Function>((&subject, &pattern))
     })?;
     module.raw_set("gfind", &gmatch)?;
     module.raw_set("gmatch", gmatch)
@@ -145,7 +148,7 @@ fn next_matches(call: &Arguments) -> Result<(Option<Table>, usize, Option<usize>
         return Ok((None, 0, None));
     };
     let width = matcher.capture_count().max(1);
-    let batch_len = from.clamp(*BATCH_LEN.start(), *BATCH_LEN.end());
+    let batch_len = (from.saturating_mul(2)).clamp(*BATCH_LEN.start(), *BATCH_LEN.end());
     let (mut found, mut size) = (
         Vec::<Captured>::with_capacity(batch_len * width),
         OBJECT_SIZE,
