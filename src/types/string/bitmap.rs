@@ -52,21 +52,16 @@ pub(crate) fn count(bytes: &[u8], span: Span) -> u64 {
     in_edges as u64 + count_in_words(words)
 }
 
-/// Harley and Seal's method: carry-save adders reduce sixteen words to one that has to be counted.
+/// Harley and Seal's method: carry-save adders reduce eight words to one that has to be counted.
 /// Baseline x86-64 has no instruction that counts, but runs the adders on vectors.
 fn count_in_words(words: &[[u8; 8]]) -> u64 {
-    type Lanes = [u64; 2];
+    type Lanes = [u64; 4];
     /// Adds `a` and `b` to `sum` bit by bit, and returns the carries.
     #[inline(always)]
     fn add(sum: &mut Lanes, a: Lanes, b: Lanes) -> Lanes {
-        // In this form, instructions with two operands need no copies.
-        let (with_a, with_b) = (xor(*sum, a), xor(*sum, b));
-        *sum = xor(with_a, b);
-        array::from_fn(|i| (with_a[i] | with_b[i]) ^ sum[i])
-    }
-    #[inline(always)]
-    fn xor(a: Lanes, b: Lanes) -> Lanes {
-        array::from_fn(|i| a[i] ^ b[i])
+        let carries = array::from_fn(|i| (a[i] & b[i]) | ((a[i] ^ b[i]) & sum[i]));
+        *sum = array::from_fn(|i| a[i] ^ b[i] ^ sum[i]);
+        carries
     }
     let count = |lanes: Lanes| {
         lanes
@@ -76,19 +71,20 @@ fn count_in_words(words: &[[u8; 8]]) -> u64 {
     };
 
     let (blocks, rest) = words.as_chunks::<32>();
-    let ([mut ones, mut twos, mut fours, mut eights], mut sixteens) = ([Lanes::default(); 4], 0);
+    let ([mut ones, mut twos, mut fours], mut eights) = ([Lanes::default(); 3], 0);
     for block in blocks {
-        let lanes = |at: usize| array::from_fn(|i| u64::from_ne_bytes(block[2 * at + i]));
-        let mut add_two = |at| add(&mut ones, lanes(at), lanes(at + 1));
-        let mut add_four = |at| add(&mut twos, add_two(at), add_two(at + 2));
-        let mut add_eight = |at| add(&mut fours, add_four(at), add_four(at + 4));
-        sixteens += count(add(&mut eights, add_eight(0), add_eight(8)));
+        let lanes = |at: usize| array::from_fn(|i| u64::from_ne_bytes(block[4 * at + i]));
+        let mut add_four = |at| {
+            let first = add(&mut ones, lanes(at), lanes(at + 1));
+            let second = add(&mut ones, lanes(at + 2), lanes(at + 3));
+            add(&mut twos, first, second)
+        };
+        eights += count(add(&mut fours, add_four(0), add_four(4)));
     }
     let rest = rest
         .iter()
         .map(|word| u64::from_ne_bytes(*word).count_ones());
-    let in_adders = 8 * count(eights) + 4 * count(fours) + 2 * count(twos) + count(ones);
-    16 * sixteens + in_adders + rest.map(u64::from).sum::<u64>()
+    8 * eights + 4 * count(fours) + 2 * count(twos) + count(ones) + rest.map(u64::from).sum::<u64>()
 }
 
 /// The offset of the first bit in `span` that equals `bit`.
