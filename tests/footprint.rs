@@ -390,6 +390,22 @@ fn thinly_filled_pages_are_emptied_and_their_values_stay_the_same() -> Result<()
 }
 
 #[test]
+fn expired_keys_give_back_the_pages_that_they_shared_with_others() -> Result<()> {
+    take_turn();
+    let clock = ManualClock::new();
+    let db = Keyspace::builder().clock(clock.clone()).build()?;
+    for id in 0..10_000 {
+        let hours = if id % 50 == 0 { 3 } else { 1 };
+        db.set_ex(key(id), [7; 1000], hours * HOUR)?;
+    }
+    clock.advance(2 * HOUR);
+    let usage = heap_usage();
+    assert!(usage.resident < 2 << 20, "{usage:?}");
+    assert_eq!(db.dbsize()?, 200);
+    Ok(())
+}
+
+#[test]
 fn a_dropped_keyspace_gives_back_the_pages_that_it_shared_with_another() -> Result<()> {
     take_turn();
     let (small, large) = (cache(), cache());

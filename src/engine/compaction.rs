@@ -9,13 +9,14 @@
 //! faster than the pass advances. So it needs no thread, and no number of writers outruns it. It
 //! never waits for a shard and runs no users' code, so it may run under another keyspace's locks.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 
 use super::shard::ShardLocks;
 use super::store::{Lane, Usage, free_retired, reclaim};
 use crate::heap::{self, Compaction};
 use crate::sync::fork::StaticMutex;
-use crate::sync::thread;
+use crate::sync::{OnDrop, thread, thread_local};
 
 /// A write visits about this many bytes, and at least one shard.
 const STEP: usize = 64 << 10;
@@ -32,6 +33,10 @@ static REGISTRY: StaticMutex<Registry> = StaticMutex::new(Registry {
     registered: 0,
     pass: None,
 });
+
+thread_local! {
+    static IS_POSTPONED: Cell<bool> = const { Cell::new(false) };
+}
 
 struct Registry {
     keyspaces: BTreeMap<u64, ShardLocks>,
@@ -83,19 +88,26 @@ fn bytes_in(shards: &ShardLocks) -> usize {
     in_each.sum()
 }
 
-/// Advances the pass, if one is due. Call it after a write that has changed the use of memory.
+/// Advances the pass, if one is due, and returns whether there is more for this thread to do.
+/// Call it after a write that has changed the use of memory.
 #[inline(always)]
-pub(super) fn step() {
+pub(super) fn step() -> bool {
     #[cold]
-    fn step() {
+    fn step() -> bool {
         let waited = || Compaction::is_behind().then(|| REGISTRY.lock());
-        if let Some(mut registry) = REGISTRY.try_lock().or_else(waited) {
-            registry.advance();
-        }
+        let may_begin = || !IS_POSTPONED.with(Cell::get) || Compaction::is_overdue();
+        let registry = REGISTRY.try_lock().or_else(waited);
+        registry.is_some_and(|mut it| (it.pass.is_some() || may_begin()) && it.advance())
     }
-    if Compaction::is_due() && !cfg!(shuttle) {
-        step();
-    }
+    Compaction::is_due() && !cfg!(shuttle) && step()
+}
+
+/// Until the result is dropped, this thread's writes begin a pass only if it is overdue, since it
+/// would move entries that are about to go. With no pass at all, the last few writes would empty
+/// every page, and hold their shard while all of them go back to the system.
+pub(super) fn postpone() -> impl Sized {
+    let outer = IS_POSTPONED.with(|it| it.replace(true));
+    OnDrop(move || IS_POSTPONED.with(|it| it.set(outer)))
 }
 
 /// Gives memory back to the system after `bytes` have been freed at once, as no write may follow.

@@ -5,14 +5,15 @@
 
 use std::time::Duration;
 
-use super::Engine;
 use super::eviction::Evictable;
 use super::flags::Flag;
 use super::pubsub::KeyspaceEvents;
 use super::store::{Address, DATABASES, Key, Lane};
 use super::time::Millis;
 use super::txn::{Scope, Txn};
+use super::{Engine, compaction};
 use crate::Result;
+use crate::heap::Compaction;
 use crate::sync::{Instant, thread};
 
 /// The ranges of a database that are swept under one lock, each with a few dozen keys.
@@ -26,7 +27,7 @@ impl Engine {
     /// Sweeps for one round, starting at `shard`, and returns the shard to start the next at.
     pub(super) fn sweep_for_a_round(&self, shard: u8) -> Result<u8> {
         let started = Instant::now();
-        self.sweep(shard, || {
+        self.sweep_and_compact(shard, || {
             // Locking again at once would keep a shard's readers waiting.
             thread::yield_now();
             started.elapsed() < ROUND
@@ -35,7 +36,7 @@ impl Engine {
 
     /// Removes every key that is due.
     pub(crate) fn sweep_everything(&self) -> Result<()> {
-        self.sweep(0, || true).map(drop)
+        self.sweep_and_compact(0, || true).map(drop)
     }
 
     /// A clock that sets alarms gets none for an expiry that nobody observes, so those keys go
@@ -68,6 +69,15 @@ impl Engine {
                 }
             });
         }
+    }
+
+    /// Compacts seldom while keys are due, and catches up afterwards.
+    fn sweep_and_compact(&self, first: u8, goes_on: impl Fn() -> bool) -> Result<u8> {
+        let postponed = compaction::postpone();
+        let next = self.sweep(first, &goes_on)?;
+        drop(postponed);
+        while Compaction::is_due() && goes_on() && compaction::step() {}
+        Ok(next)
     }
 
     /// Takes steps from the shard `first` on, while `goes_on` after each. Returns where it stopped.

@@ -298,6 +298,11 @@ impl Compaction {
         IS_DUE.load(Relaxed)
     }
 
+    /// Whether half of the heap could be freed.
+    pub(crate) fn is_overdue() -> bool {
+        Self::gain() > extent::used_bytes() / 2
+    }
+
     /// Chooses the pages, unless a compaction is running or is not due.
     pub(crate) fn begin() -> Option<Self> {
         if !Self::update_is_due() || IS_COMPACTING.swap(true, Relaxed) {
@@ -319,11 +324,14 @@ impl Compaction {
         RECLAIMABLE.load(Relaxed) > ALLOWED.load(Relaxed)
     }
 
+    fn gain() -> usize {
+        (RECLAIMABLE.load(Relaxed)).saturating_sub(PINNED.load(Relaxed))
+    }
+
     /// A race may leave the flag wrong until the next page's worth of blocks changes hands.
     fn update_is_due() -> bool {
-        let gain = (RECLAIMABLE.load(Relaxed)).saturating_sub(PINNED.load(Relaxed));
-        let is_due =
-            IS_COMPACTING.load(Relaxed) || gain > (extent::used_bytes() / GAIN_SHARE).max(MIN_GAIN);
+        let least_gain = (extent::used_bytes() / GAIN_SHARE).max(MIN_GAIN);
+        let is_due = IS_COMPACTING.load(Relaxed) || Self::gain() > least_gain;
         if is_due != Self::is_due() {
             IS_DUE.store(is_due, Relaxed);
         }
