@@ -156,6 +156,8 @@ impl Registry {
         let Some(shard) = shards.and_then(|it| it[shard].lockable_if_used()) else {
             return Some(0);
         };
+        // Each page has entries of many shards, so the last few visits empty nearly all of them.
+        let _deferred = heap::defer_release();
         let (mut shard, mut bytes) = (shard.try_write()?, 0);
         for database in shard.databases.iter_mut() {
             for lane in Lane::BOTH {

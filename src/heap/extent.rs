@@ -5,6 +5,7 @@
 //! therefore cost addresses but no memory, and those blocks never need to move.
 
 use std::alloc::{Layout, handle_alloc_error};
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::ptr::{self, NonNull};
@@ -16,6 +17,7 @@ use crossbeam_utils::CachePadded;
 use super::class::MIN_PAGE_SIZE;
 use super::sanitizer;
 use super::system::{self, REGION_SIZE};
+use crate::sync::OnDrop;
 use crate::sync::fork::StaticMutex;
 
 /// Every extent's start and length are multiples of this.
@@ -35,6 +37,10 @@ static FREE: StaticMutex<FreeExtents> = StaticMutex::new(FreeExtents {
     clean: RangeSet::new(),
 });
 static USED: CachePadded<AtomicUsize> = CachePadded::new(AtomicUsize::new(0));
+
+thread_local! {
+    static DEFERS_RELEASE: Cell<bool> = const { Cell::new(false) };
+}
 
 /// The bytes of all pages and large blocks.
 #[inline]
@@ -73,7 +79,7 @@ pub(super) fn allocate(len: usize, align: usize) -> NonNull<u8> {
 #[inline(never)]
 pub(super) unsafe fn free(start: NonNull<u8>, len: usize) {
     let len = rounded(len);
-    let used = USED.fetch_sub(len, Relaxed) - len;
+    USED.fetch_sub(len, Relaxed);
     if len > MAX_LEN {
         sanitizer::unpoison(start, len);
         // SAFETY: a block this long is a whole mapping, which the caller gives up.
@@ -82,8 +88,24 @@ pub(super) unsafe fn free(start: NonNull<u8>, len: usize) {
     let mut free = FREE.lock();
     free.dirty
         .insert(start.addr().get()..start.addr().get() + len);
-    // With room for this one, or a large value that is overwritten would be paged in each time.
-    free.release_down_to((used / DIRTY_SHARE).max(MIN_DIRTY) + len);
+    if !DEFERS_RELEASE.get() {
+        // With room for this one, or a large value that is overwritten would be paged in each time.
+        free.release_down_to(dirty_allowance() + len);
+    }
+}
+
+fn dirty_allowance() -> usize {
+    (used_bytes() / DIRTY_SHARE).max(MIN_DIRTY)
+}
+
+/// What this thread frees stays resident until the result is dropped. That keeps the system calls
+/// out of a lock, and makes fewer of them, since neighbours merge meanwhile.
+pub(crate) fn defer_release() -> impl Sized {
+    let outer = DEFERS_RELEASE.replace(true);
+    OnDrop(move || {
+        DEFERS_RELEASE.set(outer);
+        FREE.lock().release_down_to(dirty_allowance());
+    })
 }
 
 pub(super) fn release_all() {

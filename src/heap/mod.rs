@@ -50,6 +50,7 @@ use std::ptr::NonNull;
 
 pub(crate) use arc::Arc;
 use class::Class;
+pub(crate) use extent::defer_release;
 pub(crate) use page::{Compaction, is_sparse};
 pub(crate) use system::{can_fence_all_threads, fence_all_threads};
 pub(crate) use vec::{BoxedBytes, HeapVec};
