@@ -228,7 +228,7 @@ fn run_and_undo(connection: &mut Connection, argv: &Argv) {
         return;
     };
     // Whole databases are out of the reach of `atomically`, and are not kept for undoing.
-    if !row.accepts(argv.len()) || row.key_positions(&argv).is_empty() {
+    if !row.accepts(argv.len()) || row.key_names(&argv).is_empty() {
         return;
     }
     let (dispatcher, session) = connection.parts();

@@ -5,7 +5,7 @@ use crate::command::table::Row;
 
 /// Fails with Redis's reason if the client's user lacks a right that the command needs.
 pub(in crate::command) fn check(client: &Client, row: &Row, argv: &[&[u8]]) -> Result<(), String> {
-    let has_keys = || row.group != "pubsub" && !row.key_positions(argv).is_empty();
+    let has_keys = || row.group != "pubsub" && !row.key_names(argv).is_empty();
     let has_channels = || {
         let name = row.name;
         matches!(

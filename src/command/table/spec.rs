@@ -65,12 +65,10 @@ impl Spec {
         }
     }
 
-    pub(in crate::command) fn key_positions(&self, argv: &[&[u8]]) -> Few<usize> {
-        let mut positions = self.fixed_positions(argv).collect();
-        if let Some(find) = self.movable_keys {
-            find(argv, &mut positions);
-        }
-        positions
+    pub(in crate::command) fn key_names<'a>(&self, argv: &[&'a [u8]]) -> Few<&'a [u8]> {
+        let mut names = Few::new();
+        self.for_each_key(argv, |name| names.push(name));
+        names
     }
 
     #[inline]

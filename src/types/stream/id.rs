@@ -37,6 +37,12 @@ impl StreamId {
         Self { millis, sequence }
     }
 
+    /// The time above the sequence, in one number.
+    #[inline]
+    pub(crate) fn to_bits(self) -> u128 {
+        u128::from(self.millis) << 64 | u128::from(self.sequence)
+    }
+
     pub(crate) fn next(self) -> Option<Self> {
         match self.sequence.checked_add(1) {
             Some(sequence) => Some(Self::new(self.millis, sequence)),
@@ -71,8 +77,7 @@ impl HeapBytes for StreamId {}
 impl Ord for StreamId {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        let number = |id: &Self| u128::from(id.millis) << 64 | u128::from(id.sequence);
-        number(self).cmp(&number(other))
+        self.to_bits().cmp(&other.to_bits())
     }
 }
 

@@ -179,7 +179,7 @@ fn find_keys<'a>(table: &'a Table, argv: Words<'a>) -> Outcome<(&'a Row, Vec<&'a
             "Invalid number of arguments specified for command",
         ));
     }
-    let keys = Vec::from_iter(row.key_positions(argv).iter().map(|&at| argv[at]));
+    let keys = row.key_names(argv).into_vec();
     if keys.is_empty() && !row.has(NO_MANDATORY_KEYS) {
         return Err(Refusal::Err("Invalid arguments specified for command"));
     }

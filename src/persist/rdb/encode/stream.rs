@@ -176,5 +176,5 @@ fn node(entries: &[(StreamId, Fields)]) -> Vec<u8> {
 }
 
 fn id_bytes(id: StreamId) -> [u8; 16] {
-    (u128::from(id.millis) << 64 | u128::from(id.sequence)).to_be_bytes()
+    id.to_bits().to_be_bytes()
 }
