@@ -39,7 +39,8 @@ fn it_sees_one_instant_while_the_owner_writes_saves_and_restarts() -> Result<()>
             let builder = Keyspace::builder().durability(Durability::default().fsync(Fsync::No));
             arrange(builder.max_keys(100), FileStore::open(&directory)?).build()
         };
-        drop(open()?);
+        // Opening a log that has no record makes its segment anew, and meanwhile there is no file.
+        open()?.set("started", 1)?;
         let write = || -> Result<()> {
             while !is_done.load(Relaxed) {
                 let db = open()?;
